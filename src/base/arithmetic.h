@@ -1,0 +1,36 @@
+/* Small sums that C lacks. The macros evaluate their arguments twice. */
+#ifndef BASE_ARITHMETIC_H
+#define BASE_ARITHMETIC_H
+
+#include <stddef.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define CACHE_LINE 64
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define CLAMP(value, least, most) MIN(MAX(value, least), most)
+
+static inline size_t divide_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) / unit;
+}
+
+static inline size_t round_up(size_t value, size_t unit)
+{
+    return divide_up(value, unit) * unit;
+}
+
+/* `value` modulo `size`, never negative. */
+static inline int wrap(int value, int size)
+{
+    return (value % size + size) % size;
+}
+
+static inline int log2_up(int value)
+{
+    return value > 1 ? 32 - __builtin_clz((unsigned)value - 1) : 0;
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* Building messages in a fixed buffer, and reading what users typed. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* Always terminated; what does not fit is cut off. */
+struct text {
+    char *start;
+    size_t capacity;
+    size_t length;
+};
+
+struct text text_over(char *buffer, size_t capacity);
+void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds "rank 3" or "ranks 0-2, 5" for the chosen ones of `size` ranks. */
+void text_add_ranks(struct text *text, const bool *chosen, int size);
+
+/* Adds a file name, with %h replaced by the host's name and %p by the process id. */
+void text_add_file_name(struct text *text, const char *pattern);
+
+/* Drops outer white space, in place. */
+char *text_trim(char *string);
+
+/* Reads a whole decimal number in a range. */
+bool text_to_integer(const char *string, long long least, long long most, long long *value);
+
+#endif

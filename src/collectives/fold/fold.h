@@ -1,0 +1,32 @@
+/* Fold kernels: combine many sources and write many targets, in one pass. */
+#ifndef COLLECTIVES_FOLD_FOLD_H
+#define COLLECTIVES_FOLD_FOLD_H
+
+#include <stddef.h>
+
+#include "hccl.h"
+
+/* A target may be the same memory as a source, but may not overlap one otherwise. */
+struct fold {
+    const char *const *sources; /* combined from left to right */
+    char *const *targets;
+    int source_count;
+    int target_count;
+    int streamed; /* this many leading targets will not be read soon, and may bypass the caches */
+    int divisor;  /* AVG divides the result by this; 1 for a partial sum */
+    size_t bytes; /* of each source */
+};
+
+typedef void fold_kernel(const struct fold *fold);
+
+/* The best kernel for this CPU, for two or more sources; null if the operator does not take the
+ * type. */
+fold_kernel *fold_find(HcclDataType type, HcclReduceOp op);
+
+/* For one source, of any type. */
+void fold_copy(const struct fold *fold);
+
+/* The instruction set in use: "portable", "avx2" or "avx512". */
+const char *fold_instruction_set(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* Which network interface a rank uses. The host's name is never consulted. */
+#ifndef TOPOLOGY_INTERFACE_H
+#define TOPOLOGY_INTERFACE_H
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "topology/topology.h"
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct interface {
+    char name[IF_NAMESIZE];
+    union address address; /* port 0 */
+};
+
+/* Picks among the interfaces that are up and pass `filter`, the value of LCCL_SOCKET_IFNAME.
+ * Bridges, and then loopback, rank last. Among equals the nearest to `place` wins, unless
+ * `topology` is null. A filter that nothing passes is LCAL_ERROR_PARA_CHECK_FAIL. */
+int interface_choose(const char *filter, struct topology *topology, const struct place *place,
+                     struct interface *chosen);
+
+#endif
