@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,4 +86,14 @@ bool text_to_integer(const char *string, long long least, long long most, long l
     errno = 0;
     *value = strtoll(string, &end, 10);
     return end != string && !*end && !errno && *value >= least && *value <= most;
+}
+
+bool text_to_decimal(const char *string, double *value)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    char *end;
+
+    *value = strtod_l(string, &end, plain);
+    freelocale(plain);
+    return end != string && !*end;
 }

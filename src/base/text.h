@@ -29,4 +29,7 @@ char *text_trim(char *string);
 /* Reads a whole decimal number in a range. */
 bool text_to_integer(const char *string, long long least, long long most, long long *value);
 
+/* Reads a number with a decimal point, whatever the program's locale. */
+bool text_to_decimal(const char *string, double *value);
+
 #endif

@@ -1,0 +1,49 @@
+#include "base/descriptor.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <unistd.h>
+
+enum { WORDS = (1 << 20) / 64 }; /* Linux's default ceiling on descriptors */
+
+static _Atomic uint64_t owned[WORDS];
+
+static uint64_t bit_of(int descriptor)
+{
+    return UINT64_C(1) << (descriptor % 64);
+}
+
+static void close_all(void)
+{
+    for (int word = 0; word < WORDS; word++) {
+        for (; owned[word]; owned[word] &= owned[word] - 1)
+            close(word * 64 + __builtin_ctzll(owned[word]));
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, close_all);
+}
+
+int descriptor_own(int descriptor)
+{
+    if (descriptor >= 0 && descriptor / 64 < WORDS)
+        owned[descriptor / 64] |= bit_of(descriptor);
+    return descriptor;
+}
+
+void descriptor_close(int *descriptor)
+{
+    int cause = errno;
+
+    if (*descriptor < 0)
+        return;
+    if (*descriptor / 64 < WORDS)
+        owned[*descriptor / 64] &= ~bit_of(*descriptor);
+    close(*descriptor);
+    *descriptor = -1;
+    errno = cause;
+}

@@ -1,0 +1,55 @@
+#include "base/handle.h"
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+enum { FREE = 0, CLAIMED = 1 }; /* of no kind, so no handle equals them */
+
+struct handle_entry handle_table[HANDLE_LIMIT];
+static _Atomic uintptr_t last_serial;
+
+static void forget_all(void)
+{
+    for (int index = 0; index < HANDLE_LIMIT && (uintptr_t)index < last_serial; index++)
+        handle_table[index].handle = FREE;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_all);
+}
+
+int handle_open(enum handle_kind kind, void *object, void **handle)
+{
+    uintptr_t serial = ++last_serial;
+
+    for (int index = 0; index < HANDLE_LIMIT; index++) {
+        struct handle_entry *entry = &handle_table[index];
+        uintptr_t value = (uintptr_t)kind << HANDLE_KIND_SHIFT | (serial * HANDLE_LIMIT + index);
+        uintptr_t expected = FREE;
+
+        if (entry->handle != FREE ||
+            !atomic_compare_exchange_strong(&entry->handle, &expected, CLAIMED))
+            continue;
+        entry->object = object;
+        /* Released to the acquire in handle_find. */
+        atomic_store_explicit(&entry->handle, value, memory_order_release);
+        *handle = (void *)value; // NOLINT(performance-no-int-to-ptr): never dereferenced
+        return 0;
+    }
+    return error_set(LCAL_ERROR_OUT_OF_MEMORY,
+                     "the process already has %d communicators, streams and events; destroy some",
+                     HANDLE_LIMIT);
+}
+
+void *handle_close(enum handle_kind kind, void *handle)
+{
+    uintptr_t value = (uintptr_t)handle;
+    void *object = handle_find(kind, handle);
+
+    if (object &&
+        atomic_compare_exchange_strong(&handle_table[value % HANDLE_LIMIT].handle, &value, FREE))
+        return object;
+    return NULL;
+}

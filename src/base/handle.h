@@ -1,0 +1,38 @@
+/* The handles that programs hold. Each is a table index with a serial number, so one that is
+ * destroyed, made up, of another kind or inherited through fork is recognised, not followed. */
+#ifndef BASE_HANDLE_H
+#define BASE_HANDLE_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum handle_kind { HANDLE_COMM = 1, HANDLE_STREAM, HANDLE_EVENT };
+
+enum { HANDLE_LIMIT = 1 << 16, HANDLE_KIND_SHIFT = 56 };
+
+struct handle_entry {
+    _Atomic uintptr_t handle;
+    void *object;
+};
+
+extern __attribute__((visibility("hidden"))) struct handle_entry handle_table[HANDLE_LIMIT];
+
+int handle_open(enum handle_kind kind, void *object, void **handle);
+
+/* Returns the object, or null if the handle was not live. Of two threads, one gets it. */
+void *handle_close(enum handle_kind kind, void *handle);
+
+static inline void *handle_find(enum handle_kind kind, const void *handle)
+{
+    uintptr_t value = (uintptr_t)handle;
+    struct handle_entry *entry = &handle_table[value % HANDLE_LIMIT];
+
+    /* Acquires the release in handle_open. */
+    if (value >> HANDLE_KIND_SHIFT != kind ||
+        atomic_load_explicit(&entry->handle, memory_order_acquire) != value)
+        return NULL;
+    return entry->object;
+}
+
+#endif

@@ -1,0 +1,193 @@
+#include "base/options.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+
+struct option {
+    const char *name;
+    bool (*parse)(const char *value, void *field);
+    size_t field;
+    const char *fallback;
+    const char *choices;
+    const char *help;
+};
+
+static const char *const backends[] = {"auto", "window", "fabric", NULL};
+
+static bool parse_keyword(const char *value, const char *const *keywords, int *field)
+{
+    for (*field = 0; keywords[*field]; ++*field)
+        if (strcasecmp(value, keywords[*field]) == 0)
+            return true;
+    return false;
+}
+
+static bool parse_backend(const char *value, void *field)
+{
+    return parse_keyword(value, backends, field);
+}
+
+static bool parse_level(const char *value, void *field)
+{
+    return parse_keyword(value, (const char *[]){"none", "warn", "info", "trace", NULL}, field);
+}
+
+static bool parse_switch(const char *value, void *field)
+{
+    static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes", NULL};
+    bool known = parse_keyword(value, words, field);
+
+    *(int *)field %= 2;
+    return known;
+}
+
+static bool parse_devices(const char *value, void *field)
+{
+    long long devices;
+    bool valid = text_to_integer(value, 1, OPTION_MOST_DEVICES, &devices);
+
+    *(int *)field = (int)devices;
+    return valid;
+}
+
+static bool parse_seconds(const char *value, void *field)
+{
+    double seconds;
+
+    if (!text_to_decimal(value, &seconds) || !(seconds > 0 && seconds <= 1e9))
+        return false;
+    *(int64_t *)field = (int64_t)(seconds * SECOND);
+    return true;
+}
+
+static bool parse_text(const char *value, void *field)
+{
+    memcpy(field, value, strlen(value) + 1);
+    return true;
+}
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct option table[] = {
+    {"LCCL_BACKEND", parse_backend, FIELD(backend), "auto", "auto, window or fabric",
+     "How ranks reach each other; auto uses windows within a host and the fabric between hosts"},
+    {"LCCL_ALGO", parse_text, FIELD(algorithm), "auto",
+     "auto, an algorithm, or a list like allreduce:ring;broadcast:tree", "Forces an algorithm"},
+    {"LCCL_TOPO", parse_text, FIELD(topology), "hwloc",
+     "hwloc, flat, xml:FILE, synthetic:DESCRIPTION or plugin:FILE",
+     "Where the machine's topology comes from"},
+    {"LCCL_HOSTID", parse_text, FIELD(host_id), "", "any text",
+     "Ranks with different values count as different hosts"},
+    {"LCCL_SOCKET_IFNAME", parse_text, FIELD(interfaces), "",
+     "a list of prefixes; ^ excludes them, = makes them exact names",
+     "The network interfaces that may be used"},
+    {"LCCL_INIT_TIMEOUT", parse_seconds, FIELD(init_timeout), "120",
+     "seconds, above 0 and up to 1e9", "How long init waits for the other ranks"},
+    {"LCCL_TIMEOUT", parse_seconds, FIELD(timeout), "1800", "seconds, above 0 and up to 1e9",
+     "How long a call waits without progress"},
+    {"LCCL_DETERMINISTIC", parse_switch, FIELD(deterministic), "off",
+     "1/0, true/false, on/off or yes/no", "Every reduction is the left fold in rank order"},
+    {"LCCL_DEBUG", parse_level, FIELD(debug), "warn", "none, warn, info or trace",
+     "What is logged"},
+    {"LCCL_DEBUG_FILE", parse_text, FIELD(debug_file), "", "a path; %h is the host, %p the process",
+     "Where the log goes, instead of standard error"},
+    {"LCAL_COMM_ID", parse_text, FIELD(comm_id), "", "host:port",
+     "Makes domains span hosts: rank 0 listens on port + domain"},
+    {"LCCL_JOB_ID", parse_text, FIELD(job_id), "", "any text",
+     "Keeps the domains of jobs apart, where no launcher does"},
+    {"LCCL_SECRET", parse_text, FIELD(secret), "", "any text",
+     "Admits ranks to a domain that spans hosts"},
+    {"LCCL_DEVICES", parse_devices, FIELD(devices), "8", "a whole number from 1 to 4096",
+     "How many devices are emulated"},
+    {"LCCL_TUNING_FILE", parse_text, FIELD(tuning_file), "", "a path",
+     "Measured choices of algorithm, as written by a bench program's --tune"},
+};
+
+static int read_option(const struct option *option, void *field)
+{
+    const char *set = getenv(option->name);
+    char copy[OPTION_TEXT_BYTES];
+
+    if (snprintf(copy, sizeof(copy), "%s", set ? set : "") >= (int)sizeof(copy))
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "%s is longer than %d bytes; use %s",
+                         option->name, OPTION_TEXT_BYTES - 1, option->choices);
+    const char *value = text_trim(copy);
+    if (!option->parse(*value ? value : option->fallback, field))
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "%s is '%.100s'; use %s", option->name, value,
+                         option->choices);
+    return 0;
+}
+
+static const struct option *find_option(const char *name, size_t length)
+{
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if (strlen(table[i].name) == length && memcmp(table[i].name, name, length) == 0)
+            return &table[i];
+    return NULL;
+}
+
+static bool first_sight_of(const char *variable)
+{
+    static _Atomic uint64_t seen[64];
+    uint64_t hash = hash_add_text(0, variable) | 1;
+
+    for (int i = 0; i < COUNT_OF(seen); i++) {
+        uint64_t found = 0;
+
+        if (atomic_compare_exchange_strong(&seen[i], &found, hash))
+            return true;
+        if (found == hash)
+            break;
+    }
+    return false;
+}
+
+static void warn_of_unknown_names(void)
+{
+    for (char **variable = environ; variable && *variable; variable++) {
+        size_t length = strcspn(*variable, "=");
+
+        if (strncmp(*variable, "LCCL_", 5) == 0 && !find_option(*variable, length) &&
+            first_sight_of(*variable))
+            log_line(LOG_WARN, "%.*s is not a setting of LCCL, and is ignored", (int)length,
+                     *variable);
+    }
+}
+
+int options_read(struct options *options)
+{
+    for (int i = 0; i < COUNT_OF(table); i++)
+        TRY(read_option(&table[i], (char *)options + table[i].field));
+    TRY(log_configure(options->debug, options->debug_file));
+    warn_of_unknown_names();
+    return 0;
+}
+
+int options_read_devices(int *devices)
+{
+    static const char name[] = "LCCL_DEVICES";
+
+    return read_option(find_option(name, strlen(name)), devices);
+}
+
+const char *options_backend_name(enum backend backend)
+{
+    return backends[backend];
+}
+
+void options_print(FILE *file)
+{
+    for (const struct option *option = table; option < table + COUNT_OF(table); option++)
+        fprintf(file, "%s\n    %s.\n    Values: %s. Default: %s.\n", option->name, option->help,
+                option->choices, *option->fallback ? option->fallback : "unset");
+}

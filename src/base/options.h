@@ -1,0 +1,44 @@
+/* The environment variables, from one table. */
+#ifndef BASE_OPTIONS_H
+#define BASE_OPTIONS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum backend { BACKEND_AUTO, BACKEND_WINDOW, BACKEND_FABRIC };
+
+enum { OPTION_TEXT_BYTES = 1024, OPTION_MOST_DEVICES = 4096 };
+
+/* Texts are trimmed, and empty when unset. The layer that uses a text checks it. */
+struct options {
+    int backend; /* enum backend */
+    int debug;   /* enum log_level */
+    int deterministic;
+    int devices;
+    int64_t init_timeout;
+    int64_t timeout;
+    char algorithm[OPTION_TEXT_BYTES];
+    char topology[OPTION_TEXT_BYTES];
+    char host_id[OPTION_TEXT_BYTES];
+    char interfaces[OPTION_TEXT_BYTES];
+    char debug_file[OPTION_TEXT_BYTES];
+    char comm_id[OPTION_TEXT_BYTES];
+    char job_id[OPTION_TEXT_BYTES];
+    char secret[OPTION_TEXT_BYTES];
+    char tuning_file[OPTION_TEXT_BYTES];
+};
+
+/* Reads them all, points the log where they say, and warns once of each unknown LCCL_ name. */
+int options_read(struct options *options);
+
+/* LCCL_DEVICES alone, for the runtime, which works before any init. */
+int options_read_devices(int *devices);
+
+const char *options_backend_name(enum backend backend);
+
+/* Prints each variable with its values, default and meaning. */
+void options_print(FILE *file);
+
+#endif

@@ -1,0 +1,58 @@
+#include "base/wait.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+
+enum {
+    SPINS = 1024,         /* some tens of microseconds */
+    YIELDS = 16384,       /* some milliseconds, if nobody else wants the core */
+    CROWDED_YIELDS = 256, /* fewer, because they use up a CPU quota */
+};
+
+static atomic_int crowded_communicators;
+
+void wait_count_crowded(int change)
+{
+    crowded_communicators += change;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* Nobody wakes a sleeper, so that posting a message never costs a fence or a system call. Instead
+ * each nap is a small share of the wait so far, which bounds how much longer it makes that wait. */
+static void nap(struct waiter *waiter)
+{
+    int64_t now = clock_now();
+
+    if (!waiter->sleeping_since)
+        waiter->sleeping_since = now;
+    clock_sleep(CLAMP((now - waiter->sleeping_since) / 32, 20 * MICROSECOND, MILLISECOND));
+}
+
+bool waiter_pause(struct waiter *waiter)
+{
+    bool crowded = atomic_load_explicit(&crowded_communicators, memory_order_relaxed);
+
+    if (!crowded && waiter->pauses < SPINS) {
+        waiter->pauses++;
+        relax();
+        return false;
+    }
+    if (waiter->pauses < (crowded ? CROWDED_YIELDS : SPINS + YIELDS)) {
+        waiter->pauses++;
+        sched_yield();
+    } else {
+        nap(waiter);
+    }
+    return true;
+}

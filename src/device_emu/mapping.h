@@ -1,0 +1,16 @@
+/* Shared memory: an anonymous file that the ranks of a host map. It has no name in any file system,
+ * is zeroed, and costs memory only where touched. */
+#ifndef DEVICE_EMU_MAPPING_H
+#define DEVICE_EMU_MAPPING_H
+
+#include <stddef.h>
+
+/* Close the file with descriptor_close. */
+int mapping_create_file(const char *name, size_t bytes, int *file);
+
+/* Maps a file's first bytes; the file may then be closed. In a forked child the range turns into
+ * private zeroed memory, so the child's writes reach nobody. */
+int mapping_open(int file, size_t bytes, char **start);
+void mapping_close(char *start); /* also takes null */
+
+#endif
