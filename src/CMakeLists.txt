@@ -21,6 +21,13 @@ foreach(layer base device_emu topology transport collectives comm api)
   target_sources(lcal_objects PRIVATE ${sources})
 endforeach()
 
+# Only these files may use instructions beyond the baseline; fold.c checks the CPU for them.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_property(SOURCE collectives/fold/avx2.c PROPERTY COMPILE_OPTIONS -mavx2 -mf16c)
+  set_property(SOURCE collectives/fold/avx512.c PROPERTY COMPILE_OPTIONS
+    -mavx512f -mavx512bw -mavx512dq -ffp-contract=off)
+endif()
+
 add_library(lcal SHARED)
 add_library(lcal::lcal ALIAS lcal)
 target_link_libraries(lcal PRIVATE lcal_objects)

@@ -1,4 +1,7 @@
-/* Fold kernels: combine many sources and write many targets, in one pass. */
+/* Fold kernels: combine many sources and write many targets, in one pass.
+ *
+ * Results have the same bits on every CPU and at every alignment. To that end a NaN result is all
+ * ones, whatever the inputs' payloads, and MAX and MIN order -0 below +0. */
 #ifndef COLLECTIVES_FOLD_FOLD_H
 #define COLLECTIVES_FOLD_FOLD_H
 
@@ -22,6 +25,11 @@ typedef void fold_kernel(const struct fold *fold);
 /* The best kernel for this CPU, for two or more sources; null if the operator does not take the
  * type. */
 fold_kernel *fold_find(HcclDataType type, HcclReduceOp op);
+
+/* For one or more narrow sources and wide targets; `bytes` counts a source, and no target may
+ * overlap one. FP16, BFP16, FP8E4M3 and FP8E5M2 widen to FP32, and INT8 to INT32; null for other
+ * pairs. */
+fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp op);
 
 /* For one source, of any type. */
 void fold_copy(const struct fold *fold);
