@@ -13,7 +13,12 @@ struct cores {
 /* The calling thread's. */
 void cores_read(struct cores *cores);
 
-/* Adds another rank's to `all`, which starts zeroed. */
+/* The tightest quota on the groups that `membership` lists (as /proc/self/cgroup does) and on
+ * their ancestors, in the hierarchies mounted at `mount`. */
+int cores_read_quota(const char *membership, const char *mount);
+
+/* Adds another rank's to `all`, which starts zeroed. Ranks may share a control group, so quotas do
+ * not add up: the tightest counts. */
 void cores_merge(struct cores *all, const struct cores *one);
 int cores_count(const struct cores *cores);
 

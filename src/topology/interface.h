@@ -4,6 +4,7 @@
 
 #include <net/if.h>
 #include <netinet/in.h>
+#include <stdbool.h>
 
 #include "topology/topology.h"
 
@@ -23,5 +24,17 @@ struct interface {
  * `topology` is null. A filter that nothing passes is LCAL_ERROR_PARA_CHECK_FAIL. */
 int interface_choose(const char *filter, struct topology *topology, const struct place *place,
                      struct interface *chosen);
+
+/* One address of an interface. */
+struct interface_candidate {
+    struct interface interface;
+    unsigned flags; /* IFF_UP and so on */
+    bool is_bridge;
+};
+
+/* interface_choose among given candidates. The earliest wins a full tie. */
+int interface_choose_among(const struct interface_candidate *candidates, int count,
+                           const char *filter, struct topology *topology, const struct place *place,
+                           struct interface *chosen);
 
 #endif

@@ -23,7 +23,8 @@ struct layout {
     int group_level; /* the innermost domain level at which ranks share a unit; else LEVEL_HOST */
 };
 
-/* Units are ordered by their lowest rank, so ranks that came in a good order keep it. */
+/* Units are ordered by their lowest rank, so ranks that came in a good order keep it. An unknown
+ * domain is not shared: its unit is the next known one inside it, or else the rank alone. */
 int layout_build(const struct place *places, int size, struct layout *layout);
 void layout_free(struct layout *layout); /* also takes a zeroed layout */
 

@@ -2,6 +2,7 @@
 #ifndef TOPOLOGY_TOPOLOGY_H
 #define TOPOLOGY_TOPOLOGY_H
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,6 +29,8 @@ int topology_locate(struct topology *topology, int local_rank, int local_size, s
  * the topology is not this system's. */
 void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
                           size_t bytes);
+
+enum { NIC_DISTANCE_UNKNOWN = INT_MAX };
 
 /* How far a network device (an interface, or an RDMA device) is from the place. Smaller is nearer;
  * devices of unknown position tie, after the known ones. */
