@@ -23,10 +23,17 @@ static inline double clock_seconds(int64_t duration)
     return (double)duration / SECOND;
 }
 
+static inline struct timespec clock_timespec(int64_t time)
+{
+    return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND};
+}
+
 /* A signal may cut the sleep short. */
 static inline void clock_sleep(int64_t duration)
 {
-    nanosleep(&(struct timespec){.tv_sec = duration / SECOND, .tv_nsec = duration % SECOND}, NULL);
+    struct timespec span = clock_timespec(duration);
+
+    nanosleep(&span, NULL);
 }
 
 #endif

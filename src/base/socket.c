@@ -1,0 +1,105 @@
+#include "base/socket.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/descriptor.h"
+
+enum { FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, BACKLOG = 4096 };
+
+struct socket_address socket_local(uint64_t name)
+{
+    struct socket_address address = {.local.sun_family = AF_UNIX};
+    int length = snprintf(address.local.sun_path + 1, sizeof(address.local.sun_path) - 1,
+                          "lccl-%016" PRIx64, name);
+
+    address.length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
+    return address;
+}
+
+struct socket_address socket_tcp(const struct sockaddr *address, int port)
+{
+    struct socket_address result = {0};
+
+    result.length = address->sa_family == AF_INET6 ? sizeof(result.v6) : sizeof(result.v4);
+    memcpy(&result.v6, address, result.length);
+    result.v4.sin_port = htons(port); /* at the same offset in both families */
+    return result;
+}
+
+int socket_port(const struct socket_address *address)
+{
+    return ntohs(address->v4.sin_port);
+}
+
+const char *socket_host(const struct socket_address *address, char text[SOCKET_TEXT_BYTES])
+{
+    if (address->any.sa_family == AF_INET6)
+        return inet_ntop(AF_INET6, &address->v6.sin6_addr, text, SOCKET_TEXT_BYTES);
+    return inet_ntop(AF_INET, &address->v4.sin_addr, text, SOCKET_TEXT_BYTES);
+}
+
+const char *socket_describe(const struct socket_address *address, char text[SOCKET_TEXT_BYTES])
+{
+    char host[SOCKET_TEXT_BYTES];
+
+    if (address->any.sa_family == AF_UNIX)
+        return "a Unix socket";
+    snprintf(text, SOCKET_TEXT_BYTES, address->any.sa_family == AF_INET6 ? "[%.46s]:%d" : "%.46s:%d",
+             socket_host(address, host), socket_port(address));
+    return text;
+}
+
+/* Accepted sockets inherit the options. Unix sockets have no use for them. */
+static int open_socket(const struct socket_address *address)
+{
+    int result = descriptor_own(socket(address->any.sa_family, SOCK_STREAM | FLAGS, 0));
+    int on = 1;
+
+    if (result >= 0 && address->any.sa_family != AF_UNIX) {
+        setsockopt(result, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+        setsockopt(result, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    }
+    return result;
+}
+
+int socket_listen(struct socket_address *address)
+{
+    int listener = open_socket(address);
+
+    if (listener >= 0 &&
+        (bind(listener, &address->any, address->length) < 0 || listen(listener, BACKLOG) < 0 ||
+         getsockname(listener, &address->any, &address->length) < 0))
+        descriptor_close(&listener);
+    return listener;
+}
+
+int socket_connect(const struct socket_address *address)
+{
+    int connection = open_socket(address);
+
+    if (connection >= 0 && connect(connection, &address->any, address->length) < 0 &&
+        errno != EINPROGRESS)
+        descriptor_close(&connection);
+    return connection;
+}
+
+int socket_accept(int listener)
+{
+    return descriptor_own(accept4(listener, NULL, NULL, FLAGS));
+}
+
+bool socket_is_same_user(int connection)
+{
+    struct ucred peer;
+    socklen_t length = sizeof(peer);
+
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == geteuid();
+}

@@ -1,0 +1,41 @@
+/* Stream sockets that never block, and are closed by exec and by fork. */
+#ifndef BASE_SOCKET_H
+#define BASE_SOCKET_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+struct socket_address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+    socklen_t length;
+};
+
+enum { SOCKET_TEXT_BYTES = 64 };
+
+/* A Unix address in the abstract namespace, which leaves no file behind. */
+struct socket_address socket_local(uint64_t name);
+
+/* `address` is IPv4 or IPv6. */
+struct socket_address socket_tcp(const struct sockaddr *address, int port);
+int socket_port(const struct socket_address *address);
+const char *socket_host(const struct socket_address *address, char text[SOCKET_TEXT_BYTES]);
+const char *socket_describe(const struct socket_address *address, char text[SOCKET_TEXT_BYTES]);
+
+/* These return a descriptor, or -1 with errno set. Listening fills in a port of 0. A TCP connection
+ * may still be under way. */
+int socket_listen(struct socket_address *address);
+int socket_connect(const struct socket_address *address);
+int socket_accept(int listener);
+
+/* Whether the other end of a Unix socket belongs to this process's user. */
+bool socket_is_same_user(int connection);
+
+#endif

@@ -1,0 +1,3 @@
+#include "base/testing.h"
+
+struct testing testing;
