@@ -1,0 +1,26 @@
+file(GLOB entry_points CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.c)
+if(NOT entry_points)
+  return() # nothing to link against
+endif()
+
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+find_package(MPI QUIET COMPONENTS C)
+
+file(GLOB sources CONFIGURE_DEPENDS harness/*.c)
+add_library(bench_harness STATIC ${sources})
+target_link_libraries(bench_harness PUBLIC lcal PRIVATE PkgConfig::JANSSON Threads::Threads m)
+if(MPI_C_FOUND)
+  target_compile_definitions(bench_harness PRIVATE BENCH_MPI)
+  target_link_libraries(bench_harness PRIVATE MPI::MPI_C)
+else()
+  message(STATUS "The bench programs are built without MPI, so without --compare-mpi")
+endif()
+
+foreach(name all_reduce all_gather reduce_scatter broadcast)
+  string(REPLACE "_" "" collective ${name})
+  add_executable(${name}_perf perf.c)
+  target_compile_definitions(${name}_perf PRIVATE BENCH_COLLECTIVE="${collective}")
+  target_link_libraries(${name}_perf PRIVATE bench_harness)
+  set_target_properties(${name}_perf PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${name}_perf)
+endforeach()

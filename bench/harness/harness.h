@@ -1,0 +1,8 @@
+/* The sweep over collectives, types, operators, roots and sizes. */
+#ifndef BENCH_HARNESS_H
+#define BENCH_HARNESS_H
+
+/* Gives the program's exit status. The collective is named as in LCCL_ALGO. */
+int harness_main(int argc, char **argv, const char *collective);
+
+#endif

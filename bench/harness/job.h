@@ -1,0 +1,36 @@
+/* The ranks: how they start, connect and agree, whoever launched them. */
+#ifndef BENCH_JOB_H
+#define BENCH_JOB_H
+
+#include "options.h"
+
+enum job_kind { JOB_THREADS, JOB_MPI, JOB_DOMAIN };
+
+/* One rank's view. */
+struct job {
+    const struct options *options;
+    enum job_kind kind;
+    const char *launcher;
+    int rank;
+    int ranks;
+    LcalCommPtr comm;
+    aclrtStream stream; /* null without --stream */
+};
+
+/* Runs body on each of this process's ranks, and gives whether it was true on all. */
+bool job_run(const struct options *options, bool (*body)(const struct job *job));
+
+/* The rest are collective. */
+
+/* Makes a further communicator while LCCL_ALGO has this value, and gives the library's code. */
+int job_connect_forced(const struct job *job, const char *algorithm, LcalCommPtr *comm);
+
+/* Replaces each value with the largest, or the sum, over the ranks. */
+void job_max(const struct job *job, double *values, int count);
+void job_sum(const struct job *job, double *values, int count);
+void job_barrier(const struct job *job);
+
+/* The MPI library's name and version; null unless the job runs on MPI. Not collective. */
+const char *job_mpi_version(const struct job *job);
+
+#endif

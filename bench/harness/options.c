@@ -1,0 +1,367 @@
+#include "options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fail.h"
+
+enum { MOST_SIZES = 1 << 20, MOST_THREADS = 256 };
+static const int64_t largest_size = INT64_C(1) << 46;
+
+enum {
+    SIZES = UCHAR_MAX + 1,
+    COLLECTIVE,
+    PLACE,
+    MEMORY,
+    STREAM,
+    ROUNDS,
+    COMPARE_MPI,
+    COMPARE_TYPE,
+    TUNE
+};
+
+static const struct flag {
+    int key;
+    const char *name;
+    const char *value;
+    const char *help;
+} flags[] = {
+    {'b', "minbytes", "SIZE", "first size of the larger buffer; K, M and G are binary (8)"},
+    {'e', "maxbytes", "SIZE", "last size (32M)"},
+    {'f', "stepfactor", "N", "multiply the size by N at each step (2)"},
+    {'i', "stepbytes", "SIZE", "add SIZE at each step instead"},
+    {SIZES, "sizes", "LIST", "exactly these sizes, such as 8,1K,16M"},
+    {'d', "datatype", "LIST", "types, or all (float)"},
+    {'o', "op", "LIST", "operators, or all (sum)"},
+    {'r', "root", "RANK", "a rank, all, or rotate: the next rank at each call (rotate)"},
+    {COLLECTIVE, "collective", "LIST", "collectives, or all (the program's own)"},
+    {PLACE, "place", "LIST", "out, in, or all: out of place and in place (all)"},
+    {MEMORY, "memory", "KIND", "malloc or device (malloc)"},
+    {STREAM, "stream", NULL, "call on a created stream, and synchronise it each time"},
+    {'t', "nthreads", "N", "run alone, with N threads as the ranks (1)"},
+    {'g', "ngpus", "1", "a rank has one device"},
+    {'n', "iters", "N", "calls in a round (as many as take 3 ms)"},
+    {ROUNDS, "rounds", "N", "rounds, whose median is shown (9; down to 3 for long calls)"},
+    {'w', "warmup_iters", "N", "calls before the rounds (1)"},
+    {'c', "check", "N", "check N calls and the last timed one; 0 checks none (1)"},
+    {COMPARE_MPI, "compare-mpi", NULL, "time MPI's call too, in alternating rounds"},
+    {COMPARE_TYPE, "compare-type", "TYPE", "time the same bytes as TYPE too, likewise"},
+    {TUNE, "tune", "FILE", "time every algorithm, and write FILE for LCCL_TUNING_FILE"},
+    {'J', "output_file", "FILE", "write the results as JSON too"},
+    {'h', "help", NULL, "print this text"},
+};
+enum { FLAGS = sizeof(flags) / sizeof(flags[0]) };
+
+/* Any table whose rows start with a name, and whose last name is null. */
+struct names {
+    const void *rows;
+    size_t row_size;
+};
+#define NAMES(table) ((struct names){(table), sizeof((table)[0])})
+
+static const char *const places[] = {"out", "in", NULL};
+static const char *const memories[] = {"malloc", "device", NULL};
+
+static const char *name_at(struct names names, int row)
+{
+    return *(const char *const *)((const char *)names.rows + row * names.row_size);
+}
+
+static const char *names_joined(struct names names)
+{
+    static char text[256];
+    int length = 0;
+
+    for (int row = 0; name_at(names, row); row++)
+        length += snprintf(text + length, sizeof(text) - length, "%s%s", row ? ", " : "",
+                           name_at(names, row));
+    return text;
+}
+
+static _Noreturn void print_help(const char *collective)
+{
+    printf("Usage: %s [FLAG]...\n"
+           "Times and checks LCCL's %s. Start it with mpirun, srun or torchrun, or alone with -t.\n"
+           "Defaults are in parentheses. A LIST has commas between its items.\n\n",
+           program_invocation_short_name, collective);
+    for (const struct flag *flag = flags; flag < flags + FLAGS; flag++) {
+        int width = flag->key <= UCHAR_MAX ? printf("  -%c, ", flag->key) : printf("      ");
+
+        width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
+        printf("%*s%s\n", 27 - width, "", flag->help);
+    }
+    printf("\nCollectives: %s\n", names_joined(NAMES(collectives)));
+    printf("Types: %s\n", names_joined(NAMES(types)));
+    printf("Operators: %s\n", names_joined(NAMES(ops)));
+    printf("\nThe exit status is 1 after a wrong value or a failure, and 2 after a bad flag.\n");
+    exit(EXIT_SUCCESS);
+}
+
+static int parse_name(const char *what, const char *text, struct names names)
+{
+    for (int row = 0; name_at(names, row); row++)
+        if (strcasecmp(text, name_at(names, row)) == 0)
+            return row;
+    fail(EXIT_USAGE, "%s cannot be '%s': choose from %s", what, text, names_joined(names));
+}
+
+static unsigned parse_names(const char *what, char *list, struct names names)
+{
+    unsigned chosen = 0;
+
+    if (strcasecmp(list, "all") == 0) {
+        for (int row = 0; name_at(names, row); row++)
+            chosen |= 1U << row;
+        return chosen;
+    }
+    while (list)
+        chosen |= 1U << parse_name(what, strsep(&list, ","), names);
+    return chosen;
+}
+
+int options_parse_integer(const char *what, const char *text, int least, int most)
+{
+    char *end;
+    long long value = strtoll(text, &end, 10);
+
+    if (end == text || *end || value < least || value > most)
+        fail(EXIT_USAGE, "%s cannot be '%s': give a whole number from %d to %d", what, text, least,
+             most);
+    return (int)value;
+}
+
+static int64_t parse_size(const char *what, const char *text)
+{
+    static const char units[] = "KMG";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+
+    if (unit) {
+        bytes *= 1 << 10 * (unit - units + 1);
+        end++;
+    }
+    if (!isdigit((unsigned char)*text) || *end || bytes > (double)largest_size)
+        fail(EXIT_USAGE, "%s cannot be '%s': give a size such as 8, 64K, 1.5M or 2G, up to 65536G",
+             what, text);
+    return (int64_t)bytes;
+}
+
+static int parse_root(const char *what, const char *text)
+{
+    if (strcasecmp(text, "all") == 0)
+        return ROOT_ALL;
+    if (strcasecmp(text, "rotate") == 0)
+        return ROOT_ROTATES;
+    return options_parse_integer(what, text, 0, INT_MAX);
+}
+
+static void add_size(struct options *options, int64_t size)
+{
+    size_t bytes = (options->size_count + 1) * sizeof(size);
+
+    if (options->size_count == MOST_SIZES)
+        fail(EXIT_USAGE, "that makes over %d sizes: take larger steps", MOST_SIZES);
+    options->sizes = fail_on_null(realloc(options->sizes, bytes), bytes);
+    options->sizes[options->size_count++] = size;
+}
+
+/* -1 stands for a flag that was not given. */
+struct range {
+    int64_t first, last, factor, step;
+};
+
+static void add_range(struct options *options, struct range range)
+{
+    enum { USUAL_FIRST = 8, USUAL_LAST = 32 << 20 };
+
+    if (options->size_count) {
+        if (range.first >= 0 || range.last >= 0 || range.factor >= 0 || range.step >= 0)
+            fail(EXIT_USAGE, "--sizes cannot be combined with -b, -e, -f or -i");
+        return;
+    }
+    if (range.first < 0)
+        range.first = range.last >= 0 && range.last < USUAL_FIRST ? range.last : USUAL_FIRST;
+    if (range.last < 0)
+        range.last = range.first > USUAL_LAST ? range.first : USUAL_LAST;
+    if (range.factor < 0)
+        range.factor = range.step < 0 ? 2 : 1;
+    if (range.step < 0)
+        range.step = 1 << 20; /* as nccl-tests steps under -f 1 */
+    if (range.step == 0)
+        fail(EXIT_USAGE, "--stepbytes cannot be 0");
+    if (range.first > range.last)
+        fail(EXIT_USAGE, "--minbytes (%lld) is above --maxbytes (%lld)", (long long)range.first,
+             (long long)range.last);
+    for (int64_t size = range.first; size <= range.last;) {
+        add_size(options, size);
+        if (range.factor == 1)
+            size += range.step;
+        else
+            size = size ? size * range.factor : 1;
+    }
+}
+
+static void apply_flag(struct options *options, struct range *range, const struct flag *flag,
+                       char *value)
+{
+    char what[32];
+
+    snprintf(what, sizeof(what), "--%s", flag->name);
+    if (flag->value && !*value)
+        fail(EXIT_USAGE, "%s needs a value", what);
+    switch (flag->key) {
+    case 'b':
+        range->first = parse_size(what, value);
+        break;
+    case 'e':
+        range->last = parse_size(what, value);
+        break;
+    case 'f':
+        range->factor = options_parse_integer(what, value, 1, 1 << 16);
+        break;
+    case 'i':
+        range->step = parse_size(what, value);
+        break;
+    case SIZES:
+        while (value)
+            add_size(options, parse_size(what, strsep(&value, ",")));
+        break;
+    case 'd':
+        options->types = parse_names(what, value, NAMES(types));
+        break;
+    case 'o':
+        options->ops = parse_names(what, value, NAMES(ops));
+        break;
+    case 'r':
+        options->root = parse_root(what, value);
+        break;
+    case COLLECTIVE:
+        options->collectives = parse_names(what, value, NAMES(collectives));
+        break;
+    case PLACE:
+        options->places = parse_names(what, value, NAMES(places));
+        break;
+    case MEMORY:
+        options->device_memory = parse_name(what, value, NAMES(memories));
+        break;
+    case STREAM:
+        options->stream = true;
+        break;
+    case 't':
+        options->threads = options_parse_integer(what, value, 1, MOST_THREADS);
+        break;
+    case 'g':
+        if (strcmp(value, "1") != 0)
+            fail(EXIT_USAGE, "%s can only be 1: for more ranks in a process, use -t", what);
+        break;
+    case 'n':
+        options->calls = options_parse_integer(what, value, 1, INT_MAX);
+        break;
+    case ROUNDS:
+        options->rounds = options_parse_integer(what, value, 1, MOST_ROUNDS);
+        break;
+    case 'w':
+        options->warmup_calls = options_parse_integer(what, value, 0, INT_MAX);
+        break;
+    case 'c':
+        options->checked_calls = options_parse_integer(what, value, 0, INT_MAX);
+        break;
+    case COMPARE_MPI:
+        options->compare_mpi = true;
+        break;
+    case COMPARE_TYPE:
+        options->compare_type = &types[parse_name(what, value, NAMES(types))];
+        break;
+    case TUNE:
+        options->tuning_file = value;
+        break;
+    case 'J':
+        options->json_file = value;
+        break;
+    }
+}
+
+static void check_reduction(const struct options *options)
+{
+    for (const struct type *type = types; type->name; type++)
+        for (const struct op *op = ops; op->name; op++)
+            if (options_has(options->types, type - types) && options_has(options->ops, op - ops) &&
+                op_accepts(op, type))
+                return;
+    fail(EXIT_USAGE, "no chosen --op applies to a chosen --datatype: band, bor and bxor take "
+                     "integers, and int128 and the 8-bit floats cannot be reduced");
+}
+
+static void check_combinations(const struct options *options)
+{
+    bool tune = options->tuning_file;
+
+    if (options->compare_mpi + (options->compare_type != NULL) + tune > 1)
+        fail(EXIT_USAGE, "choose one of --compare-mpi, --compare-type and --tune");
+    if (options->compare_mpi && !collectives[0].mpi)
+        fail(EXIT_USAGE, "--compare-mpi needs a build with MPI: install one and build again");
+    if (tune && (__builtin_popcount(options->types) > 1 || __builtin_popcount(options->ops) > 1 ||
+                 __builtin_popcount(options->places) > 1 || options->root == ROOT_ALL))
+        fail(EXIT_USAGE, "--tune takes a single --datatype, --op, --root and --place");
+    for (int i = 1; tune && i < options->size_count; i++)
+        if (options->sizes[i] < options->sizes[i - 1])
+            fail(EXIT_USAGE, "--tune needs --sizes in rising order");
+    for (int row = 0; collectives[row].name; row++)
+        if (options_has(options->collectives, row) && collectives[row].reduces)
+            check_reduction(options);
+}
+
+/* Gives null after the last flag. */
+static const struct flag *next_flag(int argc, char **argv)
+{
+    struct option long_flags[FLAGS + 1] = {0};
+    char short_flags[2 * FLAGS + 1] = "";
+    char *end = short_flags;
+    int key;
+
+    for (int i = 0; i < FLAGS; i++) {
+        long_flags[i] = (struct option){flags[i].name, flags[i].value != NULL, NULL, flags[i].key};
+        if (flags[i].key <= UCHAR_MAX)
+            end += sprintf(end, "%c%s", flags[i].key, flags[i].value ? ":" : "");
+    }
+    key = getopt_long(argc, argv, short_flags, long_flags, NULL);
+    for (int i = 0; i < FLAGS; i++)
+        if (flags[i].key == key)
+            return &flags[i];
+    if (key != -1)
+        fail(EXIT_USAGE, "--help lists the flags"); /* getopt has named the bad one */
+    if (optind < argc)
+        fail(EXIT_USAGE, "'%s' is not a flag: --help lists them", argv[optind]);
+    return NULL;
+}
+
+struct options options_parse(int argc, char **argv, const char *collective)
+{
+    struct options options = {
+        .collectives = 1U << parse_name("the collective", collective, NAMES(collectives)),
+        .types = 1U << parse_name("the type", "float", NAMES(types)),
+        .ops = 1U << parse_name("the operator", "sum", NAMES(ops)),
+        .root = ROOT_ROTATES,
+        .threads = 1,
+        .warmup_calls = 1,
+        .checked_calls = 1,
+    };
+    struct range range = {-1, -1, -1, -1};
+
+    for (const struct flag *flag; (flag = next_flag(argc, argv));) {
+        if (flag->key == 'h')
+            print_help(collective);
+        apply_flag(&options, &range, flag, optarg);
+    }
+    if (!options.places)
+        options.places = 1U << OUT_OF_PLACE | (options.tuning_file ? 0 : 1U << IN_PLACE);
+    add_range(&options, range);
+    check_combinations(&options);
+    return options;
+}
