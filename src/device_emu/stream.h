@@ -29,8 +29,8 @@ struct stream;
 int stream_find(void *handle, struct stream **stream);
 
 /* A device's default stream, made on first use. Only communicators from LcalCommInitAll queue work
- * there. Synchronising the null stream waits for the default streams of all devices, and the other
- * runtime calls on the null stream come after their work. */
+ * there. Synchronising the null stream waits for default streams (stream_synchronize_null says
+ * which), and the other runtime calls on the null stream come after their work. */
 int stream_default(int device, struct stream **stream);
 
 /* Never waits. Allocates only when the queue is longer than it has ever been. */
@@ -38,7 +38,40 @@ int stream_submit(struct stream *stream, const struct task *task);
 
 /* Gives a turn, with review, to every stream that has work and no other thread on it. The slow path
  * of any wait calls this, since what it waits for may be queued. True if anything moved. Costs one
- * load if no stream has work. */
+ * load if no stream has had work lately. */
 bool stream_advance_all(void);
+
+/* A stream on the thread's device. */
+int stream_create(void **handle);
+
+/* Finishes the work first. Returns a failure that nobody has been told of, but destroys anyway. */
+int stream_destroy(void *handle);
+
+/* Finishes what has been submitted so far. Returns the first failure among it, once. */
+int stream_synchronize(struct stream *stream, int64_t deadline);
+
+/* Synchronises the default stream of the device that this thread has set, and those that it was the
+ * last to submit to; for a thread with neither, all of them. The others are left out because, with
+ * a thread for each device, they may already hold a collective that this thread has yet to join. */
+int stream_synchronize_null(int64_t deadline);
+
+/* Comes before any other call on the null stream: waits for the thread's default streams. It
+ * returns a failure there, and leaves it for the next synchronisation too. */
+int stream_follow_null(void);
+
+/* Synchronises the null stream and the streams created on a device. */
+int stream_synchronize_device(int device);
+
+/* Never waits, and takes null. Once complete, it returns a failure as stream_follow_null does. */
+int stream_query(struct stream *stream, bool *complete);
+
+/* The function may block, and may call the library. */
+int stream_launch(struct stream *stream, void (*function)(void *), void *argument);
+
+/* What the waits above return besides LCAL codes. A task's own code would pass for the wait's. */
+enum {
+    STREAM_ERROR_TASK = -100,     /* queued work failed; the message is the task's */
+    STREAM_ERROR_DEADLINE = -101, /* the caller's deadline passed, and the work goes on */
+};
 
 #endif

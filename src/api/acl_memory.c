@@ -1,0 +1,92 @@
+/* The runtime's memory calls. */
+#include "api/acl_call.h"
+#include "device_emu/heap.h"
+#include "device_emu/host_memory.h"
+#include "device_emu/transfer.h"
+
+aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy)
+{
+    ACL_REQUIRE(pointer);
+    *pointer = NULL;
+    if (!bytes)
+        return error_set(ACL_ERROR_INVALID_PARAM, "aclrtMalloc: the size is 0");
+    if ((unsigned)policy > ACL_MEM_MALLOC_NORMAL_ONLY_P2P)
+        return error_set(ACL_ERROR_INVALID_PARAM,
+                         "aclrtMalloc: the policy %d is not an ACL_MEM_MALLOC_ value", (int)policy);
+
+    bool normal = policy == ACL_MEM_MALLOC_NORMAL_ONLY || policy == ACL_MEM_MALLOC_NORMAL_ONLY_P2P;
+    return acl_code(heap_allocate(bytes, !normal, pointer));
+}
+
+aclError aclrtFree(void *pointer)
+{
+    ACL_REQUIRE(pointer);
+    return acl_code(heap_free(pointer));
+}
+
+aclError aclrtMallocHost(void **pointer, size_t bytes)
+{
+    ACL_REQUIRE(pointer);
+    *pointer = NULL;
+    if (!bytes)
+        return error_set(ACL_ERROR_INVALID_PARAM, "aclrtMallocHost: the size is 0");
+    return acl_code(host_memory_allocate(bytes, pointer));
+}
+
+aclError aclrtFreeHost(void *pointer)
+{
+    ACL_REQUIRE(pointer);
+    return acl_code(host_memory_free(pointer));
+}
+
+static aclError check_range(const char *role, const void *start, size_t room, size_t bytes)
+{
+    if (bytes > room)
+        return error_set(ACL_ERROR_INVALID_PARAM, "%zu bytes do not fit a %s of %zu bytes", bytes,
+                         role, room);
+    if (!bytes)
+        return ACL_SUCCESS;
+    if (!start)
+        return error_set(ACL_ERROR_INVALID_PARAM, "the %s of %zu bytes is null", role, bytes);
+    if (bytes > PTRDIFF_MAX)
+        return error_set(ACL_ERROR_INVALID_PARAM, "no %s can have %zu bytes", role, bytes);
+    if (heap_check(start, bytes))
+        return error_set(ACL_ERROR_INVALID_PARAM, "bad %s: %s", role, error_text());
+    return ACL_SUCCESS;
+}
+
+/* The kind need not match the pointers, since any memory of the process can stand for a device's.
+ */
+aclError aclrtMemcpyAsync(void *dst, size_t dstMax, const void *src, size_t bytes,
+                          aclrtMemcpyKind kind, aclrtStream stream)
+{
+    struct stream *found;
+
+    if ((unsigned)kind > ACL_MEMCPY_DEFAULT)
+        return error_set(ACL_ERROR_INVALID_PARAM, "the kind of copy %d is not an ACL_MEMCPY_ value",
+                         (int)kind);
+    TRY(check_range("destination", dst, dstMax, bytes));
+    TRY(check_range("source", src, bytes, bytes));
+    TRY(acl_find_stream(stream, &found));
+    return acl_code(transfer_copy(found, dst, src, bytes));
+}
+
+aclError aclrtMemsetAsync(void *pointer, size_t max, int32_t value, size_t bytes,
+                          aclrtStream stream)
+{
+    struct stream *found;
+
+    TRY(check_range("destination", pointer, max, bytes));
+    TRY(acl_find_stream(stream, &found));
+    return acl_code(transfer_fill(found, pointer, value, bytes));
+}
+
+aclError aclrtMemcpy(void *dst, size_t dstMax, const void *src, size_t bytes, aclrtMemcpyKind kind)
+{
+    return aclrtMemcpyAsync(dst, dstMax, src, bytes, kind, NULL);
+}
+
+aclError aclrtMemset(void *pointer, size_t max, int32_t value, size_t bytes)
+{
+    return aclrtMemsetAsync(pointer, max, value, bytes, NULL);
+}

@@ -1,0 +1,245 @@
+#include "device_emu/event.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/handle.h"
+#include "device_emu/stream_state.h"
+
+struct record {
+    atomic_int references; /* the event, tasks and calls in progress */
+    struct stream *stream; /* null for the null stream */
+    uint64_t ticket;
+
+    /* Valid once the stream has reached the ticket. */
+    int64_t time;
+    bool failed;
+    char failure[ERROR_TEXT_BYTES];
+};
+
+struct event {
+    struct record *latest;
+};
+
+/* Held from finding an event until its record is counted. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_events(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_events(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_events, unlock_events, unlock_events);
+}
+
+static int refuse(void *handle)
+{
+    return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                     "the event %p is destroyed, or did not come from aclrtCreateEvent in this "
+                     "process",
+                     handle);
+}
+
+/* The record, which may be null, is the caller's to drop. */
+static int take_latest(void *handle, struct record **record)
+{
+    lock_events();
+    struct event *event = handle_find(HANDLE_EVENT, handle);
+    *record = event ? event->latest : NULL;
+    if (*record)
+        (*record)->references++;
+    unlock_events();
+    return event ? 0 : refuse(handle);
+}
+
+static void drop(struct record *record)
+{
+    if (record && --record->references == 0)
+        free(record);
+}
+
+static bool is_complete(const struct record *record)
+{
+    return !record || !record->stream || stream_reached(record->stream, record->ticket);
+}
+
+static int outcome(const struct record *record)
+{
+    return record && record->failed ? error_set(STREAM_ERROR_TASK, "%s", record->failure) : 0;
+}
+
+int event_create(void **handle)
+{
+    struct event *event = calloc(1, sizeof(*event));
+
+    if (!event)
+        return error_no_memory("an event");
+
+    int code = handle_open(HANDLE_EVENT, event, handle);
+    if (code)
+        free(event);
+    return code;
+}
+
+int event_destroy(void *handle)
+{
+    lock_events();
+    struct event *event = handle_close(HANDLE_EVENT, handle);
+    unlock_events();
+    if (!event)
+        return refuse(handle);
+    drop(event->latest);
+    free(event);
+    return 0;
+}
+
+/* The state of both kinds of task. */
+struct event_task {
+    struct record *record;
+};
+
+static void count_task(void *state)
+{
+    ((struct event_task *)state)->record->references++;
+}
+
+static int submit(struct stream *stream, task_poll *poll, struct record *record, uint64_t *ticket)
+{
+    struct event_task state = {record};
+    struct task task = {
+        .poll = poll, .admit = count_task, .state = &state, .state_bytes = sizeof(state)};
+
+    return stream_append(stream, &task, ticket);
+}
+
+static int poll_record(void *state, bool review)
+{
+    struct record *record = ((struct event_task *)state)->record;
+
+    (void)review;
+    record->time = clock_now();
+    record->failed = stream_read_failure(record->stream, UINT64_MAX, false, record->failure);
+    drop(record);
+    return PROGRESS_DONE;
+}
+
+static void record_on_null_stream(struct record *record)
+{
+    record->failed = stream_follow_null() != 0;
+    if (record->failed)
+        snprintf(record->failure, sizeof(record->failure), "%s", error_text());
+    record->time = clock_now();
+}
+
+/* Returns the record that the event does not keep. */
+static struct record *replace_latest(void *handle, struct record *record)
+{
+    lock_events();
+    struct event *event = handle_find(HANDLE_EVENT, handle);
+    struct record *unwanted = event ? event->latest : record;
+    if (event)
+        event->latest = record;
+    unlock_events();
+    return unwanted;
+}
+
+int event_record(void *handle, struct stream *stream)
+{
+    int code = 0;
+
+    if (!handle_find(HANDLE_EVENT, handle))
+        return refuse(handle);
+
+    struct record *record = malloc(sizeof(*record));
+    if (!record)
+        return error_no_memory("an event's record");
+    atomic_init(&record->references, 1);
+    record->stream = stream;
+    if (stream)
+        code = submit(stream, poll_record, record, &record->ticket);
+    else
+        record_on_null_stream(record);
+    drop(code ? record : replace_latest(handle, record));
+    return code;
+}
+
+static int poll_hold(void *state, bool review)
+{
+    struct record *record = ((struct event_task *)state)->record;
+
+    (void)review;
+    if (!is_complete(record))
+        return PROGRESS_STUCK;
+
+    int code = outcome(record);
+    drop(record);
+    return code;
+}
+
+int event_hold_stream(void *handle, struct stream *stream)
+{
+    struct record *record;
+    uint64_t ticket;
+
+    if (!stream)
+        return event_synchronize(handle);
+    TRY(take_latest(handle, &record));
+
+    int code = record ? submit(stream, poll_hold, record, &ticket) : 0;
+    drop(record);
+    return code;
+}
+
+int event_synchronize(void *handle)
+{
+    struct record *record;
+
+    TRY(take_latest(handle, &record));
+
+    int code = is_complete(record) ? 0 : stream_wait(record->stream, record->ticket, NEVER);
+    if (!code)
+        code = outcome(record);
+    drop(record);
+    return code;
+}
+
+int event_query(void *handle, bool *complete)
+{
+    struct record *record;
+
+    TRY(take_latest(handle, &record));
+    if (!is_complete(record))
+        stream_advance_all();
+    *complete = is_complete(record);
+
+    int code = *complete ? outcome(record) : 0;
+    drop(record);
+    return code;
+}
+
+int event_time(void *handle, int64_t *time)
+{
+    struct record *record;
+
+    TRY(take_latest(handle, &record));
+    if (!record)
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "the event %p has never been recorded",
+                         handle);
+
+    int code = is_complete(record)
+                   ? outcome(record)
+                   : error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                               "the event %p is not complete; synchronise it first", handle);
+    if (!code)
+        *time = record->time;
+    drop(record);
+    return code;
+}

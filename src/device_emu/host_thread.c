@@ -1,0 +1,114 @@
+#include "device_emu/host_thread.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "device_emu/device.h"
+#include "device_emu/stream_state.h"
+
+struct host_thread {
+    struct stream *stream;
+    pthread_t thread;
+    sem_t bell;
+    struct host_call *call; /* null tells the thread to end */
+};
+
+/* A task's state. It stays in its slot until the task is done. */
+struct host_call {
+    struct host_thread *host;
+    void (*function)(void *);
+    void *argument;
+    bool handed_over;
+    atomic_bool returned;
+};
+
+static _Thread_local const struct stream *served;
+
+bool host_thread_serves(const struct stream *stream)
+{
+    return served == stream;
+}
+
+static struct host_call *next_call(struct host_thread *host)
+{
+    while (sem_wait(&host->bell))
+        continue;
+    return host->call;
+}
+
+static void *run(void *argument)
+{
+    struct host_thread *host = argument;
+
+    served = host->stream;
+    for (struct host_call *call; (call = next_call(host));) {
+        device_choose(host->stream->device);
+        call->function(call->argument);
+        /* Released to the acquire in poll_call. */
+        atomic_store_explicit(&call->returned, true, memory_order_release);
+        /* Whoever else drives the stream may have gone to sleep by now. */
+        stream_turn(host->stream, false);
+    }
+    return NULL;
+}
+
+static int poll_call(void *state, bool review)
+{
+    struct host_call *call = state;
+
+    (void)review;
+    if (!call->handed_over) {
+        call->handed_over = true;
+        call->host->call = call;
+        sem_post(&call->host->bell);
+        return PROGRESS_MOVED;
+    }
+    /* Acquires the release in run. */
+    return atomic_load_explicit(&call->returned, memory_order_acquire) ? PROGRESS_DONE
+                                                                       : PROGRESS_STUCK;
+}
+
+static int start(struct stream *stream)
+{
+    struct host_thread *host = calloc(1, sizeof(*host));
+
+    if (!host)
+        return error_no_memory("a stream's thread");
+    host->stream = stream;
+    sem_init(&host->bell, 0, 0);
+
+    int code = thread_start(&host->thread, "lccl-host-func", run, host);
+    if (code)
+        free(host);
+    else
+        stream->host_thread = host;
+    return code;
+}
+
+int stream_launch(struct stream *stream, void (*function)(void *), void *argument)
+{
+    pthread_mutex_lock(&stream->lock);
+    int code = stream->host_thread ? 0 : start(stream);
+    struct host_call call = {
+        .host = stream->host_thread, .function = function, .argument = argument};
+    pthread_mutex_unlock(&stream->lock);
+    TRY(code);
+    return stream_submit(
+        stream, &(struct task){.poll = poll_call, .state = &call, .state_bytes = sizeof(call)});
+}
+
+void host_thread_stop(struct stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    struct host_thread *host = stream->host_thread;
+    stream->host_thread = NULL;
+    pthread_mutex_unlock(&stream->lock);
+    if (!host)
+        return;
+    host->call = NULL;
+    sem_post(&host->bell);
+    pthread_join(host->thread, NULL);
+    sem_destroy(&host->bell);
+    free(host);
+}

@@ -1,0 +1,274 @@
+/* Submitting to a stream, and driving it. */
+#include "device_emu/stream.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "device_emu/adopter.h"
+#include "device_emu/host_thread.h"
+#include "device_emu/stream_state.h"
+
+enum { SMALL_TASK_BYTES = 64 * KIB, TASKS_IN_A_TURN = 32, MOVES_BETWEEN_REVIEWS = 1024 };
+
+static bool take(struct stream *stream)
+{
+    /* Acquires the release in give_back. */
+    return !atomic_load_explicit(&stream->taken, memory_order_relaxed) &&
+           !atomic_exchange_explicit(&stream->taken, true, memory_order_acquire);
+}
+
+static void give_back(struct stream *stream)
+{
+    /* Released to the acquire in take. */
+    atomic_store_explicit(&stream->taken, false, memory_order_release);
+}
+
+__attribute__((cold)) static void keep_failure(struct stream *stream, uint64_t ticket)
+{
+    pthread_mutex_lock(&stream->lock);
+    snprintf(stream->last_failure, ERROR_TEXT_BYTES, "%s", error_text());
+    stream->last_failed_ticket = ticket;
+    if (!stream->failed_ticket) {
+        memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
+        stream->failed_ticket = ticket;
+    }
+    pthread_mutex_unlock(&stream->lock);
+}
+
+static void finish_task(struct stream *stream, int code)
+{
+    uint64_t ticket = atomic_load_explicit(&stream->finished, memory_order_relaxed) + 1;
+
+    if (code)
+        keep_failure(stream, ticket);
+    stream->head = stream->head->next;
+    /* Releases the task's results, and its slot, to the acquire in stream_reached. */
+    atomic_store_explicit(&stream->finished, ticket, memory_order_release);
+}
+
+/* For the thread that has taken a stream with work. A task that failed counts as done. */
+static inline enum progress poll_head(struct stream *stream, bool review)
+{
+    int result = stream->head->poll(stream->head->state, review);
+
+    if (result > PROGRESS_DONE)
+        return result;
+    finish_task(stream, result);
+    return PROGRESS_DONE;
+}
+
+bool stream_turn(struct stream *stream, bool review)
+{
+    bool moved = false;
+
+    if (!take(stream))
+        return false;
+    for (int tasks = 0; tasks < TASKS_IN_A_TURN && stream_has_work(stream); tasks++) {
+        enum progress progress = poll_head(stream, review);
+
+        moved |= progress != PROGRESS_STUCK;
+        if (progress != PROGRESS_DONE)
+            break;
+    }
+    give_back(stream);
+    return moved;
+}
+
+/* The new slot goes after the tail, whose link nobody follows before the tail is submitted. */
+static int add_slot(struct stream *stream)
+{
+    struct slot *slot = malloc(sizeof(*slot));
+
+    if (!slot)
+        return error_no_memory("a stream's queue");
+    slot->next = stream->tail->next;
+    stream->tail->next = slot;
+    stream->slots++;
+    return 0;
+}
+
+static int enqueue(struct stream *stream, const struct task *task, uint64_t *ticket)
+{
+    struct slot *slot = stream->tail;
+    pthread_t self = pthread_self();
+
+    if (stream->role == STREAM_UNUSED)
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "another thread has destroyed the stream");
+    *ticket = stream->submitted + 1;
+    /* One slot stays empty, to be the next tail. */
+    if (*ticket - stream->finished == stream->slots)
+        TRY(add_slot(stream));
+    slot->poll = task->poll;
+    if (task->state_bytes)
+        memcpy(slot->state, task->state, task->state_bytes);
+    if (task->admit)
+        task->admit(slot->state);
+    stream->tail = slot->next;
+    if (!pthread_equal(stream->submitter, self))
+        stream->submitter = self;
+    /* Sequentially consistent: either the adopter sees this task as it stops watching, or
+     * stream_append sees that it has stopped. */
+    stream->submitted = *ticket;
+    return 0;
+}
+
+int stream_append(struct stream *stream, const struct task *task, uint64_t *ticket)
+{
+    bool small = task->work_bytes <= SMALL_TASK_BYTES;
+
+    if (task->state_bytes > TASK_STATE_BYTES)
+        return error_set(LCAL_ERROR_INTERNAL, "a task has %zu bytes of state, and %d fit",
+                         task->state_bytes, TASK_STATE_BYTES);
+    pthread_mutex_lock(&stream->lock);
+    int code = enqueue(stream, task, ticket);
+    pthread_mutex_unlock(&stream->lock);
+    TRY(code);
+
+    if (small && stream_reached(stream, *ticket - 1) && take(stream)) {
+        bool done = stream_reached(stream, *ticket) || poll_head(stream, false) == PROGRESS_DONE;
+
+        give_back(stream);
+        if (done)
+            return 0;
+    }
+    if (!stream->watched)
+        adopter_watch(stream);
+    /* The adopter asks again whenever it had to step in, so a program that always drives its own
+     * large tasks pays for one wake-up, not one each. */
+    if (!small && atomic_exchange(&stream->wakes_adopter, false))
+        adopter_wake();
+    return 0;
+}
+
+int stream_submit(struct stream *stream, const struct task *task)
+{
+    uint64_t ticket;
+
+    return stream_append(stream, task, &ticket);
+}
+
+bool stream_advance_all(void)
+{
+    bool moved = false;
+
+    if (!adopter_watched_streams)
+        return false;
+    for (struct stream *stream = stream_list; stream; stream = stream->next) {
+        if (stream->watched && stream_has_work(stream))
+            moved |= stream_turn(stream, true);
+    }
+    return moved;
+}
+
+/* A thread that drives several ranks need not spin first. Other threads' streams are left for the
+ * slow path, because even a look at their counters slows them. */
+static bool advance_own_streams(const struct stream *except)
+{
+    bool moved = false;
+
+    if (adopter_watched_streams < 2)
+        return false;
+    for (struct stream *stream = stream_list; stream; stream = stream->next) {
+        if (stream != except && stream->watched &&
+            pthread_equal(stream->submitter, pthread_self()) && stream_has_work(stream))
+            moved |= stream_turn(stream, false);
+    }
+    return moved;
+}
+
+static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
+{
+    struct waiter waiter = {0};
+    unsigned moves = 0;
+
+    for (bool slow = false;;) {
+        bool moved = stream_turn(stream, slow);
+
+        if (stream_reached(stream, ticket))
+            return 0;
+        if (!moved && host_thread_serves(stream))
+            return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                             "a host function cannot wait for its own stream, which is waiting "
+                             "for the function to return");
+        if (deadline != NEVER && clock_now() >= deadline)
+            return error_set(STREAM_ERROR_DEADLINE,
+                             "the wait timed out, with %" PRIu64
+                             " of the stream's tasks unfinished",
+                             stream->submitted - stream->finished);
+        if (!moved)
+            moved = slow ? stream_advance_all() : advance_own_streams(stream);
+        if (moved)
+            waiter = (struct waiter){0};
+        /* Other streams that keep moving must not put off this one's look at its deadline. */
+        slow = moved ? ++moves % MOVES_BETWEEN_REVIEWS == 0 : waiter_pause(&waiter);
+    }
+}
+
+int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline)
+{
+    if (stream_reached(stream, ticket))
+        return 0;
+    stream->synchronizers++;
+    int code = drive(stream, ticket, deadline);
+    stream->synchronizers--;
+    return code;
+}
+
+bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
+                         char text[ERROR_TEXT_BYTES])
+{
+    if (!stream->failed_ticket)
+        return false;
+    pthread_mutex_lock(&stream->lock);
+    bool failed = stream->failed_ticket && stream->failed_ticket <= ticket;
+    if (failed)
+        memcpy(text, stream->failure, ERROR_TEXT_BYTES);
+    if (failed && forget) {
+        /* Work submitted during the wait may have failed too, anywhere up to the last failure. */
+        stream->failed_ticket = stream->last_failed_ticket > ticket ? ticket + 1 : 0;
+        memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return failed;
+}
+
+int stream_report(struct stream *stream, uint64_t ticket, bool forget)
+{
+    char text[ERROR_TEXT_BYTES];
+
+    if (stream_read_failure(stream, ticket, forget, text))
+        return error_set(STREAM_ERROR_TASK, "%s", text);
+    return 0;
+}
+
+int stream_synchronize(struct stream *stream, int64_t deadline)
+{
+    uint64_t ticket = stream->submitted;
+
+    TRY(stream_wait(stream, ticket, deadline));
+    return stream->failed_ticket ? stream_report(stream, ticket, true) : 0;
+}
+
+bool stream_retire(struct stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    bool idle = !stream_has_work(stream);
+    if (idle) {
+        struct slot *first = &stream->first_slot;
+
+        while (first->next != first) {
+            struct slot *slot = first->next;
+
+            first->next = slot->next;
+            free(slot);
+        }
+        stream->head = stream->tail = first;
+        stream->slots = 1;
+        stream->role = STREAM_UNUSED;
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return idle;
+}

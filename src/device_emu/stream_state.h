@@ -1,0 +1,94 @@
+/* The inside of a stream, for this folder only.
+ *
+ * Tasks are numbered from 1 as they are submitted; the number is the task's ticket. A stream's
+ * memory is never freed, but reused by a later stream, which goes on counting. So any thread may
+ * walk the list of streams, or keep a stream and a ticket, with no lock and no reference count. */
+#ifndef DEVICE_EMU_STREAM_STATE_H
+#define DEVICE_EMU_STREAM_STATE_H
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/wait.h"
+#include "device_emu/stream.h"
+
+/* The queue is a ring of slots, which takes in a new one when it is full. */
+struct slot {
+    struct slot *next;
+    task_poll *poll;
+    alignas(max_align_t) char state[TASK_STATE_BYTES];
+};
+
+enum stream_role { STREAM_UNUSED, STREAM_CREATED, STREAM_DEFAULT };
+
+struct stream {
+    /* Read by whoever walks the list, and seldom written. */
+    struct stream *next;
+    struct stream *next_spare;
+    _Atomic enum stream_role role;
+    atomic_int device;
+    atomic_bool watched; /* true while it has work, and for a while after */
+    _Atomic pthread_t submitter;
+
+    alignas(CACHE_LINE) _Atomic uint64_t submitted;
+    _Atomic uint64_t finished;
+    atomic_int synchronizers;
+    atomic_bool wakes_adopter; /* at the next large task */
+    atomic_bool taken;         /* a thread is giving it a turn, and owns `head` */
+    struct slot *head;         /* the first task that has not finished */
+
+    pthread_mutex_t lock; /* for changes to this group; never held while a task is polled */
+    struct slot *tail;    /* the slot to fill next */
+    uint64_t slots;
+    struct host_thread *host_thread;
+    _Atomic uint64_t failed_ticket; /* the first failure not yet reported, or 0 */
+    char failure[ERROR_TEXT_BYTES];
+    uint64_t last_failed_ticket; /* may lie beyond what the next synchronisation covers */
+    char last_failure[ERROR_TEXT_BYTES];
+
+    /* The adopter's notes. */
+    alignas(CACHE_LINE) uint64_t seen_finished;
+    int64_t seen_since;
+    bool seen_waiting;
+    bool adopted;
+
+    struct slot first_slot;
+};
+
+/* Every stream there has been, newest first. */
+extern struct stream *_Atomic stream_list;
+
+static inline bool stream_reached(struct stream *stream, uint64_t ticket)
+{
+    /* Acquires the release in finish_task. */
+    return atomic_load_explicit(&stream->finished, memory_order_acquire) >= ticket;
+}
+
+static inline bool stream_has_work(struct stream *stream)
+{
+    return !stream_reached(stream, stream->submitted);
+}
+
+/* stream_submit, which also gives the ticket. */
+int stream_append(struct stream *stream, const struct task *task, uint64_t *ticket);
+
+/* Polls tasks until one is not done, unless another thread is at it. True if anything moved. */
+bool stream_turn(struct stream *stream, bool review);
+
+/* Works until the ticket's task has finished, whether or not it failed. */
+int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
+
+/* Copies out the message of a failure up to the ticket, if there is one. */
+bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
+                         char text[ERROR_TEXT_BYTES]);
+
+/* The same as an error. */
+int stream_report(struct stream *stream, uint64_t ticket, bool forget);
+
+/* Makes the stream STREAM_UNUSED and frees its extra slots, unless it has work. */
+bool stream_retire(struct stream *stream);
+
+#endif
