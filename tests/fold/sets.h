@@ -1,0 +1,22 @@
+/* The instruction sets under test. */
+#ifndef TESTS_FOLD_SETS_H
+#define TESTS_FOLD_SETS_H
+
+#include "collectives/fold/instruction_set.h"
+
+/* The best set that this CPU can run. */
+static inline const struct fold_set *first_set(void)
+{
+    return fold_set_choose(fold_cpu_features());
+}
+
+/* The next best, or null after the portable one. */
+static inline const struct fold_set *next_set(const struct fold_set *set)
+{
+    unsigned newest = 1;
+    while (newest * 2 <= set->needs)
+        newest *= 2;
+    return set->needs ? fold_set_choose(set->needs & ~newest) : NULL;
+}
+
+#endif
