@@ -25,152 +25,207 @@ INLINE size_t growth(struct recipe recipe)
     return lanes_element_bytes(recipe.to) / lanes_element_bytes(recipe.from);
 }
 
-INLINE vector finish(struct recipe recipe, struct partial result, int divisor)
-{
-    if (recipe.op == FOLD_AVG && divisor > 1)
-        result = lanes_divide(recipe.to, result, divisor);
-    return lanes_encode(recipe.to, result);
-}
-
 INLINE struct partial read_piece(struct recipe recipe, const char *source, size_t at, size_t piece)
 {
-    vector padded = {0};
-    source += at / growth(recipe);
-    if (piece < VECTOR_BYTES) {
-        padded = vector_load(source, piece / growth(recipe));
-        source = (const char *)&padded;
-    }
-    return lanes_decode(recipe, source);
+    vector padded = vector_load(source + at / growth(recipe), piece / growth(recipe));
+    return lanes_decode(recipe, (const char *)&padded);
 }
 
-INLINE void fold_pieces(struct recipe recipe, const struct fold *fold, size_t at, size_t end)
+INLINE void fold_piece(struct recipe recipe, struct fold fold, size_t at, size_t piece)
 {
-    while (at < end) {
-        size_t piece = vector_largest_piece(end - at);
-        struct partial result = read_piece(recipe, fold->sources[0], at, piece);
-        for (int s = 1; recipe.op != FOLD_COPY && s < fold->source_count; s++)
-            result = lanes_combine(recipe, result, read_piece(recipe, fold->sources[s], at, piece));
+    struct partial result = read_piece(recipe, fold.sources[0], at, piece);
+    for (int s = 1; s < fold.source_count; s++)
+        result = lanes_combine(recipe, result, read_piece(recipe, fold.sources[s], at, piece));
+    if (fold.divisor > 1)
+        result = lanes_divide(recipe.to, result, fold.divisor);
 
-        vector bits = finish(recipe, result, fold->divisor);
-        for (int t = 0; t < fold->target_count; t++)
-            vector_store(fold->targets[t] + at, bits, piece);
-        at += piece;
+    vector bits = lanes_encode(recipe.to, result);
+    for (int t = 0; t < fold.target_count; t++)
+        vector_store(fold.targets[t] + at, bits, piece);
+}
+
+INLINE void fold_pieces(struct recipe recipe, struct fold fold, size_t at, size_t end)
+{
+    for (size_t piece; at < end; at += piece) {
+        piece = vector_largest_piece(end - at, lanes_element_bytes(recipe.to));
+        fold_piece(recipe, fold, at, piece);
     }
 }
 
-INLINE void write_block(char *to, const vector *block, bool streamed)
+INLINE void gather_block(struct recipe recipe, enum fold_operator op, struct fold fold, size_t at,
+                         struct partial *results)
 {
-    if (streamed && (uintptr_t)to % STREAM_BYTES == 0) {
+    recipe.op = op;
+    for (int s = 1; s < fold.source_count; s++) {
+        const char *from = fold.sources[s] + at / growth(recipe);
         UNROLLED
-        for (int v = 0; v < BLOCK_VECTORS; v++)
-            vector_stream(to + v * VECTOR_BYTES, block[v]);
-    } else {
-        UNROLLED
-        for (int v = 0; v < BLOCK_VECTORS; v++)
-            vector_store(to + v * VECTOR_BYTES, block[v], VECTOR_BYTES);
+        for (int v = 0; v < BLOCK_VECTORS; v++) {
+            struct partial next = lanes_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
+            results[v] = lanes_combine(recipe, results[v], next);
+        }
     }
+}
+
+INLINE void store_block(char *to, const vector *block)
+{
+    UNROLLED
+    for (int v = 0; v < BLOCK_VECTORS; v++)
+        vector_store(to + v * VECTOR_BYTES, block[v], VECTOR_BYTES);
+}
+
+INLINE void stream_block(char *to, const vector *block)
+{
+    if ((uintptr_t)to % STREAM_BYTES) {
+        store_block(to, block);
+        return;
+    }
+    UNROLLED
+    for (int v = 0; v < BLOCK_VECTORS; v++)
+        vector_stream(to + v * VECTOR_BYTES, block[v]);
+}
+
+INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
+{
+    struct partial results[BLOCK_VECTORS];
+    const char *from = fold.sources[0] + at / growth(recipe);
+    UNROLLED
+    for (int v = 0; v < BLOCK_VECTORS; v++)
+        results[v] = lanes_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
+
+    /* Tested here, the operator is a constant within each loop over the sources. */
+    if (recipe.op == FOLD_SUM)
+        gather_block(recipe, FOLD_SUM, fold, at, results);
+    else if (recipe.op == FOLD_PROD)
+        gather_block(recipe, FOLD_PROD, fold, at, results);
+    else if (recipe.op == FOLD_MAX)
+        gather_block(recipe, FOLD_MAX, fold, at, results);
+    else if (recipe.op == FOLD_MIN)
+        gather_block(recipe, FOLD_MIN, fold, at, results);
+    else if (recipe.op == FOLD_BAND && is_integer(recipe.to))
+        gather_block(recipe, FOLD_BAND, fold, at, results);
+    else if (recipe.op == FOLD_BOR && is_integer(recipe.to))
+        gather_block(recipe, FOLD_BOR, fold, at, results);
+    else if (is_integer(recipe.to))
+        gather_block(recipe, FOLD_BXOR, fold, at, results);
+
+    if (fold.divisor > 1) {
+        UNROLLED
+        for (int v = 0; v < BLOCK_VECTORS; v++)
+            results[v] = lanes_divide(recipe.to, results[v], fold.divisor);
+    }
+
+    vector block[BLOCK_VECTORS];
+    UNROLLED
+    for (int v = 0; v < BLOCK_VECTORS; v++)
+        block[v] = lanes_encode(recipe.to, results[v]);
+    for (int t = 0; t < fold.streamed; t++)
+        stream_block(fold.targets[t] + at, block);
+    for (int t = fold.streamed; t < fold.target_count; t++)
+        store_block(fold.targets[t] + at, block);
 }
 
 /* `fold` is a copy, so that the stores to the targets cannot be taken to change it. */
-INLINE void fold_blocks(struct recipe recipe, struct fold fold, size_t at, size_t end)
+INLINE void fold_all(struct recipe recipe, struct fold fold)
 {
-    size_t stride = VECTOR_BYTES / growth(recipe);
-    for (; at < end; at += BLOCK_BYTES) {
-        struct partial results[BLOCK_VECTORS];
-        const char *from = fold.sources[0] + at / growth(recipe);
-        UNROLLED
-        for (int v = 0; v < BLOCK_VECTORS; v++)
-            results[v] = lanes_decode(recipe, from + v * stride);
-        for (int s = 1; recipe.op != FOLD_COPY && s < fold.source_count; s++) {
-            from = fold.sources[s] + at / growth(recipe);
-            UNROLLED
-            for (int v = 0; v < BLOCK_VECTORS; v++)
-                results[v] =
-                    lanes_combine(recipe, results[v], lanes_decode(recipe, from + v * stride));
-        }
+    size_t end = fold.bytes * growth(recipe);
+    size_t at = 0, stop = end;
+    if (end >= WORTH_ALIGNING && fold.target_count > 0)
+        stop = -(uintptr_t)fold.targets[0] % CACHE_LINE;
+    else if (end >= BLOCK_BYTES)
+        stop = 0;
 
-        vector block[BLOCK_VECTORS];
-        UNROLLED
-        for (int v = 0; v < BLOCK_VECTORS; v++)
-            block[v] = finish(recipe, results[v], fold.divisor);
-        for (int t = 0; t < fold.target_count; t++)
-            write_block(fold.targets[t] + at, block, t < fold.streamed);
+    /* A loop, so that the head and the tail share their code. */
+    for (;; stop = end) {
+        fold_pieces(recipe, fold, at, stop);
+        if (stop == end)
+            break;
+        for (at = stop; end - at >= BLOCK_BYTES; at += BLOCK_BYTES)
+            fold_block(recipe, fold, at);
+        if (fold.streamed)
+            vector_finish_streaming();
     }
 }
 
-typedef void fold_range(const struct fold *fold, size_t at, size_t end);
-
-static void fold_large(const struct fold *fold, size_t end, fold_range *pieces, fold_range *blocks)
+INLINE void fold_any_shape(struct recipe recipe, struct fold fold)
 {
-    size_t head = 0;
-    if (end >= WORTH_ALIGNING && fold->target_count > 0)
-        head = -(uintptr_t)fold->targets[0] % CACHE_LINE;
-    size_t tail = end - (end - head) % BLOCK_BYTES;
-
-    if (head > 0)
-        pieces(fold, 0, head);
-    blocks(fold, head, tail);
-    if (tail < end)
-        pieces(fold, tail, end);
-    if (fold->streamed)
-        vector_finish_streaming();
+    if (recipe.op == FOLD_AVG)
+        recipe.op = FOLD_SUM;
+    else
+        fold.divisor = 1;
+    fold_all(recipe, fold);
 }
 
-#define RECIPE(from, to, op)                                                                       \
-    ((struct recipe){HCCL_DATA_TYPE_##from, HCCL_DATA_TYPE_##to, FOLD_##op})
+INLINE bool is_common_shape(const struct fold *fold, int source_count)
+{
+    return fold->source_count == source_count && !fold->streamed &&
+           (fold->target_count == 1 || fold->target_count == 2);
+}
+
+/* With constant counts the loops over operands vanish, and the addresses stay in registers. */
+INLINE void fold_common_shape(struct recipe recipe, const struct fold *fold, int source_count)
+{
+    const char *sources[] = {fold->sources[0], fold->sources[source_count - 1]};
+    char *targets[] = {fold->targets[0], fold->targets[fold->target_count - 1]};
+    if (fold->target_count == 1)
+        fold_all(recipe, (struct fold){sources, targets, source_count, 1, 0, 1, fold->bytes});
+    else
+        fold_all(recipe, (struct fold){sources, targets, source_count, 2, 0, 1, fold->bytes});
+}
+
+#define RECIPE(from, to, op) ((struct recipe){HCCL_DATA_TYPE_##from, HCCL_DATA_TYPE_##to, op})
 
 #define DEFINE_KERNEL(from, to, op)                                                                \
-    static void pieces_##from##_##to##_##op(const struct fold *fold, size_t at, size_t end)        \
-    {                                                                                              \
-        fold_pieces(RECIPE(from, to, op), fold, at, end);                                          \
-    }                                                                                              \
-    static void blocks_##from##_##to##_##op(const struct fold *fold, size_t at, size_t end)        \
-    {                                                                                              \
-        fold_blocks(RECIPE(from, to, op), *fold, at, end);                                         \
-    }                                                                                              \
     static void fold_##from##_##to##_##op(const struct fold *fold)                                 \
     {                                                                                              \
-        size_t end = fold->bytes * growth(RECIPE(from, to, op));                                   \
-        if (end < BLOCK_BYTES)                                                                     \
-            pieces_##from##_##to##_##op(fold, 0, end);                                             \
+        bool is_sum = FOLD_##op == FOLD_SUM || (FOLD_##op == FOLD_AVG && fold->divisor == 1);      \
+        if (is_sum && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to && is_common_shape(fold, 2))    \
+            add_pair_##from##_##to(fold);                                                          \
         else                                                                                       \
-            fold_large(fold, end, pieces_##from##_##to##_##op, blocks_##from##_##to##_##op);       \
+            fold_##from##_##to(fold, FOLD_##op);                                                   \
     }
+
+/* A type's operators share their code, which keeps the build short; only the sum of a pair, the
+ * step of every ring and tree, has its own. */
+#define DEFINE_TYPE(from, to, OPERATORS)                                                           \
+    OUTLINE void fold_##from##_##to(const struct fold *fold, enum fold_operator op)                \
+    {                                                                                              \
+        fold_any_shape(RECIPE(from, to, op), *fold);                                               \
+    }                                                                                              \
+    OUTLINE void add_pair_##from##_##to(const struct fold *fold)                                   \
+    {                                                                                              \
+        fold_common_shape(RECIPE(from, to, FOLD_SUM), fold, 2);                                    \
+    }                                                                                              \
+    OPERATORS(DEFINE_KERNEL, from, to)
 
 #define LIST_KERNEL(from, to, op)                                                                  \
     [HCCL_DATA_TYPE_##from != HCCL_DATA_TYPE_##to][HCCL_DATA_TYPE_##from][FOLD_##op] =             \
         fold_##from##_##to##_##op,
-
-/* Lists the kernel of another type, which gives the same bits. */
-#define LIST_SHARED(type, owner, op)                                                               \
-    [0][HCCL_DATA_TYPE_##type][FOLD_##op] = fold_##owner##_##owner##_##op,
+#define LIST_TYPE(from, to, OPERATORS) OPERATORS(LIST_KERNEL, from, to)
 
 /* clang-format off */
-#define SIGNLESS(X, a, b)   X(a, b, SUM) X(a, b, PROD)
-#define SIGNED(X, a, b)     X(a, b, MAX) X(a, b, MIN) X(a, b, AVG)
-#define ARITHMETIC(X, a, b) SIGNLESS(X, a, b) SIGNED(X, a, b)
-#define BITWISE(X, a, b)    X(a, b, BAND) X(a, b, BOR) X(a, b, BXOR)
+#define FLOAT(X, a, b)   X(a, b, SUM) X(a, b, PROD) X(a, b, MAX) X(a, b, MIN) X(a, b, AVG)
+#define INTEGER(X, a, b) FLOAT(X, a, b) X(a, b, BAND) X(a, b, BOR) X(a, b, BXOR)
 
-#define OWN_KERNELS(X)                                                                             \
-    ARITHMETIC(X, UINT8, UINT8)   SIGNED(X, INT8, INT8)     BITWISE(X, UINT8, UINT8)               \
-    ARITHMETIC(X, UINT16, UINT16) SIGNED(X, INT16, INT16)   X(UINT8, UINT8, COPY)                  \
-    ARITHMETIC(X, UINT32, UINT32) SIGNED(X, INT32, INT32)                                          \
-    ARITHMETIC(X, UINT64, UINT64) SIGNED(X, INT64, INT64)                                          \
-    ARITHMETIC(X, FP16, FP16)     ARITHMETIC(X, BFP16, BFP16)                                      \
-    ARITHMETIC(X, FP32, FP32)     ARITHMETIC(X, FP64, FP64)                                        \
-    ARITHMETIC(X, FP16, FP32)     ARITHMETIC(X, BFP16, FP32)                                       \
-    ARITHMETIC(X, FP8E4M3, FP32)  ARITHMETIC(X, FP8E5M2, FP32)                                     \
-    ARITHMETIC(X, INT8, INT32)    BITWISE(X, INT8, INT32)
+#define TYPES(X)                                                                                   \
+    X(INT8, INT8, INTEGER)   X(UINT8, UINT8, INTEGER)   X(FP16, FP16, FLOAT)                       \
+    X(INT16, INT16, INTEGER) X(UINT16, UINT16, INTEGER) X(BFP16, BFP16, FLOAT)                     \
+    X(INT32, INT32, INTEGER) X(UINT32, UINT32, INTEGER) X(FP32, FP32, FLOAT)                       \
+    X(INT64, INT64, INTEGER) X(UINT64, UINT64, INTEGER) X(FP64, FP64, FLOAT)                       \
+    X(FP16, FP32, FLOAT)     X(FP8E4M3, FP32, FLOAT)    X(INT8, INT32, INTEGER)                    \
+    X(BFP16, FP32, FLOAT)    X(FP8E5M2, FP32, FLOAT)
 
-#define SHARED_KERNELS(X)                                                                          \
-    SIGNLESS(X, INT8, UINT8)   BITWISE(X, INT8, UINT8)                                             \
-    SIGNLESS(X, INT16, UINT16) BITWISE(X, INT16, UINT8) BITWISE(X, UINT16, UINT8)                  \
-    SIGNLESS(X, INT32, UINT32) BITWISE(X, INT32, UINT8) BITWISE(X, UINT32, UINT8)                  \
-    SIGNLESS(X, INT64, UINT64) BITWISE(X, INT64, UINT8) BITWISE(X, UINT64, UINT8)
-
-#define KERNEL_TABLE {OWN_KERNELS(LIST_KERNEL) SHARED_KERNELS(LIST_SHARED)}
+#define KERNEL_TABLE {TYPES(LIST_TYPE) [0][HCCL_DATA_TYPE_UINT8][FOLD_COPY] = copy}
 /* clang-format on */
 
-OWN_KERNELS(DEFINE_KERNEL)
+TYPES(DEFINE_TYPE)
+
+/* A copy is the sum of one source. */
+static void copy(const struct fold *fold)
+{
+    if (is_common_shape(fold, 1))
+        fold_common_shape(RECIPE(UINT8, UINT8, FOLD_SUM), fold, 1);
+    else
+        fold_UINT8_UINT8(fold, FOLD_SUM);
+}
 
 #endif

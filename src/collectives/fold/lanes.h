@@ -52,6 +52,11 @@ INLINE bool is_float(HcclDataType type)
     return type == HCCL_DATA_TYPE_FP32 || type == HCCL_DATA_TYPE_FP64;
 }
 
+INLINE bool is_integer(HcclDataType type)
+{
+    return !is_float(type) && !is_narrow_float(type);
+}
+
 /* `a operator b` in each lane of the type. */
 #define IN_LANES(lanes, a, operator, b) ((vector)((lanes)(a) operator(lanes)(b)))
 
@@ -99,21 +104,13 @@ INLINE vector extreme(HcclDataType type, bool greatest, vector a, vector b)
 
 INLINE vector combine(HcclDataType type, enum fold_operator op, vector a, vector b)
 {
-    switch (op) {
-    case FOLD_PROD:
-        return WRAPPING(type, a, *, b);
-    case FOLD_MAX:
-    case FOLD_MIN:
-        return extreme(type, op == FOLD_MAX, a, b);
-    case FOLD_BAND:
-        return a & b;
-    case FOLD_BOR:
-        return a | b;
-    case FOLD_BXOR:
-        return a ^ b;
-    default:
+    if (op == FOLD_SUM)
         return WRAPPING(type, a, +, b);
-    }
+    if (op == FOLD_PROD)
+        return WRAPPING(type, a, *, b);
+    if (op == FOLD_MAX || op == FOLD_MIN || is_float(type))
+        return extreme(type, op == FOLD_MAX, a, b);
+    return op == FOLD_BAND ? a & b : op == FOLD_BOR ? a | b : a ^ b;
 }
 
 INLINE struct partial lanes_combine(struct recipe recipe, struct partial a, struct partial b)

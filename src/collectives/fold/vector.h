@@ -11,6 +11,7 @@
 
 /* Types and operators reach these functions as constants, so one branch of each switch remains. */
 #define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
 
 typedef int8_t i8_vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t u8_vector __attribute__((vector_size(VECTOR_BYTES)));
@@ -43,11 +44,12 @@ INLINE vector vector_select(vector mask, vector if_set, vector if_clear)
 }
 
 /* A piece is a whole vector, or its first 1, 2, 4, 8 or 16 bytes. */
-INLINE size_t vector_largest_piece(size_t bytes)
+INLINE size_t vector_largest_piece(size_t bytes, size_t element_bytes)
 {
     if (bytes >= VECTOR_BYTES)
         return VECTOR_BYTES;
-    return bytes >= 16 ? 16 : bytes >= 8 ? 8 : bytes >= 4 ? 4 : bytes >= 2 ? 2 : 1;
+    size_t piece = bytes >= 16 ? 16 : bytes >= 8 ? 8 : bytes >= 4 ? 4 : bytes >= 2 ? 2 : 1;
+    return piece > element_bytes ? piece : element_bytes; /* so that smaller ones compile away */
 }
 
 INLINE uint64_t vector_read_word(const char *from, size_t bytes)
