@@ -1,5 +1,5 @@
-file(GLOB entry_points CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.c)
-if(NOT entry_points)
+file(GLOB communicator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/comm/*.c)
+if(NOT communicator)
   return() # nothing to link against
 endif()
 
