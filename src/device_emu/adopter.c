@@ -32,17 +32,22 @@ void adopter_wake(void)
 
 void adopter_watch(struct stream *stream)
 {
-    if (!atomic_exchange(&stream->watched, true) && adopter_watched_streams++ == 0)
+    stream_lock(stream);
+    bool first = !atomic_exchange(&stream->watched, true) && adopter_watched_streams++ == 0;
+    stream_unlock(stream);
+    if (first)
         adopter_wake();
 }
 
+/* Under the lock, either this sees a new task, or its submitter sees that nobody is watching. */
 static void stop_watching(struct stream *stream)
 {
-    /* The count goes first, so that it never passes 0 unnoticed by adopter_watch. */
-    adopter_watched_streams--;
-    stream->watched = false;
-    if (stream_has_work(stream)) /* submitted meanwhile; see enqueue */
-        adopter_watch(stream);
+    stream_lock(stream);
+    if (!stream_has_work(stream)) {
+        stream->watched = false;
+        adopter_watched_streams--;
+    }
+    stream_unlock(stream);
 }
 
 static enum finding look_at(struct stream *stream, int64_t now)

@@ -88,11 +88,11 @@ static int start(struct stream *stream)
 
 int stream_launch(struct stream *stream, void (*function)(void *), void *argument)
 {
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     int code = stream->host_thread ? 0 : start(stream);
     struct host_call call = {
         .host = stream->host_thread, .function = function, .argument = argument};
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
     TRY(code);
     return stream_submit(
         stream, &(struct task){.poll = poll_call, .state = &call, .state_bytes = sizeof(call)});
@@ -100,10 +100,10 @@ int stream_launch(struct stream *stream, void (*function)(void *), void *argumen
 
 void host_thread_stop(struct stream *stream)
 {
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     struct host_thread *host = stream->host_thread;
     stream->host_thread = NULL;
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
     if (!host)
         return;
     host->call = NULL;

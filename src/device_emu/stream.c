@@ -28,14 +28,14 @@ static void give_back(struct stream *stream)
 
 __attribute__((cold)) static void keep_failure(struct stream *stream, uint64_t ticket)
 {
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     snprintf(stream->last_failure, ERROR_TEXT_BYTES, "%s", error_text());
     stream->last_failed_ticket = ticket;
     if (!stream->failed_ticket) {
         memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
         stream->failed_ticket = ticket;
     }
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
 }
 
 static void finish_task(struct stream *stream, int code)
@@ -109,9 +109,8 @@ static int enqueue(struct stream *stream, const struct task *task, uint64_t *tic
     stream->tail = slot->next;
     if (!pthread_equal(stream->submitter, self))
         stream->submitter = self;
-    /* Sequentially consistent: either the adopter sees this task as it stops watching, or
-     * stream_append sees that it has stopped. */
-    stream->submitted = *ticket;
+    /* Releases the slot to the load in stream_has_work. */
+    atomic_store_explicit(&stream->submitted, *ticket, memory_order_release);
     return 0;
 }
 
@@ -122,9 +121,9 @@ int stream_append(struct stream *stream, const struct task *task, uint64_t *tick
     if (task->state_bytes > TASK_STATE_BYTES)
         return error_set(LCAL_ERROR_INTERNAL, "a task has %zu bytes of state, and %d fit",
                          task->state_bytes, TASK_STATE_BYTES);
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     int code = enqueue(stream, task, ticket);
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
     TRY(code);
 
     if (small && stream_reached(stream, *ticket - 1) && take(stream)) {
@@ -138,8 +137,10 @@ int stream_append(struct stream *stream, const struct task *task, uint64_t *tick
         adopter_watch(stream);
     /* The adopter asks again whenever it had to step in, so a program that always drives its own
      * large tasks pays for one wake-up, not one each. */
-    if (!small && atomic_exchange(&stream->wakes_adopter, false))
+    if (!small && stream->wakes_adopter) {
+        stream->wakes_adopter = false;
         adopter_wake();
+    }
     return 0;
 }
 
@@ -222,7 +223,7 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
 {
     if (!stream->failed_ticket)
         return false;
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     bool failed = stream->failed_ticket && stream->failed_ticket <= ticket;
     if (failed)
         memcpy(text, stream->failure, ERROR_TEXT_BYTES);
@@ -231,7 +232,7 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
         stream->failed_ticket = stream->last_failed_ticket > ticket ? ticket + 1 : 0;
         memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
     }
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
     return failed;
 }
 
@@ -254,7 +255,7 @@ int stream_synchronize(struct stream *stream, int64_t deadline)
 
 bool stream_retire(struct stream *stream)
 {
-    pthread_mutex_lock(&stream->lock);
+    stream_lock(stream);
     bool idle = !stream_has_work(stream);
     if (idle) {
         struct slot *first = &stream->first_slot;
@@ -269,6 +270,6 @@ bool stream_retire(struct stream *stream)
         stream->slots = 1;
         stream->role = STREAM_UNUSED;
     }
-    pthread_mutex_unlock(&stream->lock);
+    stream_unlock(stream);
     return idle;
 }

@@ -47,7 +47,6 @@ static int add_spare_stream(void)
         return error_no_memory("a stream");
     *stream = (struct stream){.next = stream_list, .slots = 1};
     stream->head = stream->tail = stream->first_slot.next = &stream->first_slot;
-    pthread_mutex_init(&stream->lock, NULL);
     stream_list = spare_streams = stream;
     return 0;
 }

@@ -40,8 +40,8 @@ struct stream {
     atomic_bool taken;         /* a thread is giving it a turn, and owns `head` */
     struct slot *head;         /* the first task that has not finished */
 
-    pthread_mutex_t lock; /* for changes to this group; never held while a task is polled */
-    struct slot *tail;    /* the slot to fill next */
+    atomic_bool locked; /* for changes to this group; never held while a task is polled */
+    struct slot *tail;  /* the slot to fill next */
     uint64_t slots;
     struct host_thread *host_thread;
     _Atomic uint64_t failed_ticket; /* the first failure not yet reported, or 0 */
@@ -60,6 +60,22 @@ struct stream {
 
 /* Every stream there has been, newest first. */
 extern struct stream *_Atomic stream_list;
+
+/* Held only for moments. A mutex would be a fifth of the cost of a submission. */
+static inline void stream_lock(struct stream *stream)
+{
+    /* Acquires the release in stream_unlock. */
+    while (atomic_exchange_explicit(&stream->locked, true, memory_order_acquire)) {
+        for (struct waiter waiter = {0}; stream->locked;)
+            waiter_pause(&waiter);
+    }
+}
+
+static inline void stream_unlock(struct stream *stream)
+{
+    /* Released to the acquire in stream_lock. */
+    atomic_store_explicit(&stream->locked, false, memory_order_release);
+}
 
 static inline bool stream_reached(struct stream *stream, uint64_t ticket)
 {
