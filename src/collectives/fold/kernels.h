@@ -13,7 +13,8 @@
 enum {
     BLOCK_VECTORS = 4,
     BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
-    WORTH_ALIGNING = 2048 /* bytes; below it, the extra pieces cost more than split stores */
+    LARGE_BYTES = 2048, /* below this, aligning and streaming cost more than they save */
+    CLAIM_AHEAD_BYTES = 256
 };
 
 /* Before a loop over a block's vectors, which then stay in registers. */
@@ -124,23 +125,36 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
         store_block(fold.targets[t] + at, block);
 }
 
+/* Stores leave the core in order, so each would wait in turn for a line that a peer has read. */
+INLINE void claim_block(struct fold fold, size_t at)
+{
+    for (int t = fold.streamed; t < fold.target_count; t++) {
+        UNROLLED
+        for (int line = 0; line < BLOCK_BYTES; line += CACHE_LINE)
+            __builtin_prefetch(fold.targets[t] + at + line, 1);
+    }
+}
+
 /* `fold` is a copy, so that the stores to the targets cannot be taken to change it. */
 INLINE void fold_all(struct recipe recipe, struct fold fold)
 {
     size_t end = fold.bytes * growth(recipe);
-    size_t at = 0, stop = end;
-    if (end >= WORTH_ALIGNING && fold.target_count > 0)
+    size_t at = 0, stop = end < BLOCK_BYTES ? end : 0;
+    if (end >= LARGE_BYTES && fold.target_count > 0)
         stop = -(uintptr_t)fold.targets[0] % CACHE_LINE;
-    else if (end >= BLOCK_BYTES)
-        stop = 0;
+    else
+        fold.streamed = 0;
 
     /* A loop, so that the head and the tail share their code. */
     for (;; stop = end) {
         fold_pieces(recipe, fold, at, stop);
         if (stop == end)
             break;
-        for (at = stop; end - at >= BLOCK_BYTES; at += BLOCK_BYTES)
+        for (at = stop; end - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
+            if (end - at >= CLAIM_AHEAD_BYTES + BLOCK_BYTES)
+                claim_block(fold, at + CLAIM_AHEAD_BYTES);
             fold_block(recipe, fold, at);
+        }
         if (fold.streamed)
             vector_finish_streaming();
     }

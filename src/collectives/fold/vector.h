@@ -77,7 +77,7 @@ INLINE vector vector_load(const char *from, size_t piece)
 
 INLINE void vector_store(char *to, vector value, size_t piece)
 {
-    if (piece == VECTOR_BYTES)
+    if (piece > 16)
         memcpy(to, &value, VECTOR_BYTES);
     else if (piece == 16)
         memcpy(to, &value, 16);
