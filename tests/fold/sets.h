@@ -10,13 +10,18 @@ static inline const struct fold_set *first_set(void)
     return fold_set_choose(fold_cpu_features());
 }
 
-/* The next best, or null after the portable one. */
+extern const struct fold_set wide_set;
+
+/* The next best; after the portable one the wide one, and then null. */
 static inline const struct fold_set *next_set(const struct fold_set *set)
 {
+    if (!set->needs)
+        return set == &wide_set ? NULL : &wide_set;
+
     unsigned newest = 1;
     while (newest * 2 <= set->needs)
         newest *= 2;
-    return set->needs ? fold_set_choose(set->needs & ~newest) : NULL;
+    return fold_set_choose(set->needs & ~newest);
 }
 
 #endif

@@ -28,7 +28,11 @@ INLINE size_t growth(struct recipe recipe)
 
 INLINE struct partial read_piece(struct recipe recipe, const char *source, size_t at, size_t piece)
 {
-    vector padded = vector_load(source + at / growth(recipe), piece / growth(recipe));
+    source += at / growth(recipe);
+    if (growth(recipe) > 1 && piece == VECTOR_BYTES) /* half a vector need not be a piece */
+        return lanes_decode(recipe, source);
+
+    vector padded = vector_load(source, piece / growth(recipe));
     return lanes_decode(recipe, (const char *)&padded);
 }
 
