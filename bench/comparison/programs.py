@@ -1,0 +1,105 @@
+"""Building and running the C programs."""
+
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .cases import Case
+from .peers import PRIVATE_NETWORK, ComparisonError, Peer
+
+BENCH = Path(__file__).resolve().parent.parent
+INCLUDE = BENCH.parent / "include"
+LAUNCH_SECONDS = 600
+
+
+def run(command: list[str], environment: dict[str, str] | None = None) -> str:
+    """Gives the command's standard output."""
+    with subprocess.Popen(
+        command,
+        env={**os.environ, **(environment or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=LAUNCH_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.terminate()  # a killed launcher would leave its ranks spinning
+            raise ComparisonError(f"over {LAUNCH_SECONDS} s: {shlex.join(command)}") from None
+    if process.returncode != 0:
+        wrong = [line for line in output.splitlines() if "wrong values" in line or "FAILED" in line]
+        raise ComparisonError("\n".join([f"failed: {shlex.join(command)}", *wrong, errors.strip()]))
+    return output
+
+
+def first_two_cpus() -> list[str]:
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        raise ComparisonError("the comparison needs two CPUs")
+    return [str(cpu) for cpu in cpus[:2]]
+
+
+@dataclass(frozen=True)
+class Programs:
+    """They link the build's shared library, so a change to it needs no compiling here."""
+
+    build: Path
+    peers: list[Peer]
+    isolated: bool
+
+    def compile(self, name: str, sources: list[Path], flags: list[str]) -> str:
+        program = self.build / "compare" / name
+        stamp = program.with_suffix(".command")
+        command = [
+            *shlex.split(os.environ.get("CC", "cc")),
+            *("-std=gnu11", "-O2", "-D_GNU_SOURCE", "-pthread", f"-I{INCLUDE}", "-o", str(program)),
+            *map(str, sources),
+            # Ahead of LCCL, so that a peer loads its own hwloc, which may be the newer one.
+            *flags,
+            *(str(self.build / "lib/liblcal.so"), f"-Wl,-rpath,{self.build}/lib"),
+            *("-ljansson", "-lm"),
+        ]
+        inputs = [*sources, *BENCH.rglob("*.h"), *INCLUDE.rglob("*.h")]
+        wanted = f"{shlex.join(command)}\n{max(path.stat().st_mtime for path in inputs)}\n"
+        if not (program.exists() and stamp.exists() and stamp.read_text() == wanted):
+            program.parent.mkdir(exist_ok=True)
+            run(command)
+            stamp.write_text(wanted)
+        return str(program)
+
+    def harness(self, peer: Peer) -> str:
+        return self.compile(
+            f"perf_{peer.name}",
+            [BENCH / "perf.c", *sorted(BENCH.glob("harness/*.c"))],
+            ["-DBENCH_MPI", '-DBENCH_COLLECTIVE="allreduce"', *peer.compiler_flags(self.peers)],
+        )
+
+    def launch(self, peer: Peer, case: Case, ranks: int) -> Any:
+        """Gives the harness's JSON."""
+        with tempfile.NamedTemporaryFile("r", suffix=".json") as results:
+            command = [
+                *(PRIVATE_NETWORK if self.isolated else []),
+                *(["taskset", "-c", ",".join(first_two_cpus())] if case.oversubscribed else []),
+                *peer.command(case, 8 if case.oversubscribed else ranks),
+                self.harness(peer),
+                *(["--compare-type", case.rival_type] if case.rival_type else ["--compare-mpi"]),
+                *("--collective", ",".join(case.collectives)),
+                *("--sizes", ",".join(map(str, case.sizes))),
+                *("--place", "in" if case.in_place else "out"),
+                *("--warmup_iters", "0"),  # the checked call and the fitting of rounds warm up
+                *("--output_file", results.name),
+                *case.flags,
+            ]
+            run(command, peer.environment(case))
+            return json.load(results)
+
+    def floors(self, sizes: list[int]) -> Any:
+        program = self.compile("floors", [BENCH / "floors.c", BENCH / "harness/fail.c"], [])
+        return json.loads(run([program, *first_two_cpus(), *map(str, sizes)]))
