@@ -25,7 +25,7 @@ size_t reference_size(HcclDataType type)
 
 static uint64_t ones(int count)
 {
-    return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+    return (unsigned)count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
 
 static int exponent_bias(struct format format)

@@ -190,11 +190,25 @@ INLINE void fold_common_shape(struct recipe recipe, const struct fold *fold, int
         fold_all(recipe, (struct fold){sources, targets, source_count, 2, 0, 1, fold->bytes});
 }
 
+/* A scalar or two: setting up the loops over pieces and blocks would be most of the work. */
+INLINE bool fold_one_word(struct recipe recipe, struct fold fold)
+{
+    fold.divisor = 1;
+    if (fold.bytes == 8)
+        fold_piece(recipe, fold, 0, 8);
+    else if (fold.bytes == 4)
+        fold_piece(recipe, fold, 0, 4);
+    return fold.bytes == 8 || fold.bytes == 4;
+}
+
 #define RECIPE(from, to, op) ((struct recipe){HCCL_DATA_TYPE_##from, HCCL_DATA_TYPE_##to, op})
 
 #define DEFINE_KERNEL(from, to, op)                                                                \
     static void fold_##from##_##to##_##op(const struct fold *fold)                                 \
     {                                                                                              \
+        if (FOLD_##op == FOLD_SUM && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to &&               \
+            fold_one_word(RECIPE(from, to, FOLD_SUM), *fold))                                      \
+            return;                                                                                \
         bool is_sum = FOLD_##op == FOLD_SUM || (FOLD_##op == FOLD_AVG && fold->divisor == 1);      \
         if (is_sum && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to && is_common_shape(fold, 2))    \
             add_pair_##from##_##to(fold);                                                          \
@@ -238,10 +252,17 @@ INLINE void fold_common_shape(struct recipe recipe, const struct fold *fold, int
 TYPES(DEFINE_TYPE)
 
 /* A copy is the sum of one source. */
+OUTLINE void copy_common_shape(const struct fold *fold)
+{
+    fold_common_shape(RECIPE(UINT8, UINT8, FOLD_SUM), fold, 1);
+}
+
 static void copy(const struct fold *fold)
 {
+    if (fold_one_word(RECIPE(UINT8, UINT8, FOLD_SUM), *fold))
+        return;
     if (is_common_shape(fold, 1))
-        fold_common_shape(RECIPE(UINT8, UINT8, FOLD_SUM), fold, 1);
+        copy_common_shape(fold);
     else
         fold_UINT8_UINT8(fold, FOLD_SUM);
 }

@@ -83,7 +83,7 @@ INLINE vector vector_load(const char *from, size_t piece)
 INLINE void vector_store(char *to, vector value, size_t piece)
 {
     if (piece > 16)
-        memcpy(to, &value, VECTOR_BYTES);
+        memcpy(to, &value, sizeof value);
     else if (piece == 16)
         memcpy(to, &value, 16);
     else if (piece == 8)
