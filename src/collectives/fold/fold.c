@@ -2,6 +2,7 @@
 #include "collectives/fold/fold.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -86,9 +87,9 @@ fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp
 
 void fold_copy(const struct fold *fold)
 {
-    if (fold->target_count != 1 || fold->streamed)
+    if (fold->target_count != 1 || fold->streamed || fold->bytes <= sizeof(uint64_t))
         fold_set_copier(chosen)(fold);
-    else if (fold->bytes && fold->targets[0] != fold->sources[0])
+    else if (fold->targets[0] != fold->sources[0])
         memcpy(fold->targets[0], fold->sources[0], fold->bytes);
 }
 
