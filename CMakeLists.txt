@@ -23,7 +23,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${LCCL_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${LCCL_WERROR}>:-Werror>)
 if(LCCL_SANITIZE)
   add_compile_options(-g -fsanitize=${LCCL_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${LCCL_SANITIZE})

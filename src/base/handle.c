@@ -9,9 +9,20 @@ enum { FREE = 0, CLAIMED = 1 }; /* of no kind, so no handle equals them */
 struct handle_entry handle_table[HANDLE_LIMIT];
 static _Atomic uintptr_t last_serial;
 
+int handle_count(void)
+{
+    return last_serial < HANDLE_LIMIT ? (int)last_serial : HANDLE_LIMIT;
+}
+
+void *handle_at(enum handle_kind kind, int index)
+{
+    return handle_table[index].handle >> HANDLE_KIND_SHIFT == kind ? handle_table[index].object
+                                                                   : NULL;
+}
+
 static void forget_all(void)
 {
-    for (int index = 0; index < HANDLE_LIMIT && (uintptr_t)index < last_serial; index++)
+    for (int index = 0; index < handle_count(); index++)
         handle_table[index].handle = FREE;
 }
 

@@ -23,6 +23,10 @@ int handle_open(enum handle_kind kind, void *object, void **handle);
 /* Returns the object, or null if the handle was not live. Of two threads, one gets it. */
 void *handle_close(enum handle_kind kind, void *handle);
 
+/* To visit all objects of a kind: indexes below the count give one or null. */
+int handle_count(void);
+void *handle_at(enum handle_kind kind, int index);
+
 static inline void *handle_find(enum handle_kind kind, const void *handle)
 {
     uintptr_t value = (uintptr_t)handle;

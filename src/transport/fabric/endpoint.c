@@ -1,0 +1,320 @@
+#include "transport/fabric/endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/testing.h"
+
+enum { BATCH = 16 };
+
+struct queue {
+    struct transfer *first;
+    struct transfer *last;
+};
+
+struct remote {
+    fi_addr_t address; /* FI_ADDR_NOTAVAIL until first used */
+    char name[FI_NAME_MAX];
+    struct queue waiting;
+};
+
+struct endpoint {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *addresses;
+    struct fid_cq *completions;
+    struct fid_ep *ep;
+    bool registers;
+    uint64_t last_key;
+    size_t sizes[TRANSFER_SIZES];
+    struct transfer *spare[TRANSFER_SIZES];
+    struct transfer *made;
+    struct queue waiting_receives;
+    int waiting_sends;
+    int failure;
+    char failure_text[ERROR_TEXT_BYTES];
+    int ranks;
+    struct remote remotes[];
+};
+
+/* Takes a libfabric result. The first failure sticks. */
+static int check(struct endpoint *endpoint, ssize_t result, const char *action)
+{
+    if (result >= 0)
+        return 0;
+    if (!endpoint->failure) {
+        bool exhausted = result == -FI_ENOMEM || result == -FI_EMFILE;
+
+        endpoint->failure = exhausted ? LCAL_ERROR_OUT_OF_MEMORY : LCAL_ERROR_TRANSPORT;
+        snprintf(endpoint->failure_text, sizeof(endpoint->failure_text),
+                 "libfabric's %s provider cannot %s: %s", endpoint->info->fabric_attr->prov_name,
+                 action, libfabric.strerror((int)-result));
+    }
+    return error_set(endpoint->failure, "%s", endpoint->failure_text);
+}
+
+int endpoint_failure(const struct endpoint *endpoint)
+{
+    return endpoint->failure ? error_set(endpoint->failure, "%s", endpoint->failure_text) : 0;
+}
+
+static int check_limits(const struct endpoint *endpoint)
+{
+    const struct fi_ep_attr *limits = endpoint->info->ep_attr;
+
+    if (limits->max_msg_size >= endpoint->sizes[TRANSFER_SIZES - 1] &&
+        (!limits->mem_tag_format || limits->mem_tag_format >> (ENDPOINT_TAG_BITS - 1)))
+        return 0;
+    return error_set(LCAL_ERROR_NOT_SUPPORTED,
+                     "libfabric's %s provider has too short tags or messages; set FI_PROVIDER",
+                     endpoint->info->fabric_attr->prov_name);
+}
+
+static int open_objects(struct endpoint *self, struct endpoint_card *card)
+{
+    struct fi_av_attr table = {.type = FI_AV_TABLE};
+    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
+    size_t length = sizeof(card->address);
+
+    TRY(check(self, libfabric.fabric(self->info->fabric_attr, &self->fabric, NULL), "start"));
+    TRY(check(self, fi_domain(self->fabric, self->info, &self->domain, NULL), "open a domain"));
+    TRY(check(self, fi_av_open(self->domain, &table, &self->addresses, NULL), "open a table"));
+    TRY(check(self, fi_cq_open(self->domain, &queue, &self->completions, NULL), "open a queue"));
+    TRY(check(self, fi_endpoint(self->domain, self->info, &self->ep, NULL), "open an endpoint"));
+    TRY(check(self, fi_ep_bind(self->ep, &self->addresses->fid, 0), "bind its table"));
+    TRY(check(self, fi_ep_bind(self->ep, &self->completions->fid, FI_TRANSMIT | FI_RECV),
+              "bind its queue"));
+    TRY(check(self, fi_enable(self->ep), "enable its endpoint"));
+    return check(self, fi_getname(&self->ep->fid, card->address, &length), "tell its address");
+}
+
+int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[TRANSFER_SIZES],
+                  struct endpoint **result, struct endpoint_card *card)
+{
+    struct endpoint *endpoint = calloc(1, sizeof(*endpoint) + ranks * sizeof(struct remote));
+
+    *result = endpoint;
+    if (!endpoint)
+        return error_no_memory("the fabric endpoint");
+    endpoint->ranks = ranks;
+    memcpy(endpoint->sizes, sizes, sizeof(endpoint->sizes));
+    TRY(provider_choose(site, &endpoint->info));
+    TRY(check_limits(endpoint));
+    endpoint->registers =
+        (endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL) || testing.register_memory;
+    snprintf(card->provider, sizeof(card->provider), "%s", endpoint->info->fabric_attr->prov_name);
+    return open_objects(endpoint, card);
+}
+
+void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card)
+{
+    endpoint->remotes[rank].address = FI_ADDR_NOTAVAIL;
+    memcpy(endpoint->remotes[rank].name, card->address, sizeof(card->address));
+}
+
+/* ---- Memory ---- */
+
+static int register_region(struct endpoint *self, void *start, size_t bytes, struct fid_mr **region)
+{
+    TRY(check(self,
+              fi_mr_reg(self->domain, start, bytes, FI_SEND | FI_RECV, 0, ++self->last_key, 0,
+                        region, NULL),
+              "register memory"));
+    if (!(self->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
+        return 0;
+    TRY(check(self, fi_mr_bind(*region, &self->ep->fid, 0), "bind memory"));
+    return check(self, fi_mr_enable(*region), "enable memory");
+}
+
+static void close_region(struct fid_mr **region)
+{
+    if (*region)
+        fi_close(&(*region)->fid);
+    *region = NULL;
+}
+
+static int describe_memory(struct endpoint *endpoint, struct transfer *transfer, void **descriptor)
+{
+    size_t storage = endpoint->sizes[transfer->size_class];
+    bool own = (uintptr_t)transfer->data - (uintptr_t)transfer->storage < storage;
+    struct fid_mr **region = own ? &transfer->own_region : &transfer->borrowed_region;
+
+    *descriptor = NULL;
+    if (!endpoint->registers)
+        return 0;
+    if (!*region)
+        TRY(register_region(endpoint, own ? transfer->storage : transfer->data,
+                            own ? storage : transfer->bytes, region));
+    *descriptor = fi_mr_desc(*region);
+    return 0;
+}
+
+struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
+{
+    int size_class = 0;
+
+    while (endpoint->sizes[size_class] < storage)
+        size_class++;
+    struct transfer *transfer = endpoint->spare[size_class];
+    if (transfer) {
+        endpoint->spare[size_class] = transfer->next;
+        transfer->failed = false;
+        return transfer;
+    }
+    transfer = aligned_alloc(CACHE_LINE,
+                             round_up(sizeof(*transfer) + endpoint->sizes[size_class], CACHE_LINE));
+    if (!transfer) {
+        check(endpoint, -FI_ENOMEM, "get a buffer");
+        return NULL;
+    }
+    *transfer = (struct transfer){.size_class = size_class, .next_made = endpoint->made};
+    endpoint->made = transfer;
+    return transfer;
+}
+
+void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer)
+{
+    close_region(&transfer->borrowed_region);
+    transfer->next = endpoint->spare[transfer->size_class];
+    endpoint->spare[transfer->size_class] = transfer;
+}
+
+/* ---- Traffic ---- */
+
+static void queue_add(struct queue *queue, struct transfer *transfer)
+{
+    transfer->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = transfer;
+    queue->last = transfer;
+}
+
+static void finish(struct transfer *transfer, size_t bytes, bool failed)
+{
+    transfer->failed = failed;
+    transfer->done(transfer->owner, transfer, bytes);
+}
+
+static void flush_sends(struct endpoint *self, struct remote *remote)
+{
+    struct transfer *transfer;
+    void *descriptor;
+
+    if (remote->address == FI_ADDR_NOTAVAIL &&
+        fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
+        check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
+    while ((transfer = remote->waiting.first) && !self->failure) {
+        bool inject = transfer->bytes <= self->info->tx_attr->inject_size;
+        ssize_t result = -FI_EAGAIN;
+
+        if (inject)
+            result = fi_tinject(self->ep, transfer->data, transfer->bytes, remote->address,
+                                transfer->tag);
+        else if (describe_memory(self, transfer, &descriptor) == 0)
+            result = fi_tsend(self->ep, transfer->data, transfer->bytes, descriptor,
+                              remote->address, transfer->tag, transfer);
+        if (result == -FI_EAGAIN)
+            return;
+        remote->waiting.first = transfer->next;
+        self->waiting_sends--;
+        if (inject || result < 0)
+            finish(transfer, transfer->bytes, result < 0);
+    }
+}
+
+static void flush_receives(struct endpoint *self)
+{
+    struct transfer *transfer;
+    void *descriptor;
+
+    while ((transfer = self->waiting_receives.first) &&
+           describe_memory(self, transfer, &descriptor) == 0) {
+        ssize_t result = fi_trecv(self->ep, transfer->data, transfer->bytes, descriptor,
+                                  FI_ADDR_UNSPEC, transfer->tag, 0, transfer);
+
+        if (result == -FI_EAGAIN || check(self, result, "post a receive") != 0)
+            return;
+        self->waiting_receives.first = transfer->next;
+    }
+}
+
+void endpoint_send(struct endpoint *endpoint, int rank, struct transfer *transfer)
+{
+    queue_add(&endpoint->remotes[rank].waiting, transfer);
+    endpoint->waiting_sends++;
+    if (endpoint->ep)
+        flush_sends(endpoint, &endpoint->remotes[rank]);
+}
+
+void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer)
+{
+    queue_add(&endpoint->waiting_receives, transfer);
+    if (endpoint->ep)
+        flush_receives(endpoint);
+}
+
+bool endpoint_progress(struct endpoint *endpoint)
+{
+    struct fi_cq_msg_entry entries[BATCH];
+    struct fi_cq_err_entry error = {0};
+
+    if (!endpoint->ep)
+        return false;
+    flush_receives(endpoint);
+    for (int rank = 0; endpoint->waiting_sends && rank < endpoint->ranks; rank++)
+        if (endpoint->remotes[rank].waiting.first)
+            flush_sends(endpoint, &endpoint->remotes[rank]);
+
+    ssize_t count = fi_cq_read(endpoint->completions, entries, BATCH);
+    for (int i = 0; i < count; i++)
+        if (entries[i].op_context)
+            finish(entries[i].op_context, entries[i].len, false);
+    if (count == -FI_EAVAIL && fi_cq_readerr(endpoint->completions, &error, 0) == 1 &&
+        error.op_context)
+        finish(error.op_context, 0, true);
+    return count > 0;
+}
+
+/* ---- The end ---- */
+
+void endpoint_shut(struct endpoint *endpoint)
+{
+    if (endpoint->ep)
+        fi_close(&endpoint->ep->fid);
+    endpoint->ep = NULL;
+    for (struct transfer *transfer = endpoint->made; transfer; transfer = transfer->next_made) {
+        close_region(&transfer->own_region);
+        close_region(&transfer->borrowed_region);
+    }
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    if (!endpoint)
+        return;
+    endpoint_shut(endpoint);
+    if (endpoint->completions)
+        fi_close(&endpoint->completions->fid);
+    if (endpoint->addresses)
+        fi_close(&endpoint->addresses->fid);
+    if (endpoint->domain)
+        fi_close(&endpoint->domain->fid);
+    if (endpoint->fabric)
+        fi_close(&endpoint->fabric->fid);
+    if (endpoint->info)
+        libfabric.freeinfo(endpoint->info);
+    while (endpoint->made) {
+        struct transfer *transfer = endpoint->made;
+
+        endpoint->made = transfer->next_made;
+        free(transfer);
+    }
+    free(endpoint);
+}

@@ -1,0 +1,66 @@
+/* One libfabric endpoint, with the providers' rules kept out of sight: registration, retries and
+ * the completion queue. Not thread-safe. */
+#ifndef TRANSPORT_FABRIC_ENDPOINT_H
+#define TRANSPORT_FABRIC_ENDPOINT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arithmetic.h"
+#include "transport/fabric/provider.h"
+
+enum { ENDPOINT_TAG_BITS = 30, TRANSFER_SIZES = 3 };
+
+/* Plain data: ranks exchange it. */
+struct endpoint_card {
+    char provider[32];
+    char address[FI_NAME_MAX];
+};
+
+/* A send or a receive, with storage of its own. `data` may point there or anywhere else. */
+struct transfer {
+    struct fi_context2 context; /* the provider's; must come first */
+    void (*done)(void *owner, struct transfer *transfer, size_t bytes);
+    void *owner;
+    void *detail;
+    char *data;
+    size_t bytes;
+    uint64_t tag;
+    bool failed;
+
+    /* The endpoint's. */
+    int size_class;
+    struct fid_mr *own_region;
+    struct fid_mr *borrowed_region;
+    struct transfer *next;      /* in a queue or a free list */
+    struct transfer *next_made; /* in the list of all */
+    _Alignas(CACHE_LINE) char storage[];
+};
+
+struct endpoint;
+
+/* `sizes` are the amounts of storage that transfers come with, smallest first. */
+int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[TRANSFER_SIZES],
+                  struct endpoint **endpoint, struct endpoint_card *card);
+void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card);
+
+/* Stops all traffic: the provider touches no memory afterwards. Transfers stay readable. */
+void endpoint_shut(struct endpoint *endpoint);
+void endpoint_close(struct endpoint *endpoint); /* also takes null */
+
+/* Transfers are recycled, so a steady job allocates none. Null means that the endpoint failed. */
+struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage);
+void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer);
+
+/* These never refuse: what the provider cannot take yet is queued. Sends to one rank keep their
+ * order. `done` may run before a send returns. */
+void endpoint_send(struct endpoint *endpoint, int rank, struct transfer *transfer);
+void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer);
+
+/* Retries queued transfers and reports finished ones. True if any finished. */
+bool endpoint_progress(struct endpoint *endpoint);
+
+/* The endpoint's own first failure, with its message set; otherwise 0. */
+int endpoint_failure(const struct endpoint *endpoint);
+
+#endif

@@ -1,0 +1,202 @@
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "transport/fabric/wire.h"
+
+enum { POSTED_RECEIVES = 4, KEEPER_BURST = 64 };
+
+#define KEEPER_BUSY (100 * MICROSECOND)
+#define KEEPER_WATCHFUL (4 * MILLISECOND)
+#define KEEPER_IDLE (32 * MILLISECOND)
+
+/* ---- Arrivals ---- */
+
+static void header_received(void *owner, struct transfer *transfer, size_t bytes);
+
+static void post_receive(struct fabric *fabric)
+{
+    struct transfer *transfer = endpoint_take(fabric->endpoint, PAYLOAD_OFFSET + SHORT_PAYLOAD);
+
+    if (!transfer)
+        return;
+    transfer->done = header_received;
+    transfer->owner = fabric;
+    transfer->data = (char *)header_of(transfer);
+    transfer->bytes = sizeof(struct header) + SHORT_PAYLOAD;
+    transfer->tag = 0;
+    endpoint_receive(fabric->endpoint, transfer);
+}
+
+static bool is_ours(const struct fabric_job *job, const struct header *header, size_t bytes)
+{
+    return bytes >= sizeof(*header) && header->token == job->token && header->source < job->size &&
+           header->lane < job->lanes && header->bytes <= job->capacity &&
+           bytes == sizeof(*header) + (header->bytes <= SHORT_PAYLOAD ? header->bytes : 0);
+}
+
+static void header_received(void *owner, struct transfer *transfer, size_t bytes)
+{
+    struct fabric *fabric = owner;
+    const struct header *header = header_of(transfer);
+    struct fabric_link *link = NULL;
+
+    post_receive(fabric);
+    if (!transfer->failed && is_ours(&fabric->job, header, bytes)) {
+        link = fabric_link_find(fabric, header->source, header->lane);
+        if (!link)
+            fabric->broken_peer = header->source;
+    }
+    if (link) {
+        uint8_t *parting = &fabric->parting[header->source];
+
+        link->refunded = MAX(link->refunded, header->returned);
+        *parting = MAX(*parting, header->kind >= KIND_GOODBYE ? PARTED : ACQUAINTED);
+        if (header->kind == KIND_GOODBYE)
+            fabric_link_send_notice(link, KIND_FAREWELL);
+        if (header->kind == KIND_DATA) {
+            fabric_link_arrived(link, transfer);
+            return;
+        }
+    }
+    endpoint_recycle(fabric->endpoint, transfer);
+}
+
+bool fabric_progress(struct fabric *fabric)
+{
+    pthread_mutex_lock(&fabric->lock);
+    bool moved = endpoint_progress(fabric->endpoint);
+    fabric->polled = true;
+    pthread_mutex_unlock(&fabric->lock);
+    return moved;
+}
+
+/* ---- The keeper ---- */
+
+/* A provider moves data only when polled, and a peer needs that to connect, to finish a send and to
+ * say goodbye. So this thread polls whenever the program has not. */
+static void *keep(void *argument)
+{
+    struct fabric *fabric = argument;
+    int64_t pause = KEEPER_WATCHFUL;
+
+    pthread_mutex_lock(&fabric->lock);
+    while (!fabric->closing) {
+        struct timespec until = clock_timespec(clock_now() + pause);
+        int moved = 0;
+
+        fabric->polled = false;
+        pthread_cond_clockwait(&fabric->keeper_wake, &fabric->lock, CLOCK_MONOTONIC, &until);
+        while (!fabric->polled && moved < KEEPER_BURST && endpoint_progress(fabric->endpoint))
+            moved++;
+        pause = fabric->polled ? KEEPER_WATCHFUL
+                : moved        ? KEEPER_BUSY
+                               : MIN(2 * pause, KEEPER_IDLE);
+    }
+    pthread_mutex_unlock(&fabric->lock);
+    return NULL;
+}
+
+/* ---- Life ---- */
+
+int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
+                struct fabric **result, struct endpoint_card *card)
+{
+    const size_t sizes[TRANSFER_SIZES] = {KIB * 2, PAYLOAD_OFFSET + SHORT_PAYLOAD,
+                                          PAYLOAD_OFFSET + MAX(job->capacity, SHORT_PAYLOAD)};
+    struct fabric *fabric = calloc(1, sizeof(*fabric));
+
+    *result = fabric;
+    if (!fabric)
+        return error_no_memory("the fabric");
+    fabric->job = *job;
+    fabric->broken_peer = -1;
+    pthread_mutex_init(&fabric->lock, NULL);
+    pthread_cond_init(&fabric->keeper_wake, NULL);
+    fabric->links = calloc((size_t)job->size * job->lanes, sizeof(struct fabric_link *));
+    fabric->parting = calloc(job->size, sizeof(*fabric->parting));
+    if (!fabric->links || !fabric->parting)
+        return error_no_memory("the fabric's links");
+    return endpoint_open(site, job->size, sizes, &fabric->endpoint, card);
+}
+
+void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_card *card)
+{
+    endpoint_learn_address(fabric->endpoint, rank, card);
+}
+
+int fabric_start(struct fabric *fabric)
+{
+    for (int i = 0; i < POSTED_RECEIVES; i++)
+        post_receive(fabric);
+    TRY(endpoint_failure(fabric->endpoint));
+    TRY(thread_start(&fabric->keeper, "lccl-fabric", keep, fabric));
+    fabric->has_keeper = true;
+    return 0;
+}
+
+struct link *fabric_link(struct fabric *fabric, int peer, int lane)
+{
+    pthread_mutex_lock(&fabric->lock);
+    struct fabric_link *link = fabric_link_find(fabric, peer, lane);
+    pthread_mutex_unlock(&fabric->lock);
+    return link ? &link->link : NULL;
+}
+
+int fabric_failure(struct fabric *fabric)
+{
+    pthread_mutex_lock(&fabric->lock);
+    int code = endpoint_failure(fabric->endpoint);
+    if (!code && fabric->broken_peer >= 0)
+        code = error_set(LCAL_ERROR_TRANSPORT,
+                         "the fabric's connection to rank %d broke; check the network",
+                         fabric->broken_peer);
+    pthread_mutex_unlock(&fabric->lock);
+    return code;
+}
+
+bool fabric_part(struct fabric *fabric)
+{
+    bool parted = true;
+
+    pthread_mutex_lock(&fabric->lock);
+    for (int index = 0; index < fabric->job.size * fabric->job.lanes; index++) {
+        struct fabric_link *link = fabric->links[index];
+        uint8_t *parting = &fabric->parting[index / fabric->job.lanes];
+
+        if (link && (*parting == ACQUAINTED || (*parting == STRANGER && link->spent))) {
+            *parting = PARTING;
+            fabric_link_send_notice(link, KIND_GOODBYE);
+        }
+        parted &= *parting != PARTING;
+    }
+    pthread_mutex_unlock(&fabric->lock);
+    return parted;
+}
+
+void fabric_shut(struct fabric *fabric)
+{
+    pthread_mutex_lock(&fabric->lock);
+    if (fabric->endpoint)
+        endpoint_shut(fabric->endpoint);
+    fabric->closing = true;
+    pthread_cond_signal(&fabric->keeper_wake);
+    pthread_mutex_unlock(&fabric->lock);
+}
+
+void fabric_close(struct fabric *fabric)
+{
+    if (!fabric)
+        return;
+    fabric_shut(fabric);
+    if (fabric->has_keeper)
+        pthread_join(fabric->keeper, NULL);
+    endpoint_close(fabric->endpoint);
+    for (int index = 0; fabric->links && index < fabric->job.size * fabric->job.lanes; index++)
+        free(fabric->links[index]);
+    free(fabric->links);
+    free(fabric->parting);
+    pthread_cond_destroy(&fabric->keeper_wake);
+    pthread_mutex_destroy(&fabric->lock);
+    free(fabric);
+}

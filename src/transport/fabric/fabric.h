@@ -1,0 +1,42 @@
+/* Links between hosts, over one libfabric endpoint. Thread-safe. */
+#ifndef TRANSPORT_FABRIC_FABRIC_H
+#define TRANSPORT_FABRIC_FABRIC_H
+
+#include "transport/fabric/endpoint.h"
+#include "transport/link.h"
+
+struct fabric_job {
+    uint64_t token; /* tells this communicator's messages from strays */
+    int rank;
+    int size;
+    int lanes;
+    size_t capacity; /* the longest message */
+};
+
+struct fabric;
+
+int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
+                struct fabric **fabric, struct endpoint_card *card);
+void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_card *card);
+
+/* Once every address is known: starts receiving, also while the program makes no call. */
+int fabric_start(struct fabric *fabric);
+
+/* Returns null if out of memory. The fabric owns the link. */
+struct link *fabric_link(struct fabric *fabric, int peer, int lane);
+
+/* True if anything finished. */
+bool fabric_progress(struct fabric *fabric);
+
+/* A failure that would otherwise show only as silence, with its message set; or 0. */
+int fabric_failure(struct fabric *fabric);
+
+/* A message that has left may not have arrived. This asks every peer that we have dealt with to
+ * confirm, and is true once all have. Call it until then, with progress in between. */
+bool fabric_part(struct fabric *fabric);
+
+/* Stops all traffic, so that no buffer of the program is touched again. */
+void fabric_shut(struct fabric *fabric);
+void fabric_close(struct fabric *fabric); /* also takes null */
+
+#endif

@@ -1,0 +1,259 @@
+#include <stdlib.h>
+
+#include "base/testing.h"
+#include "transport/fabric/wire.h"
+
+static int cost_of(const struct fabric *fabric, size_t bytes)
+{
+    return MAX(LEAST_COST, (int)divide_up(bytes * FULL_COST, fabric->job.capacity));
+}
+
+/* ---- Sending ---- */
+
+static void notice_sent(void *owner, struct transfer *transfer, size_t bytes)
+{
+    struct fabric_link *link = owner;
+
+    (void)bytes;
+    if (transfer->failed) /* the peer has left, and needs no more notices */
+        link->fabric->parting[link->link.peer] = PARTED;
+    endpoint_recycle(link->fabric->endpoint, transfer);
+}
+
+/* A failed transfer mostly means a dead peer, which the control channel can name better. So the
+ * link just falls silent, and the failure is kept in case no other explanation comes. */
+static void fall_silent(struct fabric_link *link)
+{
+    if (link->fabric->broken_peer < 0)
+        link->fabric->broken_peer = link->link.peer;
+}
+
+static void data_sent(void *owner, struct transfer *transfer, size_t bytes)
+{
+    struct fabric_link *link = owner;
+
+    (void)bytes;
+    if (transfer->failed)
+        fall_silent(link);
+    else
+        link->sends_under_way--;
+    endpoint_recycle(link->fabric->endpoint, transfer);
+}
+
+static void send_transfer(struct fabric_link *link, struct transfer *transfer, const void *data,
+                          size_t bytes, uint64_t tag)
+{
+    transfer->owner = link;
+    transfer->data = (char *)data;
+    transfer->bytes = bytes;
+    transfer->tag = tag;
+    endpoint_send(link->fabric->endpoint, link->link.peer, transfer);
+}
+
+/* Completes the header, and sends it with the `following` bytes of the transfer's storage. */
+static void send_header(struct fabric_link *link, struct transfer *transfer, struct header header,
+                        size_t following)
+{
+    header.token = link->fabric->job.token;
+    header.source = link->fabric->job.rank;
+    header.lane = link->lane;
+    header.returned = link->returned_and_told = link->returned;
+    *header_of(transfer) = header;
+    transfer->done = header.kind == KIND_DATA ? data_sent : notice_sent;
+    send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, 0);
+}
+
+void fabric_link_send_notice(struct fabric_link *link, enum kind kind)
+{
+    struct transfer *transfer = endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET);
+
+    if (transfer)
+        send_header(link, transfer, (struct header){.kind = kind}, 0);
+}
+
+static int reserve_locked(struct fabric_link *link, const struct parcel *parcel, struct room *room)
+{
+    struct endpoint *endpoint = link->fabric->endpoint;
+    bool lend = parcel->loan && parcel->bytes > SHORT_PAYLOAD;
+
+    if (link->spent + cost_of(link->fabric, parcel->bytes) > link->refunded + CREDITS)
+        return LINK_AGAIN;
+    if (link->reserved)
+        endpoint_recycle(endpoint, link->reserved);
+    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (lend ? 0 : parcel->bytes));
+    if (!link->reserved)
+        return endpoint_failure(endpoint);
+    link->reserved->data = lend ? (char *)parcel->loan : link->reserved->storage + PAYLOAD_OFFSET;
+    *room = (struct room){.space = lend ? NULL : link->reserved->data};
+    return 0;
+}
+
+static int fabric_reserve(struct link *base, const struct parcel *parcel, struct room *room)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+
+    pthread_mutex_lock(&link->fabric->lock);
+    int status = reserve_locked(link, parcel, room);
+    pthread_mutex_unlock(&link->fabric->lock);
+    return status;
+}
+
+static void fabric_post(struct link *base, const struct parcel *parcel)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+    struct fabric *fabric = link->fabric;
+    struct transfer *payload = link->reserved;
+    struct header header = {.kind = KIND_DATA,
+                            .sequence = link->posted++,
+                            .signature = parcel->signature,
+                            .landing = parcel->landing,
+                            .bytes = parcel->bytes};
+
+    pthread_mutex_lock(&fabric->lock);
+    link->reserved = NULL;
+    link->spent += cost_of(fabric, parcel->bytes);
+    link->sends_under_way++;
+    if (parcel->bytes <= SHORT_PAYLOAD) {
+        send_header(link, payload, header, parcel->bytes);
+    } else {
+        struct transfer *herald = endpoint_take(fabric->endpoint, PAYLOAD_OFFSET);
+
+        if (herald) { /* otherwise the endpoint has failed, and the link never settles */
+            link->sends_under_way++;
+            send_header(link, herald, header, 0);
+            payload->done = data_sent;
+            send_transfer(link, payload, payload->data, parcel->bytes,
+                          payload_tag(fabric->job.rank, link->lane, header.sequence));
+        }
+    }
+    base->unsettled = link->sends_under_way > 0;
+    pthread_mutex_unlock(&fabric->lock);
+    link_count_sent(base, parcel->bytes);
+}
+
+static int fabric_settle(struct link *base)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+
+    pthread_mutex_lock(&link->fabric->lock);
+    base->unsettled = link->sends_under_way > 0;
+    pthread_mutex_unlock(&link->fabric->lock);
+    return base->unsettled ? LINK_AGAIN : 0;
+}
+
+/* ---- Receiving ---- */
+
+static void payload_received(void *owner, struct transfer *transfer, size_t bytes)
+{
+    struct arrival *arrival = transfer->detail;
+
+    if (transfer->failed || bytes != arrival->bytes)
+        fall_silent(owner);
+    else
+        arrival->transfer = transfer;
+}
+
+static void receive_payload(struct fabric_link *link, const struct header *header,
+                            struct arrival *arrival)
+{
+    bool lands = link->offered && header->signature == link->offer_signature &&
+                 header->landing >= 0 &&
+                 (size_t)header->landing + header->bytes <= link->offered_bytes;
+    struct transfer *transfer =
+        endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET + (lands ? 0 : header->bytes));
+
+    if (!transfer)
+        return;
+    transfer->done = payload_received;
+    transfer->owner = link;
+    transfer->detail = arrival;
+    transfer->data = lands ? link->offered + header->landing : transfer->storage + PAYLOAD_OFFSET;
+    transfer->bytes = header->bytes;
+    transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
+    arrival->payload = transfer->data;
+    endpoint_receive(link->fabric->endpoint, transfer);
+}
+
+/* Messages may finish out of order, so each goes to the place that its number gives it. */
+void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer)
+{
+    const struct header *header = header_of(transfer);
+    struct arrival *arrival = &link->inbox[header->sequence % INBOX];
+
+    arrival->signature = header->signature;
+    arrival->bytes = header->bytes;
+    if (header->bytes <= SHORT_PAYLOAD) {
+        arrival->payload = transfer->storage + PAYLOAD_OFFSET;
+        arrival->transfer = transfer;
+    } else {
+        receive_payload(link, header, arrival);
+        endpoint_recycle(link->fabric->endpoint, transfer);
+    }
+}
+
+static int fabric_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+
+    pthread_mutex_lock(&link->fabric->lock);
+    struct arrival arrival = link->inbox[link->released % INBOX];
+    pthread_mutex_unlock(&link->fabric->lock);
+
+    if (!arrival.transfer)
+        return LINK_AGAIN;
+    if (arrival.signature != signature || arrival.bytes != bytes)
+        return link_refuse(base, arrival.signature);
+    *payload = arrival.payload;
+    return 0;
+}
+
+static int fabric_release(struct link *base)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+
+    pthread_mutex_lock(&link->fabric->lock);
+    struct arrival *arrival = &link->inbox[link->released++ % INBOX];
+    endpoint_recycle(link->fabric->endpoint, arrival->transfer);
+    arrival->transfer = NULL;
+    link->returned += cost_of(link->fabric, arrival->bytes);
+    /* Credits mostly ride on replies, but may never be so late that the link loses its depth. */
+    if (link->returned - link->returned_and_told > CREDITS - LINK_DEPTH * FULL_COST)
+        fabric_link_send_notice(link, KIND_CREDITS);
+    pthread_mutex_unlock(&link->fabric->lock);
+    return 0;
+}
+
+static void fabric_offer(struct link *base, uint64_t signature, char *output, size_t bytes)
+{
+    struct fabric_link *link = (struct fabric_link *)base;
+
+    pthread_mutex_lock(&link->fabric->lock);
+    link->offer_signature = signature;
+    link->offered = output;
+    link->offered_bytes = bytes;
+    pthread_mutex_unlock(&link->fabric->lock);
+}
+
+static const struct link_calls fabric_calls = {
+    .reserve = fabric_reserve,
+    .post = fabric_post,
+    .peek = fabric_peek,
+    .release = fabric_release,
+    .offer = fabric_offer,
+    .settle = fabric_settle,
+};
+
+struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane)
+{
+    struct fabric_link **link = &fabric->links[peer * fabric->job.lanes + lane];
+
+    if (!*link && (*link = malloc(sizeof(**link))))
+        **link = (struct fabric_link){
+            .link = {.calls = &fabric_calls, .peer = peer},
+            .fabric = fabric,
+            .lane = lane,
+            .posted = testing.first_sequence,
+            .released = testing.first_sequence,
+        };
+    return *link;
+}

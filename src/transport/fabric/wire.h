@@ -1,0 +1,95 @@
+/* What the fabric's two halves share: fabric.c, which runs the endpoint and sorts what arrives, and
+ * fabric_link.c, which is the links' side.
+ *
+ * Every message begins as a header, which lands in one of a few receives that are always posted.
+ * A short payload follows its header in the same message. A long one is a message of its own, whose
+ * receive is posted the moment the header is seen: straight into the program's output if that is on
+ * offer. So nothing stays unmatched, which on some providers would block all that is behind it. */
+#ifndef TRANSPORT_FABRIC_WIRE_H
+#define TRANSPORT_FABRIC_WIRE_H
+
+#include <pthread.h>
+
+#include "transport/fabric/fabric.h"
+
+#define SHORT_PAYLOAD (64 * KIB)
+
+/* A message costs credits by its length, and a link may have CREDITS outstanding. That bounds what
+ * a receiver must hold to INBOX messages, or four full ones. */
+enum { CREDITS = 128, FULL_COST = CREDITS / 4, LEAST_COST = 4, INBOX = CREDITS / LEAST_COST };
+
+enum kind { KIND_DATA, KIND_CREDITS, KIND_GOODBYE, KIND_FAREWELL };
+
+struct header {
+    uint64_t token;
+    uint64_t sequence;
+    uint64_t signature;
+    uint64_t returned; /* all the credits that the sender has given back on this link */
+    int64_t landing;
+    uint32_t bytes;
+    uint16_t source;
+    uint8_t lane;
+    uint8_t kind;
+};
+
+/* In a transfer's storage the header ends, and the payload starts, at this offset. */
+enum { PAYLOAD_OFFSET = CACHE_LINE };
+
+struct arrival {
+    struct transfer *transfer; /* null until the payload is here */
+    const char *payload;
+    uint64_t signature;
+    size_t bytes;
+};
+
+struct fabric_link {
+    struct link link;
+    struct fabric *fabric;
+    int lane;
+    uint64_t posted;
+    uint64_t spent;
+    uint64_t refunded;
+    int sends_under_way;
+    struct transfer *reserved;
+    uint64_t released;
+    uint64_t returned;
+    uint64_t returned_and_told;
+    uint64_t offer_signature;
+    char *offered;
+    size_t offered_bytes;
+    struct arrival inbox[INBOX];
+};
+
+enum parting { STRANGER, ACQUAINTED, PARTING, PARTED };
+
+struct fabric {
+    struct fabric_job job;
+    pthread_mutex_t lock; /* guards everything below, and the links */
+    struct endpoint *endpoint;
+    struct fabric_link **links; /* by peer, then lane */
+    uint8_t *parting;           /* by peer */
+    int broken_peer;            /* the first that a payload failed to reach or come from, or -1 */
+    bool polled;                /* since the keeper last looked */
+    bool has_keeper;
+    bool closing;
+    pthread_cond_t keeper_wake;
+    pthread_t keeper;
+};
+
+static inline struct header *header_of(struct transfer *transfer)
+{
+    return (struct header *)(transfer->storage + PAYLOAD_OFFSET) - 1;
+}
+
+/* Headers have tag 0. */
+static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
+{
+    return 1 | (sequence % INBOX) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
+}
+
+/* These are called with the lock held. */
+struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
+void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
+void fabric_link_send_notice(struct fabric_link *link, enum kind kind);
+
+#endif

@@ -1,0 +1,160 @@
+#include "transport/transport.h"
+
+#include <stdlib.h>
+
+#include "transport/window/window_link.h"
+
+#define LARGEST_ELEMENT 16
+
+/* Messages shrink as peers multiply, so that a rank's buffers stay within a budget. This is each
+ * transport's allowance for one message on every link. */
+static size_t share_of(size_t allowance, int links, size_t least, size_t most)
+{
+    return CLAMP(allowance / links / (4 * KIB) * (4 * KIB), least, most);
+}
+
+struct transport_shape transport_shape(int size, int most_neighbours)
+{
+    struct transport_shape shape = {.size = size, .most_neighbours = most_neighbours, .lanes = 2};
+
+    shape.message_bytes = 512 * KIB;
+    if (transport_uses_fabric(&shape)) {
+        shape.lanes = size > 2 ? MOST_LANES : 2; /* more slices in flight, for longer trips */
+        shape.message_bytes = share_of(MIB, (size - 1) * shape.lanes, 64 * KIB, 512 * KIB);
+    }
+    if (most_neighbours > 1)
+        shape.message_bytes =
+            MIN(shape.message_bytes,
+                share_of(672 * KIB, (most_neighbours - 1) * shape.lanes, 4 * KIB, 128 * KIB));
+    shape.capacity = MAX(shape.message_bytes, (size_t)size * LARGEST_ELEMENT);
+    return shape;
+}
+
+const char *transport_backend_name(const struct transport_shape *shape)
+{
+    if (!transport_uses_fabric(shape))
+        return "window";
+    return shape->most_neighbours > 1 ? "mixed" : "fabric";
+}
+
+int transport_open(struct transport *transport, const struct transport_job *job,
+                   struct transport_card *card)
+{
+    const struct transport_shape *shape = &job->shape;
+
+    transport->shape = *shape;
+    transport->rank = job->rank;
+    transport->neighbour_of = calloc(shape->size, sizeof(int));
+    transport->links = calloc((size_t)shape->size * shape->lanes, sizeof(*transport->links));
+    if (!transport->neighbour_of || !transport->links)
+        return error_no_memory("the links");
+    for (int rank = 0; rank < shape->size; rank++)
+        transport->neighbour_of[rank] = job->shares_memory[rank] ? transport->neighbours++ : -1;
+
+    int self = transport->neighbour_of[job->rank];
+    TRY(segment_open(self, transport->neighbours, shape->lanes,
+                     window_link_area_bytes(shape->capacity), job->window_bytes,
+                     &transport->segment));
+    card->postbox = transport->segment->neighbours[self].postbox;
+    if (!transport_uses_fabric(shape))
+        return 0;
+
+    struct fabric_job fabric_job = {.token = job->token,
+                                    .rank = job->rank,
+                                    .size = shape->size,
+                                    .lanes = shape->lanes,
+                                    .capacity = shape->capacity};
+    return fabric_open(&fabric_job, &job->site, &transport->fabric, &card->endpoint);
+}
+
+void transport_learn(struct transport *transport, int rank, const struct transport_card *card)
+{
+    int neighbour = transport->neighbour_of[rank];
+
+    if (neighbour >= 0)
+        transport->segment->neighbours[neighbour].postbox = card->postbox;
+    else
+        fabric_learn_address(transport->fabric, rank, &card->endpoint);
+}
+
+int transport_connect(struct transport *transport)
+{
+    TRY(segment_deliver(transport->segment));
+    return transport->fabric ? fabric_start(transport->fabric) : 0;
+}
+
+int transport_attach(struct transport *transport)
+{
+    return segment_attach(transport->segment);
+}
+
+int transport_link(struct transport *transport, int peer, int lane, struct link **link)
+{
+    _Atomic(struct link *) *known = &transport->links[peer * transport->shape.lanes + lane];
+    int neighbour = transport->neighbour_of[peer];
+
+    *link = *known;
+    if (*link)
+        return 0;
+    *link = neighbour < 0
+                ? fabric_link(transport->fabric, peer, lane)
+                : window_link_open(transport->segment, neighbour, lane, transport->shape.capacity);
+    if (!*link)
+        return error_no_memory("a link");
+    if (neighbour >= 0)
+        (*link)->peer = peer;
+    *known = *link;
+    return 0;
+}
+
+char *transport_window(const struct transport *transport, int rank)
+{
+    int neighbour = transport->neighbour_of[rank];
+
+    return neighbour < 0 ? NULL : segment_window(transport->segment, neighbour);
+}
+
+uint64_t transport_bytes_sent(const struct transport *transport, int peer)
+{
+    uint64_t bytes = 0;
+
+    for (int lane = 0; lane < transport->shape.lanes; lane++) {
+        const struct link *link = transport->links[peer * transport->shape.lanes + lane];
+
+        bytes += link ? link->bytes_sent : 0;
+    }
+    return bytes;
+}
+
+int transport_failure(struct transport *transport)
+{
+    return transport->fabric ? fabric_failure(transport->fabric) : 0;
+}
+
+bool transport_part(struct transport *transport)
+{
+    transport_progress(transport);
+    return !transport->fabric || fabric_part(transport->fabric);
+}
+
+void transport_give_up(struct transport *transport)
+{
+    /* Sequentially consistent, so that it is seen before any later write to a loan. Pairs with the
+     * fence in window_release. */
+    *segment_gave_up(transport->segment, transport->segment->self) = true;
+    if (transport->fabric)
+        fabric_shut(transport->fabric);
+}
+
+void transport_close(struct transport *transport)
+{
+    int lanes = transport->shape.lanes;
+
+    for (int index = 0; transport->segment && index < transport->shape.size * lanes; index++)
+        if (transport->neighbour_of[index / lanes] >= 0)
+            free(transport->links[index]);
+    fabric_close(transport->fabric);
+    segment_close(transport->segment);
+    free((void *)transport->links);
+    free(transport->neighbour_of);
+}

@@ -1,0 +1,87 @@
+/* A rank's links to all its peers: windows within a host, the fabric otherwise. A pair of ranks has
+ * several lanes, each a link of its own. */
+#ifndef TRANSPORT_TRANSPORT_H
+#define TRANSPORT_TRANSPORT_H
+
+#include "transport/fabric/fabric.h"
+#include "transport/link.h"
+
+enum { MOST_LANES = 4, MOST_RANKS = 4096, MOST_LOCAL_RANKS = 256 };
+
+/* The same on every rank, so algorithms and slices may depend on it. */
+struct transport_shape {
+    int size;
+    int most_neighbours; /* the most ranks that share memory anywhere */
+    int lanes;
+    size_t message_bytes; /* what a message should not exceed */
+    size_t capacity;      /* what it cannot: at least one element for each rank */
+};
+
+struct transport_shape transport_shape(int size, int most_neighbours);
+
+static inline bool transport_uses_fabric(const struct transport_shape *shape)
+{
+    return shape->most_neighbours < shape->size;
+}
+
+/* "window", "fabric" or "mixed". */
+const char *transport_backend_name(const struct transport_shape *shape);
+
+struct transport_job {
+    struct transport_shape shape;
+    uint64_t token;
+    int rank;
+    const bool *shares_memory; /* by rank; true for this one */
+    size_t window_bytes;
+    struct fabric_site site; /* needed only if the shape uses the fabric */
+};
+
+/* Plain data: ranks exchange it. */
+struct transport_card {
+    uint64_t postbox;
+    struct endpoint_card endpoint;
+};
+
+struct transport {
+    struct transport_shape shape;
+    int rank;
+    int neighbours;    /* the ranks that share memory with this one, itself included */
+    int *neighbour_of; /* by rank: its number in the segment, or -1 */
+    struct segment *segment;
+    struct fabric *fabric;
+    _Atomic(struct link *) *links; /* by rank, then lane */
+};
+
+/* Setting up: open; exchange cards and learn each; connect; meet; attach. `transport` starts zeroed
+ * and can be closed at any point. */
+int transport_open(struct transport *transport, const struct transport_job *job,
+                   struct transport_card *card);
+void transport_learn(struct transport *transport, int rank, const struct transport_card *card);
+int transport_connect(struct transport *transport);
+int transport_attach(struct transport *transport);
+void transport_close(struct transport *transport);
+
+/* Made on first use. */
+int transport_link(struct transport *transport, int peer, int lane, struct link **link);
+
+/* A rank's window as mapped here, or null. */
+char *transport_window(const struct transport *transport, int rank);
+uint64_t transport_bytes_sent(const struct transport *transport, int peer);
+
+/* Every wait on a link calls this. True if anything moved. */
+static inline bool transport_progress(struct transport *transport)
+{
+    return transport->fabric && fabric_progress(transport->fabric);
+}
+
+/* A failure that would otherwise show only as silence, with its message set; or 0. */
+int transport_failure(struct transport *transport);
+
+/* True once all that was sent is known to have arrived. Call it until then before closing. */
+bool transport_part(struct transport *transport);
+
+/* Takes back all loans and offers for good. Afterwards only a peer's write to device memory, begun
+ * earlier, can still touch the program's buffers. */
+void transport_give_up(struct transport *transport);
+
+#endif
