@@ -1,0 +1,57 @@
+/* Träff's circulant ReduceScatter, and its reverse for AllGather: ceil(log2 p) steps and n(p-1)/p
+ * bytes a rank, for any p. AllReduce is one after the other.
+ *
+ * A rank looks after the blocks of the `reach` members from itself on. Each step hands the far half
+ * of them to the member where that half starts, until only its own is left. */
+#include "collectives/algorithms/phases.h"
+
+static int reach_after(const struct team *team, int steps)
+{
+    return (team->size + (1 << steps) - 1) >> steps;
+}
+
+void circulant_reduce_scatter(struct draft *draft, const struct team *team)
+{
+    for (int step = 0; step < log2_up(team->size); step++) {
+        int near = reach_after(team, step + 1);
+        int far = reach_after(team, step) - near;
+
+        MOVE(draft, team_blocks(team, near, far), PEERS(SELF), PEERS(team_peer(team, near)));
+        MOVE(draft, team_blocks(team, 0, far), PEERS(SELF, team_peer(team, -near)), PEERS(SELF),
+             .final = near == 1);
+    }
+}
+
+void circulant_all_gather(struct draft *draft, const struct team *team)
+{
+    for (int step = log2_up(team->size) - 1; step >= 0; step--) {
+        int near = reach_after(team, step + 1);
+        int far = reach_after(team, step) - near;
+
+        MOVE(draft, team_blocks(team, 0, far), PEERS(SELF), PEERS(team_peer(team, -near)),
+             .final = true);
+        MOVE(draft, team_blocks(team, near, far), PEERS(team_peer(team, near)), PEERS(SELF),
+             .final = true);
+    }
+}
+
+static void write_any(struct draft *draft)
+{
+    draft->width = draft->everyone.size / 2;
+    if (draft->key.collective != ALLGATHER)
+        circulant_reduce_scatter(draft, &draft->everyone);
+    if (draft->key.collective != REDUCESCATTER)
+        circulant_all_gather(draft, &draft->everyone);
+}
+
+static double cost(const struct machine *machine, enum collective collective, double n)
+{
+    return (collective == ALLREDUCE ? 2 : 1) *
+           cost_of_halving(machine, machine->reach, machine->ranks, machine->sharing, n);
+}
+
+const struct algorithm circulant_algorithm = {
+    .name = "circulant",
+    .write = {[ALLREDUCE] = write_any, [ALLGATHER] = write_any, [REDUCESCATTER] = write_any},
+    .cost = cost,
+};

@@ -1,0 +1,107 @@
+/* Mesh: give block j to rank j, fold all copies of mine in one pass, share the result.
+ * AllReduce: 2 steps, 2(p-1) messages and 2n(p-1)/p bytes a rank; AllGather and ReduceScatter: half
+ * of each. Broadcast scatters and then gathers: 2 steps, 2n(p-1)/p bytes from the root. */
+#include "collectives/algorithms/phases.h"
+
+void mesh_reduce_scatter(struct draft *draft, const struct team *team, bool final)
+{
+    for (int offset = 1; offset < team->size; offset++)
+        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)));
+    MOVE(draft, team_blocks(team, 0, 1), team_all(draft, team), PEERS(SELF), final);
+}
+
+static void collect_from(struct draft *draft, const struct team *team, int offset)
+{
+    MOVE(draft, team_blocks(team, offset, 1), PEERS(team_peer(team, offset)), PEERS(SELF),
+         .final = true);
+}
+
+static void collect(struct draft *draft, const struct team *team)
+{
+    for (int offset = 1; offset < team->size; offset++)
+        collect_from(draft, team, -offset);
+}
+
+void mesh_all_gather(struct draft *draft, const struct team *team)
+{
+    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), team_others(draft, team), .final = true);
+    collect(draft, team);
+}
+
+void mesh_gather(struct draft *draft, const struct team *team, int leader)
+{
+    if (team->self == leader)
+        collect(draft, team);
+    else
+        MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(team->members[leader]),
+             .final = true);
+}
+
+void mesh_scatter(struct draft *draft, const struct team *team, int leader)
+{
+    if (team->self != leader)
+        MOVE(draft, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
+             .final = true);
+    for (int offset = 1; team->self == leader && offset < team->size; offset++)
+        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
+             .final = true);
+}
+
+static void reduce_scatter(struct draft *draft)
+{
+    mesh_reduce_scatter(draft, &draft->everyone, true);
+}
+
+static void all_reduce(struct draft *draft)
+{
+    reduce_scatter(draft);
+    mesh_all_gather(draft, &draft->everyone);
+}
+
+/* A rank copies its own block while the others' are on their way. */
+static void all_gather(struct draft *draft)
+{
+    const struct team *team = &draft->everyone;
+
+    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), team_others(draft, team));
+    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
+    collect(draft, team);
+}
+
+/* The root has everything, so it is left out of the gathering. */
+static void broadcast(struct draft *draft)
+{
+    const struct team *team = &draft->everyone;
+    int root = draft->key.root;
+    int *recipients = draft_list(draft);
+    int count = 0;
+
+    for (int offset = 1; offset < team->size; offset++)
+        if (team_peer(team, offset) != root)
+            recipients[count++] = team_peer(team, offset);
+    mesh_scatter(draft, team, root);
+    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), {count, recipients});
+    if (team->self != root)
+        collect(draft, team);
+}
+
+static double cost(const struct machine *machine, enum collective collective, double n)
+{
+    double p = machine->ranks;
+    double dealing = cost_of_exchange(machine, n / p, false);
+    double sharing = cost_of_exchange(machine, n / p, true);
+
+    return collective == ALLGATHER       ? sharing
+           : collective == REDUCESCATTER ? dealing
+                                         : dealing + sharing;
+}
+
+const struct algorithm mesh_algorithm = {
+    .name = "mesh",
+    .write = {[ALLREDUCE] = all_reduce,
+              [ALLGATHER] = all_gather,
+              [REDUCESCATTER] = reduce_scatter,
+              [BROADCAST] = broadcast},
+    .cost = cost,
+    .rank_ordered = true,
+};

@@ -1,0 +1,89 @@
+/* Ring. AllReduce: 2(p-1) steps, 2n(p-1)/p bytes a rank; AllGather and ReduceScatter: half of both.
+ * Broadcast is a chain: p-1 steps, n bytes. */
+#include "collectives/algorithms/phases.h"
+
+/* Each block starts just after its owner and goes once round, gathering every contribution. */
+static void reduce_scatter(struct draft *draft)
+{
+    const struct team *ring = &draft->everyone;
+    int previous = team_peer(ring, -1);
+    int next = team_peer(ring, 1);
+
+    MOVE(draft, team_blocks(ring, -1, 1), PEERS(SELF), PEERS(next));
+    for (int hops = 2; hops < ring->size; hops++)
+        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous, SELF), PEERS(next));
+    MOVE(draft, team_blocks(ring, 0, 1), PEERS(previous, SELF), PEERS(SELF), .final = true);
+}
+
+static void all_gather(struct draft *draft)
+{
+    const struct team *ring = &draft->everyone;
+    int previous = team_peer(ring, -1);
+    int next = team_peer(ring, 1);
+
+    MOVE(draft, team_blocks(ring, 0, 1), PEERS(SELF), PEERS(next), .final = true);
+    for (int hops = 1; hops < ring->size - 1; hops++)
+        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous), PEERS(SELF, next), .final = true);
+    MOVE(draft, team_blocks(ring, 1, 1), PEERS(previous), PEERS(SELF), .final = true);
+}
+
+static void all_reduce(struct draft *draft)
+{
+    reduce_scatter(draft);
+    all_gather(draft);
+}
+
+/* From the root outward, finishing each unit before leaving it, so that none is entered twice. */
+static struct team chain_from_root(struct draft *draft)
+{
+    const struct level *levels = draft->key.layout->levels;
+    int *members = draft_list(draft);
+    struct team chain = {.members = members};
+    int root = draft->key.root;
+    int done_end = root;
+
+    for (const struct level *level = levels; level < levels + LEVEL_COUNT; level++) {
+        int first = level->first[level->unit_of[root]];
+        int end = level->first[level->unit_of[root] + 1];
+
+        for (int next = done_end; chain.size < end - first; next++) {
+            int position = first + (next - first) % (end - first);
+
+            if (position == draft->key.self)
+                chain.self = chain.size;
+            members[chain.size++] = position;
+        }
+        done_end = end;
+    }
+    return chain;
+}
+
+static void broadcast(struct draft *draft)
+{
+    struct team chain = chain_from_root(draft);
+
+    draft->blocks = 1;
+    if (chain.self > 0)
+        MOVE(draft, draft_whole(draft), PEERS(team_peer(&chain, -1)), PEERS(SELF));
+    if (chain.self < chain.size - 1)
+        MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(team_peer(&chain, 1)));
+}
+
+static double cost(const struct machine *machine, enum collective collective, double n)
+{
+    double p = machine->ranks;
+    double passes = collective == ALLREDUCE ? 2 : 1;
+
+    if (collective_traits[collective].rooted)
+        return cost_of_flow(machine, 1, n);
+    return passes * (p - 1) * cost_of_round(machine, machine->reach, 1, n / p);
+}
+
+const struct algorithm ring_algorithm = {
+    .name = "ring",
+    .write = {[ALLREDUCE] = all_reduce,
+              [ALLGATHER] = all_gather,
+              [REDUCESCATTER] = reduce_scatter,
+              [BROADCAST] = broadcast},
+    .cost = cost,
+};

@@ -1,0 +1,182 @@
+/* Two complementary binary trees; slices alternate between them. AllReduce: about 2 log2 p steps
+ * and 2n bytes a rank; Broadcast: half of both. AllGather and ReduceScatter also go up and down.
+ *
+ *     variant 0:      4            variant 1:      3
+ *                   /   \                        /   \
+ *                  2     6                      1     5
+ *                 / \   / \                    / \   / \
+ *                0   3 5   7                  0   2 4   7
+ *                 \                                    /
+ *                  1                                  6
+ *
+ * One has only even inner nodes and the other only odd ones, so no rank forwards in both. Each
+ * level of the layout has such a tree over the leaders of its units; a unit is therefore entered by
+ * one edge, and a subtree is one stretch of positions. */
+#include "collectives/algorithms/phases.h"
+
+enum { NONE = -2, MOST_CHILDREN = 2 * LEVEL_COUNT };
+
+struct node {
+    int parent; /* NONE at the top */
+    struct span subtree;
+    int child_count;
+    int family[1 + MOST_CHILDREN]; /* SELF, then the children, nearest first */
+    struct span subtrees[1 + MOST_CHILDREN];
+};
+
+/* The units that make up one unit of the next level. The root's unit, if among them, is the head:
+ * it is numbered 0 and sits above the tree of the others, so the root sends each slice once. */
+struct row {
+    const struct level *level;
+    int first;
+    int count;
+    int head; /* counted from `first`; or NONE */
+};
+
+static struct row row_around(const struct plan_key *key, int level, int position)
+{
+    const struct level *inner = &key->layout->levels[level];
+    const struct level *outer = inner + 1;
+    int unit = outer->unit_of[position];
+    int first = inner->unit_of[outer->first[unit]];
+    bool headed = collective_traits[key->collective].rooted && outer->unit_of[key->root] == unit;
+
+    return (struct row){inner, first, inner->unit_of[outer->first[unit + 1] - 1] + 1 - first,
+                        headed ? inner->unit_of[key->root] - first : NONE};
+}
+
+static int row_start(const struct row *row, int index)
+{
+    return row->level->first[row->first + (index + MAX(row->head, 0)) % row->count];
+}
+
+/* Meaningful only in a row without a head. */
+static struct span row_span(const struct row *row, int low, int high)
+{
+    const int *first = row->level->first + row->first;
+
+    return SPAN(first[low], first[high] - first[low]);
+}
+
+static int top_of(int low, int high, int variant)
+{
+    int middle = (low + high) / 2;
+
+    return middle % 2 == variant || high - low == 1 ? middle : middle - 1;
+}
+
+static int leader_of(const struct plan_key *key, int level, int position)
+{
+    while (level-- > LEVEL_RANK) {
+        struct row row = row_around(key, level, position);
+
+        position = row_start(&row, row.head != NONE ? 0 : top_of(0, row.count, key->variant));
+    }
+    return position;
+}
+
+static void adopt(const struct plan_key *key, int level, const struct row *row, int low, int high,
+                  struct node *node)
+{
+    if (low == high)
+        return;
+    int child = ++node->child_count;
+    node->family[child] = leader_of(key, level, row_start(row, top_of(low, high, key->variant)));
+    node->subtrees[child] = row_span(row, low, high);
+}
+
+static struct node find_node(const struct plan_key *key)
+{
+    struct node node = {.parent = NONE, .family = {SELF}};
+
+    for (int level = LEVEL_RANK; level < LEVEL_JOB && node.parent == NONE; level++) {
+        struct row row = row_around(key, level, key->self);
+        int self = wrap(row.level->unit_of[key->self] - row.first - MAX(row.head, 0), row.count);
+        int low = 0;
+        int high = row.count;
+        int top = row.head != NONE ? 0 : top_of(low, high, key->variant);
+
+        for (; top != self; top = top_of(low, high, key->variant)) {
+            node.parent = leader_of(key, level, row_start(&row, top));
+            low = self > top ? top + 1 : low;
+            high = self < top ? top : high;
+        }
+        adopt(key, level, &row, low, self, &node);
+        adopt(key, level, &row, self + 1, high, &node);
+        node.subtree = row_span(&row, low, high);
+    }
+    return node;
+}
+
+static void reduce_up(struct draft *draft, const struct node *node)
+{
+    bool top = node->parent == NONE;
+
+    MOVE(draft, draft_whole(draft), {1 + node->child_count, node->family},
+         PEERS(top ? SELF : node->parent), .final = top);
+}
+
+static void broadcast_down(struct draft *draft, const struct node *node)
+{
+    if (node->parent != NONE)
+        MOVE(draft, draft_whole(draft), PEERS(node->parent), PEERS(SELF), .final = true);
+    MOVE(draft, draft_whole(draft), PEERS(SELF), {node->child_count, node->family + 1},
+         .final = true);
+}
+
+static void all_reduce(struct draft *draft)
+{
+    struct node node = find_node(&draft->key);
+
+    draft->blocks = 1;
+    reduce_up(draft, &node);
+    broadcast_down(draft, &node);
+}
+
+static void broadcast(struct draft *draft)
+{
+    struct node node = find_node(&draft->key);
+
+    draft->blocks = 1;
+    broadcast_down(draft, &node);
+}
+
+static void all_gather(struct draft *draft)
+{
+    struct node node = find_node(&draft->key);
+
+    draft->width = draft->blocks;
+    for (int child = 1; child <= node.child_count; child++)
+        MOVE(draft, node.subtrees[child], PEERS(node.family[child]), PEERS(SELF));
+    if (node.parent != NONE)
+        MOVE(draft, node.subtree, PEERS(SELF), PEERS(node.parent));
+    broadcast_down(draft, &node);
+}
+
+static void reduce_scatter(struct draft *draft)
+{
+    struct node node = find_node(&draft->key);
+
+    draft->width = draft->blocks;
+    reduce_up(draft, &node);
+    if (node.parent != NONE)
+        MOVE(draft, node.subtree, PEERS(node.parent), PEERS(SELF), .final = true);
+    for (int child = node.child_count; child >= 1; child--)
+        MOVE(draft, node.subtrees[child], PEERS(SELF), PEERS(node.family[child]), .final = true);
+}
+
+static double cost(const struct machine *machine, enum collective collective, double n)
+{
+    double one_way = cost_of_flow(machine, 2, n);
+
+    return collective_traits[collective].rooted ? one_way : 2 * one_way;
+}
+
+const struct algorithm tree_algorithm = {
+    .name = "tree",
+    .write = {[ALLREDUCE] = all_reduce,
+              [ALLGATHER] = all_gather,
+              [REDUCESCATTER] = reduce_scatter,
+              [BROADCAST] = broadcast},
+    .cost = cost,
+};

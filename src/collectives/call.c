@@ -1,0 +1,70 @@
+#include "collectives/call.h"
+
+#include <inttypes.h>
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+#define TYPES(X)                                                                                   \
+    X(INT8, 1), X(INT16, 2), X(INT32, 4), X(FP16, 2), X(FP32, 4), X(INT64, 8), X(UINT64, 8),       \
+        X(UINT8, 1), X(UINT16, 2), X(UINT32, 4), X(FP64, 8), X(BFP16, 2), X(INT128, 16),           \
+        X(HIF8, 1), X(FP8E4M3, 1), X(FP8E5M2, 1), X(FP8E8M0, 1)
+#define SIZE(name, size) [HCCL_DATA_TYPE_##name] = (size)
+#define NAME(name, size) [HCCL_DATA_TYPE_##name] = #name
+
+const uint8_t type_sizes[] = {TYPES(SIZE)};
+
+const char *type_name(HcclDataType type)
+{
+    static const char *const names[] = {TYPES(NAME)};
+
+    return type_size(type) ? names[type] : NULL;
+}
+
+const char *op_name(HcclReduceOp op)
+{
+    static const char *const names[] = {
+        [HCCL_REDUCE_SUM] = "SUM", [HCCL_REDUCE_PROD] = "PROD", [HCCL_REDUCE_MAX] = "MAX",
+        [HCCL_REDUCE_MIN] = "MIN", [LCCL_REDUCE_AVG] = "AVG",   [LCCL_REDUCE_BAND] = "BAND",
+        [LCCL_REDUCE_BOR] = "BOR", [LCCL_REDUCE_BXOR] = "BXOR",
+    };
+
+    return (unsigned)op < COUNT_OF(names) ? names[op] : NULL;
+}
+
+bool call_is_known(const struct call *call)
+{
+    return call->collective < COLLECTIVE_COUNT && type_name(call->type) && op_name(call->op);
+}
+
+void call_add_fields(struct text *text, const struct call *call, const struct call *which)
+{
+    const struct collective_traits *traits = &collective_traits[call->collective];
+    bool all = which->collective;
+    const char *comma = "";
+
+    if (all)
+        text_add(text, "%s ", traits->title);
+    if (all || which->count) {
+        text_add(text, "count %" PRId64, call->count);
+        comma = ", ";
+    }
+    if (all || which->type) {
+        text_add(text, "%s%s%s", comma, all ? "" : "type ", type_name(call->type));
+        comma = ", ";
+    }
+    if (traits->reduces && (all || which->op)) {
+        text_add(text, "%s%s%s", comma, all ? "" : "operator ", op_name(call->op));
+        comma = ", ";
+    }
+    if (traits->rooted && (all || which->root))
+        text_add(text, "%sroot %d", comma, (int)call->root);
+}
+
+const char *call_describe(const struct call *call, char buffer[CALL_TEXT_BYTES])
+{
+    struct text text = text_over(buffer, CALL_TEXT_BYTES);
+
+    call_add_fields(&text, call, &(struct call){.collective = 1});
+    return buffer;
+}

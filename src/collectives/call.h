@@ -1,0 +1,66 @@
+/* What the ranks of a collective call must agree on. */
+#ifndef COLLECTIVES_CALL_H
+#define COLLECTIVES_CALL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "collectives/collective.h"
+#include "hccl.h"
+
+/* Plain data: ranks compare theirs. Fields that a collective lacks are 0. */
+struct call {
+    int64_t count; /* as passed: of one rank's block, if each rank has one */
+    union {
+        struct {
+            uint64_t collective : 8; /* enum collective */
+            uint64_t type : 8;       /* HcclDataType */
+            uint64_t op : 16;        /* HcclReduceOp */
+            uint64_t root : 32;
+        };
+        uint64_t kind; /* the above as one word */
+    };
+};
+
+static inline struct call call_make(enum collective collective, int64_t count, HcclDataType type,
+                                    HcclReduceOp op, int root)
+{
+    return (struct call){
+        .count = count, .collective = collective, .type = type, .op = op, .root = root};
+}
+
+static inline bool call_equals(const struct call *call, const struct call *other)
+{
+    return call->count == other->count && call->kind == other->kind;
+}
+
+static inline uint64_t call_hash(const struct call *call)
+{
+    return hash_add(hash_add(1, call->kind), call->count);
+}
+
+extern __attribute__((visibility("hidden"))) const uint8_t type_sizes[HCCL_DATA_TYPE_FP8E8M0 + 1];
+
+/* 0 if there is no such type. */
+static inline size_t type_size(HcclDataType type)
+{
+    return (unsigned)type < sizeof(type_sizes) ? type_sizes[type] : 0;
+}
+
+/* Null if there is no such type or operator. */
+const char *type_name(HcclDataType type);
+const char *op_name(HcclReduceOp op);
+
+/* Whether a call that came from a peer can be described. */
+bool call_is_known(const struct call *call);
+
+/* Adds the fields that are not 0 in `which`, as in "count 8, FP32". */
+void call_add_fields(struct text *text, const struct call *call, const struct call *which);
+
+/* Such as "AllReduce count 8, FP32, SUM". */
+enum { CALL_TEXT_BYTES = 96 };
+const char *call_describe(const struct call *call, char text[CALL_TEXT_BYTES]);
+
+#endif

@@ -1,0 +1,18 @@
+/* Proves a collective's plans by running all ranks' in one process, on symbolic blocks, over links
+ * of the least depth.
+ *
+ * Every output must hold exactly the right contributions, folded in the same order on every rank
+ * and finished once. Nothing may deadlock, read unwritten data or be left over. That must hold in
+ * place and out of place, and whether messages are staged, lent or written into outputs. */
+#ifndef COLLECTIVES_CHECKER_H
+#define COLLECTIVES_CHECKER_H
+
+#include "collectives/algorithm.h"
+
+/* `plans` has one for each position. A flaw is LCAL_ERROR_INTERNAL, with a message. */
+int checker_check(const struct plan *plans, bool rank_ordered);
+
+/* Builds and checks an algorithm's plans. `key->self` is ignored. */
+int checker_prove(const struct algorithm *algorithm, const struct plan_key *key);
+
+#endif

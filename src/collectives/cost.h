@@ -1,0 +1,67 @@
+/* The cost model that chooses algorithms. A message costs each end an overhead and a time for each
+ * byte, and arrives a latency later; the prices depend on how far it goes. Times are in seconds.
+ * The model uses only what every rank knows, so that all choose alike. */
+#ifndef COLLECTIVES_COST_H
+#define COLLECTIVES_COST_H
+
+#include "topology/layout.h"
+#include "transport/transport.h"
+
+enum reach { GROUP, HOST, CLUSTER, REACH_COUNT };
+
+struct price {
+    double latency;
+    double overhead;
+    double per_byte;
+};
+
+/* The teams that join ranks into groups, groups into hosts, or hosts into the job. */
+struct machine_tier {
+    enum reach reach;
+    int smallest;
+    int largest;
+};
+
+struct machine {
+    int ranks;
+    int hosts;
+    int sharing;           /* the most ranks that share one host's network link */
+    double crowding;       /* ranks for each core; at least 1 */
+    enum reach reach;      /* of the farthest pair */
+    enum reach host_reach; /* of the farthest pair within a host */
+    int tier_count;
+    struct machine_tier tiers[REACH_COUNT];
+    struct price prices[REACH_COUNT];
+    double message_bytes;
+    int lanes;
+};
+
+struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
+                                double crowding);
+
+/* Every rank sends one message and receives one; `sharers` of them over the same wire. */
+double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes);
+
+/* Every rank sends to every other; `alike` if all get the same data. */
+double cost_of_exchange(const struct machine *machine, double bytes, bool alike);
+
+/* One rank sends the same data to every other. */
+double cost_of_fan(const struct machine *machine, double bytes);
+
+/* Data flows one way through all ranks, slice by slice, each passing it to `children` more. */
+double cost_of_flow(const struct machine *machine, int children, double bytes);
+
+/* A circulant pass over `members`. */
+double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
+                       double bytes);
+
+/* A tier's teams hand `bytes` to each of `strands` members, and later get them back. */
+double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,
+                    double strands);
+
+static inline int doubling_steps(int members)
+{
+    return log2_up(members) + (members & (members - 1) ? 1 : 0);
+}
+
+#endif
