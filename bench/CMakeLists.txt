@@ -1,8 +1,3 @@
-file(GLOB communicator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/comm/*.c)
-if(NOT communicator)
-  return() # nothing to link against
-endif()
-
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_package(MPI QUIET COMPONENTS C)
 

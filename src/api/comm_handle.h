@@ -1,0 +1,38 @@
+/* From a program's handle to its communicator. */
+#ifndef API_COMM_HANDLE_H
+#define API_COMM_HANDLE_H
+
+#include "base/handle.h"
+#include "comm/comm.h"
+
+#define REFUSE(...) error_set(LCAL_ERROR_PARA_CHECK_FAIL, __VA_ARGS__)
+
+static inline int refuse_handle(LcalCommPtr handle)
+{
+    return REFUSE("the communicator is %s",
+                  handle ? "destroyed, or inherited through fork; init a new one"
+                         : "null; check that init succeeded");
+}
+
+static inline int comm_find(LcalCommPtr handle, struct comm **comm)
+{
+    *comm = handle_find(HANDLE_COMM, handle);
+    return *comm ? 0 : refuse_handle(handle);
+}
+
+static inline int require(const void *pointer, const char *name)
+{
+    return pointer ? 0 : REFUSE("%s is null", name);
+}
+
+/* Destroys the communicator if it cannot be given a handle. */
+static inline int comm_publish(struct comm *comm, LcalCommPtr *handle)
+{
+    int code = handle_open(HANDLE_COMM, comm, handle);
+
+    if (code)
+        comm_destroy(comm);
+    return code;
+}
+
+#endif

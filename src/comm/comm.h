@@ -1,0 +1,68 @@
+/* A communicator, and its life from init to destroy. */
+#ifndef COMM_COMM_H
+#define COMM_COMM_H
+
+#include "collectives/engine.h"
+#include "comm/rendezvous/protocol.h"
+#include "comm/rendezvous/venue.h"
+#include "comm/watch.h"
+#include "comm_args.h"
+
+enum { USUAL_WINDOW_MIB = 200 };
+
+/* What this rank chooses for itself, though some of it must be the same on all. */
+struct comm_settings {
+    struct options options;
+    size_t window_bytes;
+    int64_t join_timeout;
+    int default_device; /* whose default stream the null stream is; -1 for none */
+};
+
+struct comm {
+    /* Collectives run one at a time, in the order of their numbers. */
+    _Atomic uint64_t submitted;
+    _Atomic uint64_t ended;   /* the number of the last that has run, well or not */
+    _Atomic uint64_t dropped; /* how many a failure kept from running */
+    int rank;
+    int size;
+    struct engine engine;
+    struct watch watch;
+    struct history history;
+    struct control control;
+
+    struct comm_settings settings;
+    struct roster *roster;
+    struct layout layout;
+    struct selector selector;
+    struct transport transport;
+    bool crowded;
+    atomic_bool has_left;
+    char provider[sizeof(((struct endpoint_card *)0)->provider)];
+    union address address; /* where other machines reach this rank, if there are any */
+    LcalCommArgs args;
+};
+
+/* Reads the environment. */
+int comm_read_settings(struct comm_settings *settings);
+
+int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
+                struct comm **comm);
+
+/* Fails the communicator on every rank, and returns once no call uses the program's buffers. */
+void comm_abort(struct comm *comm, const char *deed);
+
+int comm_shrink(struct comm *comm, struct comm **survivors);
+
+/* The fault's code with its message set, or 0. */
+int comm_failure(const struct comm *comm);
+
+/* Says goodbye to the peers. It may be repeated. */
+void comm_leave(struct comm *comm);
+
+/* Finishes queued work, and leaves. */
+void comm_destroy(struct comm *comm);
+
+/* Frees one whose init did not finish. */
+void comm_free(struct comm *comm);
+
+#endif

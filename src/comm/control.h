@@ -1,0 +1,112 @@
+/* The control channel: a thread and some sockets beside the links, for what those cannot tell.
+ *
+ * Each rank is connected to those 1, 2, 4, ... ranks on, which see its death and flood the news.
+ * It also keeps listening and knows everyone's address, so any rank can ask any other how it
+ * stands, however the graph has been cut. All calls are thread-safe, and none waits for a peer. */
+#ifndef COMM_CONTROL_H
+#define COMM_CONTROL_H
+
+#include "comm/history.h"
+#include "comm/member.h"
+#include "comm/wire/switchboard.h"
+#include "topology/interface.h"
+#include "transport/transport.h"
+
+/* Plain data: ranks exchange these three. */
+struct control_card {
+    uint64_t local_name;
+    union address tcp;
+};
+
+/* A communicator's first failure. It sticks, and reaches every rank. */
+struct fault {
+    int32_t code;
+    int32_t names_call; /* the text starts with the call that it is about */
+    char text[ERROR_TEXT_BYTES];
+};
+
+struct status {
+    struct recent_calls calls;
+    struct suspect {
+        int32_t rank; /* who holds this rank up, as far as it can tell; -1 if it is not stalled */
+        int32_t reason;
+    } suspect;
+    struct regrouping {
+        int32_t stage;
+        struct control_card venue;
+        uint8_t survivors[MOST_RANKS / 8];
+    } regrouping; /* see shrink.c */
+};
+
+/* What is known of a peer. */
+struct report {
+    enum { PEER_PRESENT, PEER_LEFT, PEER_VANISHED } presence;
+    int64_t answered_at; /* 0 if `status` is unknown */
+    int64_t silent_for;  /* since it was asked */
+    bool cannot_ask;     /* this rank lacks the memory or descriptors */
+    struct status status;
+};
+
+struct control_job {
+    int rank;
+    int size;
+    uint64_t token;
+    const struct member *members;
+    const struct history *history;
+};
+
+struct control {
+    atomic_int fault_code; /* the one field that is for others to read */
+    struct control_job job;
+    pthread_mutex_t lock;
+    struct fault fault;
+    struct status own; /* but for the calls */
+    struct contact *contacts;
+    struct switchboard board;
+    bool formed;
+    bool running;
+    bool stopping;
+    pthread_t thread;
+};
+
+/* Setting up: open; exchange cards and learn each; start. `interface` is null if all ranks are on
+ * this machine. `control` starts zeroed and can be closed at any point. */
+int control_open(struct control *control, const struct control_job *job,
+                 const struct secret *secret, const struct interface *interface,
+                 struct control_card *card);
+void control_learn(struct control *control, int rank, const struct control_card *card);
+int control_start(struct control *control);
+
+/* 1 while this rank's connections are being made, then 0 or an error code. */
+int control_connecting(struct control *control);
+
+/* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
+void control_announce_formed(struct control *control);
+bool control_heard_formed(struct control *control);
+
+/* Says goodbye, which tells a clean exit from a crash, and stops. May be repeated. */
+void control_leave(struct control *control);
+void control_close(struct control *control);
+
+static inline bool control_failed(const struct control *control)
+{
+    return atomic_load(&control->fault_code) != 0;
+}
+
+/* Makes the thread's error the communicator's fault, unless it has one. */
+void control_raise(struct control *control, int code, bool names_call);
+
+/* The fault, once control_failed says that there is one. It never changes. */
+static inline const struct fault *control_fault(const struct control *control)
+{
+    return &control->fault;
+}
+
+/* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
+void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
+
+/* Change what this rank answers. */
+void control_set_suspect(struct control *control, struct suspect suspect);
+void control_set_regrouping(struct control *control, const struct regrouping *regrouping);
+
+#endif

@@ -1,0 +1,16 @@
+/* The meeting: a thread that admits a communicator's ranks, checks that they agree, and relays what
+ * they share during init. It ends by itself. */
+#ifndef COMM_RENDEZVOUS_MEETING_H
+#define COMM_RENDEZVOUS_MEETING_H
+
+#include "comm/rendezvous/venue.h"
+
+enum { MEETING_HELD_ELSEWHERE = 1 };
+
+/* Fills in the venue's port if that is 0. Returns 0, an error code, or MEETING_HELD_ELSEWHERE. */
+int meeting_hold(struct venue *venue);
+
+/* For a venue that nobody else knows of. */
+int meeting_hold_new(struct venue *venue);
+
+#endif

@@ -1,0 +1,212 @@
+#include "comm/rendezvous/rendezvous.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "comm/rendezvous/meeting.h"
+
+/* The meeting keeps the deadline, since it knows who is missing. A rank gives up only this much
+ * later. */
+#define MEETING_LEEWAY SECOND
+#define LONGEST_RETRY (100 * MILLISECOND)
+
+static void heard(void *owner, struct channel *channel, const struct frame *frame)
+{
+    struct rendezvous *self = owner;
+
+    if (frame->type == SAY_WELCOME && frame->bytes == sizeof(self->welcome)) {
+        memcpy(&self->welcome, frame->data, frame->bytes);
+        self->welcomed = true;
+    } else if (frame->type == SAY_FAILURE && frame->bytes == sizeof(self->failure) &&
+               ((const struct failure *)frame->data)->code < 0) {
+        memcpy(&self->failure, frame->data, frame->bytes);
+    } else if (frame->type == SAY_ROSTER && self->answer && frame->bytes == self->answer_bytes) {
+        memcpy(self->answer, frame->data, frame->bytes);
+        self->answer = NULL;
+    } else {
+        channel_hang_up(channel);
+    }
+}
+
+static void ended(void *owner, struct channel *channel)
+{
+    struct rendezvous *self = owner;
+
+    self->ending = *channel;
+    self->channel = NULL;
+}
+
+static const char *describe_holder(const struct rendezvous *self, char text[MEMBER_TEXT_BYTES])
+{
+    const struct member *member = &self->welcome.member;
+
+    if (self->welcome.rank >= 0)
+        return member_describe(member, self->welcome.rank, text);
+    snprintf(text, MEMBER_TEXT_BYTES, "pid %d on %.35s", (int)member->pid, member->name);
+    return text;
+}
+
+/* The meeting's failure or loss, if any. */
+static int check(const struct rendezvous *self)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    if (self->failure.code)
+        return error_set(self->failure.code, "%.*s", ERROR_TEXT_BYTES - 1, self->failure.text);
+    if (self->channel)
+        return 0;
+    errno = self->ending.cause;
+    if (self->ending.state == CHANNEL_FAILED_HERE)
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the rendezvous");
+    return error_set(LCAL_ERROR_PEER_LOST, "%s, which held the rendezvous, died during init",
+                     describe_holder(self, who));
+}
+
+static int await_answer(struct rendezvous *self)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    while (self->answer) {
+        TRY(check(self));
+        if (clock_now() >= self->deadline + MEETING_LEEWAY)
+            return error_set(LCAL_ERROR_TIMEOUT,
+                             "%s, which holds the rendezvous, stopped answering; check it and the "
+                             "network",
+                             describe_holder(self, who));
+        switchboard_serve(&self->board, self->deadline + MEETING_LEEWAY, NULL);
+    }
+    return 0;
+}
+
+/* ---- Joining ---- */
+
+/* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
+static int knock(struct rendezvous *self, const struct venue *venue, struct application application,
+                 int64_t began)
+{
+    struct socket_address address = venue->is_near ? socket_local(venue->local_name) : venue->tcp;
+    int64_t give_up = began + application.patience + (self->holds ? MEETING_LEEWAY : 0);
+    char where[SOCKET_TEXT_BYTES];
+
+    self->channel = address.length ? switchboard_dial(&self->board, &address) : NULL;
+    if (!self->channel)
+        return address.length ? error_no_memory("the rendezvous")
+                              : error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
+    application.patience -= clock_now() - began;
+    application.timeout -= clock_now() - began;
+    channel_send(self->channel, SAY_JOIN, &application, sizeof(application));
+    while (self->channel && !self->welcomed && !self->failure.code && clock_now() < give_up)
+        switchboard_serve(&self->board, give_up, NULL);
+
+    if (self->welcomed || self->channel || self->failure.code)
+        return self->failure.code ? check(self) : 0;
+    if (self->ending.state == CHANNEL_FAILED_HERE)
+        return check(self);
+    if (self->ending.state == CHANNEL_DENIED)
+        return error_set(LCAL_ERROR_BOOTSTRAP,
+                         "what listens on %s is another job or user; give every rank the same id, "
+                         "or the same LCCL_SECRET and LCCL_JOB_ID",
+                         socket_describe(&address, where));
+    if (self->ending.state == CHANNEL_NOBODY_LISTENS && venue->holder == HELD_ALREADY)
+        return error_set(LCAL_ERROR_BOOTSTRAP,
+                         "nobody answers for the unique id on %s: it has been used, or the process "
+                         "that made it has ended; make a new one",
+                         socket_describe(&address, where));
+    return 0;
+}
+
+static int give_up_joining(const struct venue *venue)
+{
+    char where[SOCKET_TEXT_BYTES];
+
+    return error_set(LCAL_ERROR_TIMEOUT,
+                     "%s did not answer on %s in time; check it, the network and "
+                     "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
+                     venue->holder == HELD_BY_RANK_0 ? "rank 0" : "the rendezvous",
+                     venue->tcp.length ? socket_describe(&venue->tcp, where) : "this host");
+}
+
+int rendezvous_join(struct rendezvous *self, const struct venue *given,
+                    const struct application *application, struct roster *roster)
+{
+    static const struct switchboard_calls calls = {heard, ended};
+    struct venue venue = *given;
+    bool may_hold =
+        venue.holder == HELD_BY_FIRST || (venue.holder == HELD_BY_RANK_0 && application->rank == 0);
+    int64_t began = clock_now();
+
+    *self = (struct rendezvous){
+        .deadline = began + application->timeout,
+        .answer = roster,
+        .answer_bytes = sizeof(*roster) + application->size * sizeof(struct member),
+        .size = application->size,
+    };
+    switchboard_init(&self->board, &venue.secret, &calls, self);
+    for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
+        int held = may_hold ? meeting_hold(&venue) : MEETING_HELD_ELSEWHERE;
+
+        if (held < 0)
+            return held;
+        self->holds |= held == 0;
+        venue.is_near |= self->holds;
+        TRY(knock(self, &venue, *application, began));
+        if (self->welcomed)
+            return await_answer(self);
+        if (self->channel || clock_now() >= began + application->patience)
+            return give_up_joining(&venue);
+        clock_sleep(pause);
+    }
+}
+
+/* ---- Sharing ---- */
+
+static int take_part(struct rendezvous *self, uint32_t type, const void *own, size_t bytes,
+                     void *all)
+{
+    TRY(check(self));
+    self->answer = bytes ? all : self;
+    self->answer_bytes = self->size * bytes;
+    channel_send(self->channel, type, own, bytes);
+    return await_answer(self);
+}
+
+int rendezvous_share(struct rendezvous *self, const void *own, size_t bytes, void *all)
+{
+    return take_part(self, SAY_SHARE, own, bytes, all);
+}
+
+int rendezvous_finish(struct rendezvous *self)
+{
+    return take_part(self, SAY_FINISH, NULL, 0, NULL);
+}
+
+int rendezvous_listen(struct rendezvous *self, int64_t duration)
+{
+    int64_t until = clock_now() + duration;
+
+    while (self->channel && !self->failure.code && clock_now() < until)
+        switchboard_serve(&self->board, until, NULL);
+    return check(self);
+}
+
+void rendezvous_leave(struct rendezvous *self, int code, const char *who)
+{
+    int64_t until = clock_now() + MEETING_LEEWAY;
+    bool hosts = self->welcomed && self->welcome.member.pid == getpid();
+
+    if (code && self->channel && self->welcomed && !self->failure.code) {
+        struct failure failure = {.code = code};
+
+        snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s", who,
+                 error_text());
+        channel_send(self->channel, SAY_FAILURE, &failure, sizeof(failure));
+    }
+    /* The meeting hangs up when it has told everyone. If it is in this process, the program must
+     * not get the chance to exit before that. */
+    while (hosts && self->channel && clock_now() < until)
+        switchboard_serve(&self->board, until, NULL);
+    switchboard_close(&self->board, code ? until : 0);
+}

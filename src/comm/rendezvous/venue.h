@@ -1,0 +1,34 @@
+/* Where a communicator's ranks meet, and the secret that admits them. */
+#ifndef COMM_RENDEZVOUS_VENUE_H
+#define COMM_RENDEZVOUS_VENUE_H
+
+#include "base/socket.h"
+#include "comm/wire/proof.h"
+#include "lcal_types.h"
+
+enum holder {
+    HELD_ALREADY,  /* by whoever made the id */
+    HELD_BY_FIRST, /* by the first rank to come */
+    HELD_BY_RANK_0,
+};
+
+struct venue {
+    enum holder holder;
+    uint64_t local_name;       /* of its Unix socket */
+    struct socket_address tcp; /* of length 0 if it has none */
+    bool is_near;              /* on this machine, so reached by the Unix socket */
+    struct secret secret;
+};
+
+/* A new venue on this machine, with a random secret. It has a TCP address, on the interface that
+ * the options choose, unless they are null. */
+int venue_make(const struct options *options, struct venue *venue);
+
+/* An id names a venue that is held already. */
+int venue_to_id(const struct venue *venue, LcalUniqueId *id);
+int venue_from_id(const LcalUniqueId *id, struct venue *venue);
+
+int venue_of_domain(int domain, const struct options *options, struct venue *venue);
+int venue_of_threads(const char *uid, struct venue *venue);
+
+#endif

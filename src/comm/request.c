@@ -1,0 +1,171 @@
+#include "comm/request.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "comm/dfx.h"
+#include "device_emu/stream.h"
+
+_Static_assert(sizeof(struct request) <= TASK_STATE_BYTES, "a stream can hold a request");
+
+enum { TITLE_BYTES = 48 };
+
+static const char *title_of(const struct request *request, char title[TITLE_BYTES])
+{
+    snprintf(title, TITLE_BYTES, "%s #%" PRIu64, collective_traits[request->call.collective].title,
+             request->number);
+    return title;
+}
+
+/* ---- Failing ---- */
+
+/* The last store lets the communicator be destroyed, so nothing may touch it afterwards. */
+static __attribute__((cold)) int fail(struct request *request)
+{
+    struct comm *comm = request->comm;
+    const struct fault *fault = control_fault(&comm->control);
+    char title[TITLE_BYTES];
+    int code = fault->code;
+
+    if (request->begun && comm->history.finished + 1 == request->number) {
+        engine_give_up(&comm->engine);
+        if (code == LCAL_ERROR_TIMEOUT)
+            dfx_log_calls(comm, LOG_WARN);
+    }
+    if (fault->names_call)
+        error_format("%s", fault->text);
+    else
+        error_format("%s: %s", title_of(request, title), fault->text);
+    if (request->begun)
+        comm->ended = request->number;
+    else
+        comm->dropped++;
+    return code;
+}
+
+/* `code` is the engine's error, or 0 if the call is merely stuck. */
+static __attribute__((cold)) int investigate(struct request *request, int code)
+{
+    struct comm *comm = request->comm;
+    const struct link *awaited = comm->engine.awaited;
+    char title[TITLE_BYTES];
+    struct watched watched = {.control = &comm->control,
+                              .transport = &comm->transport,
+                              .timeout = comm->settings.options.timeout,
+                              .peer = awaited ? awaited->peer : comm->rank,
+                              .title = title_of(request, title),
+                              .number = request->number};
+
+    if (code)
+        watch_explain(&comm->watch, &watched, code);
+    else
+        watch_look(&comm->watch, &watched);
+    return control_failed(&comm->control) ? fail(request) : PROGRESS_STUCK;
+}
+
+/* The calls ahead have deadlines once they run, but one may be queued where it never will. */
+static __attribute__((cold)) int await_turn(struct request *request, bool review)
+{
+    struct comm *comm = request->comm;
+    uint64_t ended = comm->ended;
+    char title[TITLE_BYTES];
+
+    if (control_failed(&comm->control))
+        return fail(request);
+    if (!review)
+        return PROGRESS_STUCK;
+    if (!request->waiting_since || ended != request->ended_ahead || comm->history.begun > ended) {
+        request->waiting_since = clock_now();
+        request->ended_ahead = ended;
+    }
+    if (clock_now() - request->waiting_since < comm->settings.options.timeout)
+        return PROGRESS_STUCK;
+    error_format("%s: on rank %d the earlier call #%" PRIu64 " is stuck in its stream; see what is "
+                 "queued before it",
+                 title_of(request, title), comm->rank, ended + 1);
+    control_raise(&comm->control, LCAL_ERROR_TIMEOUT, true);
+    return fail(request);
+}
+
+/* ---- Running ---- */
+
+static void take_number(void *state)
+{
+    struct request *request = state;
+
+    request->number = ++request->comm->submitted;
+}
+
+static inline int take_turn(void *state, bool review)
+{
+    struct request *request = state;
+    struct comm *comm = request->comm;
+    int status = 0;
+
+    if (!request->begun) {
+        /* Acquires the release below, and with it the engine. */
+        if (atomic_load_explicit(&comm->ended, memory_order_acquire) + 1 != request->number)
+            return await_turn(request, review);
+        request->begun = true;
+        history_begin(&comm->history, request->number, &request->call);
+        if (!control_failed(&comm->control))
+            status = engine_begin(&comm->engine, &request->call, request->number, request->input,
+                                  request->output);
+    }
+    if (control_failed(&comm->control))
+        return fail(request);
+    if (!status)
+        status = comm->watch.explain_until ? PROGRESS_STUCK : engine_advance(&comm->engine);
+    if (status < 0)
+        return investigate(request, status);
+    if (status == PROGRESS_STUCK) {
+        bool look = review && watch_is_due(&comm->watch, comm->settings.options.timeout);
+
+        return look ? investigate(request, 0) : status;
+    }
+    watch_note_progress(&comm->watch, &comm->control);
+    if (status == PROGRESS_DONE) {
+        atomic_store_explicit(&comm->history.finished, request->number, memory_order_relaxed);
+        /* Released to the next call's acquire above. */
+        atomic_store_explicit(&comm->ended, request->number, memory_order_release);
+    }
+    return status;
+}
+
+static int run_here(struct request *request)
+{
+    struct waiter waiter = {0};
+    bool review = false;
+    int status;
+
+    take_number(request);
+    while ((status = take_turn(request, review)) > 0) {
+        review = status == PROGRESS_STUCK && waiter_pause(&waiter);
+        if (status == PROGRESS_MOVED || (review && stream_advance_all()))
+            waiter = (struct waiter){0};
+    }
+    return status;
+}
+
+int request_submit(struct request *request, void *handle)
+{
+    const struct comm *comm = request->comm;
+    struct stream *stream;
+    char text[CALL_TEXT_BYTES];
+
+    if (comm->settings.options.debug == LOG_TRACE)
+        log_line(LOG_TRACE, "rank %d: %s", comm->rank, call_describe(&request->call, text));
+    if (!handle && comm->settings.default_device < 0)
+        return run_here(request);
+    TRY(handle ? stream_find(handle, &stream)
+               : stream_default(comm->settings.default_device, &stream));
+
+    const struct call *call = &request->call;
+    size_t blocks = collective_traits[call->collective].block_per_rank ? comm->size : 1;
+    return stream_submit(
+        stream, &(struct task){.poll = take_turn,
+                               .admit = take_number,
+                               .state = request,
+                               .state_bytes = sizeof(*request),
+                               .work_bytes = call->count * type_size(call->type) * blocks});
+}

@@ -1,0 +1,236 @@
+#include "comm/watch.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+
+#define FIRST_LOOK (50 * MILLISECOND)
+#define LOOK_INTERVAL (10 * MILLISECOND)
+#define ASK_INTERVAL (50 * MILLISECOND)
+#define SILENCE (250 * MILLISECOND)
+#define TIME_TO_EXPLAIN (400 * MILLISECOND)
+#define TIME_FOR_DEATH_NOTICE SECOND
+
+enum { MOST_SURVEYED = 32 };
+
+enum reason { IS_SLOW, IS_SILENT, IS_ABSENT };
+
+void watch_reset(struct watch *watch, struct control *control)
+{
+    if (watch->published)
+        control_set_suspect(control, (struct suspect){.rank = -1});
+    watch->stalled_since = 0;
+    watch->published = false;
+    watch->departed = 0;
+}
+
+bool watch_is_due(struct watch *watch, int64_t timeout)
+{
+    int64_t now = clock_now();
+
+    if (!watch->stalled_since) {
+        watch->stalled_since = now;
+        watch->next_look = now + MIN(FIRST_LOOK, timeout / 4);
+    }
+    if (now < watch->next_look)
+        return false;
+    watch->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
+    return true;
+}
+
+static void raise_about_call(const struct watched *watched, int code)
+{
+    error_format("%s: %s", watched->title, error_text());
+    control_raise(watched->control, code, true);
+}
+
+static const char *who_is(const struct watched *watched, int rank, char text[MEMBER_TEXT_BYTES])
+{
+    return member_describe(&watched->control->job.members[rank], rank, text);
+}
+
+/* ---- Calls that differ ---- */
+
+/* What some ranks passed to the disputed call: all of them, or in a large job enough to show who
+ * the odd one is. */
+struct survey {
+    int count;
+    int ranks[MOST_SURVEYED + 2];
+    struct call calls[MOST_SURVEYED + 2];
+    struct call differences; /* not 0 in the fields where they differ */
+};
+
+static bool answer(const void *context, int rank, uint64_t *key, struct text *words)
+{
+    const struct survey *survey = context;
+
+    for (int i = 0; i < survey->count; i++) {
+        if (survey->ranks[i] == rank) {
+            *key = call_hash(&survey->calls[i]);
+            call_add_fields(words, &survey->calls[i], &survey->differences);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* False if the rank may yet answer. */
+static bool survey_rank(struct survey *survey, struct control *control, int rank, uint64_t number)
+{
+    struct report report;
+
+    control_inquire(control, rank, 0, &report);
+    const struct call *call = recent_call(&report.status.calls, number);
+    if (!call)
+        return report.presence != PEER_PRESENT || report.status.calls.begun > number;
+    survey->ranks[survey->count] = rank;
+    survey->calls[survey->count++] = *call;
+    survey->differences.count |= call->count ^ survey->calls[0].count;
+    survey->differences.kind |= call->kind ^ survey->calls[0].kind;
+    return true;
+}
+
+static void settle_dispute(const struct watch *watch, struct control *control, bool last_chance)
+{
+    struct survey survey = {0};
+    struct poll_of_ranks poll = {control->job.size, control->job.members, &survey, "passed",
+                                 answer};
+    bool complete = survey_rank(&survey, control, control->job.rank, watch->disputed);
+    char buffer[ERROR_TEXT_BYTES];
+    struct text text = text_over(buffer, sizeof(buffer));
+
+    complete &= survey_rank(&survey, control, watch->witness, watch->disputed);
+    for (int rank = 0; rank < MIN(control->job.size, MOST_SURVEYED); rank++)
+        if (rank != control->job.rank && rank != watch->witness)
+            complete &= survey_rank(&survey, control, rank, watch->disputed);
+    if (!complete && !last_chance)
+        return;
+    poll.verb = survey.differences.collective ? "called" : "passed";
+    if (!member_describe_dissent(&poll, &text))
+        return;
+    error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
+                 collective_traits[survey.calls[0].collective].title, watch->disputed, buffer);
+    control_raise(control, LCAL_ERROR_MISMATCH, true);
+}
+
+static void begin_explaining(struct watch *watch, int code)
+{
+    watch->explain_until = clock_now() + TIME_TO_EXPLAIN;
+    watch->stalled_since = clock_now();
+    watch->next_look = 0;
+    watch->unexplained.code = code;
+    snprintf(watch->unexplained.text, sizeof(watch->unexplained.text), "%s", error_text());
+}
+
+static void compare_calls(struct watch *watch, const struct watched *watched,
+                          const struct report *peer)
+{
+    struct recent_calls own;
+
+    history_copy(watched->control->job.history, &own);
+    watch->disputed = recent_first_difference(&own, &peer->status.calls);
+    watch->witness = watched->peer;
+    if (watch->disputed && !watch->explain_until)
+        begin_explaining(watch,
+                         error_set(LCAL_ERROR_MISMATCH, "rank %d made another call #%" PRIu64,
+                                   watched->peer, watch->disputed));
+}
+
+void watch_explain(struct watch *watch, const struct watched *watched, int code)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    if (code == LCAL_ERROR_MISMATCH || code == LCAL_ERROR_ABORTED) {
+        begin_explaining(watch, code);
+        return;
+    }
+    error_format("%s failed: %s", who_is(watched, watched->control->job.rank, who), error_text());
+    raise_about_call(watched, code);
+}
+
+/* ---- Ranks that hold others up ---- */
+
+/* A stalled peer passes on its own suspect, so that the blame travels down a chain of waits. */
+static struct suspect find_suspect(const struct watched *watched, const struct report *peer)
+{
+    struct suspect passed_on = peer->status.suspect;
+    bool answered = peer->answered_at > 0;
+
+    if (peer->silent_for > (answered ? MIN(SILENCE, watched->timeout / 4) : 0))
+        return (struct suspect){watched->peer, peer->cannot_ask ? IS_SLOW : IS_SILENT};
+    if (answered && passed_on.rank >= 0 && passed_on.rank != watched->control->job.rank)
+        return passed_on;
+    bool absent = answered && (!watched->number || peer->status.calls.begun < watched->number);
+    return (struct suspect){watched->peer, absent ? IS_ABSENT : IS_SLOW};
+}
+
+static int blame(const struct watch *watch, const struct watched *watched)
+{
+    static const char *const reasons[] = {
+        [IS_SLOW] = "has not done its part",
+        [IS_SILENT] = "is stopped or cut off, and has not answered",
+        [IS_ABSENT] = "is alive but has not made the call",
+    };
+    char who[MEMBER_TEXT_BYTES];
+
+    return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
+                     who_is(watched, watch->suspect.rank, who),
+                     reasons[CLAMP(watch->suspect.reason, IS_SLOW, IS_ABSENT)],
+                     clock_seconds(watched->timeout));
+}
+
+static int blame_departed(const struct watched *watched, const struct report *peer)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    who_is(watched, watched->peer, who);
+    if (peer->presence == PEER_VANISHED)
+        return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output", who);
+    return error_set(LCAL_ERROR_PEER_LOST,
+                     "%s exited or destroyed its communicator after %" PRIu64
+                     " collective calls; see its output",
+                     who, peer->status.calls.finished);
+}
+
+static int judge_stall(struct watch *watch, const struct watched *watched,
+                       const struct report *peer)
+{
+    int64_t stalled = clock_now() - watch->stalled_since;
+
+    /* Its last message may have come since our last turn, so it takes two looks to be sure. */
+    if (peer->presence != PEER_PRESENT && watch->departed == 1 + watched->peer)
+        return blame_departed(watched, peer);
+    watch->departed = peer->presence != PEER_PRESENT ? 1 + watched->peer : 0;
+
+    watch->suspect = find_suspect(watched, peer);
+    watch->published = true;
+    control_set_suspect(watched->control, watch->suspect);
+    if (stalled >= watched->timeout)
+        return blame(watch, watched);
+    if (stalled >= TIME_FOR_DEATH_NOTICE && !peer->silent_for)
+        return transport_failure(watched->transport);
+    return 0;
+}
+
+void watch_look(struct watch *watch, const struct watched *watched)
+{
+    struct report peer;
+    int code = 0;
+
+    control_inquire(watched->control, watched->peer,
+                    watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
+    if (!watch->disputed)
+        compare_calls(watch, watched, &peer);
+    if (watch->explain_until) {
+        bool last_chance = clock_now() >= watch->explain_until;
+
+        if (watch->disputed)
+            settle_dispute(watch, watched->control, last_chance);
+        if (last_chance)
+            code = error_set(watch->unexplained.code, "%s", watch->unexplained.text);
+    } else {
+        code = judge_stall(watch, watched, &peer);
+    }
+    if (code)
+        raise_about_call(watched, code);
+}

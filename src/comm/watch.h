@@ -1,0 +1,49 @@
+/* Finds out why a call does not move, and whose fault that is. It runs on the slow path of the
+ * thread that drives the call, and never waits. */
+#ifndef COMM_WATCH_H
+#define COMM_WATCH_H
+
+#include "comm/control.h"
+
+/* Zero it to begin. */
+struct watch {
+    int64_t stalled_since; /* 0 while the call moves */
+    int64_t next_look;
+    struct suspect suspect;
+    bool published;
+    int departed;             /* 1 + the awaited peer, if the last look found it gone */
+    uint64_t disputed;        /* the call that ranks disagree on, or 0 */
+    int witness;              /* a rank that differs from this one there */
+    int64_t explain_until;    /* if not 0, the call has failed, and only the message is wanting */
+    struct fault unexplained; /* what to say if nothing better is found by then */
+};
+
+/* What is being waited for. */
+struct watched {
+    struct control *control;
+    struct transport *transport;
+    int64_t timeout;
+    int peer;
+    const char *title; /* such as "AllReduce #12" */
+    uint64_t number;   /* of the collective call; 0 for any other wait */
+};
+
+/* Whether it is time for watch_look. */
+bool watch_is_due(struct watch *watch, int64_t timeout);
+
+/* Raises the communicator's fault once it knows of one. */
+void watch_look(struct watch *watch, const struct watched *watched);
+
+/* A link has failed with the thread's error. A mismatch or a peer's giving up has a better
+ * explanation, which further looks will find; anything else is raised now. */
+void watch_explain(struct watch *watch, const struct watched *watched, int code);
+
+void watch_reset(struct watch *watch, struct control *control);
+
+static inline void watch_note_progress(struct watch *watch, struct control *control)
+{
+    if (watch->stalled_since)
+        watch_reset(watch, control);
+}
+
+#endif

@@ -1,0 +1,285 @@
+#include "comm/wire/channel.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/random.h"
+#include "base/socket.h"
+
+struct greeting {
+    char magic[8];
+    uint8_t nonce[NONCE_BYTES];
+};
+
+struct frame_header {
+    uint32_t type;
+    uint32_t bytes;
+};
+
+struct outgoing {
+    struct outgoing *next;
+    const char *data;
+    size_t left;
+    char copy[];
+};
+
+static const char magic[8] = "LCCL\r\n\0\1";
+
+static void end(struct channel *channel, int cause)
+{
+    bool exhausted = cause == ENOMEM || cause == EMFILE || cause == ENFILE || cause == ENOBUFS;
+
+    if (channel->state >= CHANNEL_ENDED)
+        return;
+    channel->cause = cause;
+    channel->state = cause == ECONNREFUSED ? CHANNEL_NOBODY_LISTENS
+                     : cause == EACCES     ? CHANNEL_DENIED
+                     : exhausted           ? CHANNEL_FAILED_HERE
+                                           : CHANNEL_ENDED;
+}
+
+/* ---- Writing ---- */
+
+static void enqueue(struct channel *channel, struct outgoing **queue, const void *data,
+                    size_t bytes, bool borrowed)
+{
+    struct outgoing *outgoing = malloc(sizeof(*outgoing) + (borrowed ? 0 : bytes));
+
+    if (!outgoing) {
+        end(channel, ENOMEM);
+        return;
+    }
+    *outgoing = (struct outgoing){.left = bytes};
+    outgoing->data = borrowed ? data : memcpy(outgoing->copy, data, bytes);
+    while (*queue)
+        queue = &(*queue)->next;
+    *queue = outgoing;
+}
+
+static void drop_first(struct outgoing **queue)
+{
+    struct outgoing *first = *queue;
+
+    *queue = first->next;
+    free(first);
+}
+
+bool channel_has_output(const struct channel *channel)
+{
+    return channel->state < CHANNEL_ENDED &&
+           (channel->handshake || (channel->frames && channel->state == CHANNEL_PROVEN));
+}
+
+void channel_write(struct channel *channel)
+{
+    while (channel_has_output(channel)) {
+        struct outgoing **queue = channel->handshake ? &channel->handshake : &channel->frames;
+        struct outgoing *first = *queue;
+        ssize_t sent = send(channel->socket, first->data, first->left,
+                            MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
+
+        if (sent < 0 && errno == EAGAIN)
+            return;
+        /* A proven channel ends by reading, as its peer's last words may still be waiting. */
+        if (sent < 0 && channel->state == CHANNEL_NEW)
+            end(channel, errno);
+        if (sent < 0 || (size_t)sent == first->left) {
+            drop_first(queue);
+        } else {
+            first->data += sent;
+            first->left -= sent;
+        }
+    }
+    /* Closing a TCP socket may destroy what it has yet to deliver, so the peer closes first. */
+    if (channel->hanging_up && (channel->local || channel->state != CHANNEL_PROVEN))
+        end(channel, 0);
+    else if (channel->hanging_up)
+        shutdown(channel->socket, SHUT_WR);
+}
+
+static void send_frame(struct channel *channel, uint32_t type, const void *data, size_t bytes,
+                       bool borrowed)
+{
+    struct frame_header header = {type, (uint32_t)bytes};
+
+    if (channel->hanging_up)
+        return;
+    enqueue(channel, &channel->frames, &header, sizeof(header), false);
+    if (bytes)
+        enqueue(channel, &channel->frames, data, bytes, borrowed);
+    channel_write(channel);
+}
+
+void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes)
+{
+    send_frame(channel, type, data, bytes, false);
+}
+
+void channel_send_borrowed(struct channel *channel, uint32_t type, const void *data, size_t bytes)
+{
+    send_frame(channel, type, data, bytes, true);
+}
+
+void channel_hang_up(struct channel *channel)
+{
+    channel->hanging_up = true;
+    channel_write(channel);
+}
+
+/* ---- The handshake ---- */
+
+static void send_greeting(struct channel *channel)
+{
+    struct challenge *challenge = &channel->challenge;
+    struct greeting greeting;
+
+    memcpy(greeting.magic, magic, sizeof(magic));
+    if (random_fill(greeting.nonce, NONCE_BYTES) != 0)
+        end(channel, errno);
+    memcpy(channel->dialled ? challenge->dialler_nonce : challenge->listener_nonce, greeting.nonce,
+           NONCE_BYTES);
+    enqueue(channel, &channel->handshake, &greeting, sizeof(greeting), false);
+}
+
+/* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
+static void send_proof(struct channel *channel, bool convinced)
+{
+    uint8_t proof[PROOF_BYTES] = {0};
+
+    channel->challenge.from_dialler = channel->dialled;
+    if (convinced && !proof_make(channel->secret, &channel->challenge, channel->local, proof))
+        end(channel, ENOMEM);
+    enqueue(channel, &channel->handshake, proof, sizeof(proof), false);
+}
+
+static void hear_greeting(struct channel *channel)
+{
+    const struct greeting *greeting = (const struct greeting *)channel->fixed;
+    struct challenge *challenge = &channel->challenge;
+
+    if (memcmp(greeting->magic, magic, sizeof(magic)) != 0) {
+        end(channel, EACCES);
+        return;
+    }
+    memcpy(channel->dialled ? challenge->listener_nonce : challenge->dialler_nonce, greeting->nonce,
+           NONCE_BYTES);
+    channel->state = CHANNEL_GREETED;
+    if (channel->dialled)
+        send_proof(channel, true);
+    else
+        send_greeting(channel);
+    channel_write(channel);
+}
+
+static void hear_proof(struct channel *channel)
+{
+    channel->challenge.from_dialler = !channel->dialled;
+    channel->was_proven =
+        proof_holds(channel->secret, &channel->challenge, channel->local, channel->fixed);
+    if (channel->was_proven)
+        channel->state = CHANNEL_PROVEN;
+    if (!channel->dialled)
+        send_proof(channel, channel->was_proven);
+    channel_write(channel);
+    if (!channel->was_proven)
+        end(channel, EACCES);
+}
+
+/* ---- Reading ---- */
+
+/* Fills bytes `from` to `to` of the message being read. True once they are all there. */
+static bool receive(struct channel *channel, void *buffer, size_t from, size_t to)
+{
+    while (channel->received < to) {
+        ssize_t got = recv(channel->socket, (char *)buffer + (channel->received - from),
+                           to - channel->received, 0);
+
+        if (got == 0 || (got < 0 && errno != EAGAIN))
+            end(channel, got ? errno : 0);
+        if (got <= 0)
+            return false;
+        channel->received += got;
+    }
+    return true;
+}
+
+static bool read_frame(struct channel *channel, struct frame *frame)
+{
+    struct frame_header header;
+
+    if (!channel->received) {
+        free(channel->body);
+        channel->body = NULL;
+    }
+    if (!receive(channel, channel->fixed, 0, sizeof(header)))
+        return false;
+    memcpy(&header, channel->fixed, sizeof(header));
+    if (header.bytes <= MOST_FRAME_BYTES && !channel->body)
+        channel->body = malloc(header.bytes + 1);
+    if (!channel->body) {
+        end(channel, header.bytes > MOST_FRAME_BYTES ? EPROTO : ENOMEM);
+        return false;
+    }
+    if (!receive(channel, channel->body, sizeof(header), sizeof(header) + header.bytes))
+        return false;
+    channel->received = 0;
+    *frame = (struct frame){header.type, header.bytes, channel->body};
+    return true;
+}
+
+bool channel_read(struct channel *channel, struct frame *frame)
+{
+    while (channel->state < CHANNEL_PROVEN) {
+        bool greeted = channel->state == CHANNEL_GREETED;
+
+        if (!receive(channel, channel->fixed, 0, greeted ? PROOF_BYTES : sizeof(struct greeting)))
+            return false;
+        channel->received = 0;
+        if (greeted)
+            hear_proof(channel);
+        else
+            hear_greeting(channel);
+    }
+    return channel->state == CHANNEL_PROVEN && read_frame(channel, frame);
+}
+
+/* ---- Life ---- */
+
+struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret)
+{
+    int cause = errno;
+    struct channel *channel = malloc(sizeof(*channel));
+
+    if (!channel) {
+        descriptor_close(&socket);
+        return NULL;
+    }
+    *channel = (struct channel){.socket = socket,
+                                .peer = -1,
+                                .opened_at = clock_now(),
+                                .dialled = dialled,
+                                .local = local,
+                                .secret = secret};
+    if (socket < 0)
+        end(channel, cause);
+    else if (local && !socket_is_same_user(socket))
+        end(channel, EACCES);
+    else if (dialled)
+        send_greeting(channel);
+    channel_write(channel);
+    return channel;
+}
+
+void channel_free(struct channel *channel)
+{
+    while (channel->handshake)
+        drop_first(&channel->handshake);
+    while (channel->frames)
+        drop_first(&channel->frames);
+    descriptor_close(&channel->socket);
+    free(channel->body);
+    free(channel);
+}

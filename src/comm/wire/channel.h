@@ -1,0 +1,69 @@
+/* A connection between two processes of a job, carrying typed frames. It never blocks.
+ *
+ * Each end first sends a greeting with a nonce. Then the dialler proves that it knows the secret,
+ * and only then the listener. Until that is done, only these fixed-size messages are read, and no
+ * frame is written. */
+#ifndef COMM_WIRE_CHANNEL_H
+#define COMM_WIRE_CHANNEL_H
+
+#include <stddef.h>
+
+#include "comm/wire/proof.h"
+
+enum { MOST_FRAME_BYTES = 4 << 20 };
+
+enum channel_state {
+    CHANNEL_NEW,
+    CHANNEL_GREETED,
+    CHANNEL_PROVEN,
+    CHANNEL_ENDED, /* from here on the states say why */
+    CHANNEL_NOBODY_LISTENS,
+    CHANNEL_DENIED,      /* another secret, user or protocol */
+    CHANNEL_FAILED_HERE, /* for want of memory or descriptors */
+};
+
+struct frame {
+    uint32_t type;
+    uint32_t bytes;
+    const void *data; /* aligned for any struct */
+};
+
+struct channel {
+    int socket;
+    enum channel_state state;
+    bool was_proven;
+    int cause; /* errno, if a system call ended it */
+    int peer;  /* for the owner; starts as -1 */
+    int64_t opened_at;
+
+    bool dialled;
+    bool local;
+    bool hanging_up;
+    const struct secret *secret;
+    struct challenge challenge;
+    size_t received;
+    uint8_t fixed[PROOF_BYTES]; /* a greeting, a proof or a frame's header */
+    char *body;
+    struct outgoing *handshake;
+    struct outgoing *frames;
+};
+
+/* Takes over the socket. If that is negative, the channel has ended for the reason in errno.
+ * Returns null if out of memory. */
+struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret);
+void channel_free(struct channel *channel);
+
+/* Queues a frame and writes what it can. A borrowed one is not copied, and must outlast that. */
+void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes);
+void channel_send_borrowed(struct channel *channel, uint32_t type, const void *data, size_t bytes);
+
+/* Ends the channel once what is queued has been delivered. */
+void channel_hang_up(struct channel *channel);
+
+bool channel_has_output(const struct channel *channel);
+void channel_write(struct channel *channel);
+
+/* True if a whole frame has come. It is valid until the next read. */
+bool channel_read(struct channel *channel, struct frame *frame);
+
+#endif

@@ -1,0 +1,54 @@
+/* Listeners and channels, served by one thread. Strangers cannot crowd out the job's own ranks:
+ * only so many unproven connections are held, and the oldest makes way. */
+#ifndef COMM_WIRE_SWITCHBOARD_H
+#define COMM_WIRE_SWITCHBOARD_H
+
+#include <poll.h>
+#include <pthread.h>
+
+#include "base/socket.h"
+#include "comm/wire/channel.h"
+
+enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
+
+struct switchboard_calls {
+    void (*heard)(void *owner, struct channel *channel, const struct frame *frame);
+    void (*ended)(void *owner, struct channel *channel); /* the channel is freed afterwards */
+};
+
+struct switchboard {
+    const struct switchboard_calls *calls;
+    void *owner;
+    struct secret secret;
+    int listeners[LISTENER_COUNT];
+    int alarm;     /* an eventfd, or -1 */
+    int exhausted; /* errno, once a connection could not be accepted */
+    int64_t deaf_until;
+    int count;
+    int capacity;
+    struct channel **channels;
+    struct pollfd *polls;
+    int poll_capacity;
+};
+
+void switchboard_init(struct switchboard *board, const struct secret *secret,
+                      const struct switchboard_calls *calls, void *owner);
+
+/* Fills in a port of 0. On failure errno still says why. */
+int switchboard_listen(struct switchboard *board, struct socket_address *address);
+void switchboard_stop_listening(struct switchboard *board);
+
+/* A failure to connect comes later, as the channel's end. Null if out of memory. */
+struct channel *switchboard_dial(struct switchboard *board, const struct socket_address *address);
+
+/* Waits until something happens or the deadline, and deals with it. If other threads use the
+ * switchboard, all hold `lock`, which this releases while it waits; they ring after each use. */
+void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mutex_t *lock);
+int switchboard_add_alarm(struct switchboard *board);
+void switchboard_ring(struct switchboard *board);
+
+/* Hangs up, gives what is queued until the deadline to leave, and frees everything. The owner
+ * hears of nothing more. */
+void switchboard_close(struct switchboard *board, int64_t deadline);
+
+#endif
