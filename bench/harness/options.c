@@ -51,7 +51,7 @@ static const struct flag {
     {'c', "check", "N", "check N calls and the last timed one; 0 checks none (1)"},
     {COMPARE_MPI, "compare-mpi", NULL, "time MPI's call too, in alternating rounds"},
     {COMPARE_TYPE, "compare-type", "TYPE", "time the same bytes as TYPE too, likewise"},
-    {TUNE, "tune", "FILE", "time every algorithm, and write FILE for LCCL_TUNING_FILE"},
+    {TUNE, "write-tuning", "FILE", "time every algorithm, and write FILE for LCCL_TUNING_FILE"},
     {'J', "output_file", "FILE", "write the results as JSON too"},
     {'h', "help", NULL, "print this text"},
 };
@@ -303,15 +303,15 @@ static void check_combinations(const struct options *options)
     bool tune = options->tuning_file;
 
     if (options->compare_mpi + (options->compare_type != NULL) + tune > 1)
-        fail(EXIT_USAGE, "choose one of --compare-mpi, --compare-type and --tune");
+        fail(EXIT_USAGE, "choose one of --compare-mpi, --compare-type and --write-tuning");
     if (options->compare_mpi && !collectives[0].mpi)
         fail(EXIT_USAGE, "--compare-mpi needs a build with MPI: install one and build again");
     if (tune && (__builtin_popcount(options->types) > 1 || __builtin_popcount(options->ops) > 1 ||
                  __builtin_popcount(options->places) > 1 || options->root == ROOT_ALL))
-        fail(EXIT_USAGE, "--tune takes a single --datatype, --op, --root and --place");
+        fail(EXIT_USAGE, "--write-tuning takes a single --datatype, --op, --root and --place");
     for (int i = 1; tune && i < options->size_count; i++)
         if (options->sizes[i] < options->sizes[i - 1])
-            fail(EXIT_USAGE, "--tune needs --sizes in rising order");
+            fail(EXIT_USAGE, "--write-tuning needs --sizes in rising order");
     for (int row = 0; collectives[row].name; row++)
         if (options_has(options->collectives, row) && collectives[row].reduces)
             check_reduction(options);

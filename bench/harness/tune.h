@@ -1,4 +1,4 @@
-/* --tune: races a collective's algorithms against each other and against auto. */
+/* --write-tuning: races a collective's algorithms against each other and against auto. */
 #ifndef BENCH_TUNE_H
 #define BENCH_TUNE_H
 

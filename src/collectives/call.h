@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "collectives/collective.h"
-#include "hccl.h"
+#include "collectives/fold/fold.h"
 
 /* Plain data: ranks compare theirs. Fields that a collective lacks are 0. */
 struct call {
@@ -17,7 +17,8 @@ struct call {
         struct {
             uint64_t collective : 8; /* enum collective */
             uint64_t type : 8;       /* HcclDataType */
-            uint64_t op : 16;        /* HcclReduceOp */
+            uint64_t op : 8;         /* HcclReduceOp */
+            uint64_t widens : 8;     /* the output has the type's wide counterpart */
             uint64_t root : 32;
         };
         uint64_t kind; /* the above as one word */
@@ -29,6 +30,11 @@ static inline struct call call_make(enum collective collective, int64_t count, H
 {
     return (struct call){
         .count = count, .collective = collective, .type = type, .op = op, .root = root};
+}
+
+static inline HcclDataType call_output_type(const struct call *call)
+{
+    return call->widens ? fold_wide_type(call->type) : (HcclDataType)call->type;
 }
 
 static inline bool call_equals(const struct call *call, const struct call *other)

@@ -20,6 +20,8 @@ struct collective_traits {
     bool reduces;
     bool rooted;
     bool block_per_rank; /* otherwise an algorithm may cut the data as it likes */
+    bool uneven;         /* those blocks have lengths of their own */
+    bool transposes;     /* rank i's input block j becomes rank j's output block i */
 };
 
 extern const struct collective_traits collective_traits[COLLECTIVE_COUNT];

@@ -38,12 +38,12 @@ struct machine machine_describe(const struct layout *layout, const struct transp
                               .sharing = measure_tier(bounds[GROUP], bounds[CLUSTER], HOST).largest,
                               .crowding = MAX(crowding, 1),
                               .message_bytes = (double)shape->message_bytes,
-                              .lanes = shape->lanes};
+                              .lanes = shape->lanes, .has_windows = shape->most_neighbours > 1};
 
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
         struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
 
-        machine.prices[reach] = usual_prices[shape->most_neighbours > 1 ? reach : CLUSTER];
+        machine.prices[reach] = usual_prices[machine.has_windows ? reach : CLUSTER];
         /* Where ranks take turns on the cores, a message waits for its receiver's turn. */
         machine.prices[reach].latency += (machine.crowding - 1) * CONTEXT_SWITCH;
         if (tier.largest == 1)
@@ -79,8 +79,7 @@ static double waiting(const struct machine *machine, enum reach reach, double by
 static double sending_locally(const struct machine *machine, enum reach reach, double peers,
                               double bytes, bool alike)
 {
-    bool once =
-        alike && peers > 1 && machine->prices[reach].overhead < usual_prices[CLUSTER].overhead;
+    bool once = alike && peers > 1 && machine->has_windows;
 
     return once ? work(machine, reach, 1, bytes) + (peers - 1) * work(machine, reach, 1, 0)
                 : peers * work(machine, reach, 1, bytes);
@@ -101,6 +100,13 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
            machine->crowding * (sending_locally(machine, machine->host_reach, local, bytes, alike) +
                                 local * work(machine, machine->host_reach, 1, bytes) +
                                 2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
+}
+
+double cost_saved_by_fusing(const struct machine *machine, double bytes)
+{
+    return machine->has_windows
+               ? machine->crowding * bytes * machine->prices[machine->host_reach].per_byte
+               : 0;
 }
 
 /* Uneven work takes as long as the busiest rank, or as long as the cores need for all of it. */

@@ -34,6 +34,7 @@ struct machine {
     struct price prices[REACH_COUNT];
     double message_bytes;
     int lanes;
+    bool has_windows;
 };
 
 struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
@@ -44,6 +45,9 @@ double cost_of_round(const struct machine *machine, enum reach reach, double sha
 
 /* Every rank sends to every other; `alike` if all get the same data. */
 double cost_of_exchange(const struct machine *machine, double bytes, bool alike);
+
+/* What is saved when a fold writes its result into a window in the same pass. */
+double cost_saved_by_fusing(const struct machine *machine, double bytes);
 
 /* One rank sends the same data to every other. */
 double cost_of_fan(const struct machine *machine, double bytes);

@@ -87,13 +87,14 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
 }
 
 static const struct algorithm *cheapest(const struct selector *selector, enum collective collective,
-                                        uint64_t bytes)
+                                        uint64_t bytes, bool direct)
 {
     const struct algorithm *best = NULL;
     double best_cost = 0;
 
     for (int i = 0; i < ALGORITHM_COUNT; i++) {
-        if (!selector_allows(selector, algorithms[i], collective))
+        if (!selector_allows(selector, algorithms[i], collective) ||
+            (direct && !algorithms[i]->rank_ordered))
             continue;
         if (selector->machine.ranks == 1)
             return algorithms[i];
@@ -115,5 +116,13 @@ const struct algorithm *selector_choose(const struct selector *selector, enum co
     if (selector->forced[collective])
         return selector->forced[collective];
     return selector_allows(selector, tuned, collective) ? tuned
-                                                        : cheapest(selector, collective, bytes);
+                                                        : cheapest(selector, collective, bytes, false);
+}
+
+const struct algorithm *selector_choose_direct(const struct selector *selector,
+                                               enum collective collective, uint64_t bytes)
+{
+    const struct algorithm *usual = selector_choose(selector, collective, bytes);
+
+    return usual->rank_ordered ? usual : cheapest(selector, collective, bytes, true);
 }

@@ -32,4 +32,8 @@ bool selector_allows(const struct selector *selector, const struct algorithm *al
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes);
 
+/* For a call that widens: one whose plans neither forward data nor fold it in stages. */
+const struct algorithm *selector_choose_direct(const struct selector *selector,
+                                               enum collective collective, uint64_t bytes);
+
 #endif

@@ -96,6 +96,15 @@ static void take_number(void *state)
     request->number = ++request->comm->submitted;
 }
 
+static inline int begin(const struct request *request)
+{
+    struct engine *engine = &request->comm->engine;
+    struct route *route;
+
+    TRY(router_find(&engine->router, &request->call, &route));
+    return engine_begin(engine, route, request->number, request->input, request->output);
+}
+
 static inline int take_turn(void *state, bool review)
 {
     struct request *request = state;
@@ -109,8 +118,7 @@ static inline int take_turn(void *state, bool review)
         request->begun = true;
         history_begin(&comm->history, request->number, &request->call);
         if (!control_failed(&comm->control))
-            status = engine_begin(&comm->engine, &request->call, request->number, request->input,
-                                  request->output);
+            status = begin(request);
     }
     if (control_failed(&comm->control))
         return fail(request);

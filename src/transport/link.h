@@ -34,6 +34,7 @@ struct parcel {
 struct room {
     char *space;    /* where to write the payload; null if the loan is taken */
     bool is_output; /* the space lies in the receiver's output */
+    bool is_cold;   /* the receiver may have been the last to touch it */
 };
 
 struct link;

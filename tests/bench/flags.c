@@ -30,7 +30,7 @@ Test(flags, a_bad_one_is_named)
         {"-t 0", "--nthreads cannot be '0'"},
         {"--memory disk", "choose from malloc, device"},
         {"-t 2 --compare-mpi", "--compare-mpi needs"},
-        {"--tune file -d all", "a single --datatype"},
+        {"--write-tuning file -d all", "a single --datatype"},
     };
 
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {

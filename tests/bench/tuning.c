@@ -3,7 +3,7 @@
 
 SHELL_SUITE(tuning);
 
-#define TUNE " --tune tuned --sizes 8,4K" BRIEFLY
+#define TUNE " --write-tuning tuned --sizes 8,4K" BRIEFLY
 
 Test(tuning, every_algorithm_is_timed)
 {

@@ -91,9 +91,9 @@ static double cost(const struct machine *machine, enum collective collective, do
     double dealing = cost_of_exchange(machine, n / p, false);
     double sharing = cost_of_exchange(machine, n / p, true);
 
-    return collective == ALLGATHER       ? sharing
-           : collective == REDUCESCATTER ? dealing
-                                         : dealing + sharing;
+    if (collective_traits[collective].block_per_rank)
+        return collective == ALLGATHER ? sharing : dealing;
+    return dealing + sharing - (collective == ALLREDUCE ? cost_saved_by_fusing(machine, n / p) : 0);
 }
 
 const struct algorithm mesh_algorithm = {

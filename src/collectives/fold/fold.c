@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <string.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -55,16 +54,11 @@ const struct fold_set *fold_set_choose(unsigned features)
     return set;
 }
 
-static HcclDataType widened(HcclDataType type)
-{
-    return type == HCCL_DATA_TYPE_INT8 ? HCCL_DATA_TYPE_INT32 : HCCL_DATA_TYPE_FP32;
-}
-
 fold_kernel *fold_set_find(const struct fold_set *set, HcclDataType from, HcclDataType to,
                            HcclReduceOp op)
 {
     bool widens = from != to;
-    if ((unsigned)from >= FOLD_TYPES || (widens && to != widened(from)))
+    if ((unsigned)from >= FOLD_TYPES || (widens && to != fold_wide_type(from)))
         return NULL;
 
     fold_kernel *const *kernels = (*set->kernels)[widens][from];
@@ -85,12 +79,9 @@ fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp
     return from == to ? NULL : fold_set_find(chosen, from, to, op);
 }
 
-void fold_copy(const struct fold *fold)
+fold_kernel *fold_find_copy(void)
 {
-    if (fold->target_count != 1 || fold->streamed || fold->bytes <= sizeof(uint64_t))
-        fold_set_copier(chosen)(fold);
-    else if (fold->targets[0] != fold->sources[0])
-        memcpy(fold->targets[0], fold->sources[0], fold->bytes);
+    return fold_set_copier(chosen);
 }
 
 const char *fold_instruction_set(void)

@@ -31,8 +31,14 @@ fold_kernel *fold_find(HcclDataType type, HcclReduceOp op);
  * pairs. */
 fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp op);
 
-/* For one source, of any type. */
-void fold_copy(const struct fold *fold);
+/* For one source, of any type. It is not memcpy, whose string instructions can be ten times slower
+ * between unlike alignments. */
+fold_kernel *fold_find_copy(void);
+
+static inline HcclDataType fold_wide_type(HcclDataType narrow)
+{
+    return narrow == HCCL_DATA_TYPE_INT8 ? HCCL_DATA_TYPE_INT32 : HCCL_DATA_TYPE_FP32;
+}
 
 /* The instruction set in use: "portable", "avx2" or "avx512". */
 const char *fold_instruction_set(void);

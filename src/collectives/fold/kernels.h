@@ -14,7 +14,9 @@ enum {
     BLOCK_VECTORS = 4,
     BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
     LARGE_BYTES = 2048, /* below this, aligning and streaming cost more than they save */
-    CLAIM_AHEAD_BYTES = 256
+    CLAIM_AHEAD_BYTES = 256,
+    SPLIT_BYTES = 8192,
+    PARTS = 4
 };
 
 /* Before a loop over a block's vectors, which then stay in registers. */
@@ -139,6 +141,25 @@ INLINE void claim_block(struct fold fold, size_t at)
     }
 }
 
+/* A core fetches far memory a third faster from four places at once than from one, so a long fold of
+ * few sources advances through four parts together. Returns how far it got. */
+INLINE size_t fold_blocks(struct recipe recipe, struct fold fold, size_t at, size_t end)
+{
+    size_t blocks = (end - at) / BLOCK_BYTES;
+    size_t parts = end - at >= SPLIT_BYTES && fold.source_count <= 2 ? PARTS : 1;
+    /* An odd length keeps the parts in different cache sets. */
+    size_t part = (parts > 1 ? (blocks / PARTS - 1) | 1 : blocks) * BLOCK_BYTES;
+
+    for (size_t done = 0; done < part; done += BLOCK_BYTES) {
+        for (size_t block = at + done; block < at + parts * part; block += part) {
+            if (part - done >= CLAIM_AHEAD_BYTES + BLOCK_BYTES)
+                claim_block(fold, block + CLAIM_AHEAD_BYTES);
+            fold_block(recipe, fold, block);
+        }
+    }
+    return at + parts * part;
+}
+
 /* `fold` is a copy, so that the stores to the targets cannot be taken to change it. */
 INLINE void fold_all(struct recipe recipe, struct fold fold)
 {
@@ -154,11 +175,8 @@ INLINE void fold_all(struct recipe recipe, struct fold fold)
         fold_pieces(recipe, fold, at, stop);
         if (stop == end)
             break;
-        for (at = stop; end - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
-            if (end - at >= CLAIM_AHEAD_BYTES + BLOCK_BYTES)
-                claim_block(fold, at + CLAIM_AHEAD_BYTES);
-            fold_block(recipe, fold, at);
-        }
+        for (at = stop; end - at >= BLOCK_BYTES;)
+            at = fold_blocks(recipe, fold, at, end);
         if (fold.streamed)
             vector_finish_streaming();
     }
@@ -175,7 +193,7 @@ INLINE void fold_any_shape(struct recipe recipe, struct fold fold)
 
 INLINE bool is_common_shape(const struct fold *fold, int source_count)
 {
-    return fold->source_count == source_count && !fold->streamed &&
+    return fold->source_count == source_count &&
            (fold->target_count == 1 || fold->target_count == 2);
 }
 
@@ -184,7 +202,10 @@ INLINE void fold_common_shape(struct recipe recipe, const struct fold *fold, int
 {
     const char *sources[] = {fold->sources[0], fold->sources[source_count - 1]};
     char *targets[] = {fold->targets[0], fold->targets[fold->target_count - 1]};
-    if (fold->target_count == 1)
+    if (fold->streamed)
+        fold_all(recipe, (struct fold){sources, targets, source_count, fold->target_count,
+                                       fold->streamed, 1, fold->bytes});
+    else if (fold->target_count == 1)
         fold_all(recipe, (struct fold){sources, targets, source_count, 1, 0, 1, fold->bytes});
     else
         fold_all(recipe, (struct fold){sources, targets, source_count, 2, 0, 1, fold->bytes});

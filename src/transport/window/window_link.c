@@ -7,6 +7,7 @@
 #include "transport/window/window_link.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/testing.h"
@@ -22,8 +23,9 @@ enum { IN_CELL = SLOTS, IN_SENDER, IN_RECEIVER };
 struct cell {
     _Atomic uint64_t sequence; /* of the message in it, from 1 */
     uint64_t signature;
-    uint32_t bytes : 24;
-    uint32_t where : 8;
+    uint16_t bytes; /* the low half; the signature vouches for the rest */
+    uint8_t where;
+    bool offering; /* the sender lent its output last time, so its offer is worth a look */
     uint32_t released; /* the low half of the sender's own count, which saves a look at it */
     union {
         char payload[CELL_PAYLOAD];
@@ -55,12 +57,14 @@ struct window_link {
     int reserved; /* where the next one will be */
     bool answering;
     uint64_t offset;
+    _Alignas(uint64_t) char tiny[CELL_PAYLOAD]; /* waits here, as the receiver is polling the cell */
     int held_count;
     int held[TRAVELLERS]; /* the latest to arrive is last */
     int first_home;
     uint64_t home_busy_until[LINK_DEPTH];
     uint64_t lent_until;
-    char *offered;
+    char *offered; /* null if the latest offer lent nothing */
+    bool peer_offers;
     char *slots;
     size_t slot_bytes;
     struct segment *segment;
@@ -102,7 +106,7 @@ static int reserve_output(struct window_link *link, const struct parcel *parcel,
         return parcel->patient ? LINK_AGAIN : 0;
     if (out->offer_offset == NOT_LENT || parcel->landing + parcel->bytes > out->offer_bytes)
         return 0;
-    room->is_output = true;
+    room->is_output = room->is_cold = true;
     link->reserved = IN_RECEIVER;
     link->offset = parcel->landing;
     return segment_borrow(link->segment, link->neighbour, out->offer_offset + parcel->landing,
@@ -119,12 +123,13 @@ static int window_reserve(struct link *base, const struct parcel *parcel, struct
     link->answering = false;
     if (parcel->bytes <= CELL_PAYLOAD) {
         link->reserved = IN_CELL;
-        room->space = link->out->cells[link->posted % CELLS].payload;
+        room->space = link->tiny;
         return 0;
     }
     bool can_lend = parcel->loan && segment_lend(link->segment, link->neighbour, parcel->loan,
                                                  parcel->bytes, &link->offset);
-    if (parcel->landing != NO_LANDING && (parcel->push || !can_lend)) {
+    if (parcel->landing != NO_LANDING && (parcel->push || !can_lend) &&
+        (parcel->patient || link->peer_offers)) {
         TRY(reserve_output(link, parcel, room));
         if (room->space)
             return 0;
@@ -135,6 +140,7 @@ static int window_reserve(struct link *base, const struct parcel *parcel, struct
     }
     TRY(reserve_slot(link, parcel->answer));
     room->space = slot_at(link, link->reserved);
+    room->is_cold = link->reserved >= TRAVELLERS;
     return 0;
 }
 
@@ -144,11 +150,14 @@ static void window_post(struct link *base, const struct parcel *parcel)
     struct cell *cell = &link->out->cells[link->posted++ % CELLS];
     int where = link->reserved;
 
+    for (size_t at = 0; where == IN_CELL && at < parcel->bytes; at += sizeof(uint64_t))
+        memcpy(cell->payload + at, link->tiny + at, sizeof(uint64_t));
     if (where > IN_CELL)
         cell->offset = link->offset;
     cell->signature = parcel->signature;
-    cell->bytes = parcel->bytes;
-    cell->where = where;
+    cell->bytes = (uint16_t)parcel->bytes;
+    cell->where = (uint8_t)where;
+    cell->offering = link->offered != NULL;
     cell->released = (uint32_t)link->released;
     /* Released to the acquire in window_peek. */
     atomic_store_explicit(&cell->sequence, link->posted, memory_order_release);
@@ -175,7 +184,7 @@ static int window_peek(struct link *base, uint64_t signature, size_t bytes, cons
     /* Acquires the release in window_post. */
     if (atomic_load_explicit(&cell->sequence, memory_order_acquire) != link->released + 1)
         return LINK_AGAIN;
-    if (cell->signature != signature || cell->bytes != bytes)
+    if (cell->signature != signature || cell->bytes != (uint16_t)bytes)
         return link_refuse(base, cell->signature);
 
     uint32_t news = cell->released - (uint32_t)link->known_released;
@@ -183,6 +192,7 @@ static int window_peek(struct link *base, uint64_t signature, size_t bytes, cons
         link->known_released += news;
 
     link->peeked = cell->where;
+    link->peer_offers = cell->offering;
     if (link->peeked == IN_SENDER)
         return segment_borrow(link->segment, link->neighbour, cell->offset, bytes,
                               (char **)payload);
@@ -217,7 +227,7 @@ static void window_offer(struct link *base, uint64_t signature, char *output, si
     uint64_t offset;
     bool lent = segment_lend(link->segment, link->neighbour, output, bytes, &offset);
 
-    link->offered = output;
+    link->offered = lent ? output : NULL;
     link->in->offer_offset = lent ? offset : NOT_LENT;
     link->in->offer_bytes = bytes;
     /* Released to the acquire in reserve_output. */

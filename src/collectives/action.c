@@ -1,0 +1,211 @@
+#include "collectives/action.h"
+
+#include "base/clock.h"
+#include "device_emu/heap.h"
+
+#define WORTH_GAUGING (8 * KIB)
+
+/* ---- Lending ---- */
+
+static char *copy_of(const struct lane *lane, const struct action *action)
+{
+    const struct stretch *stretch = action->stretches;
+
+    return lane->start[action->copy] +
+           (action->copy == stretch->target_buffer ? stretch->target : stretch->source);
+}
+
+/* Says what the links may do with the result besides staging it. True if the loan is the outbox. */
+static bool weigh_lending(const struct engine *engine, const struct lane *lane,
+                          const struct action *action, struct parcel *parcel)
+{
+    bool rooted = collective_traits[engine->route->call.collective].rooted;
+    uint64_t offset;
+
+    if (action->lending >= engine->least_lending)
+        parcel->loan = copy_of(lane, action);
+    bool shared = parcel->loan && heap_locate(parcel->loan, parcel->bytes, &offset);
+
+    if (action->landing != NO_LANDING) {
+        parcel->landing = action->landing + (int64_t)(lane->advance * action->result_size);
+        /* Writing to the receiver costs no more than its reading would, and spares a round trip.
+         * But a root would then do all the work: it writes half for one receiver, none for more. */
+        parcel->patient = shared && action->own == 0 && action->operand_count == 1 &&
+                          (!rooted || (action->recipient_count == 1 && lane->slice % 2));
+        parcel->push = parcel->patient || action->operand_count > 1;
+    }
+    /* Rather than stage a copy for each of several peers, write one and lend that. */
+    if (shared || action->recipient_count == 1 || lane->outbox_used ||
+        engine->transport->neighbours <= 2)
+        return false;
+    parcel->loan = lane->outbox;
+    return true;
+}
+
+static int reserve_rooms(struct engine *engine, struct lane *lane, const struct action *action,
+                         const struct parcel *parcel)
+{
+    for (int i = 0; i < action->recipient_count; i++) {
+        int status = action->to[i]->calls->reserve(action->to[i], parcel, &lane->rooms[i]);
+
+        if (status)
+            return engine_await(engine, action->to[i], status);
+    }
+    return 0;
+}
+
+/* ---- Folding ---- */
+
+/* Null if the result is not kept, or is in its place already. */
+static inline char *aim(struct lane *lane, const struct action *action, const struct stretch *stretch)
+{
+    if (action->own >= 0)
+        lane->sources[action->own] = lane->start[stretch->source_buffer] + stretch->source;
+    if (stretch->target_buffer == NOWHERE)
+        return NULL;
+    char *kept = lane->start[stretch->target_buffer] + stretch->target;
+    return action->operand_count > 1 || kept != lane->sources[0] ? kept : NULL;
+}
+
+static void add_target(struct fold *fold, char **targets, char *target, bool streamed)
+{
+    targets[fold->target_count++] = streamed ? targets[fold->streamed] : target;
+    if (streamed)
+        targets[fold->streamed++] = target;
+}
+
+static void fold_stretches(struct engine *engine, struct lane *lane, const struct action *action,
+                           int rooms, bool streams_cold)
+{
+    size_t offset = 0;
+
+    for (int index = 0; index < action->stretch_count; index++) {
+        const struct stretch *stretch = &action->stretches[index];
+        size_t length = stretch_length(stretch, lane->advance);
+        struct fold fold = {lane->sources, lane->targets, action->operand_count,
+                            .divisor = action->divisor, .bytes = length * action->operand_size};
+        char *kept = aim(lane, action, stretch);
+
+        if (kept)
+            add_target(&fold, lane->targets, kept,
+                       engine->streams_output && stretch->target_buffer == OUTPUT);
+        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++)
+            if (room->space)
+                add_target(&fold, lane->targets, room->space + offset,
+                           (room->is_cold && streams_cold) ||
+                               (room->is_output && engine->streams_output));
+        if (fold.target_count)
+            action->kernel(&fold);
+        offset += length * action->result_size;
+        for (int i = 0; i < action->operand_count; i++)
+            lane->sources[i] += fold.bytes;
+    }
+}
+
+/* Reserves and folds, with every refinement. */
+static __attribute__((noinline)) int produce(struct engine *engine, struct lane *lane,
+                                             const struct action *action, struct parcel *parcel)
+{
+    struct gauge *gauge = &engine->route->gauge;
+    int rooms = action->recipient_count;
+    bool outbox = rooms && engine->route->large && weigh_lending(engine, lane, action, parcel);
+    bool lent = false;
+    bool cold = false;
+
+    TRY(reserve_rooms(engine, lane, action, parcel));
+    for (int i = 0; i < rooms; i++) {
+        lent |= !lane->rooms[i].space;
+        cold |= lane->rooms[i].is_cold;
+    }
+    if (outbox && lent) {
+        lane->rooms[rooms++] = (struct room){lane->outbox, .is_cold = true};
+        lane->outbox_used = cold = true;
+    }
+    lane->scratch_lent |= lent && (outbox || action->copy == SCRATCH);
+
+    bool gauged = cold && parcel->bytes >= WORTH_GAUGING;
+    int64_t began = gauged ? clock_now() : 0;
+    fold_stretches(engine, lane, action, rooms, gauged && gauge->streams);
+    if (gauged) {
+        gauge->time += clock_now() - began;
+        gauge->bytes += parcel->bytes;
+    }
+    return 0;
+}
+
+/* The same for one short stretch, where the refinements would be most of the work. */
+static inline int produce_short(struct engine *engine, struct lane *lane, const struct action *action,
+                                const struct parcel *parcel, size_t bytes)
+{
+    struct fold fold = {lane->sources, lane->targets, action->operand_count,
+                        .divisor = action->divisor, .bytes = bytes};
+
+    for (; fold.target_count < action->recipient_count; fold.target_count++) {
+        struct link *link = action->to[fold.target_count];
+        struct room room;
+        int status = link->calls->reserve(link, parcel, &room);
+
+        if (status)
+            return engine_await(engine, link, status);
+        lane->targets[fold.target_count] = room.space;
+    }
+    lane->targets[fold.target_count] = aim(lane, action, action->stretches);
+    fold.target_count += lane->targets[fold.target_count] != NULL;
+    action->kernel(&fold);
+    return 0;
+}
+
+/* ---- The whole action ---- */
+
+static inline int run_action(struct engine *engine, struct lane *lane, const struct action *action)
+{
+    uint64_t signature = engine->signature + action->salt;
+    size_t length = stretch_length(action->stretches, lane->advance);
+    int status;
+
+    for (int i = 1; i < action->stretch_count; i++)
+        length += stretch_length(&action->stretches[i], lane->advance);
+    /* Even an empty call exchanges its first slice, so that signatures are compared. */
+    if (!length && lane->slice)
+        return 0;
+
+    size_t bytes = length * action->operand_size;
+    for (int i = lane->arrived; i < action->operand_count; i++) {
+        struct link *link = action->from[i];
+
+        if (link && (status = link->calls->peek(link, signature, bytes, &lane->sources[i]))) {
+            lane->arrived = i;
+            return engine_await(engine, link, status);
+        }
+    }
+    struct parcel parcel = {.signature = signature,
+                            .bytes = length * action->result_size,
+                            .landing = NO_LANDING,
+                            .answer = action->result_size == action->operand_size};
+    status = engine->route->large || action->stretch_count > 1
+                 ? produce(engine, lane, action, &parcel)
+                 : produce_short(engine, lane, action, &parcel, bytes);
+    lane->arrived = status ? action->operand_count : 0;
+    if (status)
+        return status;
+
+    /* Releasing comes first: it finds out whether what was read can be trusted. */
+    for (int i = 0; i < action->operand_count; i++) {
+        struct link *link = action->from[i];
+
+        if (link && (status = link->calls->release(link)))
+            return engine_await(engine, link, status);
+    }
+    for (int i = 0; i < action->recipient_count; i++) {
+        action->to[i]->calls->post(action->to[i], &parcel);
+        lane->unsettled |= action->to[i]->unsettled;
+    }
+    return 0;
+}
+
+int actions_run(struct engine *engine, struct lane *lane)
+{
+    for (; lane->action < lane->schedule->end; lane->action++)
+        TRY(run_action(engine, lane, lane->action));
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* The engine's inner loop: runs a lane's actions for one slice. */
+#ifndef COLLECTIVES_ACTION_H
+#define COLLECTIVES_ACTION_H
+
+#include "collectives/engine.h"
+
+/* Returns 0 after the last action, LINK_AGAIN, or an error code. */
+int actions_run(struct engine *engine, struct lane *lane);
+
+static inline int engine_await(struct engine *engine, const struct link *link, int status)
+{
+    engine->awaited = link;
+    return status;
+}
+
+#endif
