@@ -28,6 +28,99 @@ int LcalCommAbort(LcalCommPtr comm);
  * order. The old handle is still to be destroyed. */
 int LcalCommShrink(LcalCommPtr comm, LcalCommPtr *survivors);
 
+/* Collective. Ranks of one colour get a communicator, ordered by key and then by their old rank. A
+ * negative colour gets a null handle. */
+int LcalCommSplit(LcalCommPtr comm, int color, int key, LcalCommPtr *part);
+
+/* ---- Init by configuration ---- */
+
+#define LCAL_COMM_CONFIG_VERSION 1
+
+/* Start from LCAL_COMM_CONFIG_INIT. A field left at 0 takes its value from the environment, or its
+ * default. Later versions add fields only at the end. */
+typedef struct LcalCommConfig {
+    uint32_t size;
+    uint32_t version;
+
+    /* Where the ranks meet: set one of these two. */
+    const LcalUniqueId *id;
+    const char *address; /* "host:port" or "[IPv6]:port", where rank 0 listens */
+
+    /* These three go with an address. */
+    int listenSocket;    /* on rank 0, a socket that is bound there already, or -1; it stays yours */
+    uint64_t instanceId; /* keeps independent jobs on one address apart */
+    const char *secret;  /* instead of LCCL_SECRET */
+
+    uint64_t windowBytes;
+    double initTimeout; /* seconds */
+    double timeout;
+
+    /* Mutual TLS for the rendezvous and the control channel, with an address: PEM files. */
+    const char *tlsCaFile;
+    const char *tlsCertificateFile;
+    const char *tlsKeyFile;
+
+    /* For an encrypted key: writes its password, and returns the length, or -1. */
+    int (*tlsKeyPassword)(char *password, int capacity, void *context);
+    void *tlsContext;
+} LcalCommConfig;
+
+#define LCAL_COMM_CONFIG_INIT                                                                      \
+    {                                                                                              \
+        sizeof(LcalCommConfig), LCAL_COMM_CONFIG_VERSION, NULL, NULL, -1, 0, NULL, 0, 0, 0, NULL,  \
+            NULL, NULL, NULL, NULL                                                                 \
+    }
+
+int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm);
+
+/* ---- Further collectives. Counts and displacements are in elements, by rank. ---- */
+
+int LcclBarrier(LcalCommPtr comm, aclrtStream stream);
+
+/* A buffer that only the root uses may be null elsewhere. Gather and Scatter are in place when the
+ * root's small buffer is its own block of the large one. */
+int LcclReduce(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, HcclReduceOp op,
+               int root, LcalCommPtr comm, aclrtStream stream);
+int LcclGather(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, int root,
+               LcalCommPtr comm, aclrtStream stream);
+int LcclScatter(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, int root,
+                LcalCommPtr comm, aclrtStream stream);
+
+/* In place when sendBuf == recvBuf. */
+int LcclAlltoAll(void *sendBuf, void *recvBuf, int64_t countPerPeer, HcclDataType dataType,
+                 LcalCommPtr comm, aclrtStream stream);
+
+/* The arrays are copied before these return. AlltoAllV cannot be in place. */
+int LcclAlltoAllV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendDispls,
+                  void *recvBuf, const int64_t *recvCounts, const int64_t *recvDispls,
+                  HcclDataType dataType, LcalCommPtr comm, aclrtStream stream);
+int LcclAllGatherV(void *sendBuf, int64_t sendCount, void *recvBuf, const int64_t *recvCounts,
+                   const int64_t *recvDispls, HcclDataType dataType, LcalCommPtr comm,
+                   aclrtStream stream);
+int LcclReduceScatterV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendDispls,
+                       void *recvBuf, int64_t recvCount, HcclDataType dataType, HcclReduceOp op,
+                       LcalCommPtr comm, aclrtStream stream);
+
+/* ---- Sends and receives ---- */
+
+enum { LCCL_ANY_PEER = -1 };
+
+/* Matched by peer and tag, in order of submission, across streams too. Count and type must agree.
+ * A send may wait for its receive, and holds up only its own stream. Tags are not negative. */
+int LcclSend(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
+             aclrtStream stream);
+int LcclRecv(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
+             aclrtStream stream);
+
+/* Also sets *sender, by the time the receive has finished. */
+int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, int *sender,
+                 LcalCommPtr comm, aclrtStream stream);
+
+/* This thread's sends and receives in between proceed together, from the outermost LcclGroupEnd.
+ * On the null stream they have finished when that returns. Collectives are not held back. */
+int LcclGroupStart(void);
+int LcclGroupEnd(void);
+
 /* ---- What the library chose. Collectives are named as in LCCL_ALGO: "allreduce" and so on. ---- */
 
 typedef struct LcalChoice {

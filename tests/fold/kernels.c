@@ -107,7 +107,7 @@ static void try_copies(const char *name, fold_kernel *copier)
 
 Test(kernels, a_copy_reaches_every_target_unchanged)
 {
-    try_copies("fold_find_copy()", fold_copy);
+    try_copies("fold_find_copy", fold_find_copy());
     for (const struct fold_set *set = first_set(); set; set = next_set(set))
         try_copies(set->name, fold_set_copier(set));
 }
