@@ -110,7 +110,7 @@ static const struct option table[] = {
     {"LCCL_DEVICES", parse_devices, FIELD(devices), "8", "a whole number from 1 to 4096",
      "How many devices are emulated"},
     {"LCCL_TUNING_FILE", parse_text, FIELD(tuning_file), "", "a path",
-     "Measured choices of algorithm, as written by a bench program's --tune"},
+     "Measured choices of algorithm, as written by a bench program's --write-tuning"},
 };
 
 static int read_option(const struct option *option, void *field)

@@ -51,7 +51,8 @@ const char *socket_describe(const struct socket_address *address, char text[SOCK
 
     if (address->any.sa_family == AF_UNIX)
         return "a Unix socket";
-    snprintf(text, SOCKET_TEXT_BYTES, address->any.sa_family == AF_INET6 ? "[%.46s]:%d" : "%.46s:%d",
+    snprintf(text, SOCKET_TEXT_BYTES,
+             address->any.sa_family == AF_INET6 ? "[%.46s]:%d" : "%.46s:%d",
              socket_host(address, host), socket_port(address));
     return text;
 }

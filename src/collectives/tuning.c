@@ -18,9 +18,20 @@ struct line {
     char *words[MOST_WORDS];
 };
 
+/* Like strsep, for lines that end in LF, CR or both. */
+static char *take_line(char **text)
+{
+    char *line = *text;
+    char *end = line + strcspn(line, "\r\n");
+
+    *text = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    *end = '\0';
+    return line;
+}
+
 static struct line split_words(char *text)
 {
-    static const char spaces[] = " \t\r\v\f";
+    static const char spaces[] = " \t\v\f";
     struct line line = {0};
     char *rest;
 
@@ -62,10 +73,12 @@ static int read_size(const char *word, uint64_t *bytes)
     static const char units[] = "KMG";
     size_t digits = strspn(word, "0123456789");
     const char *unit = word[digits] ? strchr(units, toupper((unsigned char)word[digits])) : NULL;
+    const char *rest = word + digits + (unit != NULL);
     int shift = unit ? 10 * (int)(unit - units + 1) : 0;
 
     *bytes = strtoull(word, NULL, 10);
-    if (!digits || word[digits + (unit != NULL)] || *bytes > (uint64_t)INT64_MAX >> shift)
+    if (!digits || (*rest && strcasecmp(rest, unit ? "iB" : "B") != 0) ||
+        *bytes > (uint64_t)INT64_MAX >> shift)
         return REFUSE("'%.40s' is not a size; write whole bytes, with K, M or G if you like", word);
     *bytes <<= shift;
     return 0;
@@ -106,7 +119,7 @@ static int read_lines(char *text, const char *path, struct tuning *tuning)
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
     for (int number = 1; text; number++) {
-        struct line line = split_words(strsep(&text, "\n"));
+        struct line line = split_words(take_line(&text));
         int code = 0;
 
         if (line.count && ++statements == 1)
@@ -117,8 +130,8 @@ static int read_lines(char *text, const char *path, struct tuning *tuning)
             return REFUSE("LCCL_TUNING_FILE '%.200s', line %d: %s", path, number, error_text());
     }
     if (statements < 2)
-        return REFUSE("LCCL_TUNING_FILE '%.200s' lacks its %s line; write it with --tune", path,
-                      statements ? "shape" : "'lccl-tuning 1'");
+        return REFUSE("LCCL_TUNING_FILE '%.200s' lacks its %s line; write it with --write-tuning",
+                      path, statements ? "shape" : "'lccl-tuning 1'");
     return 0;
 }
 

@@ -1,0 +1,168 @@
+/* Each test proves a set of plans, damages it in one way, and expects the checker to say how. */
+#include <stdlib.h>
+
+#include "collectives/checker.h"
+#include "collectives/walk.h"
+#include "jobs.h"
+
+enum { RANKS = 4 };
+
+static struct job job;
+static struct plan *plans;
+
+static void clean_up(void)
+{
+    walk_free_plans(plans, RANKS);
+    layout_free(&job.layout);
+}
+
+TestSuite(damage, .fini = clean_up, .timeout = 60);
+
+static void start_with(const char *algorithm, enum collective collective)
+{
+    job = job_even(RANKS, 1);
+    plans = plans_of(algorithm, (struct plan_key){collective, &job.layout});
+    assert_ok(checker_check(plans, false));
+}
+
+static void expect_flaw(const char *words)
+{
+    expect_failure(checker_check(plans, false), LCAL_ERROR_INTERNAL, words);
+}
+
+static struct step *first_fold(int position)
+{
+    struct step *step = plans[position].steps;
+
+    while (step->operand_count < 2)
+        step++;
+    return step;
+}
+
+static int16_t *operands_of(int position, const struct step *step)
+{
+    return plans[position].peers + step->peers;
+}
+
+static void swap_first_and_last_operands(int position)
+{
+    int16_t *operands = operands_of(position, first_fold(position));
+    int16_t first = operands[0];
+
+    operands[0] = operands[RANKS - 1];
+    operands[RANKS - 1] = first;
+}
+
+Test(damage, a_dropped_contribution_is_found)
+{
+    start_with("oneshot", ALLREDUCE);
+    struct step *step = first_fold(0);
+
+    cr_assert_eq(operands_of(0, step)[0], SELF);
+    step->peers++;
+    step->operand_count--;
+    expect_flaw("position 0 ends with a wrong block");
+}
+
+Test(damage, a_contribution_counted_twice_is_found)
+{
+    start_with("ring", REDUCESCATTER);
+    struct plan *plan = &plans[2];
+    struct step *last = &plan->steps[plan->step_count - 1];
+
+    plan->peers = reallocarray(plan->peers, last->peers + 3, sizeof(*plan->peers));
+    cr_assert(plan->peers && last->operand_count == 2 && !last->recipient_count);
+    operands_of(2, last)[last->operand_count++] = SELF;
+    expect_flaw("position 2 ends with a wrong block 2");
+}
+
+Test(damage, one_rank_folding_in_another_order_is_found)
+{
+    start_with("oneshot", ALLREDUCE);
+    swap_first_and_last_operands(2);
+    expect_flaw("position 2 has block 0 folded in another order");
+}
+
+Test(damage, all_ranks_leaving_rank_order_together_is_a_flaw_only_where_it_is_promised)
+{
+    start_with("oneshot", ALLREDUCE);
+    assert_ok(checker_check(plans, true));
+    for (int position = 0; position < RANKS; position++)
+        swap_first_and_last_operands(position);
+    assert_ok(checker_check(plans, false));
+    expect_failure(checker_check(plans, true), LCAL_ERROR_INTERNAL, "folded in another order");
+}
+
+Test(damage, a_ring_in_which_everyone_first_receives_is_a_deadlock)
+{
+    start_with("ring", ALLREDUCE);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++) {
+        struct step first = plan->steps[0];
+
+        plan->steps[0] = plan->steps[1];
+        plan->steps[1] = first;
+    }
+    expect_flaw("deadlock: position 0 is stuck at step 0");
+}
+
+Test(damage, a_message_that_nobody_reads_is_found)
+{
+    start_with("ring", BROADCAST);
+    plans[RANKS - 1].step_count = 0;
+    expect_flaw("position 3 leaves a message from 2 unread");
+}
+
+Test(damage, lending_an_input_that_is_overwritten_in_place_is_found)
+{
+    start_with("oneshot", ALLREDUCE);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++) {
+        cr_assert_eq(plan->steps[0].lending, LEND_OUT_OF_PLACE);
+        plan->steps[0].lending = LEND_ALWAYS;
+    }
+    expect_flaw("ends with a wrong block");
+}
+
+Test(damage, landing_a_partial_result_in_a_peers_output_is_found)
+{
+    start_with("oneshot", ALLREDUCE);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++)
+        plan->steps[0].lands = true;
+    expect_flaw("ends with a wrong block");
+}
+
+Test(damage, a_result_finished_too_early_is_found)
+{
+    start_with("ring", ALLREDUCE);
+    cr_assert_not(first_fold(1)->final);
+    first_fold(1)->final = true;
+    expect_flaw("ends with a wrong block");
+}
+
+Test(damage, a_result_never_finished_is_found)
+{
+    start_with("mesh", REDUCESCATTER);
+    cr_assert(first_fold(1)->final);
+    first_fold(1)->final = false;
+    expect_flaw("position 1 ends with a wrong block 1");
+}
+
+Test(damage, sending_the_wrong_block_is_found)
+{
+    start_with("ring", REDUCESCATTER);
+    plans[1].runs[0].block++;
+    expect_flaw("position 0 ends with a wrong block 0");
+}
+
+Test(damage, reading_a_block_before_it_is_written_is_found)
+{
+    start_with("ring", ALLREDUCE);
+    plans[1].runs[0].source = OUTPUT;
+    expect_flaw("step 0 of position 1 reads block 0 before it is written");
+}
+
+Test(damage, ranks_that_would_slice_differently_are_found)
+{
+    start_with("ring", ALLREDUCE);
+    plans[3].width++;
+    expect_flaw("position 3 would cut other slices");
+}
