@@ -1,0 +1,1 @@
+add_suite(transport lcal_objects)

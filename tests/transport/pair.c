@@ -1,0 +1,144 @@
+#include "pair.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/testing.h"
+#include "device_emu/heap.h"
+
+struct transport ranks[2];
+struct link *ends[2];
+
+static void open_pair(bool shares_memory)
+{
+    struct transport_card cards[2];
+    struct interface loopback;
+
+    assert_ok(interface_choose("=lo", NULL, NULL, &loopback));
+    for (int rank = 0; rank < 2; rank++) {
+        bool shares[] = {shares_memory || rank == 0, shares_memory || rank == 1};
+        struct transport_job job = {.shape = transport_shape(2, shares_memory ? 2 : 1),
+                                    .token = 7,
+                                    .rank = rank,
+                                    .shares_memory = shares,
+                                    .window_bytes = MIB,
+                                    .site.interface = &loopback};
+
+        assert_ok(transport_open(&ranks[rank], &job, &cards[rank]));
+    }
+    for (int rank = 0; rank < 2; rank++) {
+        transport_learn(&ranks[rank], 0, &cards[0]);
+        transport_learn(&ranks[rank], 1, &cards[1]);
+        assert_ok(transport_connect(&ranks[rank]));
+    }
+    for (int rank = 0; rank < 2; rank++) {
+        assert_ok(transport_attach(&ranks[rank]));
+        assert_ok(transport_link(&ranks[rank], !rank, 0, &ends[rank]));
+    }
+}
+
+static void open_window(void)
+{
+    open_pair(true);
+}
+
+static void open_fabric(void)
+{
+    open_pair(false);
+}
+
+/* The layered provider, with memory registered as RDMA devices demand. */
+static void open_strict_fabric(void)
+{
+    setenv("FI_PROVIDER", "tcp;ofi_rxm", true);
+    testing.register_memory = true;
+    open_pair(false);
+}
+
+static void close_pair(void)
+{
+    transport_close(&ranks[0]);
+    transport_close(&ranks[1]);
+}
+
+TestSuite(window, .init = open_window, .fini = close_pair, .timeout = 60);
+TestSuite(fabric, .init = open_fabric, .fini = close_pair, .timeout = 60);
+TestSuite(strict_fabric, .init = open_strict_fabric, .fini = close_pair, .timeout = 60);
+
+void pair_progress(void)
+{
+    for (int rank = 0; rank < 2; rank++) {
+        transport_progress(&ranks[rank]);
+        if (transport_failure(&ranks[rank]))
+            cr_assert_fail("%s", error_text());
+    }
+}
+
+static char byte_of(uint64_t signature, size_t index)
+{
+    return (char)hash_add(signature << 32, index);
+}
+
+void payload_write(char *payload, uint64_t signature, size_t bytes)
+{
+    for (size_t index = 0; index < bytes; index++)
+        payload[index] = byte_of(signature, index);
+}
+
+void payload_check(const char *payload, uint64_t signature, size_t bytes)
+{
+    for (size_t index = 0; index < bytes; index++)
+        if (payload[index] != byte_of(signature, index))
+            cr_assert_fail("message %zu is wrong at byte %zu of %zu", (size_t)signature, index,
+                           bytes);
+}
+
+char *device_memory(size_t bytes)
+{
+    void *start;
+
+    assert_ok(heap_allocate(bytes, false, &start));
+    return start;
+}
+
+struct parcel parcel_of(uint64_t signature, size_t bytes)
+{
+    return (struct parcel){.signature = signature, .bytes = bytes, .landing = NO_LANDING};
+}
+
+int try_send(struct link *link, struct parcel parcel, struct room *room)
+{
+    struct room unwanted;
+
+    room = room ? room : &unwanted;
+    TRY(link->calls->reserve(link, &parcel, room));
+    if (room->space)
+        payload_write(room->space, parcel.signature, parcel.bytes);
+    link->calls->post(link, &parcel);
+    return 0;
+}
+
+struct room must_send(struct link *link, struct parcel parcel)
+{
+    struct room room;
+
+    assert_ok(EVENTUALLY(try_send(link, parcel, &room)));
+    return room;
+}
+
+const char *must_peek(struct link *link, uint64_t signature, size_t bytes)
+{
+    const char *payload;
+
+    assert_ok(EVENTUALLY(link->calls->peek(link, signature, bytes, &payload)));
+    payload_check(payload, signature, bytes);
+    return payload;
+}
+
+const char *must_receive(struct link *link, uint64_t signature, size_t bytes)
+{
+    const char *payload = must_peek(link, signature, bytes);
+
+    assert_ok(link->calls->release(link));
+    return payload;
+}
