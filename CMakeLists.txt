@@ -24,6 +24,7 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${LCCL_WERROR}>:-Werror>)
+add_compile_options($<$<CONFIG:>:-O2>) # within a project that chose no build type
 if(LCCL_SANITIZE)
   add_compile_options(-g -fsanitize=${LCCL_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${LCCL_SANITIZE})
@@ -33,6 +34,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(LCCL_PROGRAMS)
   add_subdirectory(bench)
@@ -42,4 +44,8 @@ endif()
 if(LCCL_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(top_level)
+  include(cmake/package.cmake)
 endif()

@@ -29,12 +29,29 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     -mavx512f -mavx512bw -mavx512dq -mprfchw -ffp-contract=off)
 endif()
 
-add_library(lcal SHARED)
-add_library(lcal::lcal ALIAS lcal)
-target_link_libraries(lcal PRIVATE lcal_objects)
-target_include_directories(lcal PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lcal>)
 # nodelete: the library's threads and fork handlers must outlive a dlclose.
-target_link_options(lcal PRIVATE LINKER:-z,nodelete)
-set_target_properties(lcal PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set(version_script ${PROJECT_SOURCE_DIR}/cmake/lcal.map)
+add_library(lcal SHARED)
+target_link_libraries(lcal PRIVATE lcal_objects)
+target_link_options(lcal PRIVATE LINKER:-z,nodelete "LINKER:--version-script=${version_script}")
+set_target_properties(lcal PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
+
+# An archive hides nothing, so the objects become one, in which internal names can be local.
+add_custom_command(OUTPUT lcal.o
+  COMMAND ${CMAKE_LINKER} -r -o lcal.o $<TARGET_OBJECTS:lcal_objects>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden lcal.o
+  DEPENDS lcal_objects $<TARGET_OBJECTS:lcal_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(lcal_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/lcal.o)
+target_link_libraries(lcal_static INTERFACE
+  ${HWLOC_LDFLAGS} ${OPENSSL_LDFLAGS} -pthread -l${CMAKE_DL_LIBS} -lm)
+set_target_properties(lcal_static PROPERTIES
+  OUTPUT_NAME lcal LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+foreach(library lcal lcal_static)
+  add_library(lcal::${library} ALIAS ${library})
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lcal>)
+endforeach()

@@ -12,7 +12,8 @@ function(add_suite folder)
   target_include_directories(test_${folder} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${folder} PRIVATE PkgConfig::CRITERION ${ARGN})
   add_test(NAME ${folder} COMMAND test_${folder} -j1)
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 900 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
+  set_tests_properties(${folder} PROPERTIES
+    LABELS criterion TIMEOUT 900 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)

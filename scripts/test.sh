@@ -1,0 +1,10 @@
+#!/bin/bash
+# Installs what is missing, builds, and runs the tests. Arguments go to CMake.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/install-packages.sh libcriterion-dev iproute2
+cmake -S . -B build -DLCCL_TESTS=ON "$@"
+cmake --build build --parallel "$(nproc)"
+cd build
+exec ctest --parallel 2 --output-on-failure --no-tests=error

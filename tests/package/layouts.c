@@ -1,0 +1,60 @@
+/* Built programs depend on these numbers. A struct may grow at its end only if its header says so;
+ * nothing else here may change. */
+#include <criterion/criterion.h>
+#include <stddef.h>
+
+#include "lcal_ext.h"
+#include "lcal_topo_plugin.h"
+
+TestSuite(layouts, .timeout = 60);
+
+#define FIELD(type, name, offset, bytes)                                                           \
+    cr_expect(offsetof(type, name) == (offset) &&                                                  \
+                  sizeof(__typeof__(((type *)0)->name)) == (bytes),                                \
+              #type "." #name " has moved or changed size")
+
+Test(layouts, the_lcalcomm_structs_keep_their_layout)
+{
+    cr_expect_eq(sizeof(LcalUniqueId), 128);
+    cr_expect_eq(_Alignof(LcalUniqueId), 1);
+    FIELD(LcalCommArgs, rank, 0, 4);
+    FIELD(LcalCommArgs, localRank, 4, 4);
+    FIELD(LcalCommArgs, rankSize, 8, 4);
+    FIELD(LcalCommArgs, localRankSize, 12, 4);
+    FIELD(LcalCommArgs, extraFlag, 16, 4);
+    FIELD(LcalCommArgs, peerMems, 24, 1024);
+}
+
+Test(layouts, the_extensions_structs_keep_their_layout)
+{
+    cr_expect_eq(sizeof(LcalChoice), 16);
+    FIELD(LcalChoice, algorithm, 0, 8);
+    FIELD(LcalChoice, backend, 8, 8);
+
+    FIELD(LcalCommConfig, size, 0, 4);
+    FIELD(LcalCommConfig, version, 4, 4);
+    FIELD(LcalCommConfig, id, 8, 8);
+    FIELD(LcalCommConfig, address, 16, 8);
+    FIELD(LcalCommConfig, listenSocket, 24, 4);
+    FIELD(LcalCommConfig, instanceId, 32, 8);
+    FIELD(LcalCommConfig, secret, 40, 8);
+    FIELD(LcalCommConfig, windowBytes, 48, 8);
+    FIELD(LcalCommConfig, initTimeout, 56, 8);
+    FIELD(LcalCommConfig, timeout, 64, 8);
+    FIELD(LcalCommConfig, tlsCaFile, 72, 8);
+    FIELD(LcalCommConfig, tlsCertificateFile, 80, 8);
+    FIELD(LcalCommConfig, tlsKeyFile, 88, 8);
+    FIELD(LcalCommConfig, tlsKeyPassword, 96, 8);
+    FIELD(LcalCommConfig, tlsContext, 104, 8);
+}
+
+Test(layouts, the_topology_plugins_structs_keep_their_layout)
+{
+    cr_expect_eq(sizeof(LcalTopoPlace), 12);
+    cr_expect_eq(sizeof(LcalTopoPlugin), 40);
+    FIELD(LcalTopoPlugin, version, 0, 4);
+    FIELD(LcalTopoPlugin, nesting, 4, 12);
+    FIELD(LcalTopoPlugin, bindMemory, 16, 4);
+    FIELD(LcalTopoPlugin, locate, 24, 8);
+    FIELD(LcalTopoPlugin, nicDistance, 32, 8);
+}
