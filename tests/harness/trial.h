@@ -1,0 +1,55 @@
+/* One call of a collective, checked against a scalar reference. An input is a function of the seed,
+ * the rank and the index, so each rank works out what to expect by itself. */
+#ifndef TESTS_HARNESS_TRIAL_H
+#define TESTS_HARNESS_TRIAL_H
+
+#include <stdint.h>
+
+#include "collectives/collective.h"
+#include "harness/buffer.h"
+#include "harness/check.h"
+
+enum payload {
+    PAYLOAD_EXACT,   /* on up to 14 ranks, every order of folding gives the same bits */
+    PAYLOAD_ROUNDED, /* only the left fold in rank order gives the expected bits */
+    PAYLOAD_FLAGS,   /* as exact, but integers are 0, all ones, or close to the seed */
+};
+
+struct trial {
+    /* The same on every rank. */
+    enum collective collective;
+    int64_t count;
+    HcclDataType type;
+    HcclReduceOp op;
+    int root;
+    enum payload payload;
+    uint64_t seed;
+
+    /* Each rank's own choice. */
+    bool in_place;
+    enum memory send_memory, receive_memory;
+    int offset; /* elements by which the buffers are off their alignment */
+
+    /* Set by trial_prepare. */
+    LcalCommPtr comm;
+    int rank, size;
+    struct buffer buffers[2];
+    char *send, *receive;
+};
+
+/* Prepares, calls on the null stream, checks and frees. */
+void trial_run(struct trial trial, LcalCommPtr comm);
+
+/* The same in steps. trial_finish checks and frees; after a failed call, only trial_free. */
+void trial_prepare(struct trial *trial, LcalCommPtr comm);
+int trial_call(const struct trial *trial, aclrtStream stream);
+void trial_finish(struct trial *trial);
+void trial_free(struct trial *trial);
+
+size_t trial_type_size(HcclDataType type);
+bool trial_can_reduce(HcclDataType type, HcclReduceOp op);
+
+/* The next number of a seeded sequence. */
+uint64_t trial_random(uint64_t *state);
+
+#endif

@@ -1,0 +1,1 @@
+add_suite(jobs test_harness lcal_objects)
