@@ -1,126 +1,165 @@
 /* The collectives: check the arguments, build a request, submit it. */
-#include <inttypes.h>
-
-#include "api/comm_handle.h"
+#include "api/buffers.h"
 #include "comm/request.h"
-#include "lcal_api.h"
+#include "lcal_ext.h"
 
 struct arguments {
     enum collective collective;
     void *send;
     void *receive;
-    int64_t count;
+    int64_t count; /* of an uneven call: of its one block, if it has such a buffer */
     HcclDataType type;
     HcclReduceOp op;
     int root;
+    struct spacing spacings[2];
 };
 
-static __attribute__((cold)) int refuse_reduction(HcclDataType type, HcclReduceOp op)
-{
-    if (!op_name(op))
-        return REFUSE("op is %d, which is no HcclReduceOp", (int)op);
-    if (!fold_find(type, HCCL_REDUCE_SUM))
-        return REFUSE("%s can be moved but not reduced; convert it first", type_name(type));
-    return REFUSE("%s takes integer types, not %s", op_name(op), type_name(type));
-}
-
-static inline int check_buffer(const void *buffer, const char *name, size_t bytes, size_t element)
-{
-    if (bytes && !buffer)
-        return REFUSE("the %s buffer is null", name);
-    if (bytes && (uintptr_t)buffer & (MIN(element, sizeof(uint64_t)) - 1))
-        return REFUSE("the %s buffer %p is not aligned for its type", name, buffer);
-    if ((uintptr_t)buffer + bytes < bytes)
-        return REFUSE("%zu bytes from the %s buffer overflow the address space", bytes, name);
-    return 0;
-}
-
-static inline size_t bytes_held(enum extent extent, bool is_root, size_t block, size_t whole)
-{
-    return extent == OWN_BLOCK ? block : extent == EVERY_BLOCK || is_root ? whole : 0;
-}
-
-static inline int check_buffers(const struct comm *comm, const struct arguments *given,
-                                const struct collective_traits *traits)
-{
-    size_t element = type_size(given->type);
-    int64_t block;
-    int64_t whole;
-
-    if (given->count < 0)
-        return REFUSE("count is %" PRId64 "; it cannot be negative", given->count);
-    if (__builtin_mul_overflow(given->count, element, &block) ||
-        __builtin_mul_overflow(block, traits->block_per_rank ? comm->size : 1, &whole))
-        return REFUSE("count %" PRId64 " overflows a size in bytes", given->count);
-
-    bool is_root = comm->rank == given->root;
-    size_t sent = bytes_held(traits->input, is_root, block, whole);
-    size_t received = bytes_held(traits->output, is_root, block, whole);
-    TRY(check_buffer(given->receive, "receive", received, element));
-    TRY(check_buffer(given->send, "send", sent, element));
-
-    uintptr_t send = (uintptr_t)given->send;
-    uintptr_t receive = (uintptr_t)given->receive;
-    bool overlap = sent && received && send < receive + received && receive < send + sent;
-    bool in_place = send + (traits->output == OWN_BLOCK ? comm->rank * block : 0) ==
-                    receive + (traits->input == OWN_BLOCK ? comm->rank * block : 0);
-    if (overlap && !in_place)
-        return REFUSE("the send and receive buffers overlap, but not as an in-place call needs");
-    return 0;
-}
-
-static inline int check(const struct comm *comm, const struct arguments *given)
+/* A buffer with one block has this rank's of the other's. */
+static int check_uneven(const struct comm *comm, struct arguments *given)
 {
     const struct collective_traits *traits = &collective_traits[given->collective];
+    struct spacing *spacings = given->spacings;
 
-    if (!type_size(given->type))
-        return REFUSE("the data type is %d, which is no HcclDataType", (int)given->type);
-    if (traits->reduces && !fold_find(given->type, given->op))
-        return refuse_reduction(given->type, given->op);
-    if (given->root < 0 || given->root >= comm->size)
-        return REFUSE("root is %d; use 0 to %d", given->root, comm->size - 1);
-    return check_buffers(comm, given, traits);
+    if (traits->input != OWN_BLOCK)
+        TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, false));
+    if (traits->output != OWN_BLOCK)
+        TRY(check_spacing(&spacings[OUTPUT], "recv", given->type, comm->size, true));
+    if (traits->input == OWN_BLOCK)
+        spacings[INPUT].counts = spacings[OUTPUT].counts;
+    if (traits->output == OWN_BLOCK)
+        spacings[OUTPUT].counts = spacings[INPUT].counts;
+
+    int64_t sent = traits->input == OWN_BLOCK ? given->count : spacings[INPUT].counts[comm->rank];
+    int64_t received =
+        traits->output == OWN_BLOCK ? given->count : spacings[OUTPUT].counts[comm->rank];
+    if (sent != received)
+        return REFUSE("rank %d's own block has %" PRId64 " elements to send but %" PRId64
+                      " to receive",
+                      comm->rank, sent, received);
+    return 0;
 }
 
-static int submit(const struct arguments *given, LcalCommPtr handle, aclrtStream stream)
+INLINE int make_request(struct arguments *given, LcalCommPtr handle, struct request *request)
 {
+    const struct collective_traits *traits = &collective_traits[given->collective];
     struct comm *comm;
+    int64_t bytes;
 
-    if (comm_find(handle, &comm) != 0 || check(comm, given) != 0)
-        return REFUSE("%s: %s", collective_traits[given->collective].title, error_text());
+    TRY(comm_find(handle, &comm));
+    TRY(check_count(given->count, given->type, traits->block_per_rank ? comm->size : 1, &bytes));
+    if (traits->reduces)
+        TRY(check_reduction(given->type, given->op));
+    if (traits->rooted && (given->root < 0 || given->root >= comm->size))
+        return REFUSE("root is %d; use 0 to %d", given->root, comm->size - 1);
+    if (traits->uneven)
+        TRY(check_uneven(comm, given));
 
-    struct request request = {
-        .comm = comm,
-        .call = call_make(given->collective, given->count, given->type, given->op, given->root),
-        .input = given->send,
-        .output = given->receive};
+    struct call call = call_make(given->collective, traits->uneven ? 0 : given->count, given->type,
+                                 given->op, given->root);
+    const struct spacing *spacings = traits->uneven ? given->spacings : NULL;
+    TRY(check_buffers(comm, &call, spacings, given->send, given->receive));
+    *request = (struct request){comm, call, given->send, given->receive, spacings};
+    return 0;
+}
+
+INLINE int submit(struct arguments given, LcalCommPtr comm, aclrtStream handle)
+{
+    struct request request;
+    struct stream *stream;
+    int code = make_request(&given, comm, &request);
+
+    if (!code)
+        code = comm_find_stream(request.comm, handle, &stream);
+    if (code)
+        return error_set(code, "%s: %s", collective_traits[given.collective].title, error_text());
     return request_submit(&request, stream);
 }
 
 int LcclAllReduce(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType,
                   HcclReduceOp op, LcalCommPtr comm, aclrtStream stream)
 {
-    return submit(&(struct arguments){ALLREDUCE, sendBuf, recvBuf, count, dataType, op}, comm,
+    return submit((struct arguments){ALLREDUCE, sendBuf, recvBuf, count, dataType, op}, comm,
                   stream);
 }
 
 int LcclAllGather(void *sendBuf, void *recvBuf, int64_t sendCount, HcclDataType dataType,
                   LcalCommPtr comm, aclrtStream stream)
 {
-    return submit(&(struct arguments){ALLGATHER, sendBuf, recvBuf, sendCount, dataType}, comm,
+    return submit((struct arguments){ALLGATHER, sendBuf, recvBuf, sendCount, dataType}, comm,
                   stream);
 }
 
 int LcclReduceScatter(void *sendBuf, void *recvBuf, int64_t recvCount, HcclDataType dataType,
                       HcclReduceOp op, LcalCommPtr comm, aclrtStream stream)
 {
-    return submit(&(struct arguments){REDUCESCATTER, sendBuf, recvBuf, recvCount, dataType, op},
+    return submit((struct arguments){REDUCESCATTER, sendBuf, recvBuf, recvCount, dataType, op},
                   comm, stream);
 }
 
 int LcclBroadcast(void *buf, int64_t count, HcclDataType dataType, int root, LcalCommPtr comm,
                   aclrtStream stream)
 {
-    return submit(&(struct arguments){BROADCAST, buf, buf, count, dataType, .root = root}, comm,
+    return submit((struct arguments){BROADCAST, buf, buf, count, dataType, .root = root}, comm,
                   stream);
+}
+
+int LcclBarrier(LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){BARRIER}, comm, stream);
+}
+
+int LcclReduce(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, HcclReduceOp op,
+               int root, LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){REDUCE, sendBuf, recvBuf, count, dataType, op, root}, comm,
+                  stream);
+}
+
+int LcclGather(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, int root,
+               LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){GATHER, sendBuf, recvBuf, count, dataType, .root = root}, comm,
+                  stream);
+}
+
+int LcclScatter(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType, int root,
+                LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){SCATTER, sendBuf, recvBuf, count, dataType, .root = root},
+                  comm, stream);
+}
+
+int LcclAlltoAll(void *sendBuf, void *recvBuf, int64_t countPerPeer, HcclDataType dataType,
+                 LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){ALLTOALL, sendBuf, recvBuf, countPerPeer, dataType}, comm,
+                  stream);
+}
+
+int LcclAlltoAllV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendDispls,
+                  void *recvBuf, const int64_t *recvCounts, const int64_t *recvDispls,
+                  HcclDataType dataType, LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){ALLTOALLV, sendBuf, recvBuf, .type = dataType,
+                                     .spacings[INPUT] = {0, sendCounts, sendDispls},
+                                     .spacings[OUTPUT] = {0, recvCounts, recvDispls}},
+                  comm, stream);
+}
+
+int LcclAllGatherV(void *sendBuf, int64_t sendCount, void *recvBuf, const int64_t *recvCounts,
+                   const int64_t *recvDispls, HcclDataType dataType, LcalCommPtr comm,
+                   aclrtStream stream)
+{
+    return submit((struct arguments){ALLGATHERV, sendBuf, recvBuf, sendCount, dataType,
+                                     .spacings[OUTPUT] = {0, recvCounts, recvDispls}},
+                  comm, stream);
+}
+
+int LcclReduceScatterV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendDispls,
+                       void *recvBuf, int64_t recvCount, HcclDataType dataType, HcclReduceOp op,
+                       LcalCommPtr comm, aclrtStream stream)
+{
+    return submit((struct arguments){REDUCESCATTERV, sendBuf, recvBuf, recvCount, dataType, op,
+                                     .spacings[INPUT] = {0, sendCounts, sendDispls}},
+                  comm, stream);
 }

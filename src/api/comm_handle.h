@@ -2,8 +2,10 @@
 #ifndef API_COMM_HANDLE_H
 #define API_COMM_HANDLE_H
 
+#include "acl/acl.h"
 #include "base/handle.h"
 #include "comm/comm.h"
+#include "device_emu/stream.h"
 
 #define REFUSE(...) error_set(LCAL_ERROR_PARA_CHECK_FAIL, __VA_ARGS__)
 
@@ -18,6 +20,18 @@ static inline int comm_find(LcalCommPtr handle, struct comm **comm)
 {
     *comm = handle_find(HANDLE_COMM, handle);
     return *comm ? 0 : refuse_handle(handle);
+}
+
+/* Gives null if the call is to run on this thread. */
+static inline int comm_find_stream(const struct comm *comm, aclrtStream handle,
+                                   struct stream **stream)
+{
+    *stream = NULL;
+    if (handle)
+        return stream_find(handle, stream);
+    return comm->settings.default_device < 0
+               ? 0
+               : stream_default(comm->settings.default_device, stream);
 }
 
 static inline int require(const void *pointer, const char *name)

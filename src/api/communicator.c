@@ -67,6 +67,18 @@ int LcalCommShrink(LcalCommPtr handle, LcalCommPtr *survivors)
     return comm_publish(smaller, survivors);
 }
 
+int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
+{
+    struct comm *comm;
+    struct comm *own;
+
+    TRY(require(part, "the place for the new communicator"));
+    *part = NULL;
+    TRY(comm_find(handle, &comm));
+    TRY(comm_split(comm, color, key, &own));
+    return own ? comm_publish(own, part) : 0;
+}
+
 int LcclCommDestroy(LcalCommPtr handle)
 {
     struct comm *comm = handle_close(HANDLE_COMM, handle);

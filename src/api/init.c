@@ -2,11 +2,12 @@
 #include <stdlib.h>
 
 #include "api/comm_handle.h"
+#include "api/config.h"
 #include "base/thread.h"
 #include "comm/rendezvous/meeting.h"
 #include "lcal_api.h"
 
-enum { MOST_DOMAINS = 65535, MOST_WINDOW_MIB = 1 << 18 };
+enum { MOST_DOMAINS = 65535 };
 
 static int check_domain(int domain)
 {
@@ -61,6 +62,16 @@ int LcalCommInitRank(LcalUniqueId commId, int rankSize, int rank, LcalCommPtr *c
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(venue_from_id(&commId, &venue));
+    return join(&settings, &venue, rank, rankSize, comm);
+}
+
+int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm)
+{
+    struct comm_settings settings;
+    struct venue venue;
+
+    TRY(begin_init(rank, rankSize, comm, &settings));
+    TRY(config_apply(config, &settings, &venue));
     return join(&settings, &venue, rank, rankSize, comm);
 }
 

@@ -1,9 +1,12 @@
 #include "collectives/action.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "device_emu/heap.h"
 
 #define WORTH_GAUGING (8 * KIB)
+#define MOST_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
 /* ---- Lending ---- */
 
@@ -57,7 +60,8 @@ static int reserve_rooms(struct engine *engine, struct lane *lane, const struct 
 /* ---- Folding ---- */
 
 /* Null if the result is not kept, or is in its place already. */
-static inline char *aim(struct lane *lane, const struct action *action, const struct stretch *stretch)
+static inline char *aim(struct lane *lane, const struct action *action,
+                        const struct stretch *stretch)
 {
     if (action->own >= 0)
         lane->sources[action->own] = lane->start[stretch->source_buffer] + stretch->source;
@@ -134,8 +138,9 @@ static __attribute__((noinline)) int produce(struct engine *engine, struct lane 
 }
 
 /* The same for one short stretch, where the refinements would be most of the work. */
-static inline int produce_short(struct engine *engine, struct lane *lane, const struct action *action,
-                                const struct parcel *parcel, size_t bytes)
+static inline int produce_short(struct engine *engine, struct lane *lane,
+                                const struct action *action, const struct parcel *parcel,
+                                size_t bytes)
 {
     struct fold fold = {lane->sources, lane->targets, action->operand_count,
                         .divisor = action->divisor, .bytes = bytes};
@@ -157,6 +162,18 @@ static inline int produce_short(struct engine *engine, struct lane *lane, const 
 
 /* ---- The whole action ---- */
 
+/* The signatures of an uneven call differ by exactly what the two ends' counts do. */
+static __attribute__((cold)) void
+explain_counts(const struct engine *engine, const struct action *action, const struct link *link)
+{
+    uint64_t theirs = link->stray_signature - engine->signature;
+
+    if (collective_traits[engine->route->call.collective].uneven && theirs < MOST_PLAUSIBLE_COUNT)
+        error_format("rank %d sends count %" PRIu64 ", but rank %d expects count %" PRIu64
+                     "; make the counts agree",
+                     link->peer, theirs, engine->transport->rank, action->salt);
+}
+
 static inline int run_action(struct engine *engine, struct lane *lane, const struct action *action)
 {
     uint64_t signature = engine->signature + action->salt;
@@ -175,6 +192,8 @@ static inline int run_action(struct engine *engine, struct lane *lane, const str
 
         if (link && (status = link->calls->peek(link, signature, bytes, &lane->sources[i]))) {
             lane->arrived = i;
+            if (status == LCAL_ERROR_MISMATCH)
+                explain_counts(engine, action, link);
             return engine_await(engine, link, status);
         }
     }

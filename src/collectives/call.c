@@ -44,13 +44,17 @@ void call_add_fields(struct text *text, const struct call *call, const struct ca
     const char *comma = "";
 
     if (all)
-        text_add(text, "%s ", traits->title);
-    if (all || which->count) {
+        text_add(text, call->collective == BARRIER ? "%s" : "%s ", traits->title);
+    if (call->collective == BARRIER)
+        return;
+    if (!traits->uneven && (all || which->count)) {
         text_add(text, "count %" PRId64, call->count);
         comma = ", ";
     }
-    if (all || which->type) {
+    if (all || which->type || which->widens) {
         text_add(text, "%s%s%s", comma, all ? "" : "type ", type_name(call->type));
+        if (call->widens)
+            text_add(text, " into %s", type_name(call_output_type(call)));
         comma = ", ";
     }
     if (traits->reduces && (all || which->op)) {

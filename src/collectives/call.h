@@ -12,7 +12,7 @@
 
 /* Plain data: ranks compare theirs. Fields that a collective lacks are 0. */
 struct call {
-    int64_t count; /* as passed: of one rank's block, if each rank has one */
+    int64_t count; /* as passed: of one rank's block, if each rank has one; 0 if uneven */
     union {
         struct {
             uint64_t collective : 8; /* enum collective */
@@ -53,6 +53,42 @@ extern __attribute__((visibility("hidden"))) const uint8_t type_sizes[HCCL_DATA_
 static inline size_t type_size(HcclDataType type)
 {
     return (unsigned)type < sizeof(type_sizes) ? type_sizes[type] : 0;
+}
+
+/* The size of the larger buffer, by which algorithms are chosen. 0 if the blocks are uneven. */
+static inline size_t call_bytes(const struct call *call, int size)
+{
+    return call->count * type_size(call->type) *
+           (collective_traits[call->collective].block_per_rank ? size : 1);
+}
+
+/* Where each rank's block lies in a buffer, in elements. All zero means back to back. */
+struct spacing {
+    int64_t stride;
+    const int64_t *counts; /* by rank, if the blocks are uneven */
+    const int64_t *starts; /* likewise, unless the buffer has one block */
+};
+
+/* The elements from the start of a rank's input or output to the end of its last block. `spacings`
+ * has the input's and the output's, or is null. */
+static inline int64_t call_reach(const struct call *call, const struct spacing *spacings,
+                                 enum buffer buffer, int rank, int size)
+{
+    const struct collective_traits *traits = &collective_traits[call->collective];
+    enum extent extent = buffer == INPUT ? traits->input : traits->output;
+    const struct spacing *spacing = spacings ? &spacings[buffer] : &(struct spacing){0};
+    int64_t reach = 0;
+
+    if (extent == EVERY_BLOCK_AT_ROOT && (int)call->root != rank)
+        return 0;
+    if (!traits->block_per_rank || extent == OWN_BLOCK)
+        return spacing->counts ? spacing->counts[rank] : call->count;
+    if (!spacing->counts)
+        return (size - 1) * (spacing->stride ? spacing->stride : call->count) + call->count;
+    for (int block = 0; block < size; block++)
+        if (spacing->counts[block] && spacing->starts[block] + spacing->counts[block] > reach)
+            reach = spacing->starts[block] + spacing->counts[block];
+    return reach;
 }
 
 /* Null if there is no such type or operator. */

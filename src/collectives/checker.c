@@ -34,7 +34,7 @@ struct check {
 
 static struct value token(int position, int block)
 {
-    uint64_t token = hash_add(hash_add(1, position), block);
+    uint64_t token = hash_add(hash_add(UINT64_MAX, position), block);
 
     return (struct value){token, token};
 }
@@ -189,11 +189,13 @@ static int run_step(void *check, const struct plan *plan, const struct step *ste
 }
 
 /* Worked out from the collective's definition alone, folding in rank order. */
-static struct value expected(const struct check *check, int block)
+static struct value expected(const struct check *check, int position, int block)
 {
     const struct plan_key *key = &check->plans->key;
     struct value value = token(key->layout->position_of[0], block);
 
+    if (check->traits->transposes)
+        return token(block, position);
     if (!check->traits->reduces)
         return token(check->traits->input == OWN_BLOCK ? block : key->root, block);
     for (int rank = 1; rank < key->layout->size; rank++)
@@ -206,12 +208,14 @@ static int check_outputs(const struct check *check, bool rank_ordered)
     const struct plan *end = check->plans + check->plans->key.layout->size;
 
     for (int block = 0; block < check->plans->blocks; block++) {
-        struct value wanted = expected(check, block);
+        struct value wanted = expected(check, 0, block);
         bool order_known = rank_ordered;
 
         for (const struct plan *plan = check->plans; plan < end; plan++) {
             const struct value *value = cell(check, plan, OUTPUT, &(struct run){block}, 0);
 
+            if (check->traits->transposes)
+                wanted = expected(check, plan->key.self, block);
             if (value && value->sum != wanted.sum)
                 return FLAW("position %d ends with a wrong block %d", plan->key.self, block);
             if (value && order_known && value->order != wanted.order)

@@ -4,14 +4,6 @@
 
 #include "base/text.h"
 
-const struct collective_traits collective_traits[COLLECTIVE_COUNT] = {
-    [ALLREDUCE] = {"allreduce", "AllReduce", EVERY_BLOCK, EVERY_BLOCK, .reduces = true},
-    [ALLGATHER] = {"allgather", "AllGather", OWN_BLOCK, EVERY_BLOCK, .block_per_rank = true},
-    [REDUCESCATTER] = {"reducescatter", "ReduceScatter", EVERY_BLOCK, OWN_BLOCK, .reduces = true,
-                       .block_per_rank = true},
-    [BROADCAST] = {"broadcast", "Broadcast", EVERY_BLOCK_AT_ROOT, EVERY_BLOCK, .rooted = true},
-};
-
 int collective_parse(const char *name, enum collective *collective)
 {
     char buffer[192];

@@ -38,7 +38,8 @@ struct machine machine_describe(const struct layout *layout, const struct transp
                               .sharing = measure_tier(bounds[GROUP], bounds[CLUSTER], HOST).largest,
                               .crowding = MAX(crowding, 1),
                               .message_bytes = (double)shape->message_bytes,
-                              .lanes = shape->lanes, .has_windows = shape->most_neighbours > 1};
+                              .lanes = shape->lanes,
+                              .has_windows = shape->most_neighbours > 1};
 
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
         struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
@@ -115,10 +116,10 @@ static double uneven(const struct machine *machine, double busiest, double avera
     return MAX(busiest, machine->crowding * average);
 }
 
-double cost_of_fan(const struct machine *machine, double bytes)
+double cost_of_fan(const struct machine *machine, double bytes, bool outward)
 {
     double sending =
-        sending_locally(machine, machine->host_reach, machine->sharing - 1, bytes, true) +
+        sending_locally(machine, machine->host_reach, machine->sharing - 1, bytes, outward) +
         (machine->ranks - machine->sharing) * work(machine, CLUSTER, 1, bytes);
     double receiving = work(machine, machine->reach, 1, bytes);
 

@@ -49,8 +49,8 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
 /* What is saved when a fold writes its result into a window in the same pass. */
 double cost_saved_by_fusing(const struct machine *machine, double bytes);
 
-/* One rank sends the same data to every other. */
-double cost_of_fan(const struct machine *machine, double bytes);
+/* One rank sends the same data to every other, or if not `outward` receives from each. */
+double cost_of_fan(const struct machine *machine, double bytes, bool outward);
 
 /* Data flows one way through all ranks, slice by slice, each passing it to `children` more. */
 double cost_of_flow(const struct machine *machine, int children, double bytes);

@@ -174,7 +174,7 @@ void draft_move(struct draft *draft, const struct move *move)
                           .operand_count = move->from.count,
                           .own = (int16_t)index_of_self(move->from),
                           .final = final,
-                          .lands = final};
+                          .lands = final && !builder->traits->transposes};
     for (int i = 0; i < move->from.count; i++)
         plan->peers[builder->peer_count++] = (int16_t)move->from.positions[i];
     add_recipients(builder, step, move->to);
@@ -198,7 +198,8 @@ static void keep_own_blocks(struct builder *builder)
 }
 
 /* A later step that overwrites a block without reading it stores what peers made of it, so they are
- * done with it. One that folds into the block has no such assurance. */
+ * done with it. One that folds into the block, or stores an unrelated one, has no such assurance.
+ */
 static void decide_lending(struct builder *builder)
 {
     struct plan *plan = builder->plan;
@@ -217,7 +218,8 @@ static void decide_lending(struct builder *builder)
                     step->lending = LEND_NEVER;
                 if (step->lending && copy == INPUT && rewritten[OUTPUT])
                     step->lending = LEND_OUT_OF_PLACE;
-                if (run->target != NOWHERE && run->source != NOWHERE && step->operand_count > 1)
+                if (run->target != NOWHERE && (builder->traits->transposes ||
+                                               (run->source != NOWHERE && step->operand_count > 1)))
                     rewritten[run->target] = true;
             }
         }

@@ -69,7 +69,8 @@ int engine_advance(struct engine *engine)
     bool moved = false;
 
     for (struct lane *lane = engine->lanes; lane < engine->lanes + route->lanes; lane++) {
-        int progress = lane->slice < route->slicing.count ? run_slice(engine, lane) : PROGRESS_STUCK;
+        int progress =
+            lane->slice < route->slicing.count ? run_slice(engine, lane) : PROGRESS_STUCK;
 
         if (progress < 0)
             return progress;
@@ -133,11 +134,13 @@ static int prepare_large_call(struct engine *engine)
 
     engine->least_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
     /* What is folded in place has just been read, so its lines are in the cache anyway. */
-    engine->streams_output = route->output_bytes * engine->transport->neighbours >= STREAMING_PAYS &&
-                             !(in_place && traits->reduces);
+    engine->streams_output =
+        route->output_bytes * engine->transport->neighbours >= STREAMING_PAYS &&
+        !(in_place && traits->reduces);
     gauge_begin(&route->gauge);
     for (int index = 0; index < route->lanes; index++) {
-        if (!engine->lanes[index].outbox && engine->transport->neighbours > 2)
+        if (!engine->lanes[index].outbox && route->schedules[index].most_peers > 1 &&
+            engine->transport->neighbours > 2)
             TRY(provide_scratch(engine, &engine->lanes[index]));
         offer_output(engine, &route->schedules[index]);
     }
@@ -174,15 +177,6 @@ void engine_give_up(struct engine *engine)
     engine->lanes_left = 0;
 }
 
-void engine_open(struct engine *engine, const struct layout *layout, const struct selector *selector,
-                 struct transport *transport)
-{
-    engine->transport = engine->router.transport = transport;
-    engine->router.layout = layout;
-    engine->router.selector = selector;
-    engine->router.era = 1;
-}
-
 void engine_close(struct engine *engine)
 {
     for (struct lane *lane = engine->lanes; lane < engine->lanes + MOST_LANES; lane++) {
@@ -190,5 +184,4 @@ void engine_close(struct engine *engine)
             heap_free(lane->outbox);
         free_lists(lane);
     }
-    router_free(&engine->router);
 }

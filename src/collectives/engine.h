@@ -27,6 +27,7 @@ struct lane {
     struct room *rooms;
 };
 
+/* Starts zeroed but for the transport. */
 struct engine {
     struct transport *transport;
     struct route *route;
@@ -40,12 +41,7 @@ struct engine {
     bool streams_output;        /* which is too large to stay in the caches */
 
     struct lane lanes[MOST_LANES];
-    struct router router;
 };
-
-/* `engine` starts zeroed. The arguments must outlive it. */
-void engine_open(struct engine *engine, const struct layout *layout, const struct selector *selector,
-                 struct transport *transport);
 
 /* Every message of the call carries a signature of the route's call and of `sequence`. */
 int engine_begin(struct engine *engine, struct route *route, uint64_t sequence, const void *input,

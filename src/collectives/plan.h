@@ -13,8 +13,6 @@
 /* As an operand, what this rank holds of the blocks. */
 enum { SELF = -1 };
 
-enum buffer { INPUT, OUTPUT, SCRATCH, NOWHERE };
-
 /* Consecutive blocks that this rank reads from one buffer and keeps in one buffer. */
 struct run {
     uint16_t block;

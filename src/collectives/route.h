@@ -1,11 +1,10 @@
-/* A route is all that a call's description decides: its algorithm, slices and schedules. Routes and
- * plans are cached, so a repeated call costs one lookup. */
+/* A route is all that a call's description decides: its slices, and a schedule for each lane. */
 #ifndef COLLECTIVES_ROUTE_H
 #define COLLECTIVES_ROUTE_H
 
 #include "collectives/gauge.h"
 #include "collectives/schedule.h"
-#include "collectives/selector.h"
+#include "transport/transport.h"
 
 /* A plan, with the links that it uses on one lane. */
 struct program {
@@ -13,10 +12,10 @@ struct program {
     struct link **links; /* beside plan.peers; null for SELF */
 };
 
-/* Starts zeroed. */
+/* Starts zeroed, and can be worked out again for another call. */
 struct route {
     struct call call;
-    uint64_t era; /* the router's when this was worked out */
+    uint64_t era; /* for the router */
     uint64_t signature;
     struct slicing slicing;
     int lanes;  /* in use */
@@ -27,37 +26,14 @@ struct route {
     struct gauge gauge;
 };
 
-enum { ROUTE_CACHE_BITS = 6, ROOT_CACHE = 64 };
+struct slicing route_cut_slices(const struct transport_shape *shape, const struct plan *plan,
+                                const struct call *call, const struct spacing *spacings);
 
-struct router {
-    const struct layout *layout;
-    const struct selector *selector;
-    struct transport *transport;
-    uint64_t era; /* from 1; a new one voids every route */
-    struct route routes[1 << ROUTE_CACHE_BITS];
-    struct program *programs[COLLECTIVE_COUNT][ALGORITHM_COUNT][ROOT_CACHE];
-};
-
-/* `spacings` has the input's and the output's, or is null; it is not kept. */
-int router_work_out(struct router *router, const struct call *call, const struct spacing *spacings,
-                    struct route *route);
-void router_free(struct router *router);
+/* There is a program for each of `lanes`, and they must outlive the route. `spacings` has the
+ * input's and the output's, or is null; it is not kept. */
+int route_work_out(struct route *route, const struct program *programs, int lanes,
+                   const struct transport_shape *shape, const struct call *call,
+                   const struct spacing *spacings);
 void route_free(struct route *route);
-
-static inline bool route_is_current(const struct route *route, const struct router *router)
-{
-    return route->era == router->era;
-}
-
-/* For buffers whose blocks lie back to back. The route is valid until the next lookup. */
-static inline int router_find(struct router *router, const struct call *call, struct route **found)
-{
-    struct route *route = &router->routes[call_hash(call) >> (64 - ROUTE_CACHE_BITS)];
-
-    *found = route;
-    if (route_is_current(route, router) && call_equals(&route->call, call))
-        return 0;
-    return router_work_out(router, call, NULL, route);
-}
 
 #endif

@@ -8,13 +8,6 @@
 #include "collectives/plan.h"
 #include "transport/link.h"
 
-/* Where each rank's block lies in a buffer, in elements. All zero means back to back. */
-struct spacing {
-    int64_t stride;
-    const int64_t *counts; /* by rank; both or neither */
-    const int64_t *starts;
-};
-
 /* How a call's data is cut into slices. */
 struct slicing {
     size_t piece;  /* a full slice has this many elements of each block */

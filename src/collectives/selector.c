@@ -8,9 +8,10 @@
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective)
 {
-    return algorithm && algorithm->write[collective] &&
-           (algorithm->rank_ordered || !selector->deterministic ||
-            !collective_traits[collective].reduces);
+    bool order_matters =
+        selector->deterministic && collective_traits[collective].reduces && collective != BARRIER;
+
+    return algorithm && algorithm->write[collective] && (algorithm->rank_ordered || !order_matters);
 }
 
 /* An entry is "collective:algorithm", or an algorithm for all that have it and no entry of their
@@ -115,8 +116,9 @@ const struct algorithm *selector_choose(const struct selector *selector, enum co
 
     if (selector->forced[collective])
         return selector->forced[collective];
-    return selector_allows(selector, tuned, collective) ? tuned
-                                                        : cheapest(selector, collective, bytes, false);
+    return selector_allows(selector, tuned, collective)
+               ? tuned
+               : cheapest(selector, collective, bytes, false);
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,

@@ -16,6 +16,21 @@ int comm_read_settings(struct comm_settings *settings)
     return 0;
 }
 
+void comm_open_engines(struct comm *comm)
+{
+    comm->engine.transport = &comm->transport;
+    router_open(&comm->router, &comm->layout, &comm->selector, &comm->transport);
+    courier_open(&comm->courier, &comm->transport);
+}
+
+int comm_failure_of(const struct comm *comm, const char *title)
+{
+    const struct fault *fault = control_fault(&comm->control);
+
+    return fault->names_call ? error_set(fault->code, "%s", fault->text)
+                             : error_set(fault->code, "%s: %s", title, fault->text);
+}
+
 int comm_failure(const struct comm *comm)
 {
     if (!control_failed(&comm->control))
@@ -41,6 +56,7 @@ void comm_abort(struct comm *comm, const char *deed)
     error_format("%s %s", member_describe(&comm->roster->members[comm->rank], comm->rank, who),
                  deed);
     control_raise(&comm->control, LCAL_ERROR_ABORTED, false);
+    courier_stop(&comm->courier);
     /* A call counts as begun before it looks for a fault, so either we see it or it sees ours. */
     while (comm->history.begun > comm->ended)
         help_streams(&waiter);
@@ -64,7 +80,7 @@ void comm_destroy(struct comm *comm)
 {
     struct waiter waiter = {0};
 
-    while (comm->ended + comm->dropped < comm->submitted)
+    while (comm->ended + comm->dropped < comm->submitted || comm->bundles)
         help_streams(&waiter);
     comm_leave(comm);
     comm_free(comm);
@@ -73,6 +89,8 @@ void comm_destroy(struct comm *comm)
 void comm_free(struct comm *comm)
 {
     control_close(&comm->control);
+    courier_close(&comm->courier);
+    router_close(&comm->router);
     transport_close(&comm->transport);
     engine_close(&comm->engine);
     layout_free(&comm->layout);

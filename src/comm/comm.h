@@ -2,7 +2,8 @@
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
-#include "collectives/engine.h"
+#include "collectives/courier.h"
+#include "collectives/router.h"
 #include "comm/rendezvous/protocol.h"
 #include "comm/rendezvous/venue.h"
 #include "comm/watch.h"
@@ -29,6 +30,11 @@ struct comm {
     struct watch watch;
     struct history history;
     struct control control;
+    struct router router;
+
+    /* Sends and receives run beside them. */
+    struct courier courier;
+    atomic_int bundles; /* of them, that have yet to end */
 
     struct comm_settings settings;
     struct roster *roster;
@@ -48,13 +54,22 @@ int comm_read_settings(struct comm_settings *settings);
 int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
                 struct comm **comm);
 
+/* For comm_create, once the links can be made. */
+void comm_open_engines(struct comm *comm);
+
 /* Fails the communicator on every rank, and returns once no call uses the program's buffers. */
 void comm_abort(struct comm *comm, const char *deed);
 
 int comm_shrink(struct comm *comm, struct comm **survivors);
 
+/* A negative colour gives null. */
+int comm_split(struct comm *comm, int colour, int key, struct comm **part);
+
 /* The fault's code with its message set, or 0. */
 int comm_failure(const struct comm *comm);
+
+/* The same, as the failure of the call with this title. There must be a fault. */
+int comm_failure_of(const struct comm *comm, const char *title);
 
 /* Says goodbye to the peers. It may be repeated. */
 void comm_leave(struct comm *comm);

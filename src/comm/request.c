@@ -1,10 +1,11 @@
 #include "comm/request.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "comm/dfx.h"
-#include "device_emu/stream.h"
 
 _Static_assert(sizeof(struct request) <= TASK_STATE_BYTES, "a stream can hold a request");
 
@@ -23,19 +24,14 @@ static const char *title_of(const struct request *request, char title[TITLE_BYTE
 static __attribute__((cold)) int fail(struct request *request)
 {
     struct comm *comm = request->comm;
-    const struct fault *fault = control_fault(&comm->control);
     char title[TITLE_BYTES];
-    int code = fault->code;
+    int code = comm_failure_of(comm, title_of(request, title));
 
     if (request->begun && comm->history.finished + 1 == request->number) {
         engine_give_up(&comm->engine);
         if (code == LCAL_ERROR_TIMEOUT)
             dfx_log_calls(comm, LOG_WARN);
     }
-    if (fault->names_call)
-        error_format("%s", fault->text);
-    else
-        error_format("%s: %s", title_of(request, title), fault->text);
     if (request->begun)
         comm->ended = request->number;
     else
@@ -98,11 +94,14 @@ static void take_number(void *state)
 
 static inline int begin(const struct request *request)
 {
-    struct engine *engine = &request->comm->engine;
-    struct route *route;
+    struct comm *comm = request->comm;
+    struct route *route = request->route;
 
-    TRY(router_find(&engine->router, &request->call, &route));
-    return engine_begin(engine, route, request->number, request->input, request->output);
+    if (!route)
+        TRY(router_find(&comm->router, &request->call, request->spacings, &route));
+    else if (!router_knows(&comm->router, route))
+        TRY(router_work_out(&comm->router, &request->call, request->spacings, route));
+    return engine_begin(&comm->engine, route, request->number, request->input, request->output);
 }
 
 static inline int take_turn(void *state, bool review)
@@ -140,40 +139,67 @@ static inline int take_turn(void *state, bool review)
     return status;
 }
 
-static int run_here(struct request *request)
-{
-    struct waiter waiter = {0};
-    bool review = false;
-    int status;
+/* ---- On a stream ---- */
 
-    take_number(request);
-    while ((status = take_turn(request, review)) > 0) {
-        review = status == PROGRESS_STUCK && waiter_pause(&waiter);
-        if (status == PROGRESS_MOVED || (review && stream_advance_all()))
-            waiter = (struct waiter){0};
+static const int64_t *copy_array(const int64_t *array, int size, int64_t **room)
+{
+    if (!array)
+        return NULL;
+    *room += size;
+    return memcpy(*room - size, array, size * sizeof(*array));
+}
+
+/* The program may change its arrays once the call has returned. */
+static int copy_spacings(struct request *request)
+{
+    int size = request->comm->size;
+    struct spacing *copies = malloc(2 * (sizeof(*copies) + 2 * (size_t)size * sizeof(int64_t)));
+
+    if (!copies)
+        return error_no_memory("a call's counts");
+    int64_t *room = (int64_t *)(copies + 2);
+    for (int buffer = INPUT; buffer <= OUTPUT; buffer++) {
+        copies[buffer].stride = request->spacings[buffer].stride;
+        copies[buffer].counts = copy_array(request->spacings[buffer].counts, size, &room);
+        copies[buffer].starts = copy_array(request->spacings[buffer].starts, size, &room);
     }
+    request->spacings = request->copies = copies;
+    return 0;
+}
+
+static int take_turn_with_copies(void *state, bool review)
+{
+    int status = take_turn(state, review);
+
+    if (status <= PROGRESS_DONE)
+        free(((struct request *)state)->copies);
     return status;
 }
 
-int request_submit(struct request *request, void *handle)
+static int queue(struct request *request, struct stream *stream)
 {
-    const struct comm *comm = request->comm;
-    struct stream *stream;
-    char text[CALL_TEXT_BYTES];
-
-    if (comm->settings.options.debug == LOG_TRACE)
-        log_line(LOG_TRACE, "rank %d: %s", comm->rank, call_describe(&request->call, text));
-    if (!handle && comm->settings.default_device < 0)
-        return run_here(request);
-    TRY(handle ? stream_find(handle, &stream)
-               : stream_default(comm->settings.default_device, &stream));
-
-    const struct call *call = &request->call;
-    size_t blocks = collective_traits[call->collective].block_per_rank ? comm->size : 1;
-    return stream_submit(
-        stream, &(struct task){.poll = take_turn,
+    if (request->spacings)
+        TRY(copy_spacings(request));
+    int code = stream_submit(
+        stream, &(struct task){.poll = request->copies ? take_turn_with_copies : take_turn,
                                .admit = take_number,
                                .state = request,
                                .state_bytes = sizeof(*request),
-                               .work_bytes = call->count * type_size(call->type) * blocks});
+                               .work_bytes = call_bytes(&request->call, request->comm->size)});
+    if (code)
+        free(request->copies);
+    return code;
+}
+
+int request_submit(struct request *request, struct stream *stream)
+{
+    char text[CALL_TEXT_BYTES];
+
+    if (request->comm->settings.options.debug == LOG_TRACE)
+        log_line(LOG_TRACE, "rank %d: %s", request->comm->rank,
+                 call_describe(&request->call, text));
+    if (stream)
+        return queue(request, stream);
+    take_number(request);
+    return stream_run_here(take_turn, request);
 }

@@ -3,12 +3,16 @@
 #define COMM_REQUEST_H
 
 #include "comm/comm.h"
+#include "device_emu/stream.h"
 
 struct request {
     struct comm *comm;
     struct call call;
     const void *input;
     void *output;
+    const struct spacing *spacings; /* the input's and the output's, or null */
+    struct route *route; /* the caller's own, kept for repeats of this very call; or null */
+    void *copies;        /* of the spacings, while the request is queued */
 
     uint64_t number;
     bool begun;
@@ -16,7 +20,7 @@ struct request {
     int64_t waiting_since; /* and when */
 };
 
-/* Takes checked arguments. On the null stream the call has finished when this returns. */
-int request_submit(struct request *request, void *stream);
+/* Takes checked arguments. Without a stream the call has finished when this returns. */
+int request_submit(struct request *request, struct stream *stream);
 
 #endif

@@ -249,7 +249,7 @@ static int read_cards(const struct setup *setup)
         transport_learn(&comm->transport, rank, &setup->cards[rank].transport);
         control_learn(&comm->control, rank, &setup->cards[rank].control);
     }
-    engine_open(&comm->engine, &comm->layout, &comm->selector, &comm->transport);
+    comm_open_engines(comm);
     return 0;
 }
 

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/wait.h"
+
 enum { TASK_STATE_BYTES = 128 };
 
 /* One turn of a task: bounded work, no waiting. Returns an enum progress, or an error code with its
@@ -40,6 +42,21 @@ int stream_submit(struct stream *stream, const struct task *task);
  * of any wait calls this, since what it waits for may be queued. True if anything moved. Costs one
  * load if no stream has had work lately. */
 bool stream_advance_all(void);
+
+/* Runs a task to its end on this thread, as the null stream does. */
+static inline int stream_run_here(task_poll *poll, void *state)
+{
+    struct waiter waiter = {0};
+    bool review = false;
+    int status;
+
+    while ((status = poll(state, review)) > PROGRESS_DONE) {
+        review = status == PROGRESS_STUCK && waiter_pause(&waiter);
+        if (status == PROGRESS_MOVED || (review && stream_advance_all()))
+            waiter = (struct waiter){0};
+    }
+    return status;
+}
 
 /* A stream on the thread's device. */
 int stream_create(void **handle);

@@ -28,7 +28,8 @@ struct parcel {
     int64_t landing;  /* where the payload belongs in the receiver's output, or NO_LANDING */
     bool push;        /* the sender would rather write the payload there than lend it */
     bool patient;     /* and will wait to hear whether it may */
-    bool answer;      /* the payload may replace the message that has been peeked */
+    bool answer; /* the payload may replace the message that has been peeked, which must then be
+                  * released between reserve and post */
 };
 
 struct room {
@@ -44,6 +45,8 @@ struct link_calls {
     int (*reserve)(struct link *link, const struct parcel *parcel, struct room *room);
     void (*post)(struct link *link, const struct parcel *parcel);
 
+    /* The oldest message's signature, for a receiver that does not know what to expect. */
+    int (*look)(struct link *link, uint64_t *signature);
     /* Fails with LCAL_ERROR_MISMATCH if the oldest message is not the one described. */
     int (*peek)(struct link *link, uint64_t signature, size_t bytes, const char **payload);
     /* Fails if the payload was lent and its lender has given up meanwhile. */

@@ -37,6 +37,11 @@ const char *transport_backend_name(const struct transport_shape *shape)
     return shape->most_neighbours > 1 ? "mixed" : "fabric";
 }
 
+static int all_lanes(const struct transport *transport)
+{
+    return transport->shape.lanes + EXTRA_LANES;
+}
+
 int transport_open(struct transport *transport, const struct transport_job *job,
                    struct transport_card *card)
 {
@@ -45,14 +50,15 @@ int transport_open(struct transport *transport, const struct transport_job *job,
     transport->shape = *shape;
     transport->rank = job->rank;
     transport->neighbour_of = calloc(shape->size, sizeof(int));
-    transport->links = calloc((size_t)shape->size * shape->lanes, sizeof(*transport->links));
+    transport->links =
+        calloc((size_t)shape->size * all_lanes(transport), sizeof(*transport->links));
     if (!transport->neighbour_of || !transport->links)
         return error_no_memory("the links");
     for (int rank = 0; rank < shape->size; rank++)
         transport->neighbour_of[rank] = job->shares_memory[rank] ? transport->neighbours++ : -1;
 
     int self = transport->neighbour_of[job->rank];
-    TRY(segment_open(self, transport->neighbours, shape->lanes,
+    TRY(segment_open(self, transport->neighbours, all_lanes(transport),
                      window_link_area_bytes(shape->capacity), job->window_bytes,
                      &transport->segment));
     card->postbox = transport->segment->neighbours[self].postbox;
@@ -62,7 +68,7 @@ int transport_open(struct transport *transport, const struct transport_job *job,
     struct fabric_job fabric_job = {.token = job->token,
                                     .rank = job->rank,
                                     .size = shape->size,
-                                    .lanes = shape->lanes,
+                                    .lanes = all_lanes(transport),
                                     .capacity = shape->capacity};
     return fabric_open(&fabric_job, &job->site, &transport->fabric, &card->endpoint);
 }
@@ -90,7 +96,7 @@ int transport_attach(struct transport *transport)
 
 int transport_link(struct transport *transport, int peer, int lane, struct link **link)
 {
-    _Atomic(struct link *) *known = &transport->links[peer * transport->shape.lanes + lane];
+    _Atomic(struct link *) *known = &transport->links[peer * all_lanes(transport) + lane];
     int neighbour = transport->neighbour_of[peer];
 
     *link = *known;
@@ -118,8 +124,8 @@ uint64_t transport_bytes_sent(const struct transport *transport, int peer)
 {
     uint64_t bytes = 0;
 
-    for (int lane = 0; lane < transport->shape.lanes; lane++) {
-        const struct link *link = transport->links[peer * transport->shape.lanes + lane];
+    for (int lane = 0; lane < all_lanes(transport); lane++) {
+        const struct link *link = transport->links[peer * all_lanes(transport) + lane];
 
         bytes += link ? link->bytes_sent : 0;
     }
@@ -148,7 +154,7 @@ void transport_give_up(struct transport *transport)
 
 void transport_close(struct transport *transport)
 {
-    int lanes = transport->shape.lanes;
+    int lanes = all_lanes(transport);
 
     for (int index = 0; transport->segment && index < transport->shape.size * lanes; index++)
         if (transport->neighbour_of[index / lanes] >= 0)

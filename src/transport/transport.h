@@ -8,11 +8,14 @@
 
 enum { MOST_LANES = 4, MOST_RANKS = 4096, MOST_LOCAL_RANKS = 256 };
 
+/* After the lanes of the collectives come those of sends and receives. */
+enum { ENVELOPE_LANE, PAYLOAD_LANE, EXTRA_LANES };
+
 /* The same on every rank, so algorithms and slices may depend on it. */
 struct transport_shape {
     int size;
-    int most_neighbours; /* the most ranks that share memory anywhere */
-    int lanes;
+    int most_neighbours;  /* the most ranks that share memory anywhere */
+    int lanes;            /* of the collectives */
     size_t message_bytes; /* what a message should not exceed */
     size_t capacity;      /* what it cannot: at least one element for each rank */
 };

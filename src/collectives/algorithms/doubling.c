@@ -52,6 +52,6 @@ static double cost(const struct machine *machine, enum collective collective, do
 
 const struct algorithm doubling_algorithm = {
     .name = "doubling",
-    .write = {[ALLREDUCE] = all_reduce},
+    .write = {[ALLREDUCE] = all_reduce, [BARRIER] = all_reduce},
     .cost = cost,
 };

@@ -199,6 +199,6 @@ const struct algorithm hierarchical_algorithm = {
 
 const struct algorithm leaders_algorithm = {
     .name = "leaders",
-    .write = {[ALLREDUCE] = leaders_all_reduce},
+    .write = {[ALLREDUCE] = leaders_all_reduce, [BARRIER] = leaders_all_reduce},
     .cost = leaders_cost,
 };

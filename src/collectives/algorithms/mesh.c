@@ -1,25 +1,27 @@
 /* Mesh: give block j to rank j, fold all copies of mine in one pass, share the result.
  * AllReduce: 2 steps, 2(p-1) messages and 2n(p-1)/p bytes a rank; AllGather and ReduceScatter: half
- * of each. Broadcast scatters and then gathers: 2 steps, 2n(p-1)/p bytes from the root. */
+ * of each. Broadcast scatters and then gathers: 2 steps, 2n(p-1)/p bytes from the root.
+ * Reduce is its mirror. Gather, Scatter, AlltoAll and the uneven collectives take 1 step. */
 #include "collectives/algorithms/phases.h"
+
+static void deal(struct draft *draft, const struct team *team, bool final)
+{
+    for (int offset = 1; offset < team->size; offset++)
+        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
+             final);
+}
 
 void mesh_reduce_scatter(struct draft *draft, const struct team *team, bool final)
 {
-    for (int offset = 1; offset < team->size; offset++)
-        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)));
+    deal(draft, team, false);
     MOVE(draft, team_blocks(team, 0, 1), team_all(draft, team), PEERS(SELF), final);
-}
-
-static void collect_from(struct draft *draft, const struct team *team, int offset)
-{
-    MOVE(draft, team_blocks(team, offset, 1), PEERS(team_peer(team, offset)), PEERS(SELF),
-         .final = true);
 }
 
 static void collect(struct draft *draft, const struct team *team)
 {
-    for (int offset = 1; offset < team->size; offset++)
-        collect_from(draft, team, -offset);
+    for (int offset = -1; offset > -team->size; offset--)
+        MOVE(draft, team_blocks(team, offset, 1), PEERS(team_peer(team, offset)), PEERS(SELF),
+             .final = true);
 }
 
 void mesh_all_gather(struct draft *draft, const struct team *team)
@@ -39,11 +41,10 @@ void mesh_gather(struct draft *draft, const struct team *team, int leader)
 
 void mesh_scatter(struct draft *draft, const struct team *team, int leader)
 {
-    if (team->self != leader)
+    if (team->self == leader)
+        deal(draft, team, true);
+    else
         MOVE(draft, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
-             .final = true);
-    for (int offset = 1; team->self == leader && offset < team->size; offset++)
-        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
              .final = true);
 }
 
@@ -85,6 +86,31 @@ static void broadcast(struct draft *draft)
         collect(draft, team);
 }
 
+static void reduce(struct draft *draft)
+{
+    reduce_scatter(draft);
+    mesh_gather(draft, &draft->everyone, draft->key.root);
+}
+
+static void gather(struct draft *draft)
+{
+    mesh_gather(draft, &draft->everyone, draft->key.root);
+}
+
+static void scatter(struct draft *draft)
+{
+    mesh_scatter(draft, &draft->everyone, draft->key.root);
+}
+
+static void all_to_all(struct draft *draft)
+{
+    const struct team *team = &draft->everyone;
+
+    deal(draft, team, true);
+    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
+    collect(draft, team);
+}
+
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
     double p = machine->ranks;
@@ -92,7 +118,7 @@ static double cost(const struct machine *machine, enum collective collective, do
     double sharing = cost_of_exchange(machine, n / p, true);
 
     if (collective_traits[collective].block_per_rank)
-        return collective == ALLGATHER ? sharing : dealing;
+        return collective_traits[collective].input == OWN_BLOCK ? sharing : dealing;
     return dealing + sharing - (collective == ALLREDUCE ? cost_saved_by_fusing(machine, n / p) : 0);
 }
 
@@ -101,7 +127,14 @@ const struct algorithm mesh_algorithm = {
     .write = {[ALLREDUCE] = all_reduce,
               [ALLGATHER] = all_gather,
               [REDUCESCATTER] = reduce_scatter,
-              [BROADCAST] = broadcast},
+              [BROADCAST] = broadcast,
+              [REDUCE] = reduce,
+              [GATHER] = gather,
+              [SCATTER] = scatter,
+              [ALLTOALL] = all_to_all,
+              [ALLTOALLV] = all_to_all,
+              [ALLGATHERV] = all_gather,
+              [REDUCESCATTERV] = reduce_scatter},
     .cost = cost,
     .rank_ordered = true,
 };

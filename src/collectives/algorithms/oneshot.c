@@ -32,16 +32,25 @@ static void broadcast(struct draft *draft)
     oneshot_broadcast(draft, &draft->everyone, draft->key.root);
 }
 
+static void reduce(struct draft *draft)
+{
+    draft->blocks = 1;
+    oneshot_reduce(draft, &draft->everyone, draft->key.root, true);
+}
+
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
-    if (collective == BROADCAST)
-        return cost_of_fan(machine, n);
+    if (collective_traits[collective].rooted)
+        return cost_of_fan(machine, n, collective == BROADCAST);
     return cost_of_exchange(machine, n, true);
 }
 
 const struct algorithm oneshot_algorithm = {
     .name = "oneshot",
-    .write = {[ALLREDUCE] = all_reduce, [BROADCAST] = broadcast},
+    .write = {[ALLREDUCE] = all_reduce,
+              [BROADCAST] = broadcast,
+              [BARRIER] = all_reduce,
+              [REDUCE] = reduce},
     .cost = cost,
     .rank_ordered = true,
 };

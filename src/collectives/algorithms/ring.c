@@ -1,5 +1,5 @@
 /* Ring. AllReduce: 2(p-1) steps, 2n(p-1)/p bytes a rank; AllGather and ReduceScatter: half of both.
- * Broadcast is a chain: p-1 steps, n bytes. */
+ * Broadcast and Reduce are chains: p-1 steps, n bytes. */
 #include "collectives/algorithms/phases.h"
 
 /* Each block starts just after its owner and goes once round, gathering every contribution. */
@@ -69,6 +69,16 @@ static void broadcast(struct draft *draft)
         MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(team_peer(&chain, 1)));
 }
 
+static void reduce(struct draft *draft)
+{
+    struct team chain = chain_from_root(draft);
+
+    draft->blocks = 1;
+    MOVE(draft, draft_whole(draft),
+         chain.self < chain.size - 1 ? PEERS(team_peer(&chain, 1), SELF) : PEERS(SELF),
+         PEERS(chain.self > 0 ? team_peer(&chain, -1) : SELF), .final = chain.self == 0);
+}
+
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
     double p = machine->ranks;
@@ -84,6 +94,7 @@ const struct algorithm ring_algorithm = {
     .write = {[ALLREDUCE] = all_reduce,
               [ALLGATHER] = all_gather,
               [REDUCESCATTER] = reduce_scatter,
-              [BROADCAST] = broadcast},
+              [BROADCAST] = broadcast,
+              [REDUCE] = reduce},
     .cost = cost,
 };

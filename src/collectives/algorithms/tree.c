@@ -1,5 +1,6 @@
 /* Two complementary binary trees; slices alternate between them. AllReduce: about 2 log2 p steps
- * and 2n bytes a rank; Broadcast: half of both. AllGather and ReduceScatter also go up and down.
+ * and 2n bytes a rank; Broadcast and Reduce: half of both. AllGather and ReduceScatter also go up
+ * and down.
  *
  *     variant 0:      4            variant 1:      3
  *                   /   \                        /   \
@@ -141,6 +142,14 @@ static void broadcast(struct draft *draft)
     broadcast_down(draft, &node);
 }
 
+static void reduce(struct draft *draft)
+{
+    struct node node = find_node(&draft->key);
+
+    draft->blocks = 1;
+    reduce_up(draft, &node);
+}
+
 static void all_gather(struct draft *draft)
 {
     struct node node = find_node(&draft->key);
@@ -177,6 +186,8 @@ const struct algorithm tree_algorithm = {
     .write = {[ALLREDUCE] = all_reduce,
               [ALLGATHER] = all_gather,
               [REDUCESCATTER] = reduce_scatter,
-              [BROADCAST] = broadcast},
+              [BROADCAST] = broadcast,
+              [BARRIER] = all_reduce,
+              [REDUCE] = reduce},
     .cost = cost,
 };

@@ -191,13 +191,27 @@ void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer)
     }
 }
 
-static int fabric_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+static struct arrival next_arrival(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
     struct arrival arrival = link->inbox[link->released % INBOX];
     pthread_mutex_unlock(&link->fabric->lock);
+    return arrival;
+}
+
+static int fabric_look(struct link *base, uint64_t *signature)
+{
+    struct arrival arrival = next_arrival(base);
+
+    *signature = arrival.signature;
+    return arrival.transfer ? 0 : LINK_AGAIN;
+}
+
+static int fabric_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+{
+    struct arrival arrival = next_arrival(base);
 
     if (!arrival.transfer)
         return LINK_AGAIN;
@@ -237,6 +251,7 @@ static void fabric_offer(struct link *base, uint64_t signature, char *output, si
 static const struct link_calls fabric_calls = {
     .reserve = fabric_reserve,
     .post = fabric_post,
+    .look = fabric_look,
     .peek = fabric_peek,
     .release = fabric_release,
     .offer = fabric_offer,

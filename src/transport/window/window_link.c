@@ -25,7 +25,7 @@ struct cell {
     uint64_t signature;
     uint16_t bytes; /* the low half; the signature vouches for the rest */
     uint8_t where;
-    bool offering; /* the sender lent its output last time, so its offer is worth a look */
+    bool offering;     /* the sender lent its output last time, so its offer is worth a look */
     uint32_t released; /* the low half of the sender's own count, which saves a look at it */
     union {
         char payload[CELL_PAYLOAD];
@@ -57,7 +57,8 @@ struct window_link {
     int reserved; /* where the next one will be */
     bool answering;
     uint64_t offset;
-    _Alignas(uint64_t) char tiny[CELL_PAYLOAD]; /* waits here, as the receiver is polling the cell */
+    _Alignas(
+        uint64_t) char tiny[CELL_PAYLOAD]; /* waits here, as the receiver is polling the cell */
     int held_count;
     int held[TRAVELLERS]; /* the latest to arrive is last */
     int first_home;
@@ -159,7 +160,7 @@ static void window_post(struct link *base, const struct parcel *parcel)
     cell->where = (uint8_t)where;
     cell->offering = link->offered != NULL;
     cell->released = (uint32_t)link->released;
-    /* Released to the acquire in window_peek. */
+    /* Released to the acquire in next_cell. */
     atomic_store_explicit(&cell->sequence, link->posted, memory_order_release);
 
     if (link->answering) {
@@ -176,13 +177,32 @@ static void window_post(struct link *base, const struct parcel *parcel)
     link_count_sent(base, parcel->bytes);
 }
 
-static int window_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+/* Null until the next message is there. */
+static const struct cell *next_cell(const struct window_link *link)
 {
-    struct window_link *link = (struct window_link *)base;
     const struct cell *cell = &link->in->cells[link->released % CELLS];
 
     /* Acquires the release in window_post. */
-    if (atomic_load_explicit(&cell->sequence, memory_order_acquire) != link->released + 1)
+    return atomic_load_explicit(&cell->sequence, memory_order_acquire) == link->released + 1 ? cell
+                                                                                             : NULL;
+}
+
+static int window_look(struct link *base, uint64_t *signature)
+{
+    const struct cell *cell = next_cell((struct window_link *)base);
+
+    if (!cell)
+        return LINK_AGAIN;
+    *signature = cell->signature;
+    return 0;
+}
+
+static int window_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+{
+    struct window_link *link = (struct window_link *)base;
+    const struct cell *cell = next_cell(link);
+
+    if (!cell)
         return LINK_AGAIN;
     if (cell->signature != signature || cell->bytes != (uint16_t)bytes)
         return link_refuse(base, cell->signature);
@@ -245,6 +265,7 @@ static int window_settle(struct link *base)
 static const struct link_calls window_calls = {
     .reserve = window_reserve,
     .post = window_post,
+    .look = window_look,
     .peek = window_peek,
     .release = window_release,
     .offer = window_offer,

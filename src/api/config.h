@@ -1,0 +1,13 @@
+/* Reading an LcalCommConfig. */
+#ifndef API_CONFIG_H
+#define API_CONFIG_H
+
+#include "comm/comm.h"
+#include "lcal_ext.h"
+
+enum { MOST_WINDOW_MIB = 1 << 18 };
+
+/* `settings` holds the environment's, which the configuration overrides. */
+int config_apply(const LcalCommConfig *config, struct comm_settings *settings, struct venue *venue);
+
+#endif
