@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <rdma/fabric.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -13,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "collectives/algorithm.h"
 #include "harness/network.h"
 
 enum { USUAL_SECONDS = 60, POLL_MICROSECONDS = 200, ENDED = INT_MAX };
@@ -80,6 +82,18 @@ LcalCommPtr rank_join(const struct rank *self)
 
     CHECK_OK(LcalCommInitRank(rank_share_id(self, 0), self->size, self->rank, &comm));
     return comm;
+}
+
+void rank_for_each_algorithm(const struct rank *self,
+                             void (*use)(const struct rank *self, LcalCommPtr comm))
+{
+    for (int i = 0; i <= ALGORITHM_COUNT; i++) {
+        setenv("LCCL_ALGO", i < ALGORITHM_COUNT ? algorithms[i]->name : "auto", true);
+        LcalCommPtr comm = rank_join(self);
+
+        use(self, comm);
+        CHECK_OK(LcclCommDestroy(comm));
+    }
 }
 
 static void set_number(const char *name, int number)
@@ -193,14 +207,33 @@ static bool supervise(void (*body)(const struct rank *self), const struct job *j
     return passed;
 }
 
-/* Once for all of a test's ranks, as it takes 0.3 s. It may install signal handlers. */
-static void load_libfabric(void)
+static bool configures_libfabric(const struct job *job)
+{
+    for (const char *const *entry = job->environment; entry && *entry; entry++)
+        if (strstr(*entry, "FI_"))
+            return true;
+    return false;
+}
+
+/* Loading libfabric takes 0.3 s and starting its providers about as long, so a test does both once
+ * for all its ranks. Providers read their settings as they start, and may install signal handlers.
+ */
+static void load_libfabric(const struct job *job)
 {
     struct sigaction handlers[SIGSYS];
+    __typeof__(fi_getparams) *list_settings;
+    __typeof__(fi_freeparams) *free_settings;
+    struct fi_param *settings;
+    int count;
 
     for (int number = 1; number < SIGSYS; number++)
         sigaction(number, NULL, &handlers[number]);
-    CHECK_THAT(dlopen("libfabric.so.1", RTLD_NOW), "%s", dlerror());
+    void *library = dlopen("libfabric.so.1", RTLD_NOW);
+    CHECK_THAT(library, "%s", dlerror());
+    *(void **)&list_settings = dlsym(library, "fi_getparams");
+    *(void **)&free_settings = dlsym(library, "fi_freeparams");
+    if (!configures_libfabric(job) && list_settings(&settings, &count) == 0)
+        free_settings(settings);
     for (int number = 1; number < SIGSYS; number++)
         sigaction(number, &handlers[number], NULL);
 }
@@ -215,7 +248,7 @@ bool job_run(void (*body)(const struct rank *self), struct job job)
     for (int rank = 0; rank < job.size; rank++)
         hosts = job_host(&job, rank) < hosts ? hosts : job_host(&job, rank) + 1;
     if (job.backend != JOB_WINDOW && !job.cold_fabric)
-        load_libfabric();
+        load_libfabric(&job);
     fflush(NULL);
     pid_t supervisor = fork();
     if (supervisor == 0) {

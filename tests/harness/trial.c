@@ -18,6 +18,16 @@ struct stretch {
     int64_t count;
 };
 
+const HcclDataType trial_types[] = {
+    HCCL_DATA_TYPE_INT8,   HCCL_DATA_TYPE_INT16,  HCCL_DATA_TYPE_INT32,   HCCL_DATA_TYPE_FP16,
+    HCCL_DATA_TYPE_FP32,   HCCL_DATA_TYPE_INT64,  HCCL_DATA_TYPE_UINT64,  HCCL_DATA_TYPE_UINT8,
+    HCCL_DATA_TYPE_UINT16, HCCL_DATA_TYPE_UINT32, HCCL_DATA_TYPE_FP64,    HCCL_DATA_TYPE_BFP16,
+    HCCL_DATA_TYPE_INT128, HCCL_DATA_TYPE_HIF8,   HCCL_DATA_TYPE_FP8E4M3, HCCL_DATA_TYPE_FP8E5M2,
+    HCCL_DATA_TYPE_FP8E8M0};
+const HcclReduceOp trial_ops[] = {HCCL_REDUCE_SUM, HCCL_REDUCE_PROD, HCCL_REDUCE_MAX,
+                                  HCCL_REDUCE_MIN, LCCL_REDUCE_AVG,  LCCL_REDUCE_BAND,
+                                  LCCL_REDUCE_BOR, LCCL_REDUCE_BXOR};
+
 uint64_t trial_random(uint64_t *state)
 {
     uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
@@ -136,7 +146,7 @@ static _Noreturn void fail(const struct trial *trial, const char *reason)
 static void expect(const struct trial *trial, const char *what, const char *data,
                    struct stretch stretch)
 {
-    char period[PERIOD * WIDEST];
+    static _Thread_local char period[PERIOD * WIDEST];
     size_t length = make_period(trial, stretch, period);
     size_t bytes = stretch.count * trial_type_size(trial->type);
     size_t wrong = 0;
@@ -258,4 +268,43 @@ void trial_run(struct trial trial, LcalCommPtr comm)
     if (trial_call(&trial, NULL) != 0)
         fail(&trial, LcalGetLastError());
     trial_finish(&trial);
+}
+
+void trial_run_each(struct trial trial, LcalCommPtr comm)
+{
+    for (int collective = 0; collective < TRIAL_COLLECTIVES; collective++) {
+        trial.collective = collective;
+        trial_run(trial, comm);
+    }
+}
+
+/* Guard pages are rare, as they cost system calls. */
+static enum memory draw_memory(uint64_t *state)
+{
+    uint64_t random = trial_random(state);
+
+    return random % 16 ? random >> 63 : random / 16 % MEMORY_KINDS;
+}
+
+struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes)
+{
+    struct trial trial = {.collective = trial_random(common) % TRIAL_COLLECTIVES};
+    const struct collective_traits *traits = &collective_traits[trial.collective];
+    size_t bytes = 64;
+
+    do {
+        trial.type = trial_types[trial_random(common) % TRIAL_TYPES];
+        trial.op = trial_ops[trial_random(common) % TRIAL_OPS];
+    } while (traits->reduces && !trial_can_reduce(trial.type, trial.op));
+    while (bytes * 8 <= most_bytes && trial_random(common) % 4 == 0)
+        bytes *= 8;
+    bytes /= traits->block_per_rank ? size : 1;
+    trial.count = trial_random(common) % (bytes / trial_type_size(trial.type) + 2);
+    trial.root = trial_random(common) % size;
+    trial.seed = trial_random(common);
+    trial.in_place = trial_random(own) % 2;
+    trial.send_memory = draw_memory(own);
+    trial.receive_memory = draw_memory(own);
+    trial.offset = trial_random(own) % 8;
+    return trial;
 }

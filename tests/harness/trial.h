@@ -9,6 +9,13 @@
 #include "harness/buffer.h"
 #include "harness/check.h"
 
+/* The reference knows the collectives below this number. */
+enum { TRIAL_COLLECTIVES = BROADCAST + 1 };
+
+enum { TRIAL_TYPES = 17, TRIAL_OPS = 8 };
+extern const HcclDataType trial_types[TRIAL_TYPES];
+extern const HcclReduceOp trial_ops[TRIAL_OPS];
+
 enum payload {
     PAYLOAD_EXACT,   /* on up to 14 ranks, every order of folding gives the same bits */
     PAYLOAD_ROUNDED, /* only the left fold in rank order gives the expected bits */
@@ -40,7 +47,10 @@ struct trial {
 /* Prepares, calls on the null stream, checks and frees. */
 void trial_run(struct trial trial, LcalCommPtr comm);
 
-/* The same in steps. trial_finish checks and frees; after a failed call, only trial_free. */
+/* Runs it as each collective in turn. */
+void trial_run_each(struct trial trial, LcalCommPtr comm);
+
+/* trial_run in steps. trial_finish checks and frees; after a failed call, only trial_free. */
 void trial_prepare(struct trial *trial, LcalCommPtr comm);
 int trial_call(const struct trial *trial, aclrtStream stream);
 void trial_finish(struct trial *trial);
@@ -48,6 +58,10 @@ void trial_free(struct trial *trial);
 
 size_t trial_type_size(HcclDataType type);
 bool trial_can_reduce(HcclDataType type, HcclReduceOp op);
+
+/* A valid call whose larger buffer has up to `most_bytes`, and far fewer as a rule. All ranks pass
+ * the same `common` state, and each its `own`. */
+struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes);
 
 /* The next number of a seeded sequence. */
 uint64_t trial_random(uint64_t *state);
