@@ -8,8 +8,7 @@
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective)
 {
-    bool order_matters =
-        selector->deterministic && collective_traits[collective].reduces && collective != BARRIER;
+    bool order_matters = selector->deterministic && collective_traits[collective].reduces;
 
     return algorithm && algorithm->write[collective] && (algorithm->rank_ordered || !order_matters);
 }
