@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install-packages.sh libcriterion-dev iproute2
+scripts/install-packages.sh libcriterion-dev iproute2 nftables
 cmake -S . -B build -DLCCL_TESTS=ON "$@"
 cmake --build build --parallel "$(nproc)"
 cd build
