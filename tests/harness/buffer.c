@@ -8,7 +8,7 @@
 
 enum { CANARY_BYTES = 64, JUNK = 0x5a };
 
-static void map_between_guards(struct buffer *buffer)
+static void map_between_guards(struct checked_buffer *buffer)
 {
     size_t page = sysconf(_SC_PAGESIZE);
     size_t usable = (buffer->bytes + page - 1) / page * page;
@@ -23,7 +23,7 @@ static void map_between_guards(struct buffer *buffer)
     buffer->data = buffer->allocation + page + buffer->before;
 }
 
-static void allocate(struct buffer *buffer, size_t offset)
+static void allocate(struct checked_buffer *buffer, size_t offset)
 {
     void *allocation = NULL;
 
@@ -39,9 +39,9 @@ static void allocate(struct buffer *buffer, size_t offset)
     buffer->data = buffer->allocation + buffer->before;
 }
 
-struct buffer buffer_make(enum memory memory, size_t bytes, size_t offset)
+struct checked_buffer buffer_make(enum memory memory, size_t bytes, size_t offset)
 {
-    struct buffer buffer = {.bytes = bytes, .memory = memory};
+    struct checked_buffer buffer = {.bytes = bytes, .memory = memory};
 
     if (memory == MEMORY_MALLOC || memory == MEMORY_DEVICE)
         allocate(&buffer, offset);
@@ -56,7 +56,7 @@ static bool is_junk(const char *start, size_t bytes)
     return !bytes || (*start == JUNK && memcmp(start, start + 1, bytes - 1) == 0);
 }
 
-bool buffer_free(struct buffer *buffer)
+bool buffer_free(struct checked_buffer *buffer)
 {
     bool intact = is_junk(buffer->data - buffer->before, buffer->before) &&
                   is_junk(buffer->data + buffer->bytes, buffer->after);

@@ -13,7 +13,7 @@ enum memory {
     MEMORY_KINDS
 };
 
-struct buffer {
+struct checked_buffer {
     char *data;
     size_t bytes;
     enum memory memory;
@@ -23,9 +23,9 @@ struct buffer {
 };
 
 /* Every byte starts as junk. `offset` moves malloc and device memory off their alignment. */
-struct buffer buffer_make(enum memory memory, size_t bytes, size_t offset);
+struct checked_buffer buffer_make(enum memory memory, size_t bytes, size_t offset);
 
 /* False if something wrote outside it. */
-bool buffer_free(struct buffer *buffer);
+bool buffer_free(struct checked_buffer *buffer);
 
 #endif

@@ -40,7 +40,7 @@ struct trial {
     /* Set by trial_prepare. */
     LcalCommPtr comm;
     int rank, size;
-    struct buffer buffers[2];
+    struct checked_buffer buffers[2];
     char *send, *receive;
 };
 

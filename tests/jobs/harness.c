@@ -9,7 +9,7 @@
 
 TestSuite(harness, .timeout = 120, .init = cr_redirect_stderr);
 
-enum damage { NONE, OUTPUT, INPUT, OVERRUN, KILL, STOP, DAMAGES };
+enum damage { NONE, WRONG_OUTPUT, WRONG_INPUT, OVERRUN, KILL, STOP, DAMAGES };
 
 static void damage_rank_1(const struct rank *self)
 {
@@ -19,8 +19,8 @@ static void damage_rank_1(const struct rank *self)
 
     trial_prepare(&trial, comm);
     CHECK_OK(trial_call(&trial, NULL));
-    trial.receive[999] ^= damage == OUTPUT;
-    trial.send[0] ^= damage == INPUT;
+    trial.receive[999] ^= damage == WRONG_OUTPUT;
+    trial.send[0] ^= damage == WRONG_INPUT;
     trial.receive[1000] ^= damage == OVERRUN;
     trial_finish(&trial);
     CHECK_OK(LcclCommDestroy(comm));

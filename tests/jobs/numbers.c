@@ -95,7 +95,7 @@ static void check_same_bits(const struct rank *self, LcalCommPtr comm)
     for (int i = 0; i < COUNT_OF(counts); i++) {
         for (int run = 0; run < 3; run++) {
             bool lends = run == 1 || (run == 2 && self->rank % 2);
-            struct buffer sums =
+            struct checked_buffer sums =
                 buffer_make(lends ? MEMORY_DEVICE : MEMORY_MALLOC, counts[i] * sizeof(float), 0);
             float *values = (float *)sums.data;
 
