@@ -1,0 +1,295 @@
+"""A communicator's handle and its calls in flight, for both the direct interface and PyTorch.
+
+Each call gets a stream to itself. The library keeps calls in order across streams, so this lets
+any one be waited for alone, and no send holds up a receive. Waits come back to the interpreter
+every WAIT_MS, which is what lets Ctrl-C through.
+"""
+
+import atexit
+import ctypes
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from ctypes import byref, c_int, c_void_p
+
+from lccl import _library as library
+from lccl._library import STREAM_NOT_FINISHED, Error, Function, synchronize
+
+WAIT_MS = 50
+EXIT_PATIENCE = 1.0  # seconds for calls in flight when the interpreter exits
+WINDOW_MIB = 1  # the least: Python has no use for the window
+
+_open_channels: set["Channel"] = set()
+
+
+def unique_id() -> bytes:
+    """A fresh id for one communicator. It holds a secret: give it only to the job's ranks."""
+    made = ctypes.create_string_buffer(library.UNIQUE_ID_BYTES)
+    library.check(library.get_unique_id(made, 0))
+    return made.raw
+
+
+def _make_handle(function: Callable[[object], int]) -> int | None:
+    """Meeting other ranks blocks in C, so another thread does it while this one hears Ctrl-C."""
+    outcome: Future[int | None] = Future()
+
+    def meet() -> None:
+        handle = c_void_p()
+        try:
+            library.check(function(byref(handle)))
+        except Exception as error:  # noqa: BLE001 - raised again by result()
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(handle.value)
+
+    threading.Thread(target=meet, name="lccl-init", daemon=True).start()
+    return outcome.result()
+
+
+class Request:
+    """A call in flight. Its buffers stay alive until it ends, even if the request is dropped."""
+
+    __module__ = "lccl"
+    __slots__ = ("_channel", "_error", "_keep", "_lock", "_sender", "_stream", "_then", "_unwanted")
+
+    def __init__(
+        self,
+        channel: "Channel",
+        stream: int,
+        keep: object,
+        then: Callable[[], None] | None,
+        sender: c_int | None,
+    ) -> None:
+        self._channel = channel
+        self._stream: int | None = stream
+        self._keep = keep
+        self._then = then
+        self._sender = sender
+        self._error: Exception | None = None
+        self._unwanted = False  # somebody has given up waiting for it
+        self._lock = threading.RLock()  # a stream tells its failure to only one thread
+
+    def done(self) -> bool:
+        """Whether the call has ended, well or badly. Never waits."""
+        return self._advance(0)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Raises the call's failure, or TimeoutError after `timeout` seconds: the call goes on."""
+        try:
+            if timeout is None:
+                while not self._advance(WAIT_MS):
+                    pass
+            elif not self._advance_until(time.monotonic() + timeout):
+                raise TimeoutError(f"the LCCL call has not finished after {timeout:g} s")
+        except BaseException:
+            self._unwanted = True
+            raise
+        if self._error:
+            raise self._error
+
+    @property
+    def sender(self) -> int:
+        """The rank that a receive got its message from. Waits for it."""
+        if self._sender is None:
+            raise ValueError("only a receive has a sender")
+        self.wait()
+        return self._sender.value
+
+    def _advance_until(self, deadline: float) -> bool:
+        while (left := deadline - time.monotonic()) > 0:
+            if self._advance(math.ceil(min(left * 1000, WAIT_MS))):
+                return True
+        return self._advance(0)
+
+    def _advance(self, milliseconds: int) -> bool:
+        if self._stream is None:
+            return True
+        if not self._lock.acquire(timeout=milliseconds / 1000):
+            return False
+        try:
+            if self._stream is not None:
+                code = synchronize(self._stream, milliseconds)
+                if code == STREAM_NOT_FINISHED:
+                    return False
+                self._end(self._stream, code)
+            return True
+        finally:
+            self._lock.release()
+
+    def _end(self, stream: int, code: int) -> None:
+        channel = self._channel
+        # Ctrl-C may have cut off the stream's one report of a failure.
+        code = code or (self._unwanted and channel.failure())
+        try:
+            if code:
+                raise channel.explain(code)
+            if self._then:
+                self._then()
+        except Exception as error:  # noqa: BLE001 - raised again by wait()
+            self._error = error
+        self._stream = self._keep = self._then = None
+        channel.idle_streams.append(stream)
+        channel.in_flight.discard(self)
+
+
+class Channel:
+    def __init__(self, handle: int | None, error_type: type[Error] = Error) -> None:
+        args = ctypes.POINTER(c_int)()
+        library.check(library.get_comm_args(handle, byref(args)))
+        self.handle = handle
+        self.rank: int = args[0]
+        self.size: int = args[2]
+        self.idle_streams: list[int] = []
+        self.in_flight: set[Request] = set()
+        self._error_type = error_type
+        self._starts_before_sweep = 0
+        self._process = os.getpid()
+        _open_channels.add(self)
+
+    @classmethod
+    def join(
+        cls,
+        rank: int,
+        size: int,
+        *,
+        id: bytes | None = None,
+        address: str | None = None,
+        timeout: float | None = None,
+        error_type: type[Error] = Error,
+    ) -> "Channel":
+        if id is not None and len(id) != library.UNIQUE_ID_BYTES:
+            raise ValueError(f"the id has {len(id)} bytes; pass one from lccl.unique_id()")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"the timeout is {timeout} s; it must be more than 0")
+        config = library.Config(
+            size=ctypes.sizeof(library.Config),
+            version=1,
+            id=id,
+            address=None if address is None else address.encode(),
+            listenSocket=-1,
+            windowBytes=WINDOW_MIB << 20,
+            initTimeout=timeout or 0,
+            timeout=timeout or 0,
+        )
+        handle = _make_handle(lambda out: library.init_by_config(size, rank, byref(config), out))
+        return cls(handle, error_type)
+
+    @classmethod
+    def join_domain(cls, rank: int, size: int) -> "Channel":
+        return cls(
+            _make_handle(lambda out: library.init_by_domain(0, WINDOW_MIB, size, rank, out, False))
+        )
+
+    def split(self, color: int, key: int) -> "Channel | None":
+        handle = _make_handle(lambda out: library.split(self.handle, color, key, out))
+        return Channel(handle) if handle else None
+
+    def shrink(self) -> "Channel":
+        return Channel(_make_handle(lambda out: library.shrink(self.handle, out)))
+
+    def run(self, function: Function, *arguments: object) -> None:
+        """Makes a call and waits for it. An interrupted call aborts the communicator, since its
+        buffers are about to be the caller's again."""
+        try:
+            stream = self.idle_streams.pop()
+        except IndexError:
+            stream = self._new_stream()
+        try:
+            code = function(*arguments, self.handle, stream) or synchronize(stream, WAIT_MS)
+            while code == STREAM_NOT_FINISHED:
+                code = synchronize(stream, WAIT_MS)
+        except BaseException:
+            if synchronize(stream, 0) == STREAM_NOT_FINISHED:
+                self.abort()
+                synchronize(stream, -1)
+            raise
+        finally:
+            self.idle_streams.append(stream)
+        if code:
+            raise self.explain(code)
+
+    def start(
+        self,
+        function: Function,
+        arguments: tuple[object, ...],
+        keep: object,
+        then: Callable[[], None] | None = None,
+        sender: c_int | None = None,
+    ) -> Request:
+        """Queues a call. `keep` lives until it ends, and `then` runs once it has succeeded."""
+        self._starts_before_sweep -= 1
+        if self._starts_before_sweep < 0 and self.in_flight:
+            self.sweep()
+        try:
+            stream = self.idle_streams.pop()
+        except IndexError:
+            stream = self._new_stream()
+        request = Request(self, stream, keep, then, sender)
+        # Under the lock, or another thread's sweep would take the empty stream for a finished call.
+        with request._lock:
+            self.in_flight.add(request)
+            code = function(*arguments, self.handle, stream)
+            if code:
+                request._end(stream, code)
+                request.wait()
+        return request
+
+    def sweep(self) -> None:
+        """Ends the finished calls that nobody has waited for, which lets their buffers go."""
+        for request in list(self.in_flight):
+            request.done()
+        self._starts_before_sweep = len(self.in_flight)
+
+    def failure(self) -> int:
+        """The code of the failure that has stuck to the communicator, or 0."""
+        code = c_int()
+        return int(library.get_async_error(self.handle, byref(code)) or code.value)
+
+    def explain(self, code: int) -> Error:
+        message = library.last_error()
+        if self.handle is None:
+            message = "the communicator is closed"
+        elif code == library.STREAM_FAILURE:
+            code = self.failure() or code
+        return self._error_type(message, code)
+
+    def abort(self) -> None:
+        library.abort(self.handle)
+
+    def close(self, patience: float = math.inf) -> None:
+        """Lets calls in flight finish. It aborts those that may never: a receive with no sender
+        yet, a call whose wait was given up, and any that outlasts `patience` seconds."""
+        if self.handle is None or self._process != os.getpid():
+            return
+        deadline = time.monotonic() + patience
+        requests = list(self.in_flight)
+        for request in requests:
+            if request._sender is None and not request._unwanted:
+                request._advance_until(deadline)
+        if not all(request._advance(WAIT_MS) for request in requests):
+            self.abort()
+            for request in requests:
+                request._advance_until(math.inf)
+        handle, self.handle = self.handle, None
+        _open_channels.discard(self)
+        while self.idle_streams:
+            library.destroy_stream(self.idle_streams.pop())
+        library.destroy(handle)
+
+    def _new_stream(self) -> int:
+        if self.handle is None:
+            raise self.explain(library.PARA_CHECK_FAIL)
+        stream = c_void_p()
+        library.check(library.create_stream(byref(stream)))
+        return stream.value or 0
+
+
+@atexit.register
+def settle_all() -> None:
+    """The interpreter is about to free buffers that calls in flight would go on using."""
+    for channel in list(_open_channels):
+        if channel.in_flight:
+            channel.close(EXIT_PATIENCE)

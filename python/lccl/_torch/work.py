@@ -1,0 +1,150 @@
+"""Calls in flight as PyTorch sees them, and the threads that complete their futures."""
+
+import atexit
+import threading
+from collections.abc import Sequence
+from datetime import timedelta
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from lccl import _library as library
+from lccl._channel import EXIT_PATIENCE, Request, settle_all
+
+
+class BackendError(library.Error, dist.DistBackendError):
+    """An `lccl.Error` that handlers written for PyTorch's own backends catch too."""
+
+
+class Completer:
+    """Completes futures in the order they were asked for, on a thread that starts with the first.
+
+    One thread serves a group's collectives, which end in order anyway, so that callbacks which make
+    further collectives, as DDP's hooks do, do not race each other.
+    """
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Work | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._lock = threading.Lock()
+
+    def add(self, work: "Work") -> None:
+        if threading.current_thread() is self._thread:
+            work.complete()  # a callback may wait for this future, and must not wait for itself
+            return
+        with self._lock:
+            if not self._thread:
+                self._thread = threading.Thread(target=self._run, name="lccl-futures", daemon=True)
+                _running.add(self)
+                self._thread.start()
+        self._queue.put(work)
+
+    def stop(self) -> None:
+        """The thread ends after the futures that it has."""
+        self._queue.put(None)
+
+    def _run(self) -> None:
+        while work := self._queue.get():
+            work.complete()
+            del work  # or its tensors would live until the next one came
+        _running.discard(self)
+
+
+_running: set[Completer] = set()
+
+
+@atexit.register
+def _stop_completers() -> None:
+    """A thread that is inside PyTorch when the interpreter ends takes the process down with it."""
+    settle_all()
+    for completer in list(_running):
+        completer.stop()
+        if completer._thread:
+            completer._thread.join(EXIT_PATIENCE)
+
+
+class Work(dist.Work):
+    """Any number of requests, and the tensors that they produce."""
+
+    def __init__(
+        self, requests: Sequence[Request], outputs: Sequence[Any], completer: Completer | None
+    ) -> None:
+        """With no completer, as for a send or a receive, a future gets a thread of its own."""
+        super().__init__()
+        self.requests = requests
+        self._outputs = outputs
+        self._completer = completer
+        self._future: Any = None
+        self._trigger: Any = None
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        seconds = timeout.total_seconds() if timeout else None  # to PyTorch, 0 is no limit
+        try:
+            for request in self.requests:
+                request.wait(seconds)
+        except TimeoutError as error:
+            raise BackendError(str(error), library.TIMEOUT) from None
+        if self._future is not None and threading.current_thread().name != "lccl-futures":
+            self._future.wait()
+        return True
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def is_completed(self) -> bool:
+        return all(request.done() for request in self.requests)
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def exception(self) -> Exception | None:
+        errors = (request._error for request in self.requests if request.done())
+        return next(filter(None, errors), None)
+
+    def result(self) -> list[torch.Tensor]:
+        for request in self.requests:
+            request.wait()
+        return list(self._outputs)
+
+    def _source_rank(self) -> int:
+        return self.requests[0].sender
+
+    source_rank = _source_rank
+
+    def get_future(self) -> Any:
+        if self._future is None:
+            # Future.set_exception is invisible to C++, and so to DDP. A callback that raises is the
+            # one way to give a future an error that both languages see.
+            self._trigger = torch.futures.Future()
+            self._future = self._trigger.then(lambda _: self.result())
+            if self.is_completed():
+                self.complete()
+            elif self._completer:
+                self._completer.add(self)
+            else:
+                completer = Completer()
+                completer.add(self)
+                completer.stop()
+        return self._future
+
+    def complete(self) -> None:
+        """Waits for the requests, then completes the future and runs its callbacks."""
+        self._trigger.set_result(None)
+
+
+class Finished(dist.Work):
+    """What a call with `async_op=False` returns."""
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return True
+
+    def is_completed(self) -> bool:
+        return True
+
+    def get_future(self) -> Any:
+        return Work([], [], None).get_future()
+
+
+FINISHED = Finished()

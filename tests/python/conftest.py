@@ -1,0 +1,15 @@
+"""Settings that must be in place before PyTorch or LCCL is imported."""
+
+import os
+
+import pytest
+
+os.environ.update(
+    LCCL_SOCKET_IFNAME="lo",
+    GLOO_SOCKET_IFNAME="lo",
+    LCCL_INIT_TIMEOUT="60",
+    LCCL_TIMEOUT="60",
+    OMP_NUM_THREADS="1",  # a pool of threads would not survive the forks
+    MKL_NUM_THREADS="1",
+)
+pytest.register_assert_rewrite("ranks")

@@ -1,0 +1,26 @@
+"""PyTorch's own tests of a backend, on two ranks. They skip those that need a GPU or Gloo."""
+
+import os
+import sys
+import types
+import unittest
+
+import ranks
+
+# PyTorch's tests want `expecttest` for a base class and a flag, and conda-forge does not have it.
+sys.modules["expecttest"] = stand_in = types.ModuleType("expecttest")
+vars(stand_in).update(TestCase=unittest.TestCase, ACCEPT=False)
+
+from torch.testing._internal.common_distributed import DistTestCases
+
+for feature in "ddp", "subgroup", "plugin":
+    DistTestCases.backend_feature[feature].add("lccl")
+os.environ.update(BACKEND="lccl", WORLD_SIZE="2")
+
+from torch.testing._internal.distributed import distributed_test as suite
+
+
+class TestLCCL(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
+    def setUp(self) -> None:
+        super().setUp()
+        self._start_processes(ranks.forking.Process)

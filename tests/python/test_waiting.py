@@ -1,0 +1,230 @@
+"""Overlap, futures, deadlines and failures in the process group."""
+
+import gc
+import weakref
+from datetime import timedelta
+from typing import Any
+
+import lccl
+import pytest
+import torch
+import torch.distributed as dist
+from ranks import die, eventually, forking, press_ctrl_c_soon, run, run_world, world
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+
+
+def test_an_asynchronous_call_returns_early_and_its_future_completes_unattended() -> None:
+    returned, finished = forking.Event(), forking.Event()
+
+    def body(rank: int) -> None:
+        tensor = torch.ones(2048, 1024).t()
+        if rank:
+            returned.wait()
+            dist.all_reduce(tensor)
+            finished.wait()
+            return
+        alive = weakref.ref(tensor)
+        work = dist.all_reduce(tensor, async_op=True)
+        future = work.get_future().then(lambda done: done.value()[0].sum().item())
+        assert not work.is_completed() and not future.done()
+        del tensor, work
+        gc.collect()
+        returned.set()
+        eventually(future.done)
+        assert future.value() == 2 * 2048 * 1024
+        eventually(lambda: alive() is None)
+        finished.set()
+
+    run_world(2, body)
+
+
+def test_data_moves_while_the_rank_makes_no_call() -> None:
+    arrived = forking.Event()
+
+    def body(rank: int) -> None:
+        tensor = torch.ones(1 << 21)
+        work = dist.all_reduce(tensor, async_op=True)
+        if rank == 0:
+            arrived.wait()
+        work.wait()
+        arrived.set()
+        assert tensor.eq(2).all()
+
+    run_world(2, body)
+
+
+def test_many_calls_in_flight_can_be_waited_for_in_any_order() -> None:
+    def body(rank: int) -> None:
+        tensors = [torch.tensor([n + rank]) for n in range(1000)]
+        works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+        for n in reversed(range(1000)) if rank else range(1000):
+            works[n].wait()
+            assert tensors[n] == 2 * n + 1
+
+    run_world(2, body)
+
+
+def test_a_callback_may_wait_for_a_collective_and_a_receive_holds_up_no_future() -> None:
+    attached = forking.Event()
+
+    def again(done: Any) -> Any:
+        return dist.all_reduce(done.value()[0], async_op=True).get_future().wait()[0]
+
+    def body(rank: int) -> None:
+        receiving: Any = dist.irecv(got := torch.zeros(1), 1 - rank)
+        received = receiving.get_future()
+        if rank:
+            attached.wait()
+        twice = dist.all_reduce(torch.ones(1), async_op=True).get_future().then(again)
+        attached.set()
+        dist.send(twice.wait(), 1 - rank)
+        received.wait()
+        assert got == 4
+
+    run_world(2, body)
+
+
+def test_the_timeout_of_a_group_names_the_missing_rank() -> None:
+    timed_out = forking.Event()
+
+    def body(rank: int) -> None:
+        dist.barrier()
+        group = dist.new_group(timeout=timedelta(seconds=3))
+        if rank:
+            timed_out.wait()
+        with pytest.raises(dist.DistBackendError, match="rank 1") as failure:
+            dist.all_reduce(torch.ones(1), group=group)
+        timed_out.set()
+        assert isinstance(failure.value, lccl.Error) and failure.value.code == -5
+        dist.barrier()
+
+    run_world(2, body)
+
+
+def test_one_wait_or_barrier_can_have_a_timeout_of_its_own() -> None:
+    timed_out = forking.Event()
+
+    def body(rank: int) -> None:
+        if rank:
+            timed_out.wait()
+        work = dist.all_reduce(tensor := torch.ones(1), async_op=True)
+        if rank == 0:
+            with pytest.raises(dist.DistBackendError, match="not finished after 0.05 s"):
+                work.wait(timedelta(seconds=0.05))
+            with pytest.raises(dist.DistBackendError, match="not finished after 0.05 s"):
+                dist.barrier(timeout=timedelta(seconds=0.05))
+            timed_out.set()
+        else:
+            dist.barrier()
+        work.wait()
+        assert tensor == 2
+        dist.barrier()
+
+    run_world(2, body)
+
+
+def test_ctrl_c_interrupts_a_collective_and_the_peers_are_told() -> None:
+    interrupted = forking.Event()
+
+    def body(rank: int) -> None:
+        if rank == 0:
+            with pytest.raises(KeyboardInterrupt):
+                press_ctrl_c_soon()
+                dist.all_reduce(torch.ones(1))
+            interrupted.set()
+            return
+        interrupted.wait()
+        with pytest.raises(dist.DistBackendError, match="rank 0 .* aborted"):
+            dist.recv(torch.ones(1), 0)
+
+    run_world(2, body)
+
+
+@pytest.mark.parametrize("async_op", [False, True])
+def test_a_mismatch_raises_on_every_rank(async_op: bool) -> None:
+    def body(rank: int) -> None:
+        with pytest.raises(dist.DistBackendError, match="rank 2") as failure:
+            work = dist.all_reduce(torch.ones(77 if rank == 2 else 55), async_op=async_op)
+            work.wait()
+        assert "77" in str(failure.value) and "55" in str(failure.value)
+        if async_op:
+            assert work.is_completed() and not work.is_success()
+            with pytest.raises(RuntimeError, match="rank 2"):
+                work.get_future().wait()
+
+    run_world(3, body)
+
+
+@pytest.mark.parametrize("hosts", [1, 3])
+def test_a_dead_rank_fails_the_backward_pass_of_every_other(hosts: int) -> None:
+    ready = forking.Barrier(3)
+
+    def body(rank: int) -> None:
+        model = DistributedDataParallel(torch.nn.Linear(4, 4))
+        loss = model(torch.ones(4)).sum()
+        ready.wait()
+        if rank == 1:
+            die()
+        with pytest.raises(RuntimeError, match="rank 1"):
+            loss.backward()
+
+    run_world(3, body, hosts=hosts, killed=1)
+
+
+class Squares(torch.utils.data.Dataset[int]):
+    def __len__(self) -> int:
+        return 4
+
+    def __getitem__(self, index: int) -> int:
+        with pytest.raises(dist.DistBackendError, match="process|fork"):
+            dist.barrier()
+        return index * index
+
+
+def test_data_loader_workers_fork_while_a_call_is_in_flight() -> None:
+    def body(rank: int) -> None:
+        receiving: Any = dist.irecv(got := torch.zeros(1), 1 - rank)
+        total = 0
+        for batch in DataLoader(Squares(), num_workers=2, multiprocessing_context="fork"):
+            dist.all_reduce(batch)
+            total += batch.item()
+        dist.send(torch.tensor([float(total)]), 1 - rank)
+        receiving.wait()
+        assert got == 28
+
+    run_world(2, body)
+
+
+def test_destroying_a_group_finishes_its_collectives_and_gives_up_its_receives() -> None:
+    left = forking.Event()
+
+    def body(rank: int) -> None:
+        with world("lccl", rank, 2):
+            dist.all_reduce(tensor := torch.ones(1 << 20)[::2], async_op=True)
+        assert tensor.eq(2).all()
+
+    def never_sent(rank: int) -> None:
+        with world("lccl", rank, 2):
+            if rank:
+                left.wait()
+                return
+            receiving: Any = dist.irecv(torch.zeros(1), 1)
+        left.set()
+        with pytest.raises(dist.DistBackendError, match="aborted"):
+            receiving.wait()
+
+    run(2, body)
+    run(2, never_sent)
+
+
+def test_the_world_can_be_made_again_on_the_same_store(tmp_path: Any) -> None:
+    def body(rank: int) -> None:
+        store = dist.FileStore(str(tmp_path / "store"), 2)
+        for _ in range(3):
+            dist.init_process_group("lccl", store=store, rank=rank, world_size=2)
+            dist.all_reduce(tensor := torch.ones(1))
+            assert tensor == 2
+            dist.destroy_process_group()
+
+    run(2, body)
