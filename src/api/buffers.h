@@ -67,7 +67,7 @@ INLINE int check_buffers(const struct comm *comm, const struct call *call,
 
     TRY(check_buffer(output, "receive", received, call_output_type(call)));
     TRY(check_buffer(input, "send", sent, call->type));
-    if (!sent || !received || send >= receive + received || receive >= send + sent)
+    if (!ranges_overlap(send, sent, receive, received))
         return 0;
     if (traits->output == OWN_BLOCK)
         send += own_start(comm, call, spacings) * element;

@@ -1,6 +1,7 @@
 /* Calls on a communicator that move no data. */
 #include "api/comm_handle.h"
 #include "comm/dfx.h"
+#include "comm/prepared.h"
 #include "lcal_ext.h"
 
 int LcalGetCommArgsHost(LcalCommPtr handle, LcalCommArgs **commArgs)
@@ -34,6 +35,7 @@ void LcalPrintDFX2Log(LcalCommPtr handle)
     dfx_log_setup(comm, LOG_ALWAYS);
     dfx_log_peers(comm, LOG_ALWAYS);
     dfx_log_calls(comm, LOG_ALWAYS);
+    prepared_log_all(comm, LOG_ALWAYS);
 }
 
 int LcalCommGetAsyncError(LcalCommPtr handle, int *code)

@@ -2,7 +2,9 @@
 #ifndef BASE_ARITHMETIC_H
 #define BASE_ARITHMETIC_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/param.h> /* MIN, MAX */
 
 #define KIB ((size_t)1 << 10)
@@ -20,6 +22,12 @@ static inline size_t divide_up(size_t value, size_t unit)
 static inline size_t round_up(size_t value, size_t unit)
 {
     return divide_up(value, unit) * unit;
+}
+
+static inline bool ranges_overlap(uintptr_t start, size_t bytes, uintptr_t other,
+                                  size_t others_bytes)
+{
+    return bytes && others_bytes && start < other + others_bytes && other < start + bytes;
 }
 
 /* `value` modulo `size`, never negative. */

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum handle_kind { HANDLE_COMM = 1, HANDLE_STREAM, HANDLE_EVENT };
+enum handle_kind { HANDLE_COMM = 1, HANDLE_STREAM, HANDLE_EVENT, HANDLE_OPERATION };
 
 enum { HANDLE_LIMIT = 1 << 16, HANDLE_KIND_SHIFT = 56 };
 

@@ -1,6 +1,7 @@
 #include "collectives/call.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -30,6 +31,16 @@ const char *op_name(HcclReduceOp op)
     };
 
     return (unsigned)op < COUNT_OF(names) ? names[op] : NULL;
+}
+
+void spacings_copy_arrays(struct spacing *spacings, int size, int64_t *room)
+{
+    const int64_t **arrays[SPACING_ARRAYS] = {&spacings[INPUT].counts, &spacings[INPUT].starts,
+                                              &spacings[OUTPUT].counts, &spacings[OUTPUT].starts};
+
+    for (int i = 0; i < SPACING_ARRAYS; i++)
+        if (*arrays[i])
+            *arrays[i] = memcpy(room + i * size, *arrays[i], size * sizeof(*room));
 }
 
 bool call_is_known(const struct call *call)

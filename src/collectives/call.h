@@ -69,6 +69,10 @@ struct spacing {
     const int64_t *starts; /* likewise, unless the buffer has one block */
 };
 
+/* Copies the arrays of an input's and an output's spacings into `room`, and points them there. */
+enum { SPACING_ARRAYS = 4 };
+void spacings_copy_arrays(struct spacing *spacings, int size, int64_t *room);
+
 /* The elements from the start of a rank's input or output to the end of its last block. `spacings`
  * has the input's and the output's, or is null. */
 static inline int64_t call_reach(const struct call *call, const struct spacing *spacings,

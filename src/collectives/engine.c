@@ -128,9 +128,8 @@ static int prepare_large_call(struct engine *engine)
 {
     struct route *route = engine->route;
     const struct collective_traits *traits = &collective_traits[route->call.collective];
-    uintptr_t input = (uintptr_t)engine->buffers[INPUT];
-    uintptr_t output = (uintptr_t)engine->buffers[OUTPUT];
-    bool in_place = input < output + route->output_bytes && output < input + route->input_bytes;
+    bool in_place = ranges_overlap((uintptr_t)engine->buffers[INPUT], route->input_bytes,
+                                   (uintptr_t)engine->buffers[OUTPUT], route->output_bytes);
 
     engine->least_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
     /* What is folded in place has just been read, so its lines are in the cache anyway. */

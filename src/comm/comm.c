@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "comm/prepared.h"
 #include "device_emu/stream.h"
 
 #define TIME_TO_PART (3 * SECOND)
@@ -20,6 +21,7 @@ void comm_open_engines(struct comm *comm)
 {
     comm->engine.transport = &comm->transport;
     router_open(&comm->router, &comm->layout, &comm->selector, &comm->transport);
+    pthread_mutex_init(&comm->prepared_lock, NULL);
     courier_open(&comm->courier, &comm->transport);
 }
 
@@ -82,6 +84,7 @@ void comm_destroy(struct comm *comm)
 
     while (comm->ended + comm->dropped < comm->submitted || comm->bundles)
         help_streams(&waiter);
+    prepared_release_all(comm);
     comm_leave(comm);
     comm_free(comm);
 }

@@ -36,6 +36,10 @@ struct comm {
     struct courier courier;
     atomic_int bundles; /* of them, that have yet to end */
 
+    pthread_mutex_t prepared_lock; /* guards the next two */
+    struct prepared *prepared;
+    void *prepared_stream;
+
     struct comm_settings settings;
     struct roster *roster;
     struct layout layout;

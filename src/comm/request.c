@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "comm/dfx.h"
@@ -85,7 +84,7 @@ static __attribute__((cold)) int await_turn(struct request *request, bool review
 
 /* ---- Running ---- */
 
-static void take_number(void *state)
+void request_take_number(void *state)
 {
     struct request *request = state;
 
@@ -104,7 +103,7 @@ static inline int begin(const struct request *request)
     return engine_begin(&comm->engine, route, request->number, request->input, request->output);
 }
 
-static inline int take_turn(void *state, bool review)
+int request_take_turn(void *state, bool review)
 {
     struct request *request = state;
     struct comm *comm = request->comm;
@@ -141,35 +140,24 @@ static inline int take_turn(void *state, bool review)
 
 /* ---- On a stream ---- */
 
-static const int64_t *copy_array(const int64_t *array, int size, int64_t **room)
-{
-    if (!array)
-        return NULL;
-    *room += size;
-    return memcpy(*room - size, array, size * sizeof(*array));
-}
-
 /* The program may change its arrays once the call has returned. */
 static int copy_spacings(struct request *request)
 {
     int size = request->comm->size;
-    struct spacing *copies = malloc(2 * (sizeof(*copies) + 2 * (size_t)size * sizeof(int64_t)));
+    struct spacing *copies = malloc(2 * sizeof(*copies) + SPACING_ARRAYS * sizeof(int64_t) * size);
 
     if (!copies)
         return error_no_memory("a call's counts");
-    int64_t *room = (int64_t *)(copies + 2);
-    for (int buffer = INPUT; buffer <= OUTPUT; buffer++) {
-        copies[buffer].stride = request->spacings[buffer].stride;
-        copies[buffer].counts = copy_array(request->spacings[buffer].counts, size, &room);
-        copies[buffer].starts = copy_array(request->spacings[buffer].starts, size, &room);
-    }
+    copies[INPUT] = request->spacings[INPUT];
+    copies[OUTPUT] = request->spacings[OUTPUT];
+    spacings_copy_arrays(copies, size, (int64_t *)(copies + 2));
     request->spacings = request->copies = copies;
     return 0;
 }
 
 static int take_turn_with_copies(void *state, bool review)
 {
-    int status = take_turn(state, review);
+    int status = request_take_turn(state, review);
 
     if (status <= PROGRESS_DONE)
         free(((struct request *)state)->copies);
@@ -181,8 +169,8 @@ static int queue(struct request *request, struct stream *stream)
     if (request->spacings)
         TRY(copy_spacings(request));
     int code = stream_submit(
-        stream, &(struct task){.poll = request->copies ? take_turn_with_copies : take_turn,
-                               .admit = take_number,
+        stream, &(struct task){.poll = request->copies ? take_turn_with_copies : request_take_turn,
+                               .admit = request_take_number,
                                .state = request,
                                .state_bytes = sizeof(*request),
                                .work_bytes = call_bytes(&request->call, request->comm->size)});
@@ -200,6 +188,6 @@ int request_submit(struct request *request, struct stream *stream)
                  call_describe(&request->call, text));
     if (stream)
         return queue(request, stream);
-    take_number(request);
-    return stream_run_here(take_turn, request);
+    request_take_number(request);
+    return stream_run_here(request_take_turn, request);
 }

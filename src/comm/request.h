@@ -23,4 +23,8 @@ struct request {
 /* Takes checked arguments. Without a stream the call has finished when this returns. */
 int request_submit(struct request *request, struct stream *stream);
 
+/* A task's two calls, for a caller that queues a request itself. */
+void request_take_number(void *state);
+int request_take_turn(void *state, bool review);
+
 #endif

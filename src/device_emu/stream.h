@@ -38,6 +38,15 @@ int stream_default(int device, struct stream **stream);
 /* Never waits. Allocates only when the queue is longer than it has ever been. */
 int stream_submit(struct stream *stream, const struct task *task);
 
+/* stream_submit, which also gives the ticket. */
+int stream_append(struct stream *stream, const struct task *task, uint64_t *ticket);
+
+/* Polls tasks until one is not done, unless another thread is at it. True if anything moved. */
+bool stream_turn(struct stream *stream, bool review);
+
+/* Works until the ticket's task has finished, whether or not it failed. */
+int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
+
 /* Gives a turn, with review, to every stream that has work and no other thread on it. The slow path
  * of any wait calls this, since what it waits for may be queued. True if anything moved. Costs one
  * load if no stream has had work lately. */

@@ -88,15 +88,6 @@ static inline bool stream_has_work(struct stream *stream)
     return !stream_reached(stream, stream->submitted);
 }
 
-/* stream_submit, which also gives the ticket. */
-int stream_append(struct stream *stream, const struct task *task, uint64_t *ticket);
-
-/* Polls tasks until one is not done, unless another thread is at it. True if anything moved. */
-bool stream_turn(struct stream *stream, bool review);
-
-/* Works until the ticket's task has finished, whether or not it failed. */
-int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
-
 /* Copies out the message of a failure up to the ticket, if there is one. */
 bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
                          char text[ERROR_TEXT_BYTES]);

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "lcal_ext.h"
+#include "lcal_queue.h"
 #include "lcal_topo_plugin.h"
 
 TestSuite(layouts, .timeout = 60);
@@ -57,4 +58,27 @@ Test(layouts, the_topology_plugins_structs_keep_their_layout)
     FIELD(LcalTopoPlugin, bindMemory, 16, 4);
     FIELD(LcalTopoPlugin, locate, 24, 8);
     FIELD(LcalTopoPlugin, nicDistance, 32, 8);
+}
+
+Test(layouts, a_prepared_operation_keeps_its_layout)
+{
+    FIELD(LcclOperation, size, 0, 4);
+    FIELD(LcclOperation, version, 4, 4);
+    FIELD(LcclOperation, kind, 8, 4);
+    FIELD(LcclOperation, repeats, 12, 4);
+    FIELD(LcclOperation, sendBuf, 16, 8);
+    FIELD(LcclOperation, recvBuf, 24, 8);
+    FIELD(LcclOperation, count, 32, 8);
+    FIELD(LcclOperation, dataType, 40, 4);
+    FIELD(LcclOperation, outputType, 44, 4);
+    FIELD(LcclOperation, op, 48, 4);
+    FIELD(LcclOperation, sendSliceStride, 56, 8);
+    FIELD(LcclOperation, sendRepeatStride, 64, 8);
+    FIELD(LcclOperation, recvSliceStride, 72, 8);
+    FIELD(LcclOperation, recvRepeatStride, 80, 8);
+    FIELD(LcclOperation, sendCounts, 88, 8);
+    FIELD(LcclOperation, sendDispls, 96, 8);
+    FIELD(LcclOperation, recvCounts, 104, 8);
+    FIELD(LcclOperation, recvDispls, 112, 8);
+    FIELD(LcclOperation, name, 120, 8);
 }

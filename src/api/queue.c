@@ -1,0 +1,224 @@
+/* Prepared operations: checking a description, and the calls on its handle. */
+#include "api/buffers.h"
+#include "comm/prepared.h"
+#include "lcal_queue.h"
+
+enum { MOST_REPEATS = 1 << 20 };
+
+/* No buffer is this long, and sums of a few such lengths cannot overflow. */
+#define MOST_ELEMENTS (INT64_C(1) << 56)
+
+/* One buffer's blocks through all repeats, in elements. */
+struct tiling {
+    struct spacing spacing;
+    int64_t count;
+    int64_t repeat_stride;
+    int blocks;
+    int repeats;
+};
+
+static int check_types(const LcclOperation *operation, struct call *call)
+{
+    HcclDataType from = operation->dataType;
+    HcclDataType to = operation->outputType;
+
+    if (to == HCCL_DATA_TYPE_RESERVED || to == from)
+        return collective_traits[call->collective].reduces ? check_reduction(from, operation->op)
+                                                           : 0;
+    if (!type_size(to))
+        return REFUSE("outputType is %d, which is no HcclDataType", (int)to);
+    if (!fold_find_widening(from, to, HCCL_REDUCE_SUM))
+        return REFUSE(
+            "%s cannot be widened into %s; FP16, BFP16, FP8E4M3 and FP8E5M2 go into FP32, "
+            "and INT8 into INT32",
+            type_name(from), type_name(to));
+    call->widens = true;
+    return collective_traits[call->collective].reduces ? check_reduction(to, operation->op) : 0;
+}
+
+static int read_tiling(const LcclOperation *operation, const struct prepared *prepared,
+                       enum buffer buffer, struct tiling *tiling)
+{
+    const struct collective_traits *traits = &collective_traits[prepared->call.collective];
+    bool sends = buffer == INPUT;
+    bool one_block =
+        !traits->block_per_rank || (sends ? traits->input : traits->output) == OWN_BLOCK;
+    int64_t slice = sends ? operation->sendSliceStride : operation->recvSliceStride;
+    int64_t repeat = sends ? operation->sendRepeatStride : operation->recvRepeatStride;
+    const char *name = sends ? "send" : "recv";
+    int size = prepared->comm->size;
+
+    if (slice < 0 || repeat < 0 || slice > MOST_ELEMENTS / size ||
+        MAX(repeat, operation->count) > MOST_ELEMENTS / size / operation->repeats)
+        return REFUSE("the count or a %s stride is negative, or overflows a size in bytes", name);
+    *tiling = (struct tiling){.count = operation->count,
+                              .repeat_stride = repeat ? repeat : operation->count,
+                              .blocks = one_block ? 1 : size,
+                              .repeats = operation->repeats};
+    if (!traits->uneven) {
+        tiling->spacing.stride = one_block ? 0
+                                 : slice   ? slice
+                                           : operation->count * operation->repeats;
+        return 0;
+    }
+    tiling->spacing.counts = sends ? operation->sendCounts : operation->recvCounts;
+    tiling->spacing.starts = sends ? operation->sendDispls : operation->recvDispls;
+    TRY(check_spacing(&tiling->spacing, name, call_output_type(&prepared->call), size, false));
+    if (call_reach(&prepared->call, (struct spacing[]){tiling->spacing}, INPUT, 0, size) >
+        MOST_ELEMENTS)
+        return REFUSE("%sDispls overflow the address space", name);
+    return 0;
+}
+
+/* Whether two ranks' blocks meet in any two repeats; for one rank, in two different repeats. */
+static bool blocks_meet(const struct tiling *tiling, int one, int other)
+{
+    const struct spacing *spacing = &tiling->spacing;
+    int64_t length = spacing->counts ? spacing->counts[one] : tiling->count;
+    int64_t others_length = spacing->counts ? spacing->counts[other] : tiling->count;
+    int64_t distance = spacing->starts ? spacing->starts[other] - spacing->starts[one]
+                                       : (other - one) * spacing->stride;
+    int64_t stride = tiling->repeat_stride;
+    int64_t most = tiling->repeats - 1;
+    int64_t nearest = stride ? -distance / stride : 0;
+
+    for (int64_t shift = nearest - 1; length && others_length && shift <= nearest + 1; shift++) {
+        int64_t repeats_apart = CLAMP(shift, -most, most);
+        int64_t start = distance + repeats_apart * stride;
+
+        if ((one != other || repeats_apart) && start < length && -start < others_length)
+            return true;
+    }
+    return false;
+}
+
+static int check_outputs_apart(const struct tiling *tiling)
+{
+    /* Even blocks all stand to each other as they do to the first. */
+    for (int one = 0; one < (tiling->spacing.counts ? tiling->blocks : 1); one++)
+        for (int other = one; other < tiling->blocks; other++)
+            if (blocks_meet(tiling, one, other))
+                return REFUSE("outputs would overlap; raise recvSliceStride or recvRepeatStride");
+    return 0;
+}
+
+/* Each repeat is like the first, so only what reaches from one into another is left to check. */
+static int check_repeats_apart(const struct prepared *prepared)
+{
+    const struct comm *comm = prepared->comm;
+    const struct call *call = &prepared->call;
+    uintptr_t starts[OUTPUT + 1];
+    size_t first[OUTPUT + 1];
+    size_t all[OUTPUT + 1];
+
+    for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
+        starts[buffer] = (uintptr_t)prepared->buffers[buffer];
+        first[buffer] = call_reach(call, prepared->spacings, buffer, comm->rank, comm->size) *
+                        type_size(buffer == INPUT ? call->type : call_output_type(call));
+        all[buffer] = first[buffer]
+                          ? first[buffer] + (prepared->repeats - 1) * prepared->repeat_bytes[buffer]
+                          : 0;
+    }
+    bool in_place = ranges_overlap(starts[INPUT], first[INPUT], starts[OUTPUT], first[OUTPUT]) &&
+                    prepared->repeat_bytes[INPUT] == prepared->repeat_bytes[OUTPUT];
+    if (prepared->repeats > 1 && !in_place &&
+        ranges_overlap(starts[INPUT], all[INPUT], starts[OUTPUT], all[OUTPUT]))
+        return REFUSE("one repeat's output overlaps another's input");
+    return 0;
+}
+
+static int describe(const LcclOperation *operation, struct prepared *prepared)
+{
+    static const enum collective collectives[] = {ALLREDUCE, ALLGATHER, REDUCESCATTER, ALLTOALL,
+                                                  ALLTOALLV};
+    struct call *call = &prepared->call;
+    struct tiling tilings[OUTPUT + 1];
+    int rank = prepared->comm->rank;
+    int64_t bytes;
+
+    if ((unsigned)operation->kind >= COUNT_OF(collectives))
+        return REFUSE("kind is %d, which is no LcclOperationKind", (int)operation->kind);
+    if (operation->repeats < 1 || operation->repeats > MOST_REPEATS)
+        return REFUSE("repeats is %d; use 1 to %d", operation->repeats, MOST_REPEATS);
+    TRY(check_count(operation->count, operation->dataType, 1, &bytes));
+
+    const struct collective_traits *traits = &collective_traits[collectives[operation->kind]];
+    *call = call_make(collectives[operation->kind], traits->uneven ? 0 : operation->count,
+                      operation->dataType, traits->reduces ? operation->op : 0, 0);
+    TRY(check_types(operation, call));
+    for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
+        const struct spacing *spacing = &tilings[buffer].spacing;
+
+        TRY(read_tiling(operation, prepared, buffer, &tilings[buffer]));
+        prepared->spacings[buffer] = *spacing;
+        prepared->is_spaced |=
+            spacing->counts || (spacing->stride && spacing->stride != call->count);
+        prepared->repeat_bytes[buffer] =
+            tilings[buffer].repeat_stride *
+            type_size(buffer == INPUT ? call->type : call_output_type(call));
+    }
+    if (traits->uneven && operation->sendCounts[rank] != operation->recvCounts[rank])
+        return REFUSE("sendCounts[%d] and recvCounts[%d] are this rank's own block, but differ",
+                      rank, rank);
+    TRY(check_outputs_apart(&tilings[OUTPUT]));
+    TRY(check_buffers(prepared->comm, call, prepared->spacings, operation->sendBuf,
+                      operation->recvBuf));
+    return check_repeats_apart(prepared);
+}
+
+int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm, LcclHandle *handle)
+{
+    TRY(require(handle, "the place for the handle"));
+    *handle = NULL;
+    TRY(require(operation, "operation"));
+    if (operation->version < 1 || operation->size < sizeof(*operation))
+        return REFUSE("operation has no size and version; start from LCCL_OPERATION_INIT");
+
+    struct prepared pattern = {.buffers = {operation->sendBuf, operation->recvBuf},
+                               .repeats = operation->repeats,
+                               .comm_handle = comm};
+    snprintf(pattern.name, sizeof(pattern.name), "%s",
+             operation->name ? operation->name : "unnamed");
+    TRY(comm_find(comm, &pattern.comm));
+    int code = describe(operation, &pattern);
+    if (code)
+        return error_set(code, "operation '%s': %s", pattern.name, error_text());
+    return prepared_create(&pattern, handle);
+}
+
+static int refuse_operation(void)
+{
+    return REFUSE("the operation's handle is null or released, or its communicator destroyed");
+}
+
+int LcclCommit(LcclHandle handle)
+{
+    struct prepared *prepared = handle_find(HANDLE_OPERATION, handle);
+
+    return prepared ? prepared_commit(prepared) : refuse_operation();
+}
+
+int LcclWait(LcclHandle handle)
+{
+    struct prepared *prepared = handle_find(HANDLE_OPERATION, handle);
+
+    return prepared ? prepared_wait(prepared) : refuse_operation();
+}
+
+int LcclQuery(LcclHandle handle, int *finished)
+{
+    struct prepared *prepared = handle_find(HANDLE_OPERATION, handle);
+
+    TRY(require(finished, "finished"));
+    return prepared ? prepared_query(prepared, finished) : refuse_operation();
+}
+
+int LcclRelease(LcclHandle handle)
+{
+    struct prepared *prepared = handle_close(HANDLE_OPERATION, handle);
+
+    if (!prepared)
+        return refuse_operation();
+    prepared_release(prepared);
+    return 0;
+}

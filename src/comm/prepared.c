@@ -1,0 +1,180 @@
+#include "comm/prepared.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/handle.h"
+
+#define MISUSE(prepared, ...)                                                                      \
+    (error_format(__VA_ARGS__),                                                                    \
+     error_set(LCAL_ERROR_PARA_CHECK_FAIL, "operation '%s': %s", (prepared)->name, error_text()))
+
+struct repeat {
+    struct request request;
+    struct prepared *prepared;
+};
+
+_Static_assert(sizeof(struct repeat) <= TASK_STATE_BYTES, "a stream can hold a repeat");
+
+/* ---- Running ---- */
+
+/* A failure is the handle's to report, not the stream's. */
+static int take_turn(void *state, bool review)
+{
+    struct repeat *repeat = state;
+    struct prepared *prepared = repeat->prepared;
+    int status = request_take_turn(&repeat->request, review);
+    uint64_t finished = atomic_load_explicit(&prepared->finished, memory_order_relaxed);
+
+    if (status < 0 && !prepared->failure_code) {
+        snprintf(prepared->failure, sizeof(prepared->failure), "operation '%s', repeat %d: %.400s",
+                 prepared->name, (int)(finished % prepared->repeats), error_text());
+        prepared->failure_code = status;
+    }
+    if (status == PROGRESS_DONE) /* releases the output to prepared_query */
+        atomic_store_explicit(&prepared->finished, finished + 1, memory_order_release);
+    return MAX(status, PROGRESS_DONE);
+}
+
+static int failure_of(const struct prepared *prepared)
+{
+    return prepared->failure_code ? error_set(prepared->failure_code, "%s", prepared->failure) : 0;
+}
+
+int prepared_commit(struct prepared *prepared)
+{
+    uint64_t committed = atomic_load_explicit(&prepared->committed, memory_order_relaxed);
+    int index = (int)(committed % prepared->repeats);
+    struct repeat repeat = {
+        .request = {prepared->comm, prepared->call,
+                    prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
+                    prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
+                    prepared->is_spaced ? prepared->spacings : NULL, &prepared->route},
+        .prepared = prepared};
+
+    TRY(failure_of(prepared));
+    if (index == 0 && prepared->finished < committed)
+        return MISUSE(prepared, "all %d repeats are committed; wait for them before the next run",
+                      prepared->repeats);
+    if (index == 0) /* a run that was followed by queries leaves nothing to wait for */
+        atomic_store_explicit(&prepared->waited, committed, memory_order_relaxed);
+    if (prepared->queue_transfers)
+        TRY(prepared->queue_transfers(prepared, index, prepared->comm->prepared_stream));
+    TRY(stream_append(prepared->stream,
+                      &(struct task){take_turn, request_take_number, &repeat, sizeof(repeat),
+                                     call_bytes(&prepared->call, prepared->comm->size)},
+                      &prepared->tickets[index]));
+    /* Releases the ticket to prepared_wait. */
+    atomic_store_explicit(&prepared->committed, committed + 1, memory_order_release);
+    return 0;
+}
+
+int prepared_wait(struct prepared *prepared)
+{
+    uint64_t committed = prepared->committed;
+    uint64_t waited = prepared->waited;
+
+    if (waited == committed)
+        return MISUSE(prepared, "no committed repeat is left to wait for; commit first");
+    TRY(stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER));
+    atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
+    return prepared->finished > waited ? 0 : failure_of(prepared);
+}
+
+int prepared_query(struct prepared *prepared, int *finished)
+{
+    uint64_t committed = prepared->committed;
+    uint64_t earlier_runs = committed ? (committed - 1) / prepared->repeats * prepared->repeats : 0;
+
+    stream_turn(prepared->stream, true);
+    *finished = (int)MIN(prepared->finished - earlier_runs, (uint64_t)prepared->repeats);
+    return failure_of(prepared);
+}
+
+/* ---- Life ---- */
+
+static void free_prepared(struct prepared *prepared)
+{
+    route_free(&prepared->route);
+    free(prepared->tickets);
+    free(prepared->arrays);
+    free(prepared);
+}
+
+static int enlist(struct prepared *prepared)
+{
+    struct comm *comm = prepared->comm;
+
+    if (!prepared->tickets || !prepared->arrays)
+        return error_no_memory("a prepared operation");
+    spacings_copy_arrays(prepared->spacings, comm->size, prepared->arrays);
+    if (!comm->prepared_stream)
+        TRY(stream_create(&comm->prepared_stream));
+    TRY(stream_find(comm->prepared_stream, &prepared->stream));
+    TRY(handle_open(HANDLE_OPERATION, prepared, &prepared->handle));
+    prepared->next = comm->prepared;
+    comm->prepared = prepared;
+    return 0;
+}
+
+int prepared_create(const struct prepared *pattern, void **handle)
+{
+    struct comm *comm = pattern->comm;
+    struct prepared *prepared = malloc(sizeof(*prepared));
+
+    if (!prepared)
+        return error_no_memory("a prepared operation");
+    *prepared = *pattern;
+    prepared->tickets = calloc(pattern->repeats, sizeof(uint64_t));
+    prepared->arrays = calloc(SPACING_ARRAYS * (size_t)comm->size, sizeof(int64_t));
+    pthread_mutex_lock(&comm->prepared_lock);
+    int code = enlist(prepared);
+    pthread_mutex_unlock(&comm->prepared_lock);
+    if (code)
+        free_prepared(prepared);
+    else
+        *handle = prepared->handle;
+    return code;
+}
+
+void prepared_release(struct prepared *prepared)
+{
+    struct comm *comm = prepared->comm;
+    struct prepared **place = &comm->prepared;
+
+    if (prepared->committed)
+        stream_wait(prepared->stream,
+                    prepared->tickets[(prepared->committed - 1) % prepared->repeats], NEVER);
+    pthread_mutex_lock(&comm->prepared_lock);
+    while (*place != prepared)
+        place = &(*place)->next;
+    *place = prepared->next;
+    pthread_mutex_unlock(&comm->prepared_lock);
+    free_prepared(prepared);
+}
+
+void prepared_release_all(struct comm *comm)
+{
+    if (comm->prepared_stream)
+        stream_destroy(comm->prepared_stream);
+    for (struct prepared *next; comm->prepared; comm->prepared = next) {
+        next = comm->prepared->next;
+        handle_close(HANDLE_OPERATION, comm->prepared->handle);
+        free_prepared(comm->prepared);
+    }
+}
+
+void prepared_log_all(struct comm *comm, enum log_level level)
+{
+    char text[CALL_TEXT_BYTES];
+
+    pthread_mutex_lock(&comm->prepared_lock);
+    for (const struct prepared *one = comm->prepared; one; one = one->next)
+        log_line(level,
+                 "rank %d: operation '%s' (%s, %d repeats): %" PRIu64 " committed, %" PRIu64
+                 " finished",
+                 comm->rank, one->name, call_describe(&one->call, text), one->repeats,
+                 (uint64_t)one->committed, (uint64_t)one->finished);
+    pthread_mutex_unlock(&comm->prepared_lock);
+}

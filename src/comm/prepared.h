@@ -1,0 +1,53 @@
+/* A collective that is checked and worked out once, and then run repeat by repeat. Repeats go as
+ * ordinary requests to a stream of the communicator's own. */
+#ifndef COMM_PREPARED_H
+#define COMM_PREPARED_H
+
+#include "base/log.h"
+#include "comm/request.h"
+
+enum { PREPARED_NAME_BYTES = 64 };
+
+struct prepared {
+    /* The maker's. */
+    struct comm *comm;
+    char name[PREPARED_NAME_BYTES];
+    struct call call; /* of one repeat */
+    char *buffers[OUTPUT + 1];
+    struct spacing spacings[OUTPUT + 1];
+    bool is_spaced;
+    size_t repeat_bytes[OUTPUT + 1];
+    int repeats;
+    /* If not null, queues a repeat's transfers itself; the call then only has to follow them. */
+    int (*queue_transfers)(const struct prepared *prepared, int repeat, void *stream);
+    void *comm_handle;
+
+    void *handle;
+    struct stream *stream;
+    struct route route;
+    _Atomic uint64_t committed; /* these count through all runs */
+    _Atomic uint64_t waited;
+    _Atomic uint64_t finished;
+    atomic_int failure_code;
+    char failure[ERROR_TEXT_BYTES];
+    struct prepared *next;
+    uint64_t *tickets; /* the stream's, by repeat */
+    int64_t *arrays;   /* what the spacings point to */
+};
+
+/* Copies the maker's part of `pattern`, and gives it a handle. */
+int prepared_create(const struct prepared *pattern, void **handle);
+
+int prepared_commit(struct prepared *prepared);
+int prepared_wait(struct prepared *prepared);
+int prepared_query(struct prepared *prepared, int *finished);
+
+/* For one whose handle has been closed. */
+void prepared_release(struct prepared *prepared);
+
+/* For a communicator whose work has ended. */
+void prepared_release_all(struct comm *comm);
+
+void prepared_log_all(struct comm *comm, enum log_level level);
+
+#endif

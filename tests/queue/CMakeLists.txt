@@ -1,0 +1,1 @@
+add_suite(queue test_harness lcal_objects)
