@@ -12,10 +12,14 @@
 #define CACHE_LINE 64
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+/* States an invariant to the compiler and the analyser; UBSan checks it. */
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 #define CLAMP(value, least, most) MIN(MAX(value, least), most)
 
 static inline size_t divide_up(size_t value, size_t unit)
 {
+    ASSUME(unit > 0);
     return (value + unit - 1) / unit;
 }
 
@@ -33,6 +37,7 @@ static inline bool ranges_overlap(uintptr_t start, size_t bytes, uintptr_t other
 /* `value` modulo `size`, never negative. */
 static inline int wrap(int value, int size)
 {
+    ASSUME(size > 0);
     return (value % size + size) % size;
 }
 

@@ -21,12 +21,14 @@ struct slicing route_cut_slices(const struct transport_shape *shape, const struc
     size_t element = type_size(call_output_type(call));
     size_t blocks = traits->block_per_rank ? 1 : plan->blocks;
     size_t block = traits->uneven ? longest_block(plan, spacings) : divide_up(call->count, blocks);
+    ASSUME(element > 0 && element <= CACHE_LINE);
     size_t piece = MAX(shape->message_bytes / plan->width / element, 1);
     struct slicing slicing;
 
     if (traits->rooted && !transport_uses_fabric(shape))
         piece = MIN(piece, MAX(block / 4, LEAST_PIPELINED / element));
     size_t unit = MIN(piece, block) * element >= 4 * CACHE_LINE ? CACHE_LINE / element : 1;
+    ASSUME(unit > 0);
     slicing.piece = traits->uneven ? piece : piece / unit * unit;
     slicing.count = MAX(divide_up(block, slicing.piece), 1);
     if (!traits->uneven)

@@ -76,7 +76,8 @@ static int write_stretches(const struct writer *writer, const struct step *step,
 
 /* A widening call runs only on plans without partial results. There data is narrow until it is
  * folded or kept, and wide from then on. */
-static void choose_kernel(const struct writer *writer, const struct step *step, struct action *action)
+static void choose_kernel(const struct writer *writer, const struct step *step,
+                          struct action *action)
 {
     const struct call *call = writer->call;
     const struct run *run = writer->plan->runs + step->runs;
@@ -95,7 +96,8 @@ static void choose_kernel(const struct writer *writer, const struct step *step, 
 }
 
 static void write_action(const struct writer *writer, const struct step *step,
-                         struct link *const *links, struct stretch *stretches, struct action *action)
+                         struct link *const *links, struct stretch *stretches,
+                         struct action *action)
 {
     const struct run *run = writer->plan->runs + step->runs;
 
@@ -114,7 +116,7 @@ static void write_action(const struct writer *writer, const struct step *step,
     };
     choose_kernel(writer, step, action);
     if (writer->traits->uneven)
-        action->salt = stretches->extent;
+        action->salt = extent_of(writer, run, 0);
     if (action->stretch_count > 1)
         action->lending = LEND_NEVER;
     else if (step->lands && !writer->spacings && action->result_size == writer->sizes[OUTPUT])

@@ -68,8 +68,9 @@ static void run_shape(const struct rank *self, LcalCommPtr comm, struct shape sh
     int64_t slice = shape.strided ? shape.count + 3 : shape.count * REPEATS;
     int64_t repeat = shape.strided ? slice * self->size + 5 : shape.count;
     size_t elements = (size_t)(shape.count + 8) * self->size * REPEATS;
-    struct buffer send = buffer_make(shape.memory, elements * trial_type_size(shape.from), 0);
-    struct buffer receive = buffer_make(shape.memory, elements * 4, 0);
+    struct checked_buffer send =
+        buffer_make(shape.memory, elements * trial_type_size(shape.from), 0);
+    struct checked_buffer receive = buffer_make(shape.memory, elements * 4, 0);
     char *expected = malloc(receive.bytes);
     int64_t counts[JOB_MOST_RANKS], starts[JOB_MOST_RANKS];
     LcclOperation operation = LCCL_OPERATION_INIT;

@@ -13,7 +13,7 @@ static void swap(struct draft *draft, struct span blocks, int partner, bool is_l
 void doubling_all_reduce(struct draft *draft, const struct team *team)
 {
     struct span blocks = draft_whole(draft);
-    int players = 1 << (log2_up(team->size + 1) - 1);
+    int players = (1 << log2_up(team->size + 1)) / 2;
     int pairs = team->size - players;
     bool paired = team->self < 2 * pairs;
     int self = paired ? team->self / 2 : team->self - pairs;

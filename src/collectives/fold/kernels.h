@@ -141,8 +141,8 @@ INLINE void claim_block(struct fold fold, size_t at)
     }
 }
 
-/* A core fetches far memory a third faster from four places at once than from one, so a long fold of
- * few sources advances through four parts together. Returns how far it got. */
+/* A core fetches far memory a third faster from four places at once than from one, so a long fold
+ * of few sources advances through four parts together. Returns how far it got. */
 INLINE size_t fold_blocks(struct recipe recipe, struct fold fold, size_t at, size_t end)
 {
     size_t blocks = (end - at) / BLOCK_BYTES;
