@@ -47,7 +47,7 @@ typedef struct LcalCommConfig {
     const char *address; /* "host:port" or "[IPv6]:port", where rank 0 listens */
 
     /* These three go with an address. */
-    int listenSocket;    /* on rank 0, a socket that is bound there already, or -1; it stays yours */
+    int listenSocket; /* on rank 0, a socket that is bound there already, or -1; it stays yours */
     uint64_t instanceId; /* keeps independent jobs on one address apart */
     const char *secret;  /* instead of LCCL_SECRET */
 
@@ -121,7 +121,8 @@ int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int 
 int LcclGroupStart(void);
 int LcclGroupEnd(void);
 
-/* ---- What the library chose. Collectives are named as in LCCL_ALGO: "allreduce" and so on. ---- */
+/* ---- What the library chose. Collectives are named as in LCCL_ALGO: "allreduce" and so on. ----
+ */
 
 typedef struct LcalChoice {
     const char *algorithm; /* as in LCCL_ALGO */
