@@ -1,0 +1,1 @@
+add_suite(further test_harness lcal_objects)
