@@ -395,11 +395,11 @@ int courier_accept(struct courier *courier, struct errand *errands, int count)
 void courier_withdraw(struct courier *courier, struct errand *errands, int count)
 {
     pthread_mutex_lock(&courier->lock);
-    for (struct errand **place = &courier->errands; *place; place = &(*place)->next) {
-        if (*place == errands) {
-            *place = errands[count - 1].next;
-            break;
-        }
+    for (struct errand **place = &courier->errands; *place;) {
+        if ((uintptr_t)*place - (uintptr_t)errands < count * sizeof(*errands))
+            *place = (*place)->next;
+        else
+            place = &(*place)->next;
     }
     pthread_mutex_unlock(&courier->lock);
 }

@@ -64,7 +64,7 @@ void courier_close(struct courier *courier);
 /* Gives the errands their places in the order of matching: all, or none. */
 int courier_accept(struct courier *courier, struct errand *errands, int count);
 
-/* Takes back errands that were accepted together, and are still queued. */
+/* Takes back those of the errands that were accepted. None has been made ready. */
 void courier_withdraw(struct courier *courier, struct errand *errands, int count);
 
 /* Makes the errands ready, and gives all that are ready a turn. A failure stops the courier. */

@@ -19,11 +19,13 @@ struct bundle {
 
 /* All that goes to one stream. */
 struct batch {
+    struct stream *stream;
+    struct batch *next; /* of the same group, until it is submitted */
     struct bundle *bundles;
     int count;
     int failure_code;
     char failure[ERROR_TEXT_BYTES];
-    struct errand *errands;
+    struct errand *errands; /* the room that no bundle has taken yet */
     int **senders;
 };
 
@@ -138,99 +140,110 @@ static int take_turn_on_stream(void *state, bool review)
 
 /* ---- Submitting ---- */
 
-static void withdraw(struct batch *batch)
+/* Moves in the entries that share the stream and the communicator of the first. */
+static void add_bundle(struct batch *batch, struct batch_entry *first, struct batch_entry *end)
 {
-    for (struct bundle *bundle = batch->bundles; bundle < batch->bundles + batch->count; bundle++) {
-        courier_withdraw(&bundle->comm->courier, bundle->errands, bundle->count);
-        bundle->comm->bundles--;
+    struct bundle *bundle = &batch->bundles[batch->count++];
+
+    *bundle = (struct bundle){first->comm, batch->errands, batch->senders};
+    for (struct batch_entry *entry = first; entry < end; entry++) {
+        if (entry->stream != first->stream || entry->comm != first->comm)
+            continue;
+        entry->placed = batch->errands++;
+        *entry->placed = entry->errand;
+        *batch->senders++ = entry->sender;
+        bundle->count++;
     }
+    first->comm->bundles++;
 }
 
-/* The entries of one communicator are next to each other. */
-static int fill(struct batch *batch, const struct batch_entry *entries, int count)
+/* Of the entries that share the stream of the first. */
+static struct batch *make_batch(struct batch_entry *first, struct batch_entry *end)
 {
-    batch->count = batch->failure_code = 0;
-    for (int first = 0, end = 0; first < count; first = end) {
-        struct bundle *bundle = &batch->bundles[batch->count];
+    int count = 0;
+    int bundles = 1; /* at most */
 
-        for (; end < count && entries[end].comm == entries[first].comm; end++) {
-            batch->errands[end] = entries[end].errand;
-            batch->senders[end] = entries[end].sender;
-        }
-        bundle->comm = entries[first].comm;
-        bundle->errands = batch->errands + first;
-        bundle->senders = batch->senders + first;
-        bundle->count = end - first;
-        bundle->moves = 0;
-        bundle->watch = (struct watch){0};
-        int code = courier_accept(&bundle->comm->courier, bundle->errands, bundle->count);
-        if (code) {
-            withdraw(batch);
-            return code;
-        }
-        bundle->comm->bundles++;
-        batch->count++;
+    for (const struct batch_entry *entry = first; entry < end; entry++) {
+        count += entry->stream == first->stream;
+        bundles += entry->stream == first->stream && entry->comm != first->comm;
+    }
+    struct batch *batch = malloc(sizeof(*batch) + bundles * sizeof(struct bundle) +
+                                 count * (sizeof(struct errand) + sizeof(int *)));
+    if (!batch)
+        return NULL;
+    batch->stream = first->stream;
+    batch->count = batch->failure_code = 0;
+    batch->bundles = (struct bundle *)(batch + 1);
+    batch->errands = (struct errand *)(batch->bundles + bundles);
+    batch->senders = (int **)(batch->errands + count);
+    for (struct batch_entry *entry = first; entry < end; entry++)
+        if (entry->stream == first->stream && !entry->placed)
+            add_bundle(batch, entry, end);
+    return batch;
+}
+
+/* Lists them with that of the null stream last, since it waits. */
+static int make_batches(struct batch_entry *entries, int count, struct batch **list)
+{
+    for (int i = 0; i < count; i++) {
+        if (entries[i].placed)
+            continue;
+        struct batch *batch = make_batch(&entries[i], entries + count);
+        struct batch **place = list;
+
+        if (!batch)
+            return error_no_memory("sends and receives");
+        while (*place && (*place)->stream)
+            place = &(*place)->next;
+        batch->next = *place;
+        *place = batch;
     }
     return 0;
 }
 
-static struct batch *allocate(const struct batch_entry *entries, int count)
+/* In the order of submission, whatever their streams; neighbours go in one call. */
+static int accept_errands(const struct batch_entry *entries, int count)
 {
-    int bundles = 1;
-
-    for (int i = 1; i < count; i++)
-        bundles += entries[i].comm != entries[i - 1].comm;
-    struct batch *batch = malloc(sizeof(*batch) + bundles * sizeof(struct bundle) +
-                                 count * (sizeof(struct errand) + sizeof(int *)));
-    if (batch) {
-        batch->bundles = (struct bundle *)(batch + 1);
-        batch->errands = (struct errand *)(batch->bundles + bundles);
-        batch->senders = (int **)(batch->errands + count);
+    for (int first = 0, end = 0; first < count; first = end) {
+        while (end < count && entries[end].comm == entries[first].comm &&
+               entries[end].stream == entries[first].stream)
+            end++;
+        TRY(courier_accept(&entries[first].comm->courier, entries[first].placed, end - first));
     }
-    return batch;
+    return 0;
 }
 
-static int submit_to(struct stream *stream, const struct batch_entry *entries, int count)
+static void discard(struct batch *batch)
 {
-    struct batch *batch = allocate(entries, count);
-    int code = batch ? fill(batch, entries, count) : error_no_memory("sends and receives");
-
-    if (!code && stream) {
-        code = stream_submit(stream, &(struct task){.poll = take_turn_on_stream,
-                                                    .state = &batch,
-                                                    .state_bytes = sizeof(struct batch *)});
-        if (!code)
-            return 0; /* the task frees the batch */
-        withdraw(batch);
+    for (struct bundle *bundle = batch->bundles; bundle < batch->bundles + batch->count; bundle++) {
+        if (!bundle->comm)
+            continue;
+        courier_withdraw(&bundle->comm->courier, bundle->errands, bundle->count);
+        bundle->comm->bundles--;
     }
-    if (!code)
-        code = stream_run_here(take_turn, batch);
     free(batch);
-    return code;
-}
-
-static bool comes_before(const struct batch_entry *entry, const struct batch_entry *other)
-{
-    if (entry->stream != other->stream)
-        return (uintptr_t)entry->stream > (uintptr_t)other->stream;
-    return (uintptr_t)entry->comm < (uintptr_t)other->comm;
 }
 
 int batch_submit(struct batch_entry *entries, int count)
 {
-    /* By stream, with the null stream last since it waits; otherwise the order stays. */
-    for (int i = 1; i < count; i++) {
-        for (int j = i; j > 0 && comes_before(&entries[j], &entries[j - 1]); j--) {
-            struct batch_entry entry = entries[j];
+    struct batch *batch = NULL;
+    int code = make_batches(entries, count, &batch);
 
-            entries[j] = entries[j - 1];
-            entries[j - 1] = entry;
+    if (!code)
+        code = accept_errands(entries, count);
+    for (struct batch *next; batch; batch = next) {
+        next = batch->next;
+        if (!code && batch->stream) {
+            code =
+                stream_submit(batch->stream, &(struct task){.poll = take_turn_on_stream,
+                                                            .state = &batch,
+                                                            .state_bytes = sizeof(struct batch *)});
+            if (!code)
+                continue; /* the task frees the batch */
         }
+        if (!code)
+            code = stream_run_here(take_turn, batch);
+        discard(batch);
     }
-    for (int first = 0, end = 0; first < count; first = end) {
-        while (end < count && entries[end].stream == entries[first].stream)
-            end++;
-        TRY(submit_to(entries[first].stream, entries + first, end - first));
-    }
-    return 0;
+    return code;
 }

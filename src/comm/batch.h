@@ -9,9 +9,10 @@ struct batch_entry {
     struct stream *stream; /* null to run on this thread */
     int *sender;           /* where to report it, or null */
     struct errand errand;
+    struct errand *placed; /* starts null; batch_submit's own */
 };
 
-/* Takes checked arguments, and may reorder the array. What is on the null stream has finished when
+/* Takes checked arguments. What is on the null stream has finished when
  * this returns. */
 int batch_submit(struct batch_entry *entries, int count);
 
