@@ -1,9 +1,12 @@
+#include <criterion/criterion.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "backends.h"
+#include "harness/job.h"
+
+TestSuite(barrier, .timeout = 120);
 
 static void nobody_leaves_before_the_last_arrives(const struct rank *self)
 {
@@ -28,4 +31,4 @@ static void nobody_leaves_before_the_last_arrives(const struct rank *self)
     }
     CHECK(rounds);
 }
-ON_EVERY_BACKEND(barrier, nobody_leaves_before_the_last_arrives, .size = 3)
+TEST_ON_EACH_BACKEND(barrier, nobody_leaves_before_the_last_arrives, .size = 3)

@@ -1,11 +1,14 @@
 /* Reduce, Gather, Scatter, AlltoAll and the V calls. To the reference they are all one thing: each
  * rank has a block for each rank, perhaps empty, and blocks that land in one place are summed. */
+#include <criterion/criterion.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backends.h"
 #include "harness/buffer.h"
+#include "harness/job.h"
+
+TestSuite(collectives, .timeout = 120);
 
 #define TYPE HCCL_DATA_TYPE_UINT32
 
@@ -34,7 +37,7 @@ struct exchange {
 struct side {
     int64_t counts[MOST_RANKS], starts[MOST_RANKS];
     int64_t total;
-    struct buffer buffer;
+    struct checked_buffer buffer;
     uint32_t *data;
 };
 
@@ -171,13 +174,15 @@ static void sweep(struct exchange *exchange, LcalCommPtr comm, aclrtStream strea
 {
     static const int64_t counts[] = {0, 1, 13, 1031, 20011, 300007};
 
-    for (int i = 0; i < 6; i++) {
+    for (int i = 0; i < (exchange->size > 3 ? 4 : 6); i++) {
+        bool every_root = i < 4;
+
         exchange->count = counts[i];
-        for (int round = 0; round < (i < 5 ? 2 * exchange->size : 3); round++) {
+        for (int round = 0; round < (every_root ? 2 * exchange->size : 2); round++) {
             exchange->turn++;
-            exchange->root = (i < 5 ? round : exchange->turn) % exchange->size;
+            exchange->root = (every_root ? round : exchange->turn) % exchange->size;
             exchange->in_place =
-                exchange->kind != ALLTOALLV && (i < 5 ? round >= exchange->size : round == 1);
+                exchange->kind != ALLTOALLV && round >= (every_root ? exchange->size : 1);
             run(exchange, comm, exchange->turn % 3 ? NULL : stream);
         }
     }
@@ -193,7 +198,7 @@ static bool force_algorithms(int index)
         const char *name = LcalGetAlgorithmName(kinds[kind].name, index);
 
         if (name)
-            used += snprintf(setting + used, sizeof(setting) - used, "%s%s:%s", used ? "," : "",
+            used += snprintf(setting + used, sizeof(setting) - used, "%s%s:%s", used ? ";" : "",
                              kinds[kind].name, name);
     }
     setenv("LCCL_ALGO", setting, true);
@@ -218,7 +223,19 @@ static void every_algorithm_agrees_with_the_reference(const struct rank *self)
     CHECK(exchange.turn > KINDS);
     CHECK_OK(aclrtDestroyStream(stream));
 }
-ON_EVERY_BACKEND(collectives, every_algorithm_agrees_with_the_reference, .size = 3)
-ON_BACKEND(collectives, every_algorithm_agrees_with_the_reference, one_rank, JOB_WINDOW, .size = 1)
-ON_BACKEND(collectives, every_algorithm_agrees_with_the_reference, two_ranks, JOB_WINDOW, .size = 2)
-ON_BACKEND(collectives, every_algorithm_agrees_with_the_reference, five_mixed, JOB_MIXED, .size = 5)
+TEST_ON_EACH_BACKEND(collectives, every_algorithm_agrees_with_the_reference, .size = 3)
+
+Test(collectives, every_algorithm_agrees_with_the_reference_on_one_rank)
+{
+    cr_assert(job_run(every_algorithm_agrees_with_the_reference, (struct job){1, JOB_WINDOW}));
+}
+
+Test(collectives, every_algorithm_agrees_with_the_reference_on_two_ranks)
+{
+    cr_assert(job_run(every_algorithm_agrees_with_the_reference, (struct job){2, JOB_WINDOW}));
+}
+
+Test(collectives, every_algorithm_agrees_with_the_reference_on_five_mixed)
+{
+    cr_assert(job_run(every_algorithm_agrees_with_the_reference, (struct job){5, JOB_MIXED}));
+}

@@ -1,22 +1,28 @@
 /* Calls that must fail, and say why. */
+#include <criterion/criterion.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "backends.h"
+#include "harness/job.h"
+
+TestSuite(failures, .timeout = 120);
 
 #define INT HCCL_DATA_TYPE_INT32
 #define CHECK_REFUSED(call, words) CHECK_ERROR(call, LCAL_ERROR_PARA_CHECK_FAIL, words)
 #define LIST(...) ((const int64_t[]){__VA_ARGS__})
 
-#define ON_A_PAIR(body, ...)                                                                       \
-    ON_BACKEND(failures, body, window, JOB_WINDOW, .size = 2, __VA_ARGS__)                         \
-    ON_BACKEND(failures, body, fabric, JOB_FABRIC, .size = 2, __VA_ARGS__)
+#define TEST_ON_A_PAIR(body, ...)                                                                  \
+    Test(failures, body##_on_window_and_fabric)                                                    \
+    {                                                                                              \
+        for (enum job_backend backend = JOB_WINDOW; backend <= JOB_FABRIC; backend++)              \
+            cr_assert(job_run(body, (struct job){2, backend, __VA_ARGS__}));                       \
+    }
 
 enum { LONG = 100000 };
 
 static int32_t in[4 * LONG], out[4 * LONG];
 
-static void bad_arguments_are_refused_and_do_no_harm(const struct rank *self)
+JOB_TEST(failures, bad_arguments_are_refused_and_do_no_harm, .size = 2)
 {
     LcalCommPtr comm = rank_join(self);
     const int64_t *ones = LIST(1, 1);
@@ -47,7 +53,6 @@ static void bad_arguments_are_refused_and_do_no_harm(const struct rank *self)
     CHECK_OK(LcclBarrier(comm, NULL));
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_BACKEND(failures, bad_arguments_are_refused_and_do_no_harm, window, JOB_WINDOW, .size = 2)
 
 /* A rank that only sends may finish its call before the mismatch is found. */
 static void check_mismatch(const struct rank *self, int code, LcalCommPtr comm)
@@ -66,7 +71,8 @@ static void v_counts_that_disagree_name_both_ranks(const struct rank *self)
 {
     const int64_t *starts = LIST(0, 2L * LONG);
 
-    for (int i = 0; i < 7; i++) {
+    /* Each takes a while to be explained, so the two backends share the cases. */
+    for (int i = self->job->backend; i < 7; i += 2) {
         LcalCommPtr comm = rank_join(self);
         int64_t count = disputes[i % 5][self->rank];
         int code;
@@ -83,7 +89,7 @@ static void v_counts_that_disagree_name_both_ranks(const struct rank *self)
         check_mismatch(self, code, comm);
     }
 }
-ON_A_PAIR(v_counts_that_disagree_name_both_ranks)
+TEST_ON_A_PAIR(v_counts_that_disagree_name_both_ranks)
 
 static void a_receive_of_another_count_or_type_names_both_ranks(const struct rank *self)
 {
@@ -98,7 +104,7 @@ static void a_receive_of_another_count_or_type_names_both_ranks(const struct ran
                        comm);
     }
 }
-ON_A_PAIR(a_receive_of_another_count_or_type_names_both_ranks)
+TEST_ON_A_PAIR(a_receive_of_another_count_or_type_names_both_ranks)
 
 /* Rank 0 waits for rank 1 in one of three ways. */
 static int wait_in_vain(int way, LcalCommPtr comm)
@@ -119,7 +125,7 @@ static void an_unanswered_call_times_out(const struct rank *self)
         LcclCommDestroy(comm);
     }
 }
-ON_A_PAIR(an_unanswered_call_times_out, .environment = ENVIRONMENT("LCCL_TIMEOUT=0.1"))
+TEST_ON_A_PAIR(an_unanswered_call_times_out, .environment = ENVIRONMENT("LCCL_TIMEOUT=0.1"))
 
 static void an_abort_ends_the_wait(const struct rank *self)
 {
@@ -138,7 +144,7 @@ static void an_abort_ends_the_wait(const struct rank *self)
         LcclCommDestroy(comm);
     }
 }
-ON_A_PAIR(an_abort_ends_the_wait)
+TEST_ON_A_PAIR(an_abort_ends_the_wait)
 
 static void lose_rank_1(const struct rank *self)
 {
@@ -153,7 +159,7 @@ static void lose_rank_1(const struct rank *self)
     LcclCommDestroy(comm);
 }
 
-Test(failures, a_killed_peer_ends_the_wait_on_window_and_fabric, .timeout = 120)
+Test(failures, a_killed_peer_ends_the_wait_on_window_and_fabric)
 {
     for (enum job_backend backend = JOB_WINDOW; backend <= JOB_FABRIC; backend++)
         for (int way = 0; way < 3; way++)

@@ -1,6 +1,10 @@
 /* Sends and receives that succeed. A message's bytes are a function of a seed. */
-#include "backends.h"
+#include <criterion/criterion.h>
+
 #include "harness/buffer.h"
+#include "harness/job.h"
+
+TestSuite(sends, .timeout = 120);
 
 #define BYTE HCCL_DATA_TYPE_UINT8
 
@@ -11,21 +15,21 @@ static char byte_of(int seed, size_t index)
     return (char)(((uint32_t)index + seed * 7919U) * 2654435761U >> 24);
 }
 
-static struct buffer blank(size_t bytes, int seed)
+static struct checked_buffer blank(size_t bytes, int seed)
 {
     return buffer_make(seed % 2 ? MEMORY_DEVICE : MEMORY_MALLOC, bytes, seed % 3);
 }
 
-static struct buffer message(size_t bytes, int seed)
+static struct checked_buffer message(size_t bytes, int seed)
 {
-    struct buffer buffer = blank(bytes, seed);
+    struct checked_buffer buffer = blank(bytes, seed);
 
     for (size_t i = 0; i < bytes; i++)
         buffer.data[i] = byte_of(seed, i);
     return buffer;
 }
 
-static void check_and_free(struct buffer *buffer, int seed)
+static void check_and_free(struct checked_buffer *buffer, int seed)
 {
     for (size_t i = 0; i < buffer->bytes; i++)
         CHECK_THAT(buffer->data[i] == byte_of(seed, i), "byte %zu of %zu in message %d is wrong", i,
@@ -33,8 +37,8 @@ static void check_and_free(struct buffer *buffer, int seed)
     CHECK(buffer_free(buffer));
 }
 
-static void post(const struct buffer *buffer, bool sends, int peer, int tag, LcalCommPtr comm,
-                 aclrtStream stream)
+static void post(const struct checked_buffer *buffer, bool sends, int peer, int tag,
+                 LcalCommPtr comm, aclrtStream stream)
 {
     CHECK_OK((sends ? LcclSend : LcclRecv)(buffer->data, (int64_t)buffer->bytes, BYTE, peer, tag,
                                            comm, stream));
@@ -43,7 +47,7 @@ static void post(const struct buffer *buffer, bool sends, int peer, int tag, Lca
 /* One end of a message, from start to finish. */
 static void transfer(size_t bytes, int seed, bool sends, int peer, int tag, LcalCommPtr comm)
 {
-    struct buffer buffer = sends ? message(bytes, seed) : blank(bytes, seed / 2);
+    struct checked_buffer buffer = sends ? message(bytes, seed) : blank(bytes, seed / 2);
 
     post(&buffer, sends, peer, tag, comm, NULL);
     check_and_free(&buffer, seed);
@@ -91,7 +95,7 @@ static void every_size_arrives(const struct rank *self)
     }
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, every_size_arrives, .size = 3)
+TEST_ON_EACH_BACKEND(sends, every_size_arrives, .size = 3)
 
 /* Far more than a link holds, so the sender has to wait for room. */
 static void one_tag_keeps_its_order(const struct rank *self)
@@ -103,14 +107,14 @@ static void one_tag_keeps_its_order(const struct rank *self)
             transfer(seed % 50 ? seed * 7 : LONG, seed, !self->rank, 2 - self->rank, 5, comm);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, one_tag_keeps_its_order, .size = 3)
+TEST_ON_EACH_BACKEND(sends, one_tag_keeps_its_order, .size = 3)
 
 static void one_tag_keeps_its_order_across_streams(const struct rank *self)
 {
     enum { MESSAGES = 24 };
     LcalCommPtr comm = rank_join(self);
     aclrtStream streams[] = {open_stream(), open_stream(), open_stream()};
-    struct buffer buffers[MESSAGES];
+    struct checked_buffer buffers[MESSAGES];
     bool sends = self->rank == 0;
 
     for (int i = 0; i < MESSAGES; i++)
@@ -123,16 +127,24 @@ static void one_tag_keeps_its_order_across_streams(const struct rank *self)
         check_and_free(&buffers[i], i);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_BACKEND(sends, one_tag_keeps_its_order_across_streams, window, JOB_WINDOW, .size = 2)
-ON_BACKEND(sends, one_tag_keeps_its_order_across_streams, fabric, JOB_FABRIC, .size = 2)
+
+Test(sends, one_tag_keeps_its_order_across_streams_on_window)
+{
+    cr_assert(job_run(one_tag_keeps_its_order_across_streams, (struct job){2, JOB_WINDOW}));
+}
+
+Test(sends, one_tag_keeps_its_order_across_streams_on_fabric)
+{
+    cr_assert(job_run(one_tag_keeps_its_order_across_streams, (struct job){2, JOB_FABRIC}));
+}
 
 /* The order of submission holds even where a group sorts its entries by stream. */
-static void one_tag_keeps_its_order_across_a_groups_streams(const struct rank *self)
+JOB_TEST(sends, one_tag_keeps_its_order_across_a_groups_streams, .size = 2)
 {
     enum { MESSAGES = 6 };
     LcalCommPtr comm = rank_join(self);
     aclrtStream streams[] = {NULL, open_stream(), open_stream()};
-    struct buffer buffers[MESSAGES];
+    struct checked_buffer buffers[MESSAGES];
 
     CHECK_OK(LcclGroupStart());
     for (int i = 0; i < MESSAGES; i++) {
@@ -146,14 +158,13 @@ static void one_tag_keeps_its_order_across_a_groups_streams(const struct rank *s
         check_and_free(&buffers[i], i);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_BACKEND(sends, one_tag_keeps_its_order_across_a_groups_streams, window, JOB_WINDOW, .size = 2)
 
 static void tags_may_be_received_in_any_order(const struct rank *self)
 {
     enum { TAGS = 40 };
     LcalCommPtr comm = rank_join(self);
     aclrtStream stream = open_stream();
-    struct buffer sent[TAGS];
+    struct checked_buffer sent[TAGS];
 
     CHECK_OK(LcclGroupStart());
     for (int tag = 0; tag < TAGS; tag++) {
@@ -168,8 +179,12 @@ static void tags_may_be_received_in_any_order(const struct rank *self)
         check_and_free(&sent[tag], tag);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, tags_may_be_received_in_any_order, .size = 3)
-ON_BACKEND(sends, tags_may_be_received_in_any_order, one_rank, JOB_WINDOW, .size = 1)
+TEST_ON_EACH_BACKEND(sends, tags_may_be_received_in_any_order, .size = 3)
+
+Test(sends, tags_may_be_received_in_any_order_on_one_rank)
+{
+    cr_assert(job_run(tags_may_be_received_in_any_order, (struct job){1, JOB_WINDOW}));
+}
 
 static void a_receive_from_any_peer_names_the_sender(const struct rank *self)
 {
@@ -179,7 +194,7 @@ static void a_receive_from_any_peer_names_the_sender(const struct rank *self)
     for (int i = 0; i < 4 && self->rank; i++)
         transfer(i < 2 ? SHORT : LONG, 10 * self->rank + i, true, 0, i / 2, comm);
     for (int i = 0; i < 8 && !self->rank; i++) {
-        struct buffer buffer = blank(i < 4 ? SHORT : LONG, i);
+        struct checked_buffer buffer = blank(i < 4 ? SHORT : LONG, i);
         int sender = -1;
 
         CHECK_OK(LcclRecvFrom(buffer.data, buffer.bytes, BYTE, LCCL_ANY_PEER, i / 4, &sender, comm,
@@ -189,7 +204,7 @@ static void a_receive_from_any_peer_names_the_sender(const struct rank *self)
     }
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, a_receive_from_any_peer_names_the_sender, .size = 3)
+TEST_ON_EACH_BACKEND(sends, a_receive_from_any_peer_names_the_sender, .size = 3)
 
 /* Nested, on two communicators, and with each rank's own messages among them. */
 static void a_group_exchanges_around_a_ring(const struct rank *self)
@@ -197,7 +212,7 @@ static void a_group_exchanges_around_a_ring(const struct rank *self)
     enum { MESSAGES = 12 };
     LcalCommPtr comms[] = {rank_join(self), rank_join(self)};
     aclrtStream stream = open_stream();
-    struct buffer sent[MESSAGES], received[MESSAGES];
+    struct checked_buffer sent[MESSAGES], received[MESSAGES];
 
     for (int round = 0; round < 4; round++) {
         int count = round < 2 ? 1 : MESSAGES;
@@ -226,14 +241,18 @@ static void a_group_exchanges_around_a_ring(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comms[0]));
     CHECK_OK(LcclCommDestroy(comms[1]));
 }
-ON_EVERY_BACKEND(sends, a_group_exchanges_around_a_ring, .size = 3)
-ON_BACKEND(sends, a_group_exchanges_around_a_ring, two_ranks, JOB_WINDOW, .size = 2)
+TEST_ON_EACH_BACKEND(sends, a_group_exchanges_around_a_ring, .size = 3)
+
+Test(sends, a_group_exchanges_around_a_ring_on_two_ranks)
+{
+    cr_assert(job_run(a_group_exchanges_around_a_ring, (struct job){2, JOB_WINDOW}));
+}
 
 static void a_waiting_send_holds_up_only_its_stream(const struct rank *self)
 {
     LcalCommPtr comm = rank_join(self);
     aclrtStream stream = open_stream();
-    struct buffer waiting = message(HUGE, 1);
+    struct checked_buffer waiting = message(HUGE, 1);
 
     post(&waiting, true, next(self), 1, comm, stream);
     CHECK_OK(LcclBarrier(comm, NULL));
@@ -247,7 +266,7 @@ static void a_waiting_send_holds_up_only_its_stream(const struct rank *self)
     check_and_free(&waiting, 1);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, a_waiting_send_holds_up_only_its_stream, .size = 3)
+TEST_ON_EACH_BACKEND(sends, a_waiting_send_holds_up_only_its_stream, .size = 3)
 
 static void sends_run_beside_collectives(const struct rank *self)
 {
@@ -257,9 +276,9 @@ static void sends_run_beside_collectives(const struct rank *self)
     for (int round = 0; round < 30; round++) {
         int root = round % self->size;
         size_t bytes = round % 4 ? LONG : SHORT;
-        struct buffer shared = (root == self->rank ? message : blank)(LONG, round);
-        struct buffer sent = message(bytes, round + 1);
-        struct buffer received = blank(bytes, round / 2);
+        struct checked_buffer shared = (root == self->rank ? message : blank)(LONG, round);
+        struct checked_buffer sent = message(bytes, round + 1);
+        struct checked_buffer received = blank(bytes, round / 2);
 
         CHECK_OK(LcclBroadcast(shared.data, LONG, BYTE, root, comm, stream));
         CHECK_OK(LcclBarrier(comm, stream));
@@ -275,4 +294,4 @@ static void sends_run_beside_collectives(const struct rank *self)
     finish(stream);
     CHECK_OK(LcclCommDestroy(comm));
 }
-ON_EVERY_BACKEND(sends, sends_run_beside_collectives, .size = 3)
+TEST_ON_EACH_BACKEND(sends, sends_run_beside_collectives, .size = 3)

@@ -1,4 +1,8 @@
-#include "backends.h"
+#include <criterion/criterion.h>
+
+#include "harness/job.h"
+
+TestSuite(split, .timeout = 120);
 
 enum { RANKS = 5 };
 
@@ -48,4 +52,4 @@ static void parts_go_by_colour_then_key_and_outlive_the_whole(const struct rank 
         CHECK_OK(LcclCommDestroy(parts[i]));
     }
 }
-ON_EVERY_BACKEND(split, parts_go_by_colour_then_key_and_outlive_the_whole, .size = RANKS)
+TEST_ON_EACH_BACKEND(split, parts_go_by_colour_then_key_and_outlive_the_whole, .size = RANKS)
