@@ -11,7 +11,7 @@ else()
   message(STATUS "The bench programs are built without MPI, so without --compare-mpi")
 endif()
 
-foreach(name all_reduce all_gather reduce_scatter broadcast)
+foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall sendrecv)
   string(REPLACE "_" "" collective ${name})
   add_executable(${name}_perf perf.c)
   target_compile_definitions(${name}_perf PRIVATE BENCH_COLLECTIVE="${collective}")

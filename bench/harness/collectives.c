@@ -2,7 +2,18 @@
 
 #include <limits.h>
 
+#include "lcal_ext.h"
 #include "pattern.h"
+
+static int next_rank(const struct call *c)
+{
+    return (c->rank + 1) % c->ranks;
+}
+
+static int previous_rank(const struct call *c)
+{
+    return (c->rank + c->ranks - 1) % c->ranks;
+}
 
 static int lccl_allreduce(const struct call *c)
 {
@@ -22,6 +33,28 @@ static int lccl_reducescatter(const struct call *c)
 static int lccl_broadcast(const struct call *c)
 {
     return LcclBroadcast(c->recv, c->count, c->type, c->root, c->comm, c->stream);
+}
+
+static int lccl_reduce(const struct call *c)
+{
+    return LcclReduce(c->send, c->recv, c->count, c->type, c->op, c->root, c->comm, c->stream);
+}
+
+static int lccl_alltoall(const struct call *c)
+{
+    return LcclAlltoAll(c->send, c->recv, c->count, c->type, c->comm, c->stream);
+}
+
+/* An error ends the program, so the group may be left open. */
+static int lccl_sendrecv(const struct call *c)
+{
+    int code = LcclGroupStart();
+
+    if (!code)
+        code = LcclSend(c->send, c->count, c->type, next_rank(c), 0, c->comm, c->stream);
+    if (!code)
+        code = LcclRecv(c->recv, c->count, c->type, previous_rank(c), 0, c->comm, c->stream);
+    return code ? code : LcclGroupEnd();
 }
 
 #ifdef BENCH_MPI
@@ -83,32 +116,63 @@ static int mpi_broadcast(const struct call *c)
 {
     return MPI_Bcast(c->recv, (int)c->count, mpi_types[c->type], c->root, MPI_COMM_WORLD);
 }
+
+static int mpi_reduce(const struct call *c)
+{
+    return MPI_Reduce(c->rank == c->root ? mpi_input(c) : c->send,
+                      c->rank == c->root ? c->recv : NULL, (int)c->count, mpi_types[c->type],
+                      mpi_ops[c->op], c->root, MPI_COMM_WORLD);
+}
+
+static int mpi_alltoall(const struct call *c)
+{
+    return MPI_Alltoall(mpi_input(c), (int)c->count, mpi_types[c->type], c->recv, (int)c->count,
+                        mpi_types[c->type], MPI_COMM_WORLD);
+}
+
+static int mpi_sendrecv(const struct call *c)
+{
+    return MPI_Sendrecv(c->send, (int)c->count, mpi_types[c->type], next_rank(c), 0, c->recv,
+                        (int)c->count, mpi_types[c->type], previous_rank(c), 0, MPI_COMM_WORLD,
+                        MPI_STATUS_IGNORE);
+}
 #else
 #define IF_MPI(function) NULL
 #endif
 
-static struct origin reduced_whole(int rank, int root, int block)
+static struct origin reduced_whole(const struct call *c, int block)
 {
-    (void)rank, (void)root, (void)block;
+    (void)c, (void)block;
     return (struct origin){PATTERN_REDUCED, 0};
 }
 
-static struct origin reduced_share(int rank, int root, int block)
+static struct origin reduced_share(const struct call *c, int block)
 {
-    (void)root, (void)block;
-    return (struct origin){PATTERN_REDUCED, rank};
+    (void)block;
+    return (struct origin){PATTERN_REDUCED, c->rank};
 }
 
-static struct origin from_each_rank(int rank, int root, int block)
+static struct origin from_each_rank(const struct call *c, int block)
 {
-    (void)rank, (void)root;
+    (void)c;
     return (struct origin){block, 0};
 }
 
-static struct origin from_root(int rank, int root, int block)
+static struct origin from_root(const struct call *c, int block)
 {
-    (void)rank, (void)block;
-    return (struct origin){root, 0};
+    (void)block;
+    return (struct origin){c->root, 0};
+}
+
+static struct origin transposed(const struct call *c, int block)
+{
+    return (struct origin){block, c->rank};
+}
+
+static struct origin from_previous(const struct call *c, int block)
+{
+    (void)block;
+    return (struct origin){previous_rank(c), 0};
 }
 
 const struct collective collectives[] = {
@@ -120,6 +184,12 @@ const struct collective collectives[] = {
      .origin = reduced_share, .lccl = lccl_reducescatter, .mpi = IF_MPI(mpi_reducescatter)},
     {"broadcast", .rooted = true, .one_buffer = true, .origin = from_root, .lccl = lccl_broadcast,
      .mpi = IF_MPI(mpi_broadcast)},
+    {"reduce", .reduces = true, .rooted = true, .only_root_receives = true, .origin = reduced_whole,
+     .lccl = lccl_reduce, .mpi = IF_MPI(mpi_reduce)},
+    {"alltoall", .send_per_rank = true, .recv_per_rank = true, .bus_passes = 1,
+     .origin = transposed, .lccl = lccl_alltoall, .mpi = IF_MPI(mpi_alltoall)},
+    {"sendrecv", .two_buffers = true, .point_to_point = true, .origin = from_previous,
+     .lccl = lccl_sendrecv, .mpi = IF_MPI(mpi_sendrecv)},
     {0},
 };
 

@@ -13,6 +13,8 @@ struct call {
     HcclDataType type;
     HcclReduceOp op;
     int root;
+    int rank;
+    int ranks;
     bool in_place;
     LcalCommPtr comm;
     aclrtStream stream;
@@ -28,11 +30,14 @@ struct collective {
     const char *name; /* as in LCCL_ALGO */
     bool reduces;
     bool rooted;
-    bool one_buffer;    /* so always in place */
-    bool send_per_rank; /* the buffer holds a block for each rank, rather than one block */
+    bool one_buffer;  /* so always in place */
+    bool two_buffers; /* so never in place */
+    bool only_root_receives;
+    bool point_to_point; /* so it has no algorithms */
+    bool send_per_rank;  /* the buffer holds a block for each rank, rather than one block */
     bool recv_per_rank;
     int bus_passes; /* busbw is algbw times this times (p-1)/p; with 0 it is algbw */
-    struct origin (*origin)(int rank, int root, int block);
+    struct origin (*origin)(const struct call *call, int block);
     int (*lccl)(const struct call *call);
     int (*mpi)(const struct call *call); /* null in a build without MPI */
 };

@@ -47,7 +47,8 @@ static void run_point(struct sweep *sweep, const struct point *point)
     struct row row = {.point = *point};
 
     for (int place = 0; place < PLACES; place++) {
-        if (!options_has(sweep->job->options->places, place))
+        if (!options_has(sweep->job->options->places, place) ||
+            (place == IN_PLACE && point->collective->two_buffers))
             continue;
         if (!point->collective->one_buffer || results[0].seconds == 0)
             measure_point(sweep->job, point, place, sides, side_count, results);
@@ -118,7 +119,8 @@ static bool run_rank(const struct job *job)
     sweep.buffers = buffers_allocate(bytes, options->device_memory);
     sweep.mpi_buffers = mpi_apart ? buffers_allocate(bytes, false) : sweep.buffers;
     for (int row = 0; collectives[row].name; row++)
-        if (options_has(options->collectives, row))
+        if (options_has(options->collectives, row) &&
+            !(options->tuning_file && collectives[row].point_to_point))
             sweep_types(&sweep, &collectives[row]);
     if (mpi_apart)
         buffers_free(&sweep.mpi_buffers);

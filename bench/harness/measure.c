@@ -54,6 +54,8 @@ static void runner_init(struct runner *runner, const struct job *job, const stru
         .type = side->type->code,
         .op = point->op ? point->op->code : HCCL_REDUCE_RESERVED,
         .root = point->root,
+        .rank = job->rank,
+        .ranks = job->ranks,
         .in_place = place == IN_PLACE || collective->one_buffer,
         .comm = side->comm,
         .stream = side->comm ? job->stream : NULL,
@@ -101,10 +103,11 @@ static void check_latest_call(struct runner *runner)
 {
     const struct job *job = runner->job;
     const struct call *call = &runner->call;
+    bool receives = !runner->point->collective->only_root_receives || job->rank == call->root;
     struct pattern expected;
 
-    for (int block = 0; block < runner->recv_blocks; block++) {
-        struct origin origin = runner->point->collective->origin(job->rank, call->root, block);
+    for (int block = 0; receives && block < runner->recv_blocks; block++) {
+        struct origin origin = runner->point->collective->origin(call, block);
 
         pattern_make(&expected, runner->type, runner->point->op, origin.rank, job->ranks);
         runner->wrong +=

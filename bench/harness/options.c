@@ -312,9 +312,16 @@ static void check_combinations(const struct options *options)
     for (int i = 1; tune && i < options->size_count; i++)
         if (options->sizes[i] < options->sizes[i - 1])
             fail(EXIT_USAGE, "--write-tuning needs --sizes in rising order");
-    for (int row = 0; collectives[row].name; row++)
+    for (int row = 0; collectives[row].name; row++) {
+        bool alone = options->collectives == 1U << row;
+
         if (options_has(options->collectives, row) && collectives[row].reduces)
             check_reduction(options);
+        if (alone && tune && collectives[row].point_to_point)
+            fail(EXIT_USAGE, "%s has no algorithms to tune", collectives[row].name);
+        if (alone && options->places == 1U << IN_PLACE && collectives[row].two_buffers)
+            fail(EXIT_USAGE, "%s cannot be in place", collectives[row].name);
+    }
 }
 
 /* Gives null after the last flag. */

@@ -39,10 +39,15 @@ static const char *library_version(void)
 
 static LcalChoice choice_at(const struct job *job, const struct point *point)
 {
+    bool direct = point->collective->point_to_point;
     LcalChoice choice;
 
-    fail_on_error(LcalCommGetChoice(job->comm, point->collective->name, point->bytes, &choice),
+    /* A ring of sends takes the links that a barrier does. */
+    fail_on_error(LcalCommGetChoice(job->comm, direct ? "barrier" : point->collective->name,
+                                    direct ? 0 : point->bytes, &choice),
                   "LcalCommGetChoice");
+    if (direct)
+        choice.algorithm = "none";
     return choice;
 }
 

@@ -31,6 +31,8 @@ Test(flags, a_bad_one_is_named)
         {"--memory disk", "choose from malloc, device"},
         {"-t 2 --compare-mpi", "--compare-mpi needs"},
         {"--write-tuning file -d all", "a single --datatype"},
+        {"--collective sendrecv --write-tuning file", "no algorithms to tune"},
+        {"--collective sendrecv --place in", "cannot be in place"},
     };
 
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {

@@ -73,16 +73,16 @@ Test(table, every_root_gets_a_row)
 
 Test(table, json_bandwidths_follow_from_size_and_time)
 {
-    static const double bus_factors[] = {1.5, 0.75, 0.75, 1};
+    static const double bus_factors[] = {1.5, 0.75, 0.75, 1, 1, 0.75, 1};
     json_t *document;
 
     shell_run(0, "all_reduce_perf -t 4 --collective all --sizes 64K -J out.json" BRIEFLY);
     document = json_load_file("out.json", 0, NULL);
     cr_assert_eq(number(document, "ranks"), 4);
-    cr_assert_eq(json_array_size(json_object_get(document, "rows")), 4);
-    for (int i = 0; i < 4; i++) {
+    cr_assert_eq(json_array_size(json_object_get(document, "rows")), 7);
+    for (int i = 0; i < 7; i++) {
         json_t *row = json_array_get(json_object_get(document, "rows"), i);
-        json_t *timing = json_object_get(row, "in_place");
+        json_t *timing = json_object_get(row, "out_of_place");
         double algbw = 65536 / number(timing, "time_us") / 1e3;
 
         cr_assert_float_eq(number(timing, "algbw") / algbw, 1, 1e-4);
@@ -103,14 +103,14 @@ Test(table, the_mean_ratio_to_mpi_is_geometric)
 
     assert_says(output, "# Geometric mean ratio");
     document = json_load_file("out.json", 0, NULL);
-    for (int i = 0; i < 8; i++) {
+    for (int i = 0; i < 14; i++) {
         json_t *row = json_array_get(json_object_get(document, "rows"), i);
         json_t *ours = json_object_get(row, "out_of_place");
 
         product *= number(json_object_get(ours, "rival"), "time_us") / number(ours, "time_us");
     }
     cr_assert_float_eq(number(json_object_get(document, "mean_ratio"), "out_of_place") /
-                           pow(product, 1.0 / 8),
+                           pow(product, 1.0 / 14),
                        1, 1e-4);
     json_decref(document);
 }
