@@ -14,8 +14,11 @@
 /* For the repeats of one call. Starts zeroed. */
 struct gauge {
     bool streams; /* in the call under way */
-    unsigned calls;
-    int64_t time; /* of that call's writes */
+    bool warm;    /* the first call either way meets the lines as the other left them, and does not
+                     count */
+    bool on_trial;
+    unsigned calls; /* that counted */
+    int64_t time;   /* of that call's writes */
     size_t bytes;
     float cost[2]; /* the time for a byte, by `streams` */
 };
