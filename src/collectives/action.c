@@ -34,7 +34,7 @@ static bool weigh_lending(const struct engine *engine, const struct lane *lane,
         /* Writing to the receiver costs no more than its reading would, and spares a round trip.
          * But a root would then do all the work: it writes half for one receiver, none for more. */
         parcel->patient = shared && action->own == 0 && action->operand_count == 1 &&
-                          (!rooted || (action->recipient_count == 1 && lane->slice % 2));
+                          (!rooted || (action->recipient_count == 1 && lane->slice % 2 == 0));
         parcel->push = parcel->patient || action->operand_count > 1;
     }
     /* Rather than stage a copy for each of several peers, write one and lend that. */

@@ -1,7 +1,7 @@
 #include "collectives/route.h"
 
 #define LENDING_PAYS (4 * KIB)
-#define LEAST_PIPELINED (16 * KIB)
+#define LEAST_PIPELINED (32 * KIB)
 
 static size_t longest_block(const struct plan *plan, const struct spacing *spacings)
 {

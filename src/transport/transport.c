@@ -17,10 +17,10 @@ struct transport_shape transport_shape(int size, int most_neighbours)
 {
     struct transport_shape shape = {.size = size, .most_neighbours = most_neighbours, .lanes = 2};
 
-    shape.message_bytes = 512 * KIB;
+    shape.message_bytes = MIB;
     if (transport_uses_fabric(&shape)) {
         shape.lanes = size > 2 ? MOST_LANES : 2; /* more slices in flight, for longer trips */
-        shape.message_bytes = share_of(MIB, (size - 1) * shape.lanes, 64 * KIB, 512 * KIB);
+        shape.message_bytes = share_of(2 * MIB, (size - 1) * shape.lanes, 64 * KIB, MIB);
     }
     if (most_neighbours > 1)
         shape.message_bytes =
