@@ -145,6 +145,7 @@ static pid_t start_rank(void (*body)(const struct rank *self), const struct job 
     set_environment(job, rank);
     rank_barrier(&self);
     body(&self);
+    /* After fork it warns that the parent's thread "was not suspended", which does no harm. */
     if (__lsan_do_leak_check)
         __lsan_do_leak_check();
     _exit(EXIT_SUCCESS);

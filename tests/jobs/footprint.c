@@ -32,8 +32,20 @@ static long resident_kib(void)
 static long baseline_kib;
 static char large[10 * MIB];
 
+static void take_baseline(const struct rank *self)
+{
+    malloc_trim(0);
+    rank_barrier(self);
+    baseline_kib = resident_kib();
+    rank_barrier(self);
+}
+
+/* libfabric's own memory does not count, and its version 2 fills 16 MiB as an endpoint opens. So
+ * with the fabric, only what calls add to a new communicator is measured. */
 static void check_resident(const struct rank *self, LcalCommPtr comm)
 {
+    if (self->job->backend != JOB_WINDOW)
+        take_baseline(self);
     for (int64_t count = 1; count <= 32768; count *= 32)
         trial_run_each(
             (struct trial){.count = count, .type = HCCL_DATA_TYPE_INT32, .root = count % 7}, comm);
@@ -45,15 +57,12 @@ static void check_resident(const struct rank *self, LcalCommPtr comm)
     rank_barrier(self);
 }
 
-/* A first communicator starts libfabric, whose own memory does not count. The fixed threshold makes
- * free() return the trials' buffers. */
+/* The fixed threshold makes free() return the trials' buffers. */
 static void a_communicator_holds_under_8_mib_a_rank(const struct rank *self)
 {
     mallopt(M_MMAP_THRESHOLD, 64 * KIB);
     memset(large, 1, sizeof(large));
-    CHECK_OK(LcclCommDestroy(rank_join(self)));
-    rank_barrier(self);
-    baseline_kib = resident_kib();
+    take_baseline(self);
     rank_for_each_algorithm(self, check_resident);
 }
 

@@ -90,7 +90,8 @@ static void mix_on_provider(const struct rank *self)
     const char *text = files_read(log);
     const char *provider = getenv("FI_PROVIDER");
     CHECK(provider);
-    CHECK_SAYS(text, provider);
+    CHECK_SAYS(text, "provider=");
+    CHECK(!strstr(text, "ofi_rxm") == !strstr(provider, "ofi_rxm"));
     make_calls(self, comm);
     trial_run_each((struct trial){.count = 700001, .type = HCCL_DATA_TYPE_FP32}, comm);
     CHECK_OK(LcclCommDestroy(comm));
@@ -105,9 +106,10 @@ static void try_provider(const char *provider)
     }
 }
 
-Test(random, the_fabric_is_exact_on_net_with_and_without_registration)
+/* libfabric 1.17 calls it net, and 2.x tcp. */
+Test(random, the_fabric_is_exact_on_native_tcp_with_and_without_registration)
 {
-    try_provider("net");
+    try_provider("net,tcp");
 }
 
 Test(random, the_fabric_is_exact_on_rxm_with_and_without_registration)
