@@ -19,3 +19,8 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall send
   set_target_properties(${name}_perf PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${name}_perf)
 endforeach()
+
+foreach(name init_cost prepared_cost)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE lcal)
+endforeach()

@@ -1,0 +1,85 @@
+/* Times a prepared AllReduce (commit, wait) beside the plain call on a stream (call, synchronise)
+ * and on the null stream, in alternating rounds between two processes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lcal_ext.h"
+#include "lcal_queue.h"
+
+enum { PREPARED, ON_STREAM, ON_NULL, WAYS };
+enum { ROUNDS = 15, MOST_COUNT = 1 << 18 };
+
+static float input[MOST_COUNT], output[MOST_COUNT];
+
+static int call(int way, int count, LcclHandle handle, LcalCommPtr comm, aclrtStream stream)
+{
+    if (way == PREPARED)
+        return LcclCommit(handle) || LcclWait(handle);
+    return LcclAllReduce(input, output, count, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, comm,
+                         way == ON_STREAM ? stream : NULL) ||
+           (way == ON_STREAM && aclrtSynchronizeStream(stream));
+}
+
+static double microseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static int compare(int rank, int count, LcalCommPtr comm, aclrtStream stream)
+{
+    LcclOperation operation = LCCL_OPERATION_INIT;
+    LcclHandle handle;
+    double times[WAYS][ROUNDS];
+    int calls = 4 * MOST_COUNT / (count + 256);
+
+    operation.sendBuf = input;
+    operation.recvBuf = output;
+    operation.count = count;
+    int failed = LcclPrepare(&operation, comm, &handle);
+    for (int turn = 0; turn < WAYS * ROUNDS; turn++) {
+        double began = microseconds();
+
+        for (int i = 0; i < calls && !failed; i++)
+            failed = call(turn % WAYS, count, handle, comm, stream);
+        times[turn % WAYS][turn / WAYS] = (microseconds() - began) / calls;
+    }
+    for (int way = 0; way < WAYS; way++)
+        qsort(times[way], ROUNDS, sizeof(double), by_value);
+    if (rank == 0 && !failed)
+        printf("%8zu B: prepared %.3f us, on a stream %.3f us, on the null stream %.3f us\n",
+               count * sizeof(float), times[PREPARED][ROUNDS / 2], times[ON_STREAM][ROUNDS / 2],
+               times[ON_NULL][ROUNDS / 2]);
+    return failed || LcclRelease(handle);
+}
+
+int main(void)
+{
+    LcalCommPtr comm;
+    aclrtStream stream;
+    char job[32];
+    int status = 0;
+
+    snprintf(job, sizeof(job), "prepared_cost %d", (int)getpid());
+    setenv("LCCL_JOB_ID", job, 1);
+    int rank = fork() == 0;
+    int failed = LcalCommInitRankLocal(2, rank, &comm) || aclrtCreateStream(&stream) ||
+                 compare(rank, 2, comm, stream) || compare(rank, 256, comm, stream) ||
+                 compare(rank, MOST_COUNT, comm, stream) || LcclCommDestroy(comm);
+    if (failed)
+        fprintf(stderr, "%s\n", LcalGetLastError());
+    if (rank == 0)
+        wait(&status);
+    return failed || status;
+}
