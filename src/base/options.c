@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -185,9 +186,12 @@ const char *options_backend_name(enum backend backend)
     return backends[backend];
 }
 
-void options_print(FILE *file)
+bool options_describe(int index, struct option_description *description)
 {
-    for (const struct option *option = table; option < table + COUNT_OF(table); option++)
-        fprintf(file, "%s\n    %s.\n    Values: %s. Default: %s.\n", option->name, option->help,
-                option->choices, *option->fallback ? option->fallback : "unset");
+    if (index >= COUNT_OF(table))
+        return false;
+    const struct option *option = &table[index];
+    *description =
+        (struct option_description){option->name, option->fallback, option->choices, option->help};
+    return true;
 }

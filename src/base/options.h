@@ -38,7 +38,14 @@ int options_read_devices(int *devices);
 
 const char *options_backend_name(enum backend backend);
 
-/* Prints each variable with its values, default and meaning. */
-void options_print(FILE *file);
+struct option_description {
+    const char *name;
+    const char *fallback; /* empty if the default is to be unset */
+    const char *choices;
+    const char *help;
+};
+
+/* False past the table's end. */
+bool options_describe(int index, struct option_description *description);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum { MOST_RANGES = 12 }; /* leaves room for the rest of a message */
@@ -86,6 +87,21 @@ bool text_to_integer(const char *string, long long least, long long most, long l
     errno = 0;
     *value = strtoll(string, &end, 10);
     return end != string && !*end && !errno && *value >= least && *value <= most;
+}
+
+bool text_to_size(const char *string, uint64_t *bytes)
+{
+    static const char units[] = "KMG";
+    size_t digits = strspn(string, "0123456789");
+    const char *unit =
+        string[digits] ? strchr(units, toupper((unsigned char)string[digits])) : NULL;
+    const char *rest = string + digits + (unit != NULL);
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    uint64_t number = strtoull(string, NULL, 10);
+
+    *bytes = number << shift;
+    return digits && (!*rest || strcasecmp(rest, unit ? "iB" : "B") == 0) &&
+           number <= (uint64_t)INT64_MAX >> shift;
 }
 
 bool text_to_decimal(const char *string, double *value)

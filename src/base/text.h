@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -28,6 +29,9 @@ char *text_trim(char *string);
 
 /* Reads a whole decimal number in a range. */
 bool text_to_integer(const char *string, long long least, long long most, long long *value);
+
+/* Reads whole bytes, such as 8, 8B, 4K or 4KiB. 4KB is refused, as it could mean 4000. */
+bool text_to_size(const char *string, uint64_t *bytes);
 
 /* Reads a number with a decimal point, whatever the program's locale. */
 bool text_to_decimal(const char *string, double *value);

@@ -70,18 +70,9 @@ static int read_shape(const struct line *line, struct tuning *tuning)
 
 static int read_size(const char *word, uint64_t *bytes)
 {
-    static const char units[] = "KMG";
-    size_t digits = strspn(word, "0123456789");
-    const char *unit = word[digits] ? strchr(units, toupper((unsigned char)word[digits])) : NULL;
-    const char *rest = word + digits + (unit != NULL);
-    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
-
-    *bytes = strtoull(word, NULL, 10);
-    if (!digits || (*rest && strcasecmp(rest, unit ? "iB" : "B") != 0) ||
-        *bytes > (uint64_t)INT64_MAX >> shift)
-        return REFUSE("'%.40s' is not a size; write whole bytes, with K, M or G if you like", word);
-    *bytes <<= shift;
-    return 0;
+    if (text_to_size(word, bytes))
+        return 0;
+    return REFUSE("'%.40s' is not a size; write whole bytes, with K, M or G if you like", word);
 }
 
 static int insert_rule(struct tuning_rules *rules, struct tuning_rule rule, const struct line *line)
