@@ -6,6 +6,8 @@
 
 #include "topology/topology.h"
 
+enum domain { DOMAIN_PACKAGE, DOMAIN_NUMA_NODE, DOMAIN_CACHE };
+
 /* A null function has nothing to do, or nothing to tell. */
 struct topology_backend {
     const char *keyword;
@@ -24,6 +26,7 @@ struct topology {
     const struct topology_backend *backend;
     void *state;
     bool is_this_system;
+    enum domain nesting[PLACE_DEPTH]; /* outermost first; set by a backend that locates */
 };
 
 extern const struct topology_backend topology_hwloc, topology_xml, topology_synthetic,

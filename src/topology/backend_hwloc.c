@@ -190,6 +190,13 @@ static int nic_distance_on_this_machine(void *state, const struct place *place, 
 
 static int adopt(struct topology *topology, hwloc_topology_t tree)
 {
+    struct tier tiers[PLACE_DEPTH];
+
+    find_tiers(tree, tiers);
+    for (int depth = 0; depth < PLACE_DEPTH; depth++)
+        topology->nesting[depth] = tiers[depth].type == HWLOC_OBJ_PACKAGE    ? DOMAIN_PACKAGE
+                                   : tiers[depth].type == HWLOC_OBJ_NUMANODE ? DOMAIN_NUMA_NODE
+                                                                             : DOMAIN_CACHE;
     topology->state = tree;
     topology->is_this_system = hwloc_topology_is_thissystem(tree);
     return LCAL_SUCCESS;

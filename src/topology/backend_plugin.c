@@ -51,6 +51,8 @@ static int open_plugin(struct topology *topology, const char *file)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "cannot load the plug-in: %s", dlerror());
     plugin->table = dlsym(plugin->library, "lcalTopoPlugin");
     TRY(check_table(plugin->table));
+    for (int depth = 0; depth < PLACE_DEPTH; depth++)
+        topology->nesting[depth] = plugin->table->nesting[depth]; /* numbered alike */
     topology->is_this_system = plugin->table->bindMemory;
     return LCAL_SUCCESS;
 }

@@ -99,6 +99,13 @@ int topology_locate(struct topology *topology, int local_rank, int local_size, s
     return topology->backend->locate(topology->state, local_rank, local_size, place);
 }
 
+const char *topology_domain_name(const struct topology *topology, int depth)
+{
+    static const char *const names[] = {"package", "NUMA node", "cache"};
+
+    return names[topology->nesting[depth]];
+}
+
 void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
                           size_t bytes)
 {

@@ -25,6 +25,9 @@ void topology_close(struct topology *topology);
 /* Fills in all but `host` for the calling thread, one of `local_size` ranks on its host. */
 int topology_locate(struct topology *topology, int local_rank, int local_size, struct place *place);
 
+/* What a place's domain at this depth is: "package", "NUMA node" or "cache". */
+const char *topology_domain_name(const struct topology *topology, int depth);
+
 /* Asks for untouched pages to come from the place's NUMA node. Does nothing if it has none, or if
  * the topology is not this system's. */
 void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
