@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "base/hash.h"
 #include "collectives/walk.h"
@@ -16,11 +17,36 @@ struct value {
 
 enum delivery { STAGED, LENT, LANDED, DELIVERY_COUNT };
 
+/* A staged result of several blocks, shared by its recipients. */
+struct bundle {
+    LIST_ENTRY(bundle) others;
+    int readers;
+    struct value values[];
+};
+
+/* Small and complete, as millions can be under way and each is read long after it is written. */
 struct message {
-    const struct plan *plan; /* the sender's */
-    const struct step *step;
-    enum delivery delivery;
-    struct value staged[];
+    union {
+        struct value value;    /* staged, one block */
+        struct bundle *bundle; /* staged, more */
+        struct run run;        /* lent or landed; `source` is where it lies */
+    };
+    uint16_t width;
+    uint8_t delivery;
+};
+
+/* The blocks that a rank's input or output holds. */
+struct holding {
+    int first;
+    unsigned count;
+};
+
+struct rank {
+    struct holding input;
+    struct holding output;
+    int position;
+    int scratch_blocks;
+    struct value *cells; /* the output, then the scratch */
 };
 
 struct check {
@@ -28,8 +54,11 @@ struct check {
     const struct collective_traits *traits;
     bool in_place;
     enum delivery delivery; /* used wherever the plan allows */
-    struct value **memory;  /* by position: the output, then the scratch */
-    struct value *result;   /* of the step under way */
+    bool any_lands;
+    struct rank *ranks;
+    struct value *result; /* of the step under way */
+    struct value *wanted; /* by block */
+    LIST_HEAD(, bundle) bundles;
 };
 
 static struct value token(int position, int block)
@@ -50,102 +79,104 @@ static struct value finish(struct value value)
     return (struct value){hash_add(1, value.sum), value.order};
 }
 
-static bool holds(const struct check *check, const struct plan *plan, enum buffer buffer, int block)
-{
-    return extent_holds(buffer == INPUT ? check->traits->input : check->traits->output,
-                        plan->key.self, plan->key.root, block);
-}
+/* ---- Memory ---- */
 
-static int output_blocks(const struct check *check)
+static bool holds(struct holding holding, int block)
 {
-    return check->traits->output == OWN_BLOCK ? 1 : check->plans->blocks;
+    return (unsigned)(block - holding.first) < holding.count;
 }
 
 /* Null if the rank has no such memory. */
-static struct value *cell(const struct check *check, const struct plan *plan, enum buffer buffer,
-                          const struct run *run, int index)
+static inline struct value *cell(const struct rank *rank, enum buffer buffer, const struct run *run,
+                                 int index)
 {
-    struct value *memory = check->memory[plan->key.self];
-
-    if (buffer == SCRATCH && run->scratch + index < plan->scratch_blocks)
-        return memory + output_blocks(check) + run->scratch + index;
-    if (buffer == OUTPUT && holds(check, plan, OUTPUT, run->block + index))
-        return memory + (run->block + index) % output_blocks(check);
+    if (buffer == SCRATCH && run->scratch + index < rank->scratch_blocks)
+        return rank->cells + rank->output.count + run->scratch + index;
+    if (buffer == OUTPUT && holds(rank->output, run->block + index))
+        return rank->cells + (run->block + index - rank->output.first);
     return NULL;
 }
 
-static struct value read_cell(const struct check *check, const struct plan *plan,
-                              enum buffer buffer, const struct run *run, int index)
+static inline struct value read_cell(const struct check *check, const struct rank *rank,
+                                     const struct run *run, int index)
 {
-    bool given = buffer == INPUT && holds(check, plan, INPUT, run->block + index);
+    bool given = run->source == INPUT && holds(rank->input, run->block + index);
     const struct value *value =
-        cell(check, plan, given && check->in_place ? OUTPUT : buffer, run, index);
+        cell(rank, given && check->in_place ? OUTPUT : run->source, run, index);
 
-    return value ? *value : given ? token(plan->key.self, run->block + index) : (struct value){0};
-}
-
-static int width_of(const struct plan *plan, const struct step *step)
-{
-    int width = 0;
-
-    for (int i = 0; i < step->run_count; i++)
-        width += plan->runs[step->runs + i].count;
-    return width;
+    return value ? *value : given ? token(rank->position, run->block + index) : (struct value){0};
 }
 
 /* The block at `offset` in a message, as its receiver sees it now. */
-static struct value read_message(const struct check *check, const struct plan *receiver,
-                                 const struct message *message, int offset)
+static inline struct value read_message(const struct check *check, int sender, int receiver,
+                                        const struct message *message, int offset)
 {
-    const struct run *run = message->plan->runs + message->step->runs;
-
     if (message->delivery == STAGED)
-        return message->staged[offset];
-    if (message->delivery == LENT)
-        return read_cell(check, message->plan, step_copy(message->step, run), run, offset);
-    return read_cell(check, receiver, OUTPUT, run, offset);
+        return message->width == 1 ? message->value : message->bundle->values[offset];
+    return read_cell(check, &check->ranks[message->delivery == LENT ? sender : receiver],
+                     &message->run, offset);
 }
 
-static int fold_block(struct check *check, const struct plan *plan, const struct step *step,
-                      void *const *received, const struct run *run, int index, int offset)
+/* ---- Steps ---- */
+
+static int fold_block(struct check *check, const struct turn *turn, const struct run *run,
+                      int index, int offset)
 {
-    struct value *result = &check->result[offset];
+    const struct step *step = turn->step;
+    const struct rank *rank = &check->ranks[turn->plan->key.self];
+    struct value result = {0};
 
     for (int i = 0; i < step->operand_count; i++) {
-        struct value operand = received[i] ? read_message(check, plan, received[i], offset)
-                                           : read_cell(check, plan, run->source, run, index);
+        int peer = step_operands(turn->plan, step)[i];
+        struct value operand =
+            peer == SELF ? read_cell(check, rank, run, index)
+                         : read_message(check, peer, rank->position, turn->received[i], offset);
         if (!operand.order)
             return FLAW("reads block %d before it is written", run->block + index);
-        *result = i ? fold(*result, operand) : operand;
+        result = i ? fold(result, operand) : operand;
     }
     if (step->final && step->operand_count > 1)
-        *result = finish(*result);
+        result = finish(result);
+    check->result[offset] = result;
     if (run->target == NOWHERE)
         return 0;
-    struct value *kept = cell(check, plan, run->target, run, index);
+    struct value *kept = cell(rank, run->target, run, index);
     if (!kept)
         return FLAW("has no room to keep block %d", run->block + index);
-    *kept = *result;
+    __builtin_prefetch((const char *)kept - CACHE_LINE); /* where a ring keeps its next blocks */
+    *kept = result;
     return 0;
 }
 
-static int deliver(struct check *check, const struct plan *plan, const struct step *step,
-                   int recipient, void **sent)
+static int stage(struct check *check, int recipients, struct message *message)
 {
-    const struct run *run = plan->runs + step->runs;
-    bool lendable = step->lending >= (check->in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE);
-    bool allowed = check->delivery == LENT ? lendable : step->lands && step->run_count == 1;
-    enum delivery delivery = allowed ? check->delivery : STAGED;
-    size_t staged = delivery == STAGED ? width_of(plan, step) * sizeof(struct value) : 0;
-    struct message *message = malloc(sizeof(*message) + staged);
+    size_t bytes = message->width * sizeof(struct value);
 
-    *sent = message;
-    if (!message)
+    message->value = *check->result;
+    if (message->width == 1)
+        return 0;
+    struct bundle *bundle = malloc(sizeof(*bundle) + bytes);
+    if (!bundle)
         return error_no_memory("the checker");
-    *message = (struct message){plan, step, delivery};
-    memcpy(message->staged, check->result, staged);
-    for (int index = 0; delivery == LANDED && index < run->count; index++) {
-        struct value *landing = cell(check, &check->plans[recipient], OUTPUT, run, index);
+    bundle->readers = recipients;
+    memcpy(bundle->values, check->result, bytes);
+    LIST_INSERT_HEAD(&check->bundles, bundle, others);
+    message->bundle = bundle;
+    return 0;
+}
+
+static void release(const struct message *message)
+{
+    if (message->delivery != STAGED || message->width == 1 || --message->bundle->readers)
+        return;
+    LIST_REMOVE(message->bundle, others);
+    free(message->bundle);
+}
+
+static int land(const struct check *check, int recipient, const struct run *run)
+{
+    for (int index = 0; index < run->count; index++) {
+        struct value *landing = cell(&check->ranks[recipient], OUTPUT, run, index);
 
         if (!landing)
             return FLAW("lands block %d outside an output", run->block + index);
@@ -154,39 +185,64 @@ static int deliver(struct check *check, const struct plan *plan, const struct st
     return 0;
 }
 
-static int try_step(struct check *check, const struct plan *plan, const struct step *step,
-                    void *const *received, void **sent)
+static int deliver(struct check *check, const struct turn *turn, int width)
 {
-    const struct run *runs = plan->runs + step->runs;
-    int width = width_of(plan, step);
-    int offset = 0;
+    const struct step *step = turn->step;
+    const struct run *run = turn->plan->runs + step->runs;
+    bool lendable = step->lending >= (check->in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE);
+    bool landable = step->lands && step->run_count == 1;
+    bool allowed = check->delivery == LENT ? lendable : landable;
+    struct message message = {
+        .run = *run, .width = width, .delivery = allowed ? check->delivery : STAGED};
 
-    if (width > (step->recipient_count ? plan->width : plan->blocks))
-        return FLAW("moves %d blocks, more than the plan's width", width);
-    for (int i = 0; i < step->operand_count; i++) {
-        const struct message *message = received[i];
-
-        if (message && width_of(message->plan, message->step) != width)
-            return FLAW("gets a message of another length from %d", message->plan->key.self);
+    check->any_lands |= landable;
+    message.run.source = message.delivery == LENT ? step_copy(step, run) : OUTPUT;
+    if (message.delivery == STAGED)
+        TRY(stage(check, step->recipient_count, &message));
+    for (int i = 0; i < step->recipient_count; i++) {
+        *(struct message *)turn->sent[i] = message;
+        if (message.delivery == LANDED)
+            TRY(land(check, step_recipients(turn->plan, step)[i], run));
     }
-    for (const struct run *run = runs; run < runs + step->run_count; run++)
-        for (int index = 0; index < run->count; index++)
-            TRY(fold_block(check, plan, step, received, run, index, offset++));
-    for (int i = 0; i < step->recipient_count; i++)
-        TRY(deliver(check, plan, step, step_recipients(plan, step)[i], &sent[i]));
     return 0;
 }
 
-static int run_step(void *check, const struct plan *plan, const struct step *step,
-                    void *const *received, void **sent)
+static int try_step(struct check *check, const struct turn *turn)
 {
-    int code = try_step(check, plan, step, received, sent);
+    const struct plan *plan = turn->plan;
+    const struct step *step = turn->step;
+    const struct run *runs = plan->runs + step->runs;
+    int width = step_width(plan, step);
+    int offset = 0;
+
+    if (width > (step->recipient_count ? MIN(plan->width, plan->blocks) : plan->blocks))
+        return FLAW("moves %d blocks, more than the plan's width", width);
+    for (int i = 0; i < step->operand_count; i++) {
+        const struct message *message = turn->received[i];
+
+        if (message && message->width != width)
+            return FLAW("gets a message of another length from %d", step_operands(plan, step)[i]);
+    }
+    for (const struct run *run = runs; run < runs + step->run_count; run++)
+        for (int index = 0; index < run->count; index++)
+            TRY(fold_block(check, turn, run, index, offset++));
+    for (int i = 0; i < step->operand_count; i++)
+        if (turn->received[i])
+            release(turn->received[i]);
+    return step->recipient_count ? deliver(check, turn, width) : 0;
+}
+
+static __attribute__((flatten)) int run_step(void *check, const struct turn *turn)
+{
+    int code = try_step(check, turn);
 
     if (code != LCAL_ERROR_INTERNAL)
         return code;
-    return FLAW("step %d of position %d %s", (int)(step - plan->steps), plan->key.self,
-                error_text());
+    return FLAW("step %d of position %d %s", (int)(turn->step - turn->plan->steps),
+                turn->plan->key.self, error_text());
 }
+
+/* ---- Whole walks ---- */
 
 /* Worked out from the collective's definition alone, folding in rank order. */
 static struct value expected(const struct check *check, int position, int block)
@@ -203,58 +259,84 @@ static struct value expected(const struct check *check, int position, int block)
     return key->layout->size > 1 ? finish(value) : value;
 }
 
+/* Where no order is promised, the first rank that has a block sets it for the others. */
 static int check_outputs(const struct check *check, bool rank_ordered)
 {
-    const struct plan *end = check->plans + check->plans->key.layout->size;
+    int size = check->plans->key.layout->size;
 
-    for (int block = 0; block < check->plans->blocks; block++) {
-        struct value wanted = expected(check, 0, block);
-        bool order_known = rank_ordered;
-
-        for (const struct plan *plan = check->plans; plan < end; plan++) {
-            const struct value *value = cell(check, plan, OUTPUT, &(struct run){block}, 0);
+    for (int block = 0; !rank_ordered && block < check->plans->blocks; block++)
+        check->wanted[block].order = 0;
+    for (const struct rank *rank = check->ranks; rank < check->ranks + size; rank++) {
+        for (int block = rank->output.first; holds(rank->output, block); block++) {
+            struct value value = rank->cells[block - rank->output.first];
+            struct value *wanted = &check->wanted[block];
 
             if (check->traits->transposes)
-                wanted = expected(check, plan->key.self, block);
-            if (value && value->sum != wanted.sum)
-                return FLAW("position %d ends with a wrong block %d", plan->key.self, block);
-            if (value && order_known && value->order != wanted.order)
-                return FLAW("position %d has block %d folded in another order", plan->key.self,
+                *wanted = expected(check, rank->position, block);
+            if (value.sum != wanted->sum)
+                return FLAW("position %d ends with a wrong block %d", rank->position, block);
+            if (wanted->order && value.order != wanted->order)
+                return FLAW("position %d has block %d folded in another order", rank->position,
                             block);
-            wanted.order = value ? value->order : wanted.order;
-            order_known |= value != NULL;
+            wanted->order = value.order;
         }
     }
     return 0;
 }
 
-static void fill_memory(const struct check *check, const struct plan *plan)
+static void fill_memory(const struct check *check, const struct rank *rank)
 {
-    memset(check->memory[plan->key.self], 0,
-           (output_blocks(check) + plan->scratch_blocks) * sizeof(struct value));
-    for (int block = 0; check->in_place && block < plan->blocks; block++) {
-        struct value *value = cell(check, plan, OUTPUT, &(struct run){block}, 0);
-
-        if (value && holds(check, plan, INPUT, block))
-            *value = token(plan->key.self, block);
-    }
+    memset(rank->cells, 0, (rank->output.count + rank->scratch_blocks) * sizeof(struct value));
+    for (int block = rank->output.first; check->in_place && holds(rank->output, block); block++)
+        if (holds(rank->input, block))
+            rank->cells[block - rank->output.first] = token(rank->position, block);
 }
 
 static int check_every_way(struct check *check, bool rank_ordered)
 {
     const struct plan_key *key = &check->plans->key;
 
+    for (int block = 0; block < check->plans->blocks; block++)
+        check->wanted[block] = expected(check, 0, block);
     for (int way = 0; way < 2 * DELIVERY_COUNT; way++) {
-        struct walk walk = {check->plans, .backward = way % 2, check, run_step};
+        struct walk walk = {{check->plans},
+                            .lanes = 1,
+                            .slices = 1,
+                            .backward = way % 2,
+                            .slot_bytes = sizeof(struct message),
+                            .context = check,
+                            .run_step = run_step};
 
         check->in_place = way >= DELIVERY_COUNT || key->collective == BROADCAST;
         check->delivery = way % DELIVERY_COUNT;
+        /* That would repeat the staged walk, step for step. */
+        if (check->delivery == LANDED && !check->any_lands)
+            continue;
         for (int position = 0; position < key->layout->size; position++)
-            fill_memory(check, &check->plans[position]);
+            fill_memory(check, &check->ranks[position]);
         TRY(walk_run(&walk));
         TRY(check_outputs(check, rank_ordered));
     }
     return 0;
+}
+
+static struct holding holding_of(const struct plan *plan, enum extent extent)
+{
+    if (extent == OWN_BLOCK)
+        return (struct holding){plan->key.self, 1};
+    return (struct holding){
+        0, extent_holds(extent, plan->key.self, plan->key.root, 0) ? plan->blocks : 0};
+}
+
+static int open_rank(const struct check *check, const struct plan *plan, struct rank *rank)
+{
+    if (plan->blocks != check->plans->blocks || plan->width != check->plans->width)
+        return FLAW("position %d would cut other slices than position 0", plan->key.self);
+    *rank = (struct rank){holding_of(plan, check->traits->input),
+                          holding_of(plan, check->traits->output), plan->key.self,
+                          plan->scratch_blocks};
+    rank->cells = malloc((rank->output.count + rank->scratch_blocks + 1) * sizeof(struct value));
+    return rank->cells ? 0 : error_no_memory("the checker");
 }
 
 int checker_check(const struct plan *plans, bool rank_ordered)
@@ -262,26 +344,24 @@ int checker_check(const struct plan *plans, bool rank_ordered)
     int size = plans->key.layout->size;
     struct check check = {.plans = plans,
                           .traits = &collective_traits[plans->key.collective],
-                          .memory = calloc(size, sizeof(struct value *)),
-                          .result = calloc(plans->blocks, sizeof(struct value))};
-    int code = check.memory && check.result ? 0 : error_no_memory("the checker");
+                          .ranks = calloc(size, sizeof(struct rank)),
+                          .result = calloc(plans->blocks, sizeof(struct value)),
+                          .wanted = calloc(size, sizeof(struct value))};
+    int code = check.ranks && check.result && check.wanted ? 0 : error_no_memory("the checker");
 
-    for (int position = 0; position < size && !code; position++) {
-        const struct plan *plan = &plans[position];
-
-        check.memory[position] =
-            malloc((output_blocks(&check) + plan->scratch_blocks) * sizeof(struct value));
-        if (!check.memory[position])
-            code = error_no_memory("the checker");
-        else if (plan->blocks != plans->blocks || plan->width != plans->width)
-            code = FLAW("position %d would cut other slices than position 0", position);
-    }
+    for (int position = 0; position < size && !code; position++)
+        code = open_rank(&check, &plans[position], &check.ranks[position]);
     if (!code)
         code = check_every_way(&check, rank_ordered);
-    for (int position = 0; check.memory && position < size; position++)
-        free(check.memory[position]);
-    free(check.memory);
+    for (struct bundle *bundle = LIST_FIRST(&check.bundles), *next; bundle; bundle = next) {
+        next = LIST_NEXT(bundle, others);
+        free(bundle);
+    }
+    for (int position = 0; check.ranks && position < size; position++)
+        free(check.ranks[position].cells);
+    free(check.ranks);
     free(check.result);
+    free(check.wanted);
     return code;
 }
 
@@ -293,4 +373,19 @@ int checker_prove(const struct algorithm *algorithm, const struct plan_key *key)
     int code = checker_check(plans, algorithm->rank_ordered);
     walk_free_plans(plans, key->layout->size);
     return code;
+}
+
+int checker_prove_variants(const struct algorithm *algorithm, const struct plan_key *key)
+{
+    struct plan_key variant = *key;
+    struct plan *plans;
+    bool same = false;
+
+    variant.variant = 0;
+    TRY(walk_build_plans(algorithm, &variant, &plans));
+    variant.variant = 1;
+    int code = checker_check(plans, algorithm->rank_ordered)
+                   ?: walk_compare_plans(algorithm, &variant, plans, &same);
+    walk_free_plans(plans, key->layout->size);
+    return code || same ? code : checker_prove(algorithm, &variant);
 }

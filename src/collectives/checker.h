@@ -15,4 +15,7 @@ int checker_check(const struct plan *plans, bool rank_ordered);
 /* Builds and checks an algorithm's plans. `key->self` is ignored. */
 int checker_prove(const struct algorithm *algorithm, const struct plan_key *key);
 
+/* The same for both variants, at little more than the cost of one if they are alike. */
+int checker_prove_variants(const struct algorithm *algorithm, const struct plan_key *key);
+
 #endif

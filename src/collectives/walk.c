@@ -1,179 +1,352 @@
 #include "collectives/walk.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "transport/link.h"
+#include "base/arithmetic.h"
 
-struct queue {
-    int sender;
-    int count;
-    void *messages[LINK_DEPTH];
-    struct queue *next; /* to the same receiver */
+/* The links from this many senders to one receiver lie together, so that a rank that sends to all
+ * and one that receives from all both move through memory in short strides. */
+enum { TILE = 16 };
+
+/* This many ranks go on among themselves for as long as they can, while their state is in a cache.
+ * Sweeping round a ring of thousands, a step at a time, is several times slower. */
+enum { NEIGHBOURHOOD = 64 };
+
+enum { NOBODY = -1 };
+
+/* Messages so far. The counts wrap round. */
+struct counts {
+    uint8_t sent : 4;
+    uint8_t taken : 4;
 };
 
+_Static_assert(16 % LINK_DEPTH == 0 && LINK_DEPTH < 16, "slots rotate evenly as the counts wrap");
+
+/* One lane of one rank. */
 struct walker {
-    int next_step;
+    const struct plan *plan;
+    const struct step *step;
+    int lane;
+    int slice;
     int arrived; /* of that step's operands */
-    bool awake;
-    struct queue *incoming;
+    int awaited; /* the peer that it sleeps on, or NOBODY */
+};
+
+struct appointment {
+    double time;
+    struct walker *walker;
 };
 
 struct state {
+    const struct walk *walk;
     int size;
-    struct walker *walkers;
-    struct queue **queues; /* by sender, then receiver; made on first use */
-    int *awake;
+    size_t lane_links;
+    size_t links;
+    struct counts *counts;  /* by link */
+    char *slots;            /* by turn of the rotation, then link; only what is used costs memory */
+    struct walker *walkers; /* by lane, then position */
+    struct walker *first;   /* those before `end` are attended to; the others wait their turn */
+    struct walker *end;
+    struct walker **awake; /* a stack of those attended to */
     int awake_count;
-    void **received;
-    void **sent;
+    struct appointment *agenda; /* a heap, from index 1 */
+    int agenda_count;
+    size_t unread;
+    struct turn turn;
 };
 
-static struct queue **queue_of(const struct state *state, int sender, int receiver)
+/* ---- Links ---- */
+
+static size_t link_of(const struct state *state, int lane, unsigned sender, unsigned receiver)
 {
-    return &state->queues[(size_t)sender * state->size + receiver];
+    return lane * state->lane_links + (sender / TILE * state->size + receiver) * TILE +
+           sender % TILE;
 }
 
-static int queued(const struct state *state, int sender, int receiver)
+static int queued(struct counts counts)
 {
-    const struct queue *queue = *queue_of(state, sender, receiver);
-
-    return queue ? queue->count : 0;
+    return (counts.sent - counts.taken) & 15;
 }
 
-static void wake(struct state *state, int position)
+static void *slot_of(const struct state *state, size_t link, unsigned number)
 {
-    if (!state->walkers[position].awake)
-        state->awake[state->awake_count++] = position;
-    state->walkers[position].awake = true;
+    return state->slots + (number % LINK_DEPTH * state->links + link) * state->walk->slot_bytes;
 }
 
-/* As in the engine, a step needs room on all its outgoing links before it frees an incoming one. */
-static bool can_run(struct state *state, const struct plan *plan, const struct step *step)
+/* Finds the step's slots, or else the peer to sleep on. As in the engine, a step needs room on all
+ * its outgoing links before it frees an incoming one. */
+static inline bool prepare_turn(struct state *state, struct walker *walker)
 {
-    int self = plan->key.self;
-    int *arrived = &state->walkers[self].arrived;
+    const struct step *step = walker->step;
+    const int16_t *operands = step_operands(walker->plan, step);
+    const int16_t *recipients = step_recipients(walker->plan, step);
+    int self = walker->plan->key.self;
+    struct turn *turn = &state->turn;
 
-    for (; *arrived < step->operand_count; ++*arrived) {
-        int peer = step_operands(plan, step)[*arrived];
+    for (; walker->arrived < step->operand_count; walker->arrived++) {
+        int peer = operands[walker->arrived];
 
-        if (peer != SELF && !queued(state, peer, self))
+        if (peer != SELF && !queued(state->counts[link_of(state, walker->lane, peer, self)])) {
+            walker->awaited = peer;
             return false;
+        }
     }
-    for (int i = 0; i < step->recipient_count; i++)
-        if (queued(state, self, step_recipients(plan, step)[i]) == LINK_DEPTH)
+    for (int i = 0; i < step->recipient_count; i++) {
+        size_t link = link_of(state, walker->lane, self, recipients[i]);
+
+        if (queued(state->counts[link]) == LINK_DEPTH) {
+            walker->awaited = recipients[i];
             return false;
-    *arrived = 0;
+        }
+        turn->sent[i] = slot_of(state, link, state->counts[link].sent);
+    }
+    for (int i = 0; i < step->operand_count; i++) {
+        size_t link = link_of(state, walker->lane, operands[i], self);
+
+        turn->received[i] =
+            operands[i] == SELF ? NULL : slot_of(state, link, state->counts[link].taken);
+    }
+    *turn =
+        (struct turn){walker->plan, step, walker->lane, walker->slice, turn->received, turn->sent};
     return true;
 }
 
-static void *take(struct state *state, int sender, int receiver)
+static void wake(struct state *state, const struct walker *waker, int peer)
 {
-    struct queue *queue = *queue_of(state, sender, receiver);
-    void *message = queue->messages[0];
+    struct walker *walker = &state->walkers[waker->lane * state->size + peer];
 
-    for (int i = 1; i < LINK_DEPTH; i++)
-        queue->messages[i - 1] = queue->messages[i];
-    if (queue->count-- == LINK_DEPTH)
-        wake(state, sender);
-    return message;
+    if (walker->awaited != waker->plan->key.self)
+        return;
+    walker->awaited = NOBODY;
+    if (walker >= state->first && walker < state->end)
+        state->awake[state->awake_count++] = walker;
 }
 
-static int give(struct state *state, int sender, int receiver, void *message)
+static inline int take_turn(struct state *state, struct walker *walker)
 {
-    struct queue **queue = queue_of(state, sender, receiver);
+    const struct plan *plan = walker->plan;
+    const struct step *step = walker->step;
 
-    if (!*queue && (*queue = malloc(sizeof(**queue)))) {
-        **queue = (struct queue){.sender = sender, .next = state->walkers[receiver].incoming};
-        state->walkers[receiver].incoming = *queue;
-    }
-    if (!*queue) {
-        free(message);
-        return error_no_memory("a walk of the plans");
-    }
-    (*queue)->messages[(*queue)->count++] = message;
-    wake(state, receiver);
-    return 0;
-}
-
-static int run_step(const struct walk *walk, struct state *state, const struct plan *plan,
-                    const struct step *step)
-{
-    int self = plan->key.self;
-
+    /* Ranks take short turns, so the processor cannot tell that each plan is read in order. */
+    __builtin_prefetch((const char *)step + 2 * CACHE_LINE);
+    __builtin_prefetch((const char *)(plan->peers + step->peers) + CACHE_LINE);
+    __builtin_prefetch((const char *)(plan->runs + step->runs) + CACHE_LINE);
+    TRY(state->walk->run_step(state->walk->context, &state->turn));
     for (int i = 0; i < step->operand_count; i++) {
         int peer = step_operands(plan, step)[i];
 
-        state->received[i] = peer == SELF ? NULL : take(state, peer, self);
+        if (peer == SELF)
+            continue;
+        struct counts *counts = &state->counts[link_of(state, walker->lane, peer, plan->key.self)];
+        if (!queued(*counts))
+            return error_set(LCAL_ERROR_INTERNAL, "position %d reads from %d twice in one step",
+                             plan->key.self, peer);
+        if (queued(*counts) == LINK_DEPTH)
+            wake(state, walker, peer);
+        counts->taken++;
+        state->unread--;
     }
-    for (int i = 0; i < step->recipient_count; i++)
-        state->sent[i] = NULL;
-    int code = walk->run_step(walk->context, plan, step, state->received, state->sent);
-    for (int i = 0; i < step->operand_count; i++)
-        free(state->received[i]);
     for (int i = 0; i < step->recipient_count; i++) {
-        int given = give(state, self, step_recipients(plan, step)[i], state->sent[i]);
+        int peer = step_recipients(plan, step)[i];
 
-        code = code ? code : given;
+        state->counts[link_of(state, walker->lane, plan->key.self, peer)].sent++;
+        state->unread++;
+        wake(state, walker, peer);
     }
-    return code;
-}
-
-static int run_all(const struct walk *walk, struct state *state)
-{
-    for (int i = 0; i < state->size; i++)
-        wake(state, walk->backward ? i : state->size - 1 - i);
-    while (state->awake_count) {
-        const struct plan *plan = &walk->plans[state->awake[--state->awake_count]];
-        struct walker *walker = &state->walkers[plan->key.self];
-
-        walker->awake = false;
-        while (walker->next_step < plan->step_count &&
-               can_run(state, plan, &plan->steps[walker->next_step]))
-            TRY(run_step(walk, state, plan, &plan->steps[walker->next_step++]));
+    walker->arrived = 0;
+    if (++walker->step == plan->steps + plan->step_count) {
+        walker->step = plan->steps;
+        walker->slice += state->walk->lanes;
     }
-    for (int self = 0; self < state->size; self++)
-        if (state->walkers[self].next_step < walk->plans[self].step_count)
-            return error_set(LCAL_ERROR_INTERNAL, "deadlock: position %d is stuck at step %d", self,
-                             state->walkers[self].next_step);
-    for (int self = 0; self < state->size; self++)
-        for (const struct queue *queue = state->walkers[self].incoming; queue; queue = queue->next)
-            if (queue->count)
-                return error_set(LCAL_ERROR_INTERNAL, "position %d leaves a message from %d unread",
-                                 self, queue->sender);
     return 0;
 }
 
-static void free_queues(struct queue *queue)
+/* ---- The order of steps ---- */
+
+static void agenda_add(struct state *state, struct appointment added)
 {
-    for (struct queue *next; queue; queue = next) {
-        next = queue->next;
-        while (queue->count)
-            free(queue->messages[--queue->count]);
-        free(queue);
+    int index = ++state->agenda_count;
+
+    for (; index > 1 && added.time < state->agenda[index / 2].time; index /= 2)
+        state->agenda[index] = state->agenda[index / 2];
+    state->agenda[index] = added;
+}
+
+static struct walker *agenda_take(struct state *state)
+{
+    struct appointment *agenda = state->agenda;
+    struct walker *first = agenda[1].walker;
+    struct appointment last = agenda[state->agenda_count--];
+    int index = 1;
+
+    for (int child = 2; child <= state->agenda_count; index = child, child *= 2) {
+        child += child < state->agenda_count && agenda[child + 1].time < agenda[child].time;
+        if (last.time <= agenda[child].time)
+            break;
+        agenda[index] = agenda[child];
     }
+    agenda[index] = last;
+    return first;
+}
+
+static bool has_finished(const struct state *state, const struct walker *walker)
+{
+    return walker->slice >= state->walk->slices || !walker->plan->step_count;
+}
+
+/* True if any of these walkers can go on. */
+static bool attend_to(struct state *state, int first, int end)
+{
+    state->first = state->walkers + MAX(first, 0);
+    state->end = state->walkers + MIN(end, state->walk->lanes * state->size);
+    for (int index = 0; index < state->end - state->first; index++) {
+        struct walker *walker =
+            state->walk->backward ? state->first + index : state->end - 1 - index;
+
+        if (walker->awaited == NOBODY && !has_finished(state, walker))
+            state->awake[state->awake_count++] = walker;
+    }
+    return state->awake_count;
+}
+
+static __attribute__((flatten)) int run_awake(struct state *state)
+{
+    while (state->awake_count) {
+        struct walker *walker = state->awake[--state->awake_count];
+
+        while (!has_finished(state, walker) && prepare_turn(state, walker))
+            TRY(take_turn(state, walker));
+    }
+    return 0;
+}
+
+/* The neighbourhoods shift by half at each pass, so that what has piled up at a border gets over.
+ */
+static int run_ahead(struct state *state)
+{
+    int last = state->walk->lanes * state->size / NEIGHBOURHOOD + 1;
+
+    for (int moved = true, shift = 0; moved; shift = NEIGHBOURHOOD / 2 - shift) {
+        moved = false;
+        for (int index = 0; index <= last; index++) {
+            int first = (state->walk->backward ? last - index : index) * NEIGHBOURHOOD - shift;
+
+            if (first < state->walk->lanes * state->size)
+                moved |= attend_to(state, first, first + NEIGHBOURHOOD);
+            TRY(run_awake(state));
+        }
+    }
+    return 0;
+}
+
+static int run_by_the_clock(struct state *state)
+{
+    const struct walk *walk = state->walk;
+
+    attend_to(state, 0, walk->lanes * state->size);
+    for (;;) {
+        while (state->awake_count) {
+            struct walker *walker = state->awake[--state->awake_count];
+
+            if (!has_finished(state, walker) && prepare_turn(state, walker))
+                agenda_add(state, (struct appointment){
+                                      walk->ready_time(walk->context, &state->turn), walker});
+        }
+        if (!state->agenda_count)
+            return 0;
+        struct walker *first = agenda_take(state);
+        prepare_turn(state, first);
+        TRY(take_turn(state, first));
+        state->awake[state->awake_count++] = first;
+    }
+}
+
+static int check_ending(const struct state *state)
+{
+    const struct walker *end = state->walkers + state->walk->lanes * state->size;
+
+    for (const struct walker *walker = state->walkers; walker < end; walker++)
+        if (!has_finished(state, walker))
+            return error_set(LCAL_ERROR_INTERNAL, "deadlock: position %d is stuck at step %d",
+                             walker->plan->key.self, (int)(walker->step - walker->plan->steps));
+    for (const struct walker *walker = state->walkers; state->unread && walker < end; walker++)
+        for (int peer = 0; peer < state->size; peer++)
+            if (queued(state->counts[link_of(state, walker->lane, peer, walker->plan->key.self)]))
+                return error_set(LCAL_ERROR_INTERNAL, "position %d leaves a message from %d unread",
+                                 walker->plan->key.self, peer);
+    return 0;
+}
+
+static int run_all(struct state *state)
+{
+    const struct walk *walk = state->walk;
+
+    for (int index = 0; index < walk->lanes * state->size; index++) {
+        int lane = index / state->size;
+        const struct plan *plan = &walk->plans[lane][index % state->size];
+
+        state->walkers[index] = (struct walker){plan, plan->steps, lane, lane, .awaited = NOBODY};
+    }
+    TRY(walk->ready_time ? run_by_the_clock(state) : run_ahead(state));
+    return check_ending(state);
 }
 
 int walk_run(const struct walk *walk)
 {
-    size_t size = walk->plans->key.layout->size;
-    struct state state = {.size = (int)size,
-                          .walkers = calloc(size, sizeof(struct walker)),
-                          .queues = calloc(size * size, sizeof(struct queue *)),
-                          .awake = calloc(size, sizeof(int)),
-                          .received = calloc(size, sizeof(void *)),
-                          .sent = calloc(size, sizeof(void *))};
-    int code = state.walkers && state.queues && state.awake && state.received && state.sent
-                   ? run_all(walk, &state)
+    size_t size = walk->plans[0]->key.layout->size;
+    size_t walkers = walk->lanes * size;
+    size_t links = walkers * round_up(size, TILE);
+    struct state state = {.walk = walk,
+                          .size = (int)size,
+                          .lane_links = links / walk->lanes,
+                          .links = links,
+                          .counts = calloc(links, sizeof(struct counts)),
+                          .slots = calloc(links * LINK_DEPTH, walk->slot_bytes),
+                          .walkers = calloc(walkers, sizeof(struct walker)),
+                          .awake = calloc(walkers, sizeof(struct walker *)),
+                          .agenda = calloc(walkers + 1, sizeof(struct appointment)),
+                          .turn.received = calloc(size, sizeof(void *)),
+                          .turn.sent = calloc(size, sizeof(void *))};
+    int code = state.counts && state.slots && state.walkers && state.awake && state.agenda &&
+                       state.turn.received && state.turn.sent
+                   ? run_all(&state)
                    : error_no_memory("a walk of the plans");
 
-    for (size_t self = 0; state.walkers && self < size; self++)
-        free_queues(state.walkers[self].incoming);
+    free(state.counts);
+    free(state.slots);
     free(state.walkers);
-    free(state.queues);
     free(state.awake);
-    free(state.received);
-    free(state.sent);
+    free(state.agenda);
+    free(state.turn.received);
+    free(state.turn.sent);
     return code;
+}
+
+/* ---- Plans ---- */
+
+static size_t peer_bytes(const struct plan *plan)
+{
+    const struct step *last = &plan->steps[plan->step_count - 1];
+
+    return (last->peers + last->operand_count + last->recipient_count) * sizeof(*plan->peers);
+}
+
+static size_t run_bytes(const struct plan *plan)
+{
+    const struct step *last = &plan->steps[plan->step_count - 1];
+
+    return (last->runs + last->run_count) * sizeof(*plan->runs);
+}
+
+/* A plan is built with room to grow, which thousands of them cannot afford. */
+static void trim(struct plan *plan)
+{
+    if (!plan->step_count)
+        return;
+    plan->peers = realloc(plan->peers, peer_bytes(plan)) ?: plan->peers;
+    plan->runs = realloc(plan->runs, run_bytes(plan)) ?: plan->runs;
+    plan->steps = realloc(plan->steps, plan->step_count * sizeof(struct step)) ?: plan->steps;
 }
 
 int walk_build_plans(const struct algorithm *algorithm, const struct plan_key *key,
@@ -185,16 +358,48 @@ int walk_build_plans(const struct algorithm *algorithm, const struct plan_key *k
     *plans = calloc(key->layout->size, sizeof(struct plan));
     if (!*plans)
         return error_no_memory("the plans");
-    for (own.self = 0; own.self < key->layout->size && !code; own.self++)
+    for (own.self = 0; own.self < key->layout->size && !code; own.self++) {
         code = plan_build(algorithm, &own, &(*plans)[own.self]);
-    if (code)
+        trim(&(*plans)[own.self]);
+    }
+    if (code) {
         walk_free_plans(*plans, key->layout->size);
+        *plans = NULL;
+    }
     return code;
 }
 
 void walk_free_plans(struct plan *plans, int size)
 {
-    for (int position = 0; position < size; position++)
+    for (int position = 0; plans && position < size; position++)
         plan_free(&plans[position]);
     free(plans);
+}
+
+/* Padding that differs could only make equal plans seem unequal, which costs time and no more. */
+static bool same_steps(const struct plan *plan, const struct plan *other)
+{
+    if (plan->blocks != other->blocks || plan->width != other->width ||
+        plan->scratch_blocks != other->scratch_blocks || plan->step_count != other->step_count)
+        return false;
+    return !plan->step_count ||
+           (memcmp(plan->steps, other->steps, plan->step_count * sizeof(struct step)) == 0 &&
+            memcmp(plan->peers, other->peers, peer_bytes(plan)) == 0 &&
+            memcmp(plan->runs, other->runs, run_bytes(plan)) == 0);
+}
+
+int walk_compare_plans(const struct algorithm *algorithm, const struct plan_key *key,
+                       const struct plan *plans, bool *same)
+{
+    struct plan_key own = *key;
+
+    *same = true;
+    for (own.self = 0; own.self < key->layout->size && *same; own.self++) {
+        struct plan plan;
+
+        TRY(plan_build(algorithm, &own, &plan));
+        *same = same_steps(&plan, &plans[own.self]);
+        plan_free(&plan);
+    }
+    return 0;
 }
