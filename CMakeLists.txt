@@ -39,6 +39,7 @@ include(cmake/install.cmake)
 if(LCCL_PROGRAMS)
   add_subdirectory(bench)
   add_subdirectory(examples)
+  add_subdirectory(tools)
 endif()
 
 if(LCCL_TESTS)

@@ -1,0 +1,118 @@
+/* The expected times are worked out by hand, with prices that are easy to add up. */
+#include "collectives/simulator.h"
+#include "collectives/checker.h"
+#include "collectives/jobs.h"
+#include "collectives/walk.h"
+
+TestSuite(simulator, .timeout = 120);
+
+struct trial {
+    const char *algorithm;
+    enum collective collective;
+    int ranks;
+    int hosts;
+    struct price price; /* between hosts; within one, all is free */
+    double bandwidth;
+    double bytes;
+    size_t slices;
+    double most_steps;
+};
+
+static double simulate(struct trial trial)
+{
+    struct job job = job_even(trial.ranks, trial.hosts);
+    struct transport_shape shape = transport_shape(trial.ranks, trial.ranks / trial.hosts);
+    struct machine machine = machine_describe(&job.layout, &shape, 1);
+    struct simulator simulator = simulator_for(&machine);
+    double seconds;
+
+    simulator.machine.prices[GROUP] = simulator.machine.prices[HOST] = (struct price){0};
+    simulator.machine.prices[CLUSTER] = trial.price;
+    simulator.bandwidth = trial.bandwidth ?: 1e30;
+    simulator.most_steps = trial.most_steps ?: simulator.most_steps;
+    assert_ok(simulator_load(&simulator, algorithm_named(trial.algorithm),
+                             &(struct plan_key){trial.collective, &job.layout}));
+    assert_ok(simulator_time(&simulator, trial.bytes, trial.slices ?: 1, &seconds));
+    simulator_unload(&simulator);
+    layout_free(&job.layout);
+    return seconds;
+}
+
+#define expect_time(wanted, ...)                                                                   \
+    cr_expect_float_eq(simulate((struct trial){__VA_ARGS__}), wanted, 1e-6)
+
+Test(simulator, latency_is_paid_once_for_each_hop_of_the_longest_chain)
+{
+    expect_time(14, "ring", ALLREDUCE, 8, 8, {.latency = 1});
+    expect_time(3, "doubling", ALLREDUCE, 8, 8, {.latency = 1});
+    expect_time(2, "leaders", ALLREDUCE, 16, 4, {.latency = 1});
+}
+
+Test(simulator, both_ends_pay_for_a_message_and_its_bytes)
+{
+    expect_time(2 * (3 + 10 * 2) + 100, "oneshot", BROADCAST, 2, 2, {100, 3, 2}, .bytes = 10);
+}
+
+Test(simulator, lanes_overlap_their_waits_but_not_their_work)
+{
+    expect_time(3, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MOST_LANES);
+    expect_time(6, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MOST_LANES + 1);
+    expect_time(6 * MOST_LANES, "doubling", ALLREDUCE, 8, 8, {.overhead = 1}, .slices = MOST_LANES);
+}
+
+Test(simulator, a_hosts_ranks_share_its_link)
+{
+    expect_time(4 * 10, "doubling", ALLREDUCE, 8, 2, .bandwidth = 1, .bytes = 10);
+    expect_time(10, "leaders", ALLREDUCE, 8, 2, .bandwidth = 1, .bytes = 10);
+}
+
+Test(simulator, a_sender_waits_for_its_slots_to_come_back)
+{
+    expect_time(2 * 9 + 1, "ring", BROADCAST, 2, 2, {.latency = 1}, .slices = 10 * 2 * LINK_DEPTH);
+}
+
+Test(simulator, slices_that_are_not_walked_cost_about_what_they_would)
+{
+    const char *names[] = {"ring", "mesh", "tree", "hierarchical"};
+
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        struct trial trial = {names[i], ALLREDUCE, 16, 4, {5, 3, 0.01}, 100, 1e6, 800, 1e9};
+        double whole = simulate(trial);
+
+        trial.most_steps = 2e4;
+        cr_expect_float_eq(simulate(trial) / whole, 1, 0.05, "%s", names[i]);
+    }
+}
+
+Test(simulator, the_walk_finds_a_deadlock_far_into_a_large_job)
+{
+    enum { RANKS = 200 };
+    struct place places[RANKS] = {0};
+    struct layout layout;
+
+    assert_ok(layout_build(places, RANKS, &layout));
+    struct plan *plans = plans_of("ring", (struct plan_key){ALLREDUCE, &layout});
+    assert_ok(checker_check(plans, false));
+    plans[150].step_count -= 4;
+    expect_failure(checker_check(plans, false), LCAL_ERROR_INTERNAL, "deadlock");
+    walk_free_plans(plans, RANKS);
+    layout_free(&layout);
+}
+
+Test(simulator, only_the_trees_variants_are_told_apart)
+{
+    struct job job = job_even(8, 2);
+
+    for (int tree = 0; tree < 2; tree++) {
+        const char *name = tree ? "tree" : "ring";
+        struct plan *plans = plans_of(name, (struct plan_key){ALLREDUCE, &job.layout});
+        bool same;
+
+        assert_ok(walk_compare_plans(algorithm_named(name),
+                                     &(struct plan_key){ALLREDUCE, &job.layout, .variant = 1},
+                                     plans, &same));
+        cr_expect_eq(same, !tree);
+        walk_free_plans(plans, 8);
+    }
+    layout_free(&job.layout);
+}

@@ -1,0 +1,53 @@
+/* A job that is only described, with all that init would work out for it. */
+#ifndef INFO_JOB_H
+#define INFO_JOB_H
+
+#include "collectives/schedule.h"
+#include "collectives/selector.h"
+#include "flags.h"
+
+struct job {
+    const struct flags *flags;
+    struct options options;
+    struct topology *topology;
+    struct place places[MOST_LOCAL_RANKS]; /* by rank within a host, as all hosts are alike */
+    struct layout layout;
+    struct transport_shape shape;
+    struct selector selector;
+    bool tuning_fits;
+};
+
+/* `job` starts zeroed, and can be closed at any point. */
+int job_open(struct job *job, const struct flags *flags);
+void job_close(struct job *job);
+
+/* The same hosts and settings, with another number of ranks. */
+int job_resize(struct job *job, int ranks);
+
+/* Such as "16 ranks on 2 hosts, mixed backend". */
+struct job_title {
+    char text[64];
+};
+
+struct job_title job_title(const struct job *job);
+
+/* Starts a command's output. */
+void job_introduce(const struct job *job);
+
+/* A call on FP32 whose larger buffer has at least `size` bytes. Uneven blocks are taken to be
+ * equal. */
+struct job_call {
+    struct call call;
+    int64_t count; /* also where the call's own is 0 */
+    uint64_t bytes;
+    const struct algorithm *choice;
+};
+
+struct job_call job_call(const struct job *job, enum collective collective, uint64_t size);
+struct slicing job_slice(const struct job *job, const struct job_call *call,
+                         const struct plan *plan);
+
+/* For a rank and a root; the root is ignored where there is none. */
+struct plan_key job_plan_key(const struct job *job, enum collective collective, int rank, int root);
+
+#endif

@@ -1,0 +1,124 @@
+/* The simulator's times, against size and number of hosts. */
+#include "collectives/simulator.h"
+#include "commands.h"
+#include "output.h"
+#include "units.h"
+
+struct result {
+    size_t slices; /* 0 if this was not simulated */
+    double seconds;
+};
+
+static void apply_flags(const struct flags *flags, struct simulator *simulator)
+{
+    struct price *price = &simulator->machine.prices[CLUSTER];
+
+    price->latency = flags->latency == UNSET ? price->latency : flags->latency;
+    price->overhead = flags->overhead == UNSET ? price->overhead : flags->overhead;
+    simulator->bandwidth = flags->bandwidth ?: simulator->bandwidth;
+    /* Without windows, a host's own ranks pay these prices too. */
+    for (enum reach reach = GROUP; reach < CLUSTER && !simulator->machine.has_windows; reach++)
+        simulator->machine.prices[reach].overhead = price->overhead;
+}
+
+static bool is_wanted(const struct job *job, const struct algorithm *algorithm,
+                      const struct job_call *call)
+{
+    const struct flags *flags = job->flags;
+
+    return flags->every_algorithm ? selector_allows(&job->selector, algorithm, flags->collective)
+                                  : algorithm == (flags->algorithm ?: call->choice);
+}
+
+/* All sizes at once, as the plans take a while to build. */
+static int simulate_sizes(const struct job *job, const struct algorithm *algorithm,
+                          struct simulator *simulator, struct result *results)
+{
+    const struct flags *flags = job->flags;
+    struct plan_key key = job_plan_key(job, flags->collective, 0, flags->root);
+
+    for (int i = 0; i < flags->sizes.count; i++) {
+        struct job_call call = job_call(job, flags->collective, flags->sizes.at[i]);
+
+        if (!is_wanted(job, algorithm, &call))
+            continue;
+        if (!simulator->plans[0])
+            TRY(simulator_load(simulator, algorithm, &key));
+        results[i].slices = job_slice(job, &call, simulator->plans[0]).count;
+        TRY(simulator_time(simulator, (double)call.bytes, results[i].slices, &results[i].seconds));
+    }
+    return 0;
+}
+
+static void show_result(const struct job *job, const struct algorithm *algorithm, uint64_t size,
+                        const struct result *result, json_t *list)
+{
+    const struct machine *machine = &job->selector.machine;
+    struct job_call call = job_call(job, job->flags->collective, size);
+    bool chosen = algorithm == call.choice;
+
+    output_text("%5d %6d %10s  %-13s %7zu %15s%s\n", machine->hosts, machine->ranks,
+                units_size(call.bytes).text, algorithm->name, result->slices,
+                units_time(result->seconds).text, chosen ? "  chosen" : "");
+    json_array_append_new(list, json_pack("{si si sI ss sb sI sf}", "hosts", machine->hosts,
+                                          "ranks", machine->ranks, "bytes", (json_int_t)call.bytes,
+                                          "algorithm", algorithm->name, "chosen", chosen, "slices",
+                                          (json_int_t)result->slices, "simulated_seconds",
+                                          result->seconds));
+}
+
+static int simulate_job(struct job *job, int ranks, json_t *list)
+{
+    const struct list *sizes = &job->flags->sizes;
+    struct result results[ALGORITHM_COUNT][MOST_ITEMS] = {0};
+
+    TRY(job_resize(job, ranks));
+    for (int i = 0; i < ALGORITHM_COUNT; i++) {
+        struct simulator simulator = simulator_for(&job->selector.machine);
+
+        apply_flags(job->flags, &simulator);
+        int code = simulate_sizes(job, algorithms[i], &simulator, results[i]);
+        simulator_unload(&simulator);
+        TRY(code);
+    }
+    for (int size = 0; size < sizes->count; size++)
+        for (int i = 0; i < ALGORITHM_COUNT; i++)
+            if (results[i][size].slices)
+                show_result(job, algorithms[i], sizes->at[size], &results[i][size], list);
+    return 0;
+}
+
+static void introduce(const struct job *job)
+{
+    const struct collective_traits *traits = &collective_traits[job->flags->collective];
+    struct simulator simulator = simulator_for(&job->selector.machine);
+    const struct price *price = &simulator.machine.prices[CLUSTER];
+
+    apply_flags(job->flags, &simulator);
+    output_text("Simulated %s; these are not measurements.\n"
+                "Between hosts: latency %s, overhead %s, bandwidth %.4g Gbit/s\n",
+                traits->title, units_time(price->latency).text, units_time(price->overhead).text,
+                simulator.bandwidth * 8e-9);
+    output_text("\n%5s %6s %10s  %-13s %7s %15s\n", "Hosts", "Ranks", "Size", "Algorithm", "Slices",
+                "Simulated time");
+    output_set("collective", json_string(traits->name));
+    output_set("network",
+               json_pack("{sf sf sf}", "latency_seconds", price->latency, "overhead_seconds",
+                         price->overhead, "bytes_per_second", simulator.bandwidth));
+}
+
+int simulate_run(struct job *job)
+{
+    const struct flags *flags = job->flags;
+
+    introduce(job);
+    json_t *list = output_list("results");
+    for (int i = 0; i < flags->hosts.count; i++)
+        TRY(simulate_job(job, (int)flags->hosts.at[i] * flags->ranks_per_host, list));
+    if (flags->hosts.count)
+        return 0;
+    for (int ranks = flags->ranks_per_host; ranks < flags->ranks; ranks *= 2)
+        if (ranks > flags->root)
+            TRY(simulate_job(job, ranks, list));
+    return simulate_job(job, flags->ranks, list);
+}

@@ -1,0 +1,126 @@
+/* Runs the checker on the job's plans. */
+#include "collectives/checker.h"
+#include "commands.h"
+#include "output.h"
+#include "units.h"
+
+/* Past this, proving every root takes longer than a person will wait unasked. */
+enum { MOST_RANKS_FOR_EVERY_ROOT = 64 };
+
+#define NEVER UINT64_MAX
+
+/* The least and the greatest size at which an algorithm is chosen. */
+struct range {
+    uint64_t from;
+    uint64_t to;
+};
+
+struct verification {
+    const struct job *job;
+    int first_root;
+    int roots;
+    int proved;
+    int flawed;
+    json_t *proofs;
+};
+
+static void try_size(const struct job *job, enum collective collective,
+                     const struct algorithm *algorithm, uint64_t size, struct range *range)
+{
+    struct job_call call = job_call(job, collective, size);
+
+    if (call.choice == algorithm)
+        *range = (struct range){MIN(range->from, call.bytes), MAX(range->to, call.bytes)};
+}
+
+/* Costs rise in steps, so the choice can change back and forth. It is sampled at sizes under 1%
+ * apart, and wherever a tuning rule starts. */
+static struct range find_range(const struct job *job, enum collective collective,
+                               const struct algorithm *algorithm)
+{
+    const struct tuning_rules *rules = &job->selector.tuning.rules[collective];
+    struct range range = {NEVER, 0};
+
+    for (uint64_t size = 0; size < LARGEST_SIZE; size += size / 128 + 1)
+        try_size(job, collective, algorithm, size, &range);
+    try_size(job, collective, algorithm, LARGEST_SIZE, &range);
+    for (int i = 0; i < rules->count; i++)
+        try_size(job, collective, algorithm, rules->at[i].from_bytes, &range);
+    return range;
+}
+
+static int prove_roots(const struct verification *verification, enum collective collective,
+                       const struct algorithm *algorithm)
+{
+    bool rooted = collective_traits[collective].rooted;
+
+    for (int turn = 0; turn < (rooted ? verification->roots : 1); turn++) {
+        int root = verification->first_root + turn;
+        struct plan_key key = job_plan_key(verification->job, collective, 0, root);
+        int code = checker_prove_variants(algorithm, &key);
+
+        if (code)
+            return rooted ? error_set(code, "with root %d, %s", root, error_text()) : code;
+    }
+    return 0;
+}
+
+static int prove(struct verification *verification, enum collective collective,
+                 const struct algorithm *algorithm, struct range range)
+{
+    const char *name = collective_traits[collective].name;
+    char sizes[80] = "never";
+    int code = prove_roots(verification, collective, algorithm);
+
+    if (code && code != LCAL_ERROR_INTERNAL)
+        return code;
+    ++*(code ? &verification->flawed : &verification->proved);
+    if (range.from != NEVER)
+        snprintf(sizes, sizeof(sizes), "%s to %s", units_size(range.from).text,
+                 units_size(range.to).text);
+    output_text("%-15s %-13s %-21s %s%s\n", name, algorithm->name, sizes,
+                code ? "FLAW: " : "proved", code ? error_text() : "");
+    json_t *chosen = range.from == NEVER
+                         ? json_null()
+                         : json_pack("[II]", (json_int_t)range.from, (json_int_t)range.to);
+    json_array_append_new(verification->proofs,
+                          json_pack("{ss ss so ss?}", "collective", name, "algorithm",
+                                    algorithm->name, "chosen_bytes", chosen, "flaw",
+                                    code ? error_text() : NULL));
+    return 0;
+}
+
+static int prove_collective(struct verification *verification, enum collective collective)
+{
+    const struct flags *flags = verification->job->flags;
+
+    for (int i = 0; i < ALGORITHM_COUNT; i++) {
+        const struct algorithm *algorithm = algorithms[i];
+
+        if (!algorithm->write[collective] || (flags->algorithm && flags->algorithm != algorithm))
+            continue;
+        struct range range = find_range(verification->job, collective, algorithm);
+        if (range.from != NEVER || flags->algorithm || flags->every_algorithm)
+            TRY(prove(verification, collective, algorithm, range));
+    }
+    return 0;
+}
+
+int verify_run(const struct job *job)
+{
+    const struct flags *flags = job->flags;
+    bool every_root = flags->root == EVERY_ROOT ||
+                      (flags->root == UNSET && flags->ranks <= MOST_RANKS_FOR_EVERY_ROOT);
+    struct verification verification = {job, MAX(flags->root, 0), every_root ? flags->ranks : 1};
+
+    job_introduce(job);
+    output_text(every_root ? "Roots: all\n" : "Root: rank %d\n", verification.first_root);
+    output_set("root", every_root ? json_string("all") : json_integer(verification.first_root));
+    verification.proofs = output_list("proofs");
+    output_text("\n%-15s %-13s %-21s %s\n", "Collective", "Algorithm", "Chosen within", "Result");
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        if (flags->collective == COLLECTIVE_COUNT || flags->collective == collective)
+            TRY(prove_collective(&verification, collective));
+    output_text("\n%d proved, %d flawed\n", verification.proved, verification.flawed);
+    return verification.flawed ? FOUND_FAULT : 0;
+}
