@@ -1,7 +1,6 @@
 #include "collectives/walk.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/arithmetic.h"
 
@@ -31,6 +30,7 @@ struct walker {
     int slice;
     int arrived; /* of that step's operands */
     int awaited; /* the peer that it sleeps on, or NOBODY */
+    bool attended;
 };
 
 struct appointment {
@@ -46,9 +46,8 @@ struct state {
     struct counts *counts;  /* by link */
     char *slots;            /* by turn of the rotation, then link; only what is used costs memory */
     struct walker *walkers; /* by lane, then position */
-    struct walker *first;   /* those before `end` are attended to; the others wait their turn */
-    struct walker *end;
-    struct walker **awake; /* a stack of those attended to */
+    int walker_count;
+    struct walker **awake; /* a stack, of those attended to */
     int awake_count;
     struct appointment *agenda; /* a heap, from index 1 */
     int agenda_count;
@@ -119,7 +118,7 @@ static void wake(struct state *state, const struct walker *waker, int peer)
     if (walker->awaited != waker->plan->key.self)
         return;
     walker->awaited = NOBODY;
-    if (walker >= state->first && walker < state->end)
+    if (walker->attended)
         state->awake[state->awake_count++] = walker;
 }
 
@@ -195,19 +194,17 @@ static bool has_finished(const struct state *state, const struct walker *walker)
     return walker->slice >= state->walk->slices || !walker->plan->step_count;
 }
 
-/* True if any of these walkers can go on. */
-static bool attend_to(struct state *state, int first, int end)
+/* The range may wrap round, as a ring does. */
+static void attend_to(struct state *state, int first, int count, bool attended)
 {
-    state->first = state->walkers + MAX(first, 0);
-    state->end = state->walkers + MIN(end, state->walk->lanes * state->size);
-    for (int index = 0; index < state->end - state->first; index++) {
-        struct walker *walker =
-            state->walk->backward ? state->first + index : state->end - 1 - index;
+    for (int i = 0; i < count; i++) {
+        int index = first + (state->walk->backward ? i : count - 1 - i);
+        struct walker *walker = &state->walkers[index % state->walker_count];
 
-        if (walker->awaited == NOBODY && !has_finished(state, walker))
+        walker->attended = attended;
+        if (attended && walker->awaited == NOBODY && !has_finished(state, walker))
             state->awake[state->awake_count++] = walker;
     }
-    return state->awake_count;
 }
 
 static __attribute__((flatten)) int run_awake(struct state *state)
@@ -225,16 +222,18 @@ static __attribute__((flatten)) int run_awake(struct state *state)
  */
 static int run_ahead(struct state *state)
 {
-    int last = state->walk->lanes * state->size / NEIGHBOURHOOD + 1;
+    int width = MIN(NEIGHBOURHOOD, state->walker_count);
+    int last = (state->walker_count - 1) / width;
 
-    for (int moved = true, shift = 0; moved; shift = NEIGHBOURHOOD / 2 - shift) {
+    for (int moved = true, shift = 0; moved; shift = width / 2 - shift) {
         moved = false;
         for (int index = 0; index <= last; index++) {
-            int first = (state->walk->backward ? last - index : index) * NEIGHBOURHOOD - shift;
+            int first = (state->walk->backward ? last - index : index) * width + shift;
 
-            if (first < state->walk->lanes * state->size)
-                moved |= attend_to(state, first, first + NEIGHBOURHOOD);
+            attend_to(state, first, width, true);
+            moved |= state->awake_count > 0;
             TRY(run_awake(state));
+            attend_to(state, first, width, false);
         }
     }
     return 0;
@@ -244,7 +243,7 @@ static int run_by_the_clock(struct state *state)
 {
     const struct walk *walk = state->walk;
 
-    attend_to(state, 0, walk->lanes * state->size);
+    attend_to(state, 0, state->walker_count, true);
     for (;;) {
         while (state->awake_count) {
             struct walker *walker = state->awake[--state->awake_count];
@@ -264,7 +263,7 @@ static int run_by_the_clock(struct state *state)
 
 static int check_ending(const struct state *state)
 {
-    const struct walker *end = state->walkers + state->walk->lanes * state->size;
+    const struct walker *end = state->walkers + state->walker_count;
 
     for (const struct walker *walker = state->walkers; walker < end; walker++)
         if (!has_finished(state, walker))
@@ -282,7 +281,7 @@ static int run_all(struct state *state)
 {
     const struct walk *walk = state->walk;
 
-    for (int index = 0; index < walk->lanes * state->size; index++) {
+    for (int index = 0; index < state->walker_count; index++) {
         int lane = index / state->size;
         const struct plan *plan = &walk->plans[lane][index % state->size];
 
@@ -304,6 +303,7 @@ int walk_run(const struct walk *walk)
                           .counts = calloc(links, sizeof(struct counts)),
                           .slots = calloc(links * LINK_DEPTH, walk->slot_bytes),
                           .walkers = calloc(walkers, sizeof(struct walker)),
+                          .walker_count = (int)walkers,
                           .awake = calloc(walkers, sizeof(struct walker *)),
                           .agenda = calloc(walkers + 1, sizeof(struct appointment)),
                           .turn.received = calloc(size, sizeof(void *)),
@@ -321,85 +321,4 @@ int walk_run(const struct walk *walk)
     free(state.turn.received);
     free(state.turn.sent);
     return code;
-}
-
-/* ---- Plans ---- */
-
-static size_t peer_bytes(const struct plan *plan)
-{
-    const struct step *last = &plan->steps[plan->step_count - 1];
-
-    return (last->peers + last->operand_count + last->recipient_count) * sizeof(*plan->peers);
-}
-
-static size_t run_bytes(const struct plan *plan)
-{
-    const struct step *last = &plan->steps[plan->step_count - 1];
-
-    return (last->runs + last->run_count) * sizeof(*plan->runs);
-}
-
-/* A plan is built with room to grow, which thousands of them cannot afford. */
-static void trim(struct plan *plan)
-{
-    if (!plan->step_count)
-        return;
-    plan->peers = realloc(plan->peers, peer_bytes(plan)) ?: plan->peers;
-    plan->runs = realloc(plan->runs, run_bytes(plan)) ?: plan->runs;
-    plan->steps = realloc(plan->steps, plan->step_count * sizeof(struct step)) ?: plan->steps;
-}
-
-int walk_build_plans(const struct algorithm *algorithm, const struct plan_key *key,
-                     struct plan **plans)
-{
-    struct plan_key own = *key;
-    int code = 0;
-
-    *plans = calloc(key->layout->size, sizeof(struct plan));
-    if (!*plans)
-        return error_no_memory("the plans");
-    for (own.self = 0; own.self < key->layout->size && !code; own.self++) {
-        code = plan_build(algorithm, &own, &(*plans)[own.self]);
-        trim(&(*plans)[own.self]);
-    }
-    if (code) {
-        walk_free_plans(*plans, key->layout->size);
-        *plans = NULL;
-    }
-    return code;
-}
-
-void walk_free_plans(struct plan *plans, int size)
-{
-    for (int position = 0; plans && position < size; position++)
-        plan_free(&plans[position]);
-    free(plans);
-}
-
-/* Padding that differs could only make equal plans seem unequal, which costs time and no more. */
-static bool same_steps(const struct plan *plan, const struct plan *other)
-{
-    if (plan->blocks != other->blocks || plan->width != other->width ||
-        plan->scratch_blocks != other->scratch_blocks || plan->step_count != other->step_count)
-        return false;
-    return !plan->step_count ||
-           (memcmp(plan->steps, other->steps, plan->step_count * sizeof(struct step)) == 0 &&
-            memcmp(plan->peers, other->peers, peer_bytes(plan)) == 0 &&
-            memcmp(plan->runs, other->runs, run_bytes(plan)) == 0);
-}
-
-int walk_compare_plans(const struct algorithm *algorithm, const struct plan_key *key,
-                       const struct plan *plans, bool *same)
-{
-    struct plan_key own = *key;
-
-    *same = true;
-    for (own.self = 0; own.self < key->layout->size && *same; own.self++) {
-        struct plan plan;
-
-        TRY(plan_build(algorithm, &own, &plan));
-        *same = same_steps(&plan, &plans[own.self]);
-        plan_free(&plan);
-    }
-    return 0;
 }
