@@ -64,7 +64,7 @@ export LCCL_SOCKET_IFNAME=lo LCCL_JOB_ID=$prefix
 if [ -n "$delay" ]; then
     ip netns add "$prefix-switch"
     in_switch ip link add network up type bridge
-    for ((host = 0; host < ranks; host++)); do add_host $host </dev/null >"$work/log"; done
+    for ((host = 0; host < ranks; host++)); do add_host $host </dev/null &>"$work/log"; done
     export LCCL_SOCKET_IFNAME=eth0 LCAL_COMM_ID=10.77.0.1:29500 LCCL_SECRET=$RANDOM$RANDOM$RANDOM$RANDOM
     flags+=(--ranks-per-host 1 --hosts "$ranks")
     ip netns exec "$prefix-0" ping -q -c 10 -i 0.05 10.77.0.2 | tail -1

@@ -1,5 +1,6 @@
 #include "collectives/checker.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -8,6 +9,8 @@
 #include "collectives/walk.h"
 
 #define FLAW(...) error_set(LCAL_ERROR_INTERNAL, __VA_ARGS__)
+
+enum { WORTH_A_THREAD = 128, MOST_STEPS_FOR_A_THREAD = 20 * 1000 * 1000 };
 
 /* A block's contents. Each contribution is a random token; all zero means unwritten. */
 struct value {
@@ -292,23 +295,22 @@ static void fill_memory(const struct check *check, const struct rank *rank)
             rank->cells[block - rank->output.first] = token(rank->position, block);
 }
 
-static int check_every_way(struct check *check, bool rank_ordered)
+static int check_deliveries(struct check *check, bool rank_ordered, bool in_place)
 {
     const struct plan_key *key = &check->plans->key;
 
     for (int block = 0; block < check->plans->blocks; block++)
         check->wanted[block] = expected(check, 0, block);
-    for (int way = 0; way < 2 * DELIVERY_COUNT; way++) {
+    check->in_place = in_place || key->collective == BROADCAST;
+    for (check->delivery = STAGED; check->delivery < DELIVERY_COUNT; check->delivery++) {
         struct walk walk = {{check->plans},
                             .lanes = 1,
                             .slices = 1,
-                            .backward = way % 2,
+                            .backward = (check->delivery + in_place) % 2,
                             .slot_bytes = sizeof(struct message),
                             .context = check,
                             .run_step = run_step};
 
-        check->in_place = way >= DELIVERY_COUNT || key->collective == BROADCAST;
-        check->delivery = way % DELIVERY_COUNT;
         /* That would repeat the staged walk, step for step. */
         if (check->delivery == LANDED && !check->any_lands)
             continue;
@@ -339,7 +341,7 @@ static int open_rank(const struct check *check, const struct plan *plan, struct 
     return rank->cells ? 0 : error_no_memory("the checker");
 }
 
-int checker_check(const struct plan *plans, bool rank_ordered)
+static int check_half(const struct plan *plans, bool rank_ordered, bool in_place)
 {
     int size = plans->key.layout->size;
     struct check check = {.plans = plans,
@@ -352,7 +354,7 @@ int checker_check(const struct plan *plans, bool rank_ordered)
     for (int position = 0; position < size && !code; position++)
         code = open_rank(&check, &plans[position], &check.ranks[position]);
     if (!code)
-        code = check_every_way(&check, rank_ordered);
+        code = check_deliveries(&check, rank_ordered, in_place);
     for (struct bundle *bundle = LIST_FIRST(&check.bundles), *next; bundle; bundle = next) {
         next = LIST_NEXT(bundle, others);
         free(bundle);
@@ -363,6 +365,36 @@ int checker_check(const struct plan *plans, bool rank_ordered)
     free(check.result);
     free(check.wanted);
     return code;
+}
+
+struct in_place_half {
+    const struct plan *plans;
+    bool rank_ordered;
+};
+
+static void *check_in_place(void *plans_and_order)
+{
+    const struct in_place_half *half = plans_and_order;
+
+    return check_half(half->plans, half->rank_ordered, true) == 0 ? plans_and_order : NULL;
+}
+
+/* A large job's halves run side by side, unless its plans are so long that there is no memory to
+ * spare. A half that fails on the other thread is run again here, for its message. */
+int checker_check(const struct plan *plans, bool rank_ordered)
+{
+    int size = plans->key.layout->size;
+    struct in_place_half half = {plans, rank_ordered};
+    pthread_t thread;
+    void *proved = NULL;
+    bool forked = size >= WORTH_A_THREAD &&
+                  plans[size - 1].step_count * size <= MOST_STEPS_FOR_A_THREAD &&
+                  pthread_create(&thread, NULL, check_in_place, &half) == 0;
+    int code = check_half(plans, rank_ordered, false);
+
+    if (forked)
+        pthread_join(thread, &proved);
+    return code || proved ? code : check_half(plans, rank_ordered, true);
 }
 
 int checker_prove(const struct algorithm *algorithm, const struct plan_key *key)

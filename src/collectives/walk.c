@@ -10,7 +10,7 @@ enum { TILE = 16 };
 
 /* This many ranks go on among themselves for as long as they can, while their state is in a cache.
  * Sweeping round a ring of thousands, a step at a time, is several times slower. */
-enum { NEIGHBOURHOOD = 64 };
+enum { NEIGHBOURHOOD = 32 };
 
 enum { NOBODY = -1 };
 

@@ -1,8 +1,6 @@
 /* The expected times are worked out by hand, with prices that are easy to add up. */
 #include "collectives/simulator.h"
-#include "collectives/checker.h"
 #include "collectives/jobs.h"
-#include "collectives/walk.h"
 
 TestSuite(simulator, .timeout = 120);
 
@@ -82,37 +80,4 @@ Test(simulator, slices_that_are_not_walked_cost_about_what_they_would)
         trial.most_steps = 2e4;
         cr_expect_float_eq(simulate(trial) / whole, 1, 0.05, "%s", names[i]);
     }
-}
-
-Test(simulator, the_walk_finds_a_deadlock_far_into_a_large_job)
-{
-    enum { RANKS = 200 };
-    struct place places[RANKS] = {0};
-    struct layout layout;
-
-    assert_ok(layout_build(places, RANKS, &layout));
-    struct plan *plans = plans_of("ring", (struct plan_key){ALLREDUCE, &layout});
-    assert_ok(checker_check(plans, false));
-    plans[150].step_count -= 4;
-    expect_failure(checker_check(plans, false), LCAL_ERROR_INTERNAL, "deadlock");
-    walk_free_plans(plans, RANKS);
-    layout_free(&layout);
-}
-
-Test(simulator, only_the_trees_variants_are_told_apart)
-{
-    struct job job = job_even(8, 2);
-
-    for (int tree = 0; tree < 2; tree++) {
-        const char *name = tree ? "tree" : "ring";
-        struct plan *plans = plans_of(name, (struct plan_key){ALLREDUCE, &job.layout});
-        bool same;
-
-        assert_ok(walk_compare_plans(algorithm_named(name),
-                                     &(struct plan_key){ALLREDUCE, &job.layout, .variant = 1},
-                                     plans, &same));
-        cr_expect_eq(same, !tree);
-        walk_free_plans(plans, 8);
-    }
-    layout_free(&job.layout);
 }

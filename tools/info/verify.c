@@ -21,6 +21,7 @@ struct verification {
     int roots;
     int proved;
     int flawed;
+    const struct algorithm *proved_alltoall;
     json_t *proofs;
 };
 
@@ -70,10 +71,16 @@ static int prove(struct verification *verification, enum collective collective,
 {
     const char *name = collective_traits[collective].name;
     char sizes[80] = "never";
-    int code = prove_roots(verification, collective, algorithm);
+    /* Plans count blocks and not bytes, so these two share theirs, which are the costliest of all.
+     */
+    bool known = collective == ALLTOALLV && algorithm == verification->proved_alltoall &&
+                 algorithm->write[ALLTOALLV] == algorithm->write[ALLTOALL];
+    int code = known ? 0 : prove_roots(verification, collective, algorithm);
 
     if (code && code != LCAL_ERROR_INTERNAL)
         return code;
+    if (collective == ALLTOALL && !code)
+        verification->proved_alltoall = algorithm;
     ++*(code ? &verification->flawed : &verification->proved);
     if (range.from != NEVER)
         snprintf(sizes, sizeof(sizes), "%s to %s", units_size(range.from).text,
