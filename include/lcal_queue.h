@@ -63,7 +63,8 @@ typedef struct LcclOperation {
 /* Needs no peer. The handle lasts until it is released, or its communicator destroyed. */
 int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm, LcclHandle *handle);
 
-/* Releases the next repeat, without blocking. Once all have finished, it starts the next run. */
+/* Releases the next repeat, without blocking. Once all have been waited for, or a query has
+ * counted them all, it starts the next run. */
 int LcclCommit(LcclHandle handle);
 
 /* Waits for one more repeat. Waiting for more than was committed is an error. */

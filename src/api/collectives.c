@@ -22,6 +22,10 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
 
     if (traits->input != OWN_BLOCK)
         TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, false));
+    if (traits->output == OWN_BLOCK &&
+        (uintptr_t)given->receive ==
+            (uintptr_t)given->send + spacings[INPUT].starts[comm->rank] * type_size(given->type))
+        TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, true)); /* in place */
     if (traits->output != OWN_BLOCK)
         TRY(check_spacing(&spacings[OUTPUT], "recv", given->type, comm->size, true));
     if (traits->input == OWN_BLOCK)

@@ -98,12 +98,12 @@ static int check_outputs_apart(const struct tiling *tiling)
     for (int one = 0; one < (tiling->spacing.counts ? tiling->blocks : 1); one++)
         for (int other = one; other < tiling->blocks; other++)
             if (blocks_meet(tiling, one, other))
-                return REFUSE("outputs would overlap; raise recvSliceStride or recvRepeatStride");
+                return REFUSE("outputs would overlap; raise the slice stride or the repeat stride");
     return 0;
 }
 
 /* Each repeat is like the first, so only what reaches from one into another is left to check. */
-static int check_repeats_apart(const struct prepared *prepared)
+static int check_repeats_apart(const struct prepared *prepared, const struct tiling *input)
 {
     const struct comm *comm = prepared->comm;
     const struct call *call = &prepared->call;
@@ -124,7 +124,7 @@ static int check_repeats_apart(const struct prepared *prepared)
     if (prepared->repeats > 1 && !in_place &&
         ranges_overlap(starts[INPUT], all[INPUT], starts[OUTPUT], all[OUTPUT]))
         return REFUSE("one repeat's output overlaps another's input");
-    return 0;
+    return in_place ? check_outputs_apart(input) : 0;
 }
 
 static int describe(const LcclOperation *operation, struct prepared *prepared)
@@ -163,7 +163,7 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
     TRY(check_outputs_apart(&tilings[OUTPUT]));
     TRY(check_buffers(prepared->comm, call, prepared->spacings, operation->sendBuf,
                       operation->recvBuf));
-    return check_repeats_apart(prepared);
+    return check_repeats_apart(prepared, &tilings[INPUT]);
 }
 
 int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm, LcclHandle *handle)

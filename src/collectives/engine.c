@@ -8,6 +8,8 @@
 /* When a host's outputs together are this large, they will not be in a cache when they are read. */
 #define STREAMING_PAYS (16 * MIB)
 
+enum { MOST_LOOKS = 8 };
+
 /* ---- Slices ---- */
 
 static inline void start_slice(const struct engine *engine, struct lane *lane, size_t slice)
@@ -63,7 +65,7 @@ static inline int run_slice(struct engine *engine, struct lane *lane)
     return PROGRESS_DONE;
 }
 
-int engine_advance(struct engine *engine)
+static inline int run_lanes(struct engine *engine)
 {
     const struct route *route = engine->route;
     bool moved = false;
@@ -78,7 +80,19 @@ int engine_advance(struct engine *engine)
             return PROGRESS_DONE;
         moved |= progress != PROGRESS_STUCK;
     }
-    return transport_progress(engine->transport) || moved ? PROGRESS_MOVED : PROGRESS_STUCK;
+    return moved ? PROGRESS_MOVED : PROGRESS_STUCK;
+}
+
+/* What the transport finishes may belong to another call, so only the lanes can report progress. */
+int engine_advance(struct engine *engine)
+{
+    for (int looks = 1;; looks++) {
+        int progress = run_lanes(engine);
+
+        if (progress <= PROGRESS_DONE || !transport_progress(engine->transport) ||
+            progress == PROGRESS_MOVED || looks == MOST_LOOKS)
+            return progress;
+    }
 }
 
 /* ---- Calls ---- */
@@ -116,12 +130,15 @@ static __attribute__((cold)) int provide_scratch(const struct engine *engine, st
     return 0;
 }
 
+/* Even an offer of nothing is made, since a sender may be waiting to hear. */
 static void offer_output(const struct engine *engine, const struct schedule *schedule)
 {
+    char *output = engine->route->dense ? engine->buffers[OUTPUT] : NULL;
+
     for (const struct action *action = schedule->actions; action < schedule->end; action++)
         if (action->receives_final)
-            action->from[0]->calls->offer(action->from[0], engine->signature,
-                                          engine->buffers[OUTPUT], engine->route->output_bytes);
+            action->from[0]->calls->offer(action->from[0], engine->signature, output,
+                                          engine->route->output_bytes);
 }
 
 static int prepare_large_call(struct engine *engine)

@@ -56,6 +56,7 @@ int route_work_out(struct route *route, const struct program *programs, int lane
     route->large = (collective_traits[call->collective].uneven
                         ? MAX(route->input_bytes, route->output_bytes)
                         : route->slicing.piece * plan->width * wide) >= LENDING_PAYS;
+    route->dense = !spacings;
     route->gauge = (struct gauge){0};
     for (int lane = 0; lane < route->lanes; lane++)
         TRY(schedule_write(&route->schedules[lane], &programs[lane].plan, programs[lane].links,

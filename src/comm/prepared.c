@@ -54,11 +54,11 @@ int prepared_commit(struct prepared *prepared)
         .prepared = prepared};
 
     TRY(failure_of(prepared));
-    if (index == 0 && prepared->finished < committed)
+    if (index == 0 && prepared->seen_finished == committed)
+        atomic_store_explicit(&prepared->waited, committed, memory_order_relaxed);
+    if (index == 0 && prepared->waited < committed)
         return MISUSE(prepared, "all %d repeats are committed; wait for them before the next run",
                       prepared->repeats);
-    if (index == 0) /* a run that was followed by queries leaves nothing to wait for */
-        atomic_store_explicit(&prepared->waited, committed, memory_order_relaxed);
     if (prepared->queue_transfers)
         TRY(prepared->queue_transfers(prepared, index, prepared->comm->prepared_stream));
     TRY(stream_append(prepared->stream,
@@ -77,9 +77,19 @@ int prepared_wait(struct prepared *prepared)
 
     if (waited == committed)
         return MISUSE(prepared, "no committed repeat is left to wait for; commit first");
-    TRY(stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER));
+    if (prepared->finished > waited) {
+        atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
+        return 0;
+    }
+    /* Another thread may abort and destroy the communicator, and must then wait for this one. */
+    struct comm *comm = prepared->comm;
+    comm->bundles++;
+    int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
     atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
-    return prepared->finished > waited ? 0 : failure_of(prepared);
+    if (!code && prepared->finished <= waited)
+        code = failure_of(prepared);
+    comm->bundles--;
+    return code;
 }
 
 int prepared_query(struct prepared *prepared, int *finished)
@@ -88,7 +98,8 @@ int prepared_query(struct prepared *prepared, int *finished)
     uint64_t earlier_runs = committed ? (committed - 1) / prepared->repeats * prepared->repeats : 0;
 
     stream_turn(prepared->stream, true);
-    *finished = (int)MIN(prepared->finished - earlier_runs, (uint64_t)prepared->repeats);
+    prepared->seen_finished = prepared->finished;
+    *finished = (int)MIN(prepared->seen_finished - earlier_runs, (uint64_t)prepared->repeats);
     return failure_of(prepared);
 }
 

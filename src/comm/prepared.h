@@ -28,6 +28,7 @@ struct prepared {
     _Atomic uint64_t committed; /* these count through all runs */
     _Atomic uint64_t waited;
     _Atomic uint64_t finished;
+    _Atomic uint64_t seen_finished; /* by a query, which can stand in for the waits of a run */
     atomic_int failure_code;
     char failure[ERROR_TEXT_BYTES];
     struct prepared *next;

@@ -52,7 +52,8 @@ struct link_calls {
     /* Fails if the payload was lent and its lender has given up meanwhile. */
     int (*release)(struct link *link);
 
-    /* Lets the peer land messages of this signature in `output`; peek then points there. */
+    /* Lets the peer land messages of this signature in `output`, unless that is null; peek then
+     * points there. */
     void (*offer)(struct link *link, uint64_t signature, char *output, size_t bytes);
 
     /* 0 once nothing that was posted needs this rank's memory or help any longer. */

@@ -154,6 +154,39 @@ Test(prepared, every_kind_repeats_strides_and_widens_on_mixed_links)
     cr_assert(job_run(every_shape, (struct job){.size = 3, .backend = JOB_MIXED}));
 }
 
+static void gather_with_unlike_strides(const struct rank *self)
+{
+    enum { COUNT = 20000 };
+    LcalCommPtr comm = rank_join(self);
+    LcclOperation operation = LCCL_OPERATION_INIT;
+    LcclHandle handle;
+    int64_t stride = self->rank ? COUNT : 2 * COUNT;
+    float *send, *receive;
+
+    CHECK_OK(aclrtMalloc((void **)&send, COUNT * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST));
+    CHECK_OK(aclrtMalloc((void **)&receive, 3 * COUNT * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST));
+    for (int i = 0; i < 3 * COUNT; i++) {
+        send[i % COUNT] = (float)(1 + self->rank);
+        receive[i] = 0;
+    }
+    operation.kind = LCCL_OPERATION_ALLGATHER;
+    operation.sendBuf = send;
+    operation.recvBuf = receive;
+    operation.count = COUNT;
+    operation.recvSliceStride = stride;
+    CHECK_OK(LcclPrepare(&operation, comm, &handle));
+    CHECK_OK(LcclCommit(handle));
+    CHECK_OK(LcclWait(handle));
+    for (int i = 0; i < 3 * COUNT; i++)
+        CHECK(receive[i] == (i < COUNT ? 1 : i >= stride && i < stride + COUNT ? 2 : 0));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(prepared, ranks_may_lay_their_outputs_out_differently)
+{
+    cr_assert(job_run(gather_with_unlike_strides, (struct job){.size = 2}));
+}
+
 static LcclOperation sum_of(void *send, void *receive, int64_t count)
 {
     LcclOperation operation = LCCL_OPERATION_INIT;
