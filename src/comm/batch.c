@@ -20,6 +20,7 @@ struct bundle {
 /* All that goes to one stream. */
 struct batch {
     struct stream *stream;
+    size_t bytes;
     struct batch *next; /* of the same group, until it is submitted */
     struct bundle *bundles;
     int count;
@@ -152,6 +153,7 @@ static void add_bundle(struct batch *batch, struct batch_entry *first, struct ba
         entry->placed = batch->errands++;
         *entry->placed = entry->errand;
         *batch->senders++ = entry->sender;
+        batch->bytes += entry->errand.count * type_size(entry->errand.type);
         bundle->count++;
     }
     first->comm->bundles++;
@@ -172,6 +174,7 @@ static struct batch *make_batch(struct batch_entry *first, struct batch_entry *e
     if (!batch)
         return NULL;
     batch->stream = first->stream;
+    batch->bytes = 0;
     batch->count = batch->failure_code = 0;
     batch->bundles = (struct bundle *)(batch + 1);
     batch->errands = (struct errand *)(batch->bundles + bundles);
@@ -237,7 +240,8 @@ int batch_submit(struct batch_entry *entries, int count)
             code =
                 stream_submit(batch->stream, &(struct task){.poll = take_turn_on_stream,
                                                             .state = &batch,
-                                                            .state_bytes = sizeof(struct batch *)});
+                                                            .state_bytes = sizeof(struct batch *),
+                                                            .work_bytes = batch->bytes});
             if (!code)
                 continue; /* the task frees the batch */
         }

@@ -116,7 +116,7 @@ static int call(const struct exchange *x, const struct side *in, const struct si
 
 static void write_input(const struct exchange *exchange, const struct side *in, uint32_t *data)
 {
-    for (int to = 0; to < exchange->size; to++)
+    for (int to = 0; data && to < exchange->size; to++)
         for (int64_t i = 0; i < in->counts[to]; i++)
             data[in->starts[to] + i] = value(exchange, exchange->rank, to, i);
 }
