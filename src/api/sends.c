@@ -59,9 +59,9 @@ static int add_to_group(struct group *open, const struct grouped *call)
     return 0;
 }
 
-static int submit(struct errand errand, int *sender, LcalCommPtr comm, aclrtStream stream)
+static int submit(struct errand errand, LcalCommPtr comm, aclrtStream stream)
 {
-    struct grouped call = {comm, stream, {.sender = sender, .errand = errand}};
+    struct grouped call = {comm, stream, {.errand = errand}};
 
     if (check(&call) != 0)
         return REFUSE("%s: %s", errand.sends ? "Send" : "Recv", error_text());
@@ -71,20 +71,20 @@ static int submit(struct errand errand, int *sender, LcalCommPtr comm, aclrtStre
 int LcclSend(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
              aclrtStream stream)
 {
-    return submit((struct errand){true, dataType, peer, tag, count, buf}, NULL, comm, stream);
+    return submit((struct errand){true, dataType, peer, tag, count, buf}, comm, stream);
 }
 
 int LcclRecv(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
              aclrtStream stream)
 {
-    return submit((struct errand){false, dataType, peer, tag, count, buf}, NULL, comm, stream);
+    return submit((struct errand){false, dataType, peer, tag, count, buf}, comm, stream);
 }
 
 int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, int *sender,
                  LcalCommPtr comm, aclrtStream stream)
 {
     TRY(require(sender, "sender"));
-    return submit((struct errand){false, dataType, peer, tag, count, buf}, sender, comm, stream);
+    return submit((struct errand){false, dataType, peer, tag, count, buf, sender}, comm, stream);
 }
 
 int LcclGroupStart(void)

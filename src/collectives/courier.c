@@ -77,6 +77,7 @@ static size_t bytes_of(const struct errand *errand)
 static void reach(struct courier *courier, struct errand *errand, enum errand_stage stage)
 {
     errand->stage = stage;
+    errand->moves++;
     courier->moves++;
 }
 
@@ -104,6 +105,8 @@ static int match(struct courier *courier, struct errand *receive, const struct h
             heading->peer, heading->count, type_name(heading->envelope.type), receive->tag,
             courier->transport->rank, receive->count, type_name(receive->type));
     receive->peer = heading->peer;
+    if (receive->sender)
+        *receive->sender = heading->peer;
     receive->number = heading->number;
     if (heading->envelope.kind == LETTER)
         copy(receive->buffer, payload, bytes_of(receive));
@@ -264,6 +267,7 @@ static int continue_flow(struct courier *courier, struct errand *errand)
     struct correspondent *correspondent = courier->correspondents[errand->peer];
     int progress = engine_advance(&correspondent->flows[errand->sends].engine);
 
+    errand->moves += progress == PROGRESS_MOVED;
     courier->moves += progress == PROGRESS_MOVED;
     if (progress == PROGRESS_DONE) {
         correspondent->busy[errand->sends] = false;
@@ -349,10 +353,12 @@ int courier_advance(struct courier *courier, struct errand *errands, int count,
     if (code)
         stop(courier);
 
-    *news = (struct courier_news){courier->moves, .unfinished = -1};
-    for (int i = count - 1; i >= 0; i--)
+    *news = (struct courier_news){.unfinished = -1};
+    for (int i = count - 1; i >= 0; i--) {
+        news->moves += errands[i].moves;
         if (errands[i].stage != ERRAND_DONE)
-            *news = (struct courier_news){courier->moves, i, errands[i].peer};
+            *news = (struct courier_news){news->moves, i, errands[i].peer};
+    }
     pthread_mutex_unlock(&courier->lock);
     return code;
 }

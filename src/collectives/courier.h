@@ -33,9 +33,11 @@ struct errand {
     int tag;
     int64_t count;
     void *buffer;
+    int *sender; /* where a receive reports it, or null */
 
     enum errand_stage stage;
     uint64_t number; /* among the long sends from its sender to its receiver */
+    uint64_t moves;
     struct errand *next;
 };
 
@@ -52,7 +54,7 @@ struct courier {
 
 /* What a turn found. */
 struct courier_news {
-    uint64_t moves; /* grows whenever anything has moved */
+    uint64_t moves; /* grows whenever one of these errands has moved */
     int unfinished; /* the index of the first errand that is, or -1 */
     int peer;       /* that errand's */
 };

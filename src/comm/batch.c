@@ -11,7 +11,6 @@ enum { TITLE_BYTES = 64 };
 struct bundle {
     struct comm *comm; /* null once the bundle has ended */
     struct errand *errands;
-    int **senders;
     int count;
     uint64_t moves;
     struct watch watch;
@@ -27,7 +26,6 @@ struct batch {
     int failure_code;
     char failure[ERROR_TEXT_BYTES];
     struct errand *errands; /* the room that no bundle has taken yet */
-    int **senders;
 };
 
 /* ---- Running ---- */
@@ -102,9 +100,6 @@ static void end_bundle(struct batch *batch, struct bundle *bundle, int code)
         batch->failure_code = code;
         snprintf(batch->failure, sizeof(batch->failure), "%s", error_text());
     }
-    for (int i = 0; i < bundle->count && !code; i++)
-        if (bundle->senders[i])
-            *bundle->senders[i] = bundle->errands[i].peer;
     bundle->comm->bundles--;
     bundle->comm = NULL;
 }
@@ -146,13 +141,12 @@ static void add_bundle(struct batch *batch, struct batch_entry *first, struct ba
 {
     struct bundle *bundle = &batch->bundles[batch->count++];
 
-    *bundle = (struct bundle){first->comm, batch->errands, batch->senders};
+    *bundle = (struct bundle){first->comm, batch->errands};
     for (struct batch_entry *entry = first; entry < end; entry++) {
         if (entry->stream != first->stream || entry->comm != first->comm)
             continue;
         entry->placed = batch->errands++;
         *entry->placed = entry->errand;
-        *batch->senders++ = entry->sender;
         batch->bytes += entry->errand.count * type_size(entry->errand.type);
         bundle->count++;
     }
@@ -169,8 +163,8 @@ static struct batch *make_batch(struct batch_entry *first, struct batch_entry *e
         count += entry->stream == first->stream;
         bundles += entry->stream == first->stream && entry->comm != first->comm;
     }
-    struct batch *batch = malloc(sizeof(*batch) + bundles * sizeof(struct bundle) +
-                                 count * (sizeof(struct errand) + sizeof(int *)));
+    struct batch *batch =
+        malloc(sizeof(*batch) + bundles * sizeof(struct bundle) + count * sizeof(struct errand));
     if (!batch)
         return NULL;
     batch->stream = first->stream;
@@ -178,7 +172,6 @@ static struct batch *make_batch(struct batch_entry *first, struct batch_entry *e
     batch->count = batch->failure_code = 0;
     batch->bundles = (struct bundle *)(batch + 1);
     batch->errands = (struct errand *)(batch->bundles + bundles);
-    batch->senders = (int **)(batch->errands + count);
     for (struct batch_entry *entry = first; entry < end; entry++)
         if (entry->stream == first->stream && !entry->placed)
             add_bundle(batch, entry, end);

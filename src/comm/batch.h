@@ -7,7 +7,6 @@
 struct batch_entry {
     struct comm *comm;
     struct stream *stream; /* null to run on this thread */
-    int *sender;           /* where to report it, or null */
     struct errand errand;
     struct errand *placed; /* starts null; batch_submit's own */
 };

@@ -138,7 +138,7 @@ static void verify(const struct exchange *exchange, const struct side *side, boo
     CHECK(expected);
     memset(expected, JUNK, side->total * 4);
     (sends ? write_input : write_output)(exchange, side, expected);
-    CHECK_THAT(!side->total || memcmp(expected, side->data, side->total * 4) == 0,
+    CHECK_THAT(!side->data || memcmp(expected, side->data, side->total * 4) == 0,
                "wrong %s with %s: count %" PRId64 ", root %d, in place %d, turn %d",
                sends ? "input" : "output", getenv("LCCL_ALGO"), exchange->count, exchange->root,
                exchange->in_place, exchange->turn);

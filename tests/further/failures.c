@@ -127,6 +127,21 @@ static void an_unanswered_call_times_out(const struct rank *self)
 }
 TEST_ON_A_PAIR(an_unanswered_call_times_out, .environment = ENVIRONMENT("LCCL_TIMEOUT=0.1"))
 
+/* The stray messages stop only when the job has failed. */
+JOB_TEST(failures, other_traffic_does_not_put_off_a_timeout, .size = 2,
+         .environment = ENVIRONMENT("LCCL_TIMEOUT=0.2"))
+{
+    LcalCommPtr comm = rank_join(self);
+    int sent = 0;
+
+    if (self->rank == 0)
+        CHECK_ERROR(wait_in_vain(1, comm), LCAL_ERROR_TIMEOUT, "tag 7");
+    for (; self->rank == 1 && LcclSend(in, 1, INT, 0, 8, comm, NULL) == 0; usleep(2000))
+        CHECK(++sent < 10000);
+    rank_barrier(self);
+    LcclCommDestroy(comm);
+}
+
 static void an_abort_ends_the_wait(const struct rank *self)
 {
     for (int way = 0; way < 3; way++) {
