@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/thread.h"
@@ -13,6 +14,7 @@ enum { SAY_HELLO = 1, SAY_FORMED, SAY_ASK, SAY_STATUS, SAY_FAULT, SAY_GOODBYE };
 
 #define TIME_TO_SAY_GOODBYE (250 * MILLISECOND)
 #define REDIAL_PAUSE (20 * MILLISECOND)
+#define LONGEST_GLANCE (100 * MILLISECOND)
 
 struct hello {
     uint64_t token;
@@ -26,7 +28,8 @@ struct contact {
     int presence;
     int lacking; /* errno, if the last attempt to reach it failed at this end */
     int64_t dialled_at;
-    int64_t asked_at; /* 0 if no question is open */
+    int64_t asked_at; /* when the open question was last pressed; 0 if there is none */
+    int64_t silent_for;
     int64_t answered_at;
     struct status *status;
 };
@@ -117,7 +120,7 @@ static void hear_status(struct control *control, struct contact *contact, const 
     if (!contact->status && !(contact->status = malloc(sizeof(struct status))))
         return;
     memcpy(contact->status, frame->data, sizeof(struct status));
-    contact->asked_at = 0;
+    contact->asked_at = contact->silent_for = 0;
     contact->answered_at = clock_now();
 }
 
@@ -141,6 +144,17 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
     }
 }
 
+static void raise_exhaustion(struct control *control, int cause)
+{
+    const struct control_job *job = &control->job;
+    char who[MEMBER_TEXT_BYTES];
+
+    member_describe(&job->members[job->rank], job->rank, who);
+    errno = cause;
+    raise_locked(control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who),
+                 false);
+}
+
 static void ended(void *owner, struct channel *channel)
 {
     struct control *control = owner;
@@ -153,6 +167,8 @@ static void ended(void *owner, struct channel *channel)
         contact->channel = NULL;
     if (channel->state == CHANNEL_FAILED_HERE) {
         contact->lacking = channel->cause;
+        if (channel->was_proven) /* the peer takes this for our death */
+            raise_exhaustion(control, channel->cause);
     } else if (contact->presence != PEER_PRESENT) {
         return;
     } else if (channel->was_proven) {
@@ -198,8 +214,9 @@ static void ask(struct control *control, int rank, int64_t now)
     struct contact *contact = &control->contacts[rank];
     bool asked = contact->asked_at && contact->channel;
 
-    if (!contact->asked_at)
-        contact->asked_at = now;
+    /* Silence counts only while we listen: a rank that was stopped must not blame the others. */
+    contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, LONGEST_GLANCE) : 1;
+    contact->asked_at = now;
     if (!contact->channel && now - contact->dialled_at >= REDIAL_PAUSE)
         dial(control, rank);
     if (contact->channel && !asked) {
@@ -222,7 +239,7 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
             ask(control, rank, now);
         *report = (struct report){.presence = contact->presence,
                                   .answered_at = contact->answered_at,
-                                  .silent_for = contact->asked_at ? now - contact->asked_at : 0,
+                                  .silent_for = contact->silent_for,
                                   .cannot_ask = contact->lacking,
                                   .status.suspect.rank = -1};
         if (contact->status)

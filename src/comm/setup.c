@@ -12,6 +12,7 @@
 #include "topology/cores.h"
 
 #define TIME_FOR_NEWS (300 * MILLISECOND)
+#define CONNECT_INTERVAL (100 * MICROSECOND)
 
 struct card {
     struct place place;
@@ -43,7 +44,7 @@ static void add_term(struct term **term, uint64_t key, const char *name, const c
     ++*term;
 }
 
-static int write_application(struct setup *setup)
+static void write_application(struct setup *setup)
 {
     const struct comm *comm = setup->comm;
     const struct options *options = setup->options;
@@ -54,6 +55,7 @@ static int write_application(struct setup *setup)
     setup->application = (struct application){.version = LCCL_VERSION + testing.version_skew,
                                               .rank = comm->rank,
                                               .size = comm->size,
+                                              .member = setup->application.member,
                                               .patience = comm->settings.join_timeout,
                                               .timeout = options->init_timeout};
     add_term(&term, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
@@ -64,7 +66,6 @@ static int write_application(struct setup *setup)
     add_term(&term, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
     snprintf(value, sizeof(value), "%zu MiB", comm->settings.window_bytes / MIB);
     add_term(&term, comm->settings.window_bytes, "window size", value);
-    return member_identify(options->host_id, &setup->application.member);
 }
 
 /* ---- Opening ---- */
@@ -243,7 +244,7 @@ static int read_cards(const struct setup *setup)
                       weigh_crowding(setup)))
         log_line(comm->rank == 0 ? LOG_WARN : LOG_INFO,
                  "LCCL_TUNING_FILE '%s' is for '%s', but this communicator is '%s', so it is not "
-                 "used; run --tune on a job of this shape",
+                 "used; run --write-tuning on a job of this shape",
                  setup->options->tuning_file, comm->selector.tuning.shape, comm->selector.shape);
     for (int rank = 0; rank < comm->size; rank++) {
         transport_learn(&comm->transport, rank, &setup->cards[rank].transport);
@@ -278,7 +279,8 @@ static int connect_control(struct setup *setup)
     while ((status = control_connecting(&setup->comm->control)) > 0) {
         if (clock_now() > deadline)
             return error_set(LCAL_ERROR_TIMEOUT, "%s", error_text());
-        TRY(rendezvous_listen(&setup->rendezvous, 1));
+        clock_sleep(CONNECT_INTERVAL);
+        TRY(rendezvous_listen(&setup->rendezvous, 0));
     }
     /* A peer that has gone may have given its reason to the meeting. */
     if (status == LCAL_ERROR_PEER_LOST)
@@ -334,7 +336,7 @@ static int set_up(struct setup *setup)
     if (*setup->options->interfaces)
         TRY(interface_choose(setup->options->interfaces, NULL, NULL, &unused));
     TRY(topology_open(setup->options->topology, &setup->topology));
-    TRY(write_application(setup));
+    write_application(setup);
     comm->roster = malloc(sizeof(struct roster) + comm->size * sizeof(struct member));
     setup->cards = malloc(comm->size * sizeof(struct card));
     if (!comm->roster || !setup->cards)
@@ -346,8 +348,7 @@ static int set_up(struct setup *setup)
     return code;
 }
 
-int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
-                struct comm **result)
+static int create(struct setup *setup, const struct comm_settings *settings, int rank, int size)
 {
     struct comm *comm = calloc(1, sizeof(*comm));
 
@@ -358,17 +359,34 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
     comm->settings = *settings;
     comm->submitted = comm->ended = testing.first_sequence;
     comm->history.begun = comm->history.finished = testing.first_sequence;
+    setup->comm = comm;
+    setup->options = &comm->settings.options;
 
-    struct setup setup = {.comm = comm, .options = &comm->settings.options, .venue = venue};
-    int code = set_up(&setup);
-    if (setup.topology)
-        topology_close(setup.topology);
-    free(setup.cards);
-    if (code) {
+    int code = set_up(setup);
+    if (setup->topology)
+        topology_close(setup->topology);
+    free(setup->cards);
+    if (code)
         comm_free(comm);
+    return code;
+}
+
+int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
+                struct comm **result)
+{
+    struct setup setup = {.venue = venue};
+    const struct member *self = &setup.application.member;
+    char who[MEMBER_TEXT_BYTES];
+
+    TRY(member_identify(settings->options.host_id, &setup.application.member));
+    int code = create(&setup, settings, rank, size);
+    /* A bad setting leaves the venue as it was, for another try. */
+    if (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1 && !setup.rendezvous.welcomed &&
+        !setup.rendezvous.failure.code)
+        rendezvous_excuse(venue, rank, code, member_describe(self, rank, who));
+    if (code)
         return code;
-    }
-    dfx_log_setup(comm, LOG_INFO);
-    *result = comm;
+    dfx_log_setup(setup.comm, LOG_INFO);
+    *result = setup.comm;
     return 0;
 }

@@ -42,8 +42,7 @@ static int inquire(const struct shrink *shrink, int rank, struct report *report)
     struct comm *comm = shrink->comm;
 
     control_inquire(&comm->control, rank, 5 * POLL_INTERVAL, report);
-    if (report->status.regrouping.stage != STAGE_DONE ||
-        (is_invited(&report->status.regrouping, comm->rank) && !shrink->invitation.stage))
+    if (report->status.regrouping.stage != STAGE_DONE)
         return 0;
     return error_set(LCAL_ERROR_ABORTED,
                      "rank %d and others have gone on without rank %d, which did not answer in "

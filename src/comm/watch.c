@@ -11,7 +11,7 @@
 #define TIME_TO_EXPLAIN (400 * MILLISECOND)
 #define TIME_FOR_DEATH_NOTICE SECOND
 
-enum { MOST_SURVEYED = 32 };
+enum { MOST_SURVEYED = 32, LOOKS_AFTER_DEPARTURE = 10 };
 
 enum reason { IS_SLOW, IS_SILENT, IS_ABSENT };
 
@@ -34,6 +34,9 @@ bool watch_is_due(struct watch *watch, int64_t timeout)
     }
     if (now < watch->next_look)
         return false;
+    /* This process was stopped, so the wait was not the peer's doing. */
+    if (watch->next_look && now - watch->next_look > SILENCE)
+        watch->stalled_since += now - watch->next_look - LOOK_INTERVAL;
     watch->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
     return true;
 }
@@ -197,10 +200,10 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
 {
     int64_t stalled = clock_now() - watch->stalled_since;
 
-    /* Its last message may have come since our last turn, so it takes two looks to be sure. */
-    if (peer->presence != PEER_PRESENT && watch->departed == 1 + watched->peer)
+    /* Its last message, or the fault that made it leave, may still be on the way. */
+    watch->departed = peer->presence != PEER_PRESENT ? watch->departed + 1 : 0;
+    if (watch->departed > LOOKS_AFTER_DEPARTURE)
         return blame_departed(watched, peer);
-    watch->departed = peer->presence != PEER_PRESENT ? 1 + watched->peer : 0;
 
     watch->suspect = find_suspect(watched, peer);
     watch->published = true;

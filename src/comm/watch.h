@@ -11,7 +11,7 @@ struct watch {
     int64_t next_look;
     struct suspect suspect;
     bool published;
-    int departed;             /* 1 + the awaited peer, if the last look found it gone */
+    int departed;             /* how many looks in a row found the awaited peer gone */
     uint64_t disputed;        /* the call that ranks disagree on, or 0 */
     int witness;              /* a rank that differs from this one there */
     int64_t explain_until;    /* if not 0, the call has failed, and only the message is wanting */

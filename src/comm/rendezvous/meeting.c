@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/random.h"
 #include "base/thread.h"
 #include "comm/rendezvous/protocol.h"
@@ -50,6 +51,12 @@ static void fail(struct meeting *meeting, int code, int64_t grace)
         snprintf(meeting->failure.text, sizeof(meeting->failure.text), "%s", error_text());
     }
     meeting->deadline = MIN(meeting->deadline, clock_now() + (meeting->formed ? 0 : grace));
+}
+
+static bool is_this_process(const struct meeting *meeting, const struct member *member)
+{
+    return member->pid == meeting->welcome.member.pid &&
+           member->machine == meeting->welcome.member.machine;
 }
 
 static void send_to_all(struct meeting *meeting, const void *data, size_t bytes)
@@ -191,8 +198,7 @@ static void send_welcome(struct meeting *meeting, struct channel *channel)
     struct welcome *welcome = &meeting->welcome;
     const struct member *member =
         channel->peer < 0 ? NULL : &meeting->guests[channel->peer]->application.member;
-    bool is_holder = member && welcome->rank < 0 && member->pid == welcome->member.pid &&
-                     member->machine == welcome->member.machine;
+    bool is_holder = member && welcome->rank < 0 && is_this_process(meeting, member);
 
     if (is_holder)
         *welcome = (struct welcome){channel->peer, *member};
@@ -267,16 +273,20 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
 {
     struct meeting *meeting = owner;
     const struct failure *failure = frame->data;
+    bool seated = channel->peer >= 0;
     int code = 0;
 
-    if (channel->peer < 0 && frame->type == SAY_JOIN)
-        hear_application(meeting, channel, frame);
-    else if (channel->peer < 0)
-        channel_hang_up(channel);
-    else if (frame->type == SAY_FAILURE && frame->bytes == sizeof(*failure) && failure->code < 0)
+    if (frame->type == SAY_FAILURE && frame->bytes == sizeof(*failure) && failure->code < 0 &&
+        (seated || !meeting->formed)) {
+        meeting->arrivals += !seated;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
-    else
+    } else if (seated) {
         code = hear_share(meeting, channel->peer, frame);
+    } else if (frame->type == SAY_JOIN) {
+        hear_application(meeting, channel, frame);
+    } else {
+        channel_hang_up(channel);
+    }
     if (code)
         fail(meeting, code, GRACE_AFTER_FAILURE);
 }
@@ -301,24 +311,47 @@ static void ended(void *owner, struct channel *channel)
 
 /* ---- The thread ---- */
 
+/* Their descriptors may be needed to tell the next. A rank of this process is kept to the end, or
+ * its program might exit first. */
+static void dismiss_guests(struct meeting *meeting)
+{
+    for (int rank = 0; rank < meeting->size; rank++) {
+        struct guest *guest = meeting->guests[rank];
+
+        if (!guest || !guest->channel || is_this_process(meeting, &guest->application.member))
+            continue;
+        channel_send(guest->channel, SAY_FAILURE, &meeting->failure, sizeof(meeting->failure));
+        channel_hang_up(guest->channel);
+    }
+}
+
+static void fail_exhausted(struct meeting *meeting)
+{
+    errno = meeting->board.exhausted;
+    fail(meeting,
+         error_system(LCAL_ERROR_BOOTSTRAP, "the rendezvous (pid %d) cannot serve a rank",
+                      (int)getpid()),
+         GRACE_AFTER_FAILURE);
+    descriptor_close(&meeting->board.alarm); /* held in reserve for this */
+}
+
 static int conduct(struct meeting *meeting)
 {
     while (!meeting->finished) {
         bool late = clock_now() >= meeting->deadline;
-        bool due = late || (meeting->arrivals && meeting->arrivals >= meeting->size);
+        bool due = late || (meeting->size && meeting->arrivals >= meeting->size);
 
         if (meeting->failure.code && due)
             return meeting->failure.code;
+        if (meeting->failure.code)
+            dismiss_guests(meeting);
         if (meeting->formed && late)
             return blame_absent(meeting);
         if (!meeting->formed && due)
             TRY(close_the_doors(meeting));
         switchboard_serve(&meeting->board, meeting->deadline, NULL);
-        if (meeting->board.exhausted && meeting->arrivals && !meeting->finished) {
-            errno = meeting->board.exhausted;
-            return error_system(LCAL_ERROR_BOOTSTRAP, "the rendezvous (pid %d) cannot serve a rank",
-                                (int)getpid());
-        }
+        if (meeting->board.exhausted)
+            fail_exhausted(meeting);
     }
     return 0;
 }
@@ -351,8 +384,9 @@ static void *run(void *argument)
 static int open_doors(struct meeting *meeting, struct venue *venue)
 {
     struct socket_address local = socket_local(venue->local_name);
-    int code = switchboard_listen(&meeting->board, &local);
 
+    TRY(switchboard_add_alarm(&meeting->board));
+    int code = switchboard_listen(&meeting->board, &local);
     if (!code && venue->tcp.length)
         code = switchboard_listen(&meeting->board, &venue->tcp);
     return code && errno == EADDRINUSE ? MEETING_HELD_ELSEWHERE : code;

@@ -9,7 +9,8 @@
  *     FINISH             ->
  *                        <-   ROSTER   empty
  *
- * Either may send FAILURE at any time. The meeting passes the first one on to all. */
+ * Either may send FAILURE at any time, a rank also instead of JOIN. The meeting passes the first
+ * one on to all. */
 #ifndef COMM_RENDEZVOUS_PROTOCOL_H
 #define COMM_RENDEZVOUS_PROTOCOL_H
 

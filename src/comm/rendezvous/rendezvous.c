@@ -39,6 +39,8 @@ static void ended(void *owner, struct channel *channel)
     self->channel = NULL;
 }
 
+static const struct switchboard_calls calls = {heard, ended};
+
 static const char *describe_holder(const struct rendezvous *self, char text[MEMBER_TEXT_BYTES])
 {
     const struct member *member = &self->welcome.member;
@@ -83,18 +85,39 @@ static int await_answer(struct rendezvous *self)
 
 /* ---- Joining ---- */
 
+static int offer_to_hold(struct rendezvous *self, struct venue *venue, int rank)
+{
+    bool may_hold =
+        venue->holder == HELD_BY_FIRST || (venue->holder == HELD_BY_RANK_0 && rank == 0);
+    int held = may_hold ? meeting_hold(venue) : MEETING_HELD_ELSEWHERE;
+
+    self->holds |= held == 0;
+    venue->is_near |= self->holds;
+    return MIN(held, 0);
+}
+
+static int dial(struct rendezvous *self, const struct socket_address *address)
+{
+    if (!address->length)
+        return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
+    self->channel = switchboard_dial(&self->board, address);
+    return self->channel ? 0 : error_no_memory("the rendezvous");
+}
+
+static struct socket_address address_of(const struct venue *venue)
+{
+    return venue->is_near ? socket_local(venue->local_name) : venue->tcp;
+}
+
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
 static int knock(struct rendezvous *self, const struct venue *venue, struct application application,
                  int64_t began)
 {
-    struct socket_address address = venue->is_near ? socket_local(venue->local_name) : venue->tcp;
+    struct socket_address address = address_of(venue);
     int64_t give_up = began + application.patience + (self->holds ? MEETING_LEEWAY : 0);
     char where[SOCKET_TEXT_BYTES];
 
-    self->channel = address.length ? switchboard_dial(&self->board, &address) : NULL;
-    if (!self->channel)
-        return address.length ? error_no_memory("the rendezvous")
-                              : error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
+    TRY(dial(self, &address));
     application.patience -= clock_now() - began;
     application.timeout -= clock_now() - began;
     channel_send(self->channel, SAY_JOIN, &application, sizeof(application));
@@ -132,10 +155,7 @@ static int give_up_joining(const struct venue *venue)
 int rendezvous_join(struct rendezvous *self, const struct venue *given,
                     const struct application *application, struct roster *roster)
 {
-    static const struct switchboard_calls calls = {heard, ended};
     struct venue venue = *given;
-    bool may_hold =
-        venue.holder == HELD_BY_FIRST || (venue.holder == HELD_BY_RANK_0 && application->rank == 0);
     int64_t began = clock_now();
 
     *self = (struct rendezvous){
@@ -146,12 +166,7 @@ int rendezvous_join(struct rendezvous *self, const struct venue *given,
     };
     switchboard_init(&self->board, &venue.secret, &calls, self);
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
-        int held = may_hold ? meeting_hold(&venue) : MEETING_HELD_ELSEWHERE;
-
-        if (held < 0)
-            return held;
-        self->holds |= held == 0;
-        venue.is_near |= self->holds;
+        TRY(offer_to_hold(self, &venue, application->rank));
         TRY(knock(self, &venue, *application, began));
         if (self->welcomed)
             return await_answer(self);
@@ -187,9 +202,29 @@ int rendezvous_listen(struct rendezvous *self, int64_t duration)
 {
     int64_t until = clock_now() + duration;
 
-    while (self->channel && !self->failure.code && clock_now() < until)
+    do {
+        TRY(check(self));
         switchboard_serve(&self->board, until, NULL);
+    } while (clock_now() < until);
     return check(self);
+}
+
+/* ---- Leaving ---- */
+
+static struct failure own_failure(int code, const char *who)
+{
+    struct failure failure = {.code = code};
+
+    snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s", who, error_text());
+    return failure;
+}
+
+/* The meeting hangs up when it has told everyone. If it is in this process, the program must not
+ * get the chance to exit before that. */
+static void await_hang_up(struct rendezvous *self, int64_t until)
+{
+    while (self->channel && clock_now() < until)
+        switchboard_serve(&self->board, until, NULL);
 }
 
 void rendezvous_leave(struct rendezvous *self, int code, const char *who)
@@ -198,15 +233,29 @@ void rendezvous_leave(struct rendezvous *self, int code, const char *who)
     bool hosts = self->welcomed && self->welcome.member.pid == getpid();
 
     if (code && self->channel && self->welcomed && !self->failure.code) {
-        struct failure failure = {.code = code};
+        struct failure failure = own_failure(code, who);
 
-        snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s", who,
-                 error_text());
         channel_send(self->channel, SAY_FAILURE, &failure, sizeof(failure));
     }
-    /* The meeting hangs up when it has told everyone. If it is in this process, the program must
-     * not get the chance to exit before that. */
-    while (hosts && self->channel && clock_now() < until)
-        switchboard_serve(&self->board, until, NULL);
+    if (hosts)
+        await_hang_up(self, until);
     switchboard_close(&self->board, code ? until : 0);
+}
+
+void rendezvous_excuse(const struct venue *given, int rank, int code, const char *who)
+{
+    struct failure failure = own_failure(code, who);
+    struct rendezvous self = {0};
+    struct venue venue = *given;
+    char message[ERROR_TEXT_BYTES];
+
+    snprintf(message, sizeof(message), "%s", error_text());
+    switchboard_init(&self.board, &venue.secret, &calls, &self);
+    offer_to_hold(&self, &venue, rank); /* if that fails, another rank may yet be holding it */
+    struct socket_address address = address_of(&venue);
+    if (dial(&self, &address) == 0)
+        channel_send(self.channel, SAY_FAILURE, &failure, sizeof(failure));
+    await_hang_up(&self, clock_now() + MEETING_LEEWAY);
+    switchboard_close(&self.board, 0);
+    error_format("%s", message);
 }

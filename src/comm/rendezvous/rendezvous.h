@@ -32,11 +32,16 @@ int rendezvous_share(struct rendezvous *rendezvous, const void *own, size_t byte
 /* The last barrier. */
 int rendezvous_finish(struct rendezvous *rendezvous);
 
-/* Listens for a while, and returns the meeting's failure if one comes. */
+/* Listens for a while, or just once if that is 0, and returns the meeting's failure if one comes.
+ */
 int rendezvous_listen(struct rendezvous *rendezvous, int64_t duration);
 
 /* Tells the others of this rank's failure, if `code` is one that they do not know. Keeps the
  * error's message. */
 void rendezvous_leave(struct rendezvous *rendezvous, int code, const char *who);
+
+/* The same for a rank that failed before it was welcomed. It tries once, so that the others need
+ * not wait for it in vain. */
+void rendezvous_excuse(const struct venue *venue, int rank, int code, const char *who);
 
 #endif

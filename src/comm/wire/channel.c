@@ -28,17 +28,20 @@ struct outgoing {
 
 static const char magic[8] = "LCCL\r\n\0\1";
 
+static bool is_exhaustion(int cause)
+{
+    return cause == ENOMEM || cause == EMFILE || cause == ENFILE || cause == ENOBUFS;
+}
+
 static void end(struct channel *channel, int cause)
 {
-    bool exhausted = cause == ENOMEM || cause == EMFILE || cause == ENFILE || cause == ENOBUFS;
-
     if (channel->state >= CHANNEL_ENDED)
         return;
     channel->cause = cause;
-    channel->state = cause == ECONNREFUSED ? CHANNEL_NOBODY_LISTENS
-                     : cause == EACCES     ? CHANNEL_DENIED
-                     : exhausted           ? CHANNEL_FAILED_HERE
-                                           : CHANNEL_ENDED;
+    channel->state = cause == ECONNREFUSED  ? CHANNEL_NOBODY_LISTENS
+                     : cause == EACCES      ? CHANNEL_DENIED
+                     : is_exhaustion(cause) ? CHANNEL_FAILED_HERE
+                                            : CHANNEL_ENDED;
 }
 
 /* ---- Writing ---- */
@@ -84,7 +87,7 @@ void channel_write(struct channel *channel)
         if (sent < 0 && errno == EAGAIN)
             return;
         /* A proven channel ends by reading, as its peer's last words may still be waiting. */
-        if (sent < 0 && channel->state == CHANNEL_NEW)
+        if (sent < 0 && (channel->state == CHANNEL_NEW || is_exhaustion(errno)))
             end(channel, errno);
         if (sent < 0 || (size_t)sent == first->left) {
             drop_first(queue);

@@ -182,7 +182,7 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
     if (lock)
         pthread_mutex_unlock(lock);
     int ready = poll(board->polls, filled ? FIXED_POLLS + count : 0,
-                     (int)CLAMP((deadline - now) / MILLISECOND + 1, 0, INT_MAX));
+                     (int)CLAMP((deadline - now - 1) / MILLISECOND + (deadline > now), 0, INT_MAX));
     if (lock)
         pthread_mutex_lock(lock);
     if (ready <= 0)

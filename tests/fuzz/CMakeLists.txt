@@ -1,0 +1,25 @@
+# libFuzzer targets. run.sh says how to build and run them.
+if(NOT LCCL_SANITIZE MATCHES fuzzer)
+  return()
+endif()
+
+add_custom_target(fuzzers)
+
+# The arguments after the name are functions that the target replaces.
+function(add_fuzzer name)
+  add_executable(fuzz_${name} ${name}.c)
+  target_link_libraries(fuzz_${name} PRIVATE lcal_objects)
+  list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${ARGN})
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_fuzzer(channel)
+add_fuzzer(environment getaddrinfo)
+add_fuzzer(tuning_file)
+add_fuzzer(unique_id)
+foreach(name control meeting rendezvous)
+  add_fuzzer(${name} switchboard_serve switchboard_dial switchboard_listen socket_connect send
+    thread_start pthread_detach clock_gettime nanosleep)
+  target_sources(fuzz_${name} PRIVATE script.c)
+endforeach()

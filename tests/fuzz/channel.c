@@ -1,0 +1,51 @@
+/* The handshake and the framing. The first byte chooses the channel's side, its kind of proof, and
+ * whether the other end proves itself before it sends the rest. */
+#include "comm/wire/channel.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/arithmetic.h"
+
+enum { DIALLED = 1, LOCAL = 2, INSIDER = 4, PIECE_SHIFT = 3 };
+
+static void drain(struct channel *channel, bool insider)
+{
+    struct frame frame;
+
+    while (channel_read(channel, &frame))
+        if (frame.bytes > MOST_FRAME_BYTES || memchr(frame.data, 0, frame.bytes) == &frame)
+            abort();
+    if (!insider && (channel->was_proven || channel->body))
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    static const struct secret secret = {6, "sesame"};
+    int ends[2];
+
+    if (!bytes || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
+        return 0;
+    bool insider = *data & INSIDER;
+    size_t piece = 1 + (*data >> PIECE_SHIFT) * 7;
+    struct channel *channel = channel_open(ends[0], *data & DIALLED, *data & LOCAL, &secret);
+    struct channel *other =
+        channel_open(ends[1], insider && !(*data & DIALLED), *data & LOCAL, &secret);
+
+    while (insider && !(channel->was_proven && other->was_proven)) {
+        drain(channel, true);
+        drain(other, true);
+    }
+    for (size_t sent = 1; sent < bytes && channel->state < CHANNEL_ENDED; sent += piece) {
+        send(ends[1], data + sent, MIN(piece, bytes - sent), MSG_NOSIGNAL);
+        drain(channel, insider);
+    }
+    channel_free(other);
+    drain(channel, insider);
+    if (channel->state < CHANNEL_ENDED)
+        abort();
+    channel_free(channel);
+    return 0;
+}

@@ -1,0 +1,45 @@
+/* What peers say on the control channel, and what the watch makes of it. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "comm/watch.h"
+#include "script.h"
+
+enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };
+
+#define LOOK_INTERVAL (100 * MILLISECOND)
+
+void script_finale(struct switchboard *board)
+{
+    (void)board;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    static const struct member members[RANKS];
+    static struct history history;
+    struct control_job job = {.size = RANKS, .members = members, .history = &history};
+    struct control control = {0};
+    struct watch watch = {0};
+    struct watched watched = {.control = &control,
+                              .transport = &(struct transport){0},
+                              .timeout = TIMEOUT_IN_LOOKS * LOOK_INTERVAL,
+                              .peer = 1,
+                              .title = "AllReduce #1",
+                              .number = 1};
+
+    script_begin(data, bytes);
+    history_begin(&history, 1, &(struct call){.count = 1});
+    if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct control_card){0}) != 0)
+        abort();
+    control_connecting(&control);
+    while (script_play(&control.board)) {
+        if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
+            watch_look(&watch, &watched);
+        clock_sleep(LOOK_INTERVAL);
+    }
+    if (control_failed(&control) && control_fault(&control)->code >= 0)
+        abort();
+    control_close(&control);
+    return 0;
+}

@@ -1,0 +1,20 @@
+/* What ranks say to the meeting. */
+#include "comm/rendezvous/meeting.h"
+#include "comm/rendezvous/protocol.h"
+#include "script.h"
+
+/* A meeting has no deadline until somebody joins. */
+void script_finale(struct switchboard *board)
+{
+    struct application impatient = {.size = 2};
+
+    board->calls->heard(board->owner, script_accept(board),
+                        &(struct frame){SAY_JOIN, sizeof(impatient), &impatient});
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    script_begin(data, bytes);
+    meeting_hold(&(struct venue){0});
+    return 0;
+}

@@ -1,0 +1,156 @@
+#include "script.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+
+enum { MOST_CHANNELS = 8, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+
+/* The bytes that follow it start the frame, and zeros make up the rest. */
+struct event {
+    uint8_t channel;
+    uint8_t type; /* or the state in which the channel ends */
+    uint16_t frame_bytes;
+    uint16_t given_bytes;
+};
+
+static const uint8_t *next;
+static size_t left;
+static int64_t now;
+static bool listens;
+
+void script_begin(const uint8_t *data, size_t bytes)
+{
+    next = data;
+    left = bytes;
+    now = SECOND;
+}
+
+static void take(void *target, size_t bytes)
+{
+    bytes = MIN(bytes, left);
+    memcpy(target, next, bytes);
+    next += bytes;
+    left -= bytes;
+}
+
+struct channel *__real_switchboard_dial(struct switchboard *, const struct socket_address *);
+
+struct channel *__wrap_switchboard_dial(struct switchboard *board,
+                                        const struct socket_address *address)
+{
+    struct channel *channel = __real_switchboard_dial(board, address);
+
+    channel->state = CHANNEL_PROVEN;
+    channel->was_proven = channel->local = true;
+    return channel;
+}
+
+struct channel *script_accept(struct switchboard *board)
+{
+    struct channel *channel = __wrap_switchboard_dial(board, &(struct socket_address){0});
+
+    channel->dialled = false;
+    return channel;
+}
+
+void __real_switchboard_serve(struct switchboard *, int64_t, pthread_mutex_t *);
+
+bool script_play(struct switchboard *board)
+{
+    struct event event;
+
+    if (left < sizeof(event))
+        return false;
+    take(&event, sizeof(event));
+    int index = event.channel % MOST_CHANNELS;
+    if (index >= board->count && !listens)
+        return true;
+    struct channel *channel = index < board->count ? board->channels[index] : script_accept(board);
+    struct frame frame = {event.type, event.frame_bytes % LONGEST_FRAME};
+    char *body = calloc(1, frame.bytes + 1);
+
+    take(body, MIN(event.given_bytes, frame.bytes));
+    frame.data = body;
+    if (event.type >= FIRST_ENDING)
+        channel->state = CHANNEL_ENDED + event.type - FIRST_ENDING;
+    else if (channel->state == CHANNEL_PROVEN)
+        board->calls->heard(board->owner, channel, &frame);
+    free(body);
+    if (channel->state >= CHANNEL_ENDED)
+        __real_switchboard_serve(board, 0, NULL); /* which only reports the end */
+    return true;
+}
+
+void __wrap_switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mutex_t *lock)
+{
+    (void)lock;
+    if (script_play(board))
+        return;
+    script_finale(board);
+    now = deadline == NEVER ? now : MAX(now, deadline);
+}
+
+int __wrap_switchboard_listen(struct switchboard *board, struct socket_address *address)
+{
+    (void)address;
+    (void)board;
+    listens = true;
+    return 0;
+}
+
+int __wrap_socket_connect(const struct socket_address *address)
+{
+    (void)address;
+    errno = 0;
+    return -1;
+}
+
+/* Reads what is sent, so that the sanitizer sees a frame that was freed too soon. */
+ssize_t __wrap_send(int socket, const void *data, size_t bytes, int flags)
+{
+    static char wire[MOST_FRAME_BYTES];
+
+    (void)socket;
+    (void)flags;
+    if (bytes > sizeof(wire))
+        abort();
+    memcpy(wire, data, bytes);
+    __asm__ volatile("" : : "r"(wire) : "memory");
+    return (ssize_t)bytes;
+}
+
+int __wrap_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+    (void)name;
+    *thread = pthread_self();
+    run(argument);
+    return 0;
+}
+
+int __wrap_pthread_detach(pthread_t thread)
+{
+    (void)thread;
+    return 0;
+}
+
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+
+/* libFuzzer reads other clocks. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    if (clock != CLOCK_MONOTONIC)
+        return __real_clock_gettime(clock, time);
+    *time = clock_timespec(now);
+    return 0;
+}
+
+int __wrap_nanosleep(const struct timespec *span, struct timespec *rest)
+{
+    (void)rest;
+    now += span->tv_sec * SECOND + span->tv_nsec;
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* Plays a fuzzer's input to a switchboard's owner, as frames from peers that know the secret. No
+ * socket is opened, no thread is started, and the clock moves only while somebody waits. */
+#ifndef FUZZ_SCRIPT_H
+#define FUZZ_SCRIPT_H
+
+#include "comm/wire/switchboard.h"
+
+void script_begin(const uint8_t *data, size_t bytes);
+
+/* Plays one event. False if none is left. */
+bool script_play(struct switchboard *board);
+
+/* Each target defines this: what happens in a wait once no event is left. */
+void script_finale(struct switchboard *board);
+
+/* A new proven channel that the other end has dialled. */
+struct channel *script_accept(struct switchboard *board);
+
+#endif
