@@ -321,7 +321,7 @@ int control_start(struct control *control)
     return 0;
 }
 
-static int connect_to(struct control *control, int rank)
+static int connect_to(struct control *control, int rank, int64_t deadline)
 {
     struct contact *contact = &control->contacts[rank];
     char who[MEMBER_TEXT_BYTES];
@@ -339,16 +339,19 @@ static int connect_to(struct control *control, int rank)
     }
     if (contact->channel && contact->channel->was_proven)
         return 0;
-    return error_set(1, "%s cannot be reached; check the network, and LCCL_SOCKET_IFNAME", who);
+    if (clock_now() < deadline)
+        return 1;
+    return error_set(LCAL_ERROR_TIMEOUT,
+                     "%s cannot be reached; check the network, and LCCL_SOCKET_IFNAME", who);
 }
 
-int control_connecting(struct control *control)
+int control_connecting(struct control *control, int64_t deadline)
 {
     int status = 0;
 
     pthread_mutex_lock(&control->lock);
     for (int distance = 1; distance < control->job.size && status >= 0; distance *= 2)
-        status = connect_to(control, (control->job.rank + distance) % control->job.size) ?: status;
+        status = connect_to(control, (control->job.rank + distance) % control->job.size, deadline) ?: status;
     pthread_mutex_unlock(&control->lock);
     return status;
 }

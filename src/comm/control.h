@@ -78,7 +78,7 @@ void control_learn(struct control *control, int rank, const struct control_card 
 int control_start(struct control *control);
 
 /* 1 while this rank's connections are being made, then 0 or an error code. */
-int control_connecting(struct control *control);
+int control_connecting(struct control *control, int64_t deadline);
 
 /* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);

@@ -276,9 +276,7 @@ static int connect_control(struct setup *setup)
     int64_t deadline = setup->rendezvous.deadline - TIME_FOR_NEWS / 3;
     int status;
 
-    while ((status = control_connecting(&setup->comm->control)) > 0) {
-        if (clock_now() > deadline)
-            return error_set(LCAL_ERROR_TIMEOUT, "%s", error_text());
+    while ((status = control_connecting(&setup->comm->control, deadline)) > 0) {
         clock_sleep(CONNECT_INTERVAL);
         TRY(rendezvous_listen(&setup->rendezvous, 0));
     }
@@ -317,8 +315,9 @@ static int form(struct setup *setup)
     TRY(read_cards(setup));
     TRY(control_start(&comm->control));
     int code = transport_connect(&comm->transport);
-    if (code)
-        return rendezvous_listen(&setup->rendezvous, TIME_FOR_NEWS) ?: code;
+    if (code && code != LCAL_ERROR_OUT_OF_MEMORY) /* most likely a peer has gone */
+        TRY(rendezvous_listen(&setup->rendezvous, TIME_FOR_NEWS));
+    TRY(code);
     TRY(rendezvous_share(&setup->rendezvous, NULL, 0, NULL));
     TRY(transport_attach(&comm->transport));
     publish_windows(setup);

@@ -50,9 +50,11 @@ static int inquire(const struct shrink *shrink, int rank, struct report *report)
                      rank, comm->rank);
 }
 
-static int not_yet(int rank)
+static int not_yet(const struct shrink *shrink, int rank)
 {
-    return error_set(NOT_YET,
+    if (clock_now() <= shrink->deadline)
+        return NOT_YET;
+    return error_set(LCAL_ERROR_TIMEOUT,
                      "rank %d has not called LcalCommShrink in time; look there, or raise "
                      "LCCL_INIT_TIMEOUT",
                      rank);
@@ -83,7 +85,7 @@ static int lead(struct shrink *shrink)
         if (is_gone(&report))
             continue;
         if (report.status.regrouping.stage == STAGE_NONE || report.silent_for > SILENCE / 20)
-            status = not_yet(rank);
+            status = not_yet(shrink, rank);
         invitation.survivors[rank / 8] |= 1 << rank % 8;
     }
     if (status)
@@ -106,7 +108,7 @@ static int seek_invitation(struct shrink *shrink)
             continue;
         if (theirs->stage != STAGE_INVITING || !is_invited(theirs, shrink->comm->rank) ||
             theirs->venue.local_name == shrink->invitation.venue.local_name)
-            return not_yet(shrink->leader);
+            return not_yet(shrink, shrink->leader);
         shrink->invitation = *theirs;
         return 0;
     }
@@ -142,11 +144,8 @@ static int await_invitation(struct shrink *shrink)
 {
     int status;
 
-    while ((status = seek_invitation(shrink)) == NOT_YET) {
-        if (clock_now() > shrink->deadline)
-            return LCAL_ERROR_TIMEOUT;
+    while ((status = seek_invitation(shrink)) == NOT_YET)
         clock_sleep(POLL_INTERVAL);
-    }
     return status;
 }
 

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     history_begin(&history, 1, &(struct call){.count = 1});
     if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct control_card){0}) != 0)
         abort();
-    control_connecting(&control);
+    control_connecting(&control, NEVER);
     while (script_play(&control.board)) {
         if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
             watch_look(&watch, &watched);

@@ -11,7 +11,9 @@ seconds=${2:?usage: run.sh BUILD_FOLDER SECONDS}
 declare -A pids
 for program in "$build"/bin/fuzz_*; do
     name=${program##*/fuzz_}
+    seeds=$(dirname "$0")/corpus/$name
     mkdir -p "$build/fuzz/$name"
+    [[ ! -d $seeds ]] || cp "$seeds"/* "$build/fuzz/$name"
     "$program" -max_total_time="$seconds" -max_len=4096 -timeout=120 -print_final_stats=1 \
         -dict="$(dirname "$0")/words.dict" -artifact_prefix="$build/fuzz/$name-" \
         "$build/fuzz/$name" >"$build/fuzz/$name.log" 2>&1 &

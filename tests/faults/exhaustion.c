@@ -1,0 +1,128 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "faults/scarcity.h"
+#include "faults/scene.h"
+
+TestSuite(exhaustion, .timeout = TEST_SECONDS);
+
+enum { RANKS = 3, COUNT = 1 << 16 };
+
+struct round {
+    int codes[RANKS];
+    bool bit; /* the shortage made itself felt */
+};
+
+struct shortage {
+    int rank;
+    void (*begin)(int round);
+    bool (*end)(int code);
+};
+
+static int sum(LcalCommPtr comm, int rank, int count)
+{
+    static int32_t data[COUNT];
+
+    for (int i = 0; i < count; i++)
+        data[i] = i + rank;
+    int code = LcclAllReduce(data, data, count, HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM, comm, NULL);
+    for (int i = 0; !code && i < count; i++)
+        CHECK(data[i] == RANKS * i + RANKS * (RANKS - 1) / 2);
+    return code;
+}
+
+/* The last call comes after the shortage, so that every rank has heard of any failure. */
+static void play_round(const struct rank *self, int number)
+{
+    const struct shortage *shortage = self->argument;
+    struct round *round = self->scratch;
+    LcalUniqueId id = rank_share_id(self, 0);
+    LcalCommPtr comm;
+
+    if (self->rank == shortage->rank)
+        shortage->begin(number);
+    int code = LcalCommInitRank(id, self->size, self->rank, &comm);
+    code = code ? code : sum(comm, self->rank, 1);
+    code = code ? code : sum(comm, self->rank, COUNT);
+    if (self->rank == shortage->rank)
+        round->bit = shortage->end(code);
+    code = code ? code : sum(comm, self->rank, 1);
+    CHECK_THAT(code != LCAL_ERROR_TIMEOUT, "in round %d: %s", number, LcalGetLastError());
+    if (getenv("SHOW") && code) fprintf(stderr, "%d r%d %.3f %d %s\n", number, self->rank, clock_seconds(clock_now()), code, LcalGetLastError());
+    round->codes[self->rank] = code;
+    rank_barrier(self);
+    if (comm)
+        CHECK_OK(LcclCommDestroy(comm));
+    CHECK_THAT(!code == !round->codes[0], "in round %d only some ranks failed", number);
+    CHECK(round->bit || !code);
+}
+
+static void run_short(const struct rank *self)
+{
+    const struct round *round = self->scratch;
+    int number = 0;
+
+    CHECK_OK(LcclCommDestroy(scene_join(self)));
+    struct holdings before = scene_holdings();
+    do
+        play_round(self, ++number);
+    while (round->bit);
+    CHECK(number > 3);
+    struct holdings after = scene_holdings();
+    CHECK(after.descriptors == before.descriptors && after.threads == before.threads);
+}
+
+static bool survives(enum job_backend backend, struct shortage shortage)
+{
+    return job_run(run_short, (struct job){RANKS, backend, .argument = &shortage, .seconds = 100,
+                                           .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=20",
+                                                                      "LCCL_TIMEOUT=20")});
+}
+
+static bool end_scarcity(int code)
+{
+    (void)code;
+    return scarcity_end();
+}
+
+Test(exhaustion, any_allocation_of_the_meetings_process_may_fail)
+{
+    cr_assert(survives(JOB_WINDOW, (struct shortage){0, scarcity_begin, end_scarcity}));
+}
+
+TEST_ON_EACH_BACKEND(exhaustion, any_allocation_of_a_rank_may_fail)
+{
+    cr_assert(survives(backend, (struct shortage){1, scarcity_begin, end_scarcity}));
+}
+
+static struct rlimit usual_limit;
+
+/* A rank needs one descriptor to tell the others. */
+static void allow_descriptors(int count)
+{
+    int limit = 0;
+
+    for (; count; limit++)
+        count -= fcntl(limit, F_GETFD) < 0;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual_limit) == 0);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, usual_limit.rlim_max}) == 0);
+}
+
+static bool restore_descriptors(int code)
+{
+    CHECK(setrlimit(RLIMIT_NOFILE, &usual_limit) == 0);
+    CHECK_ERROR(code, code ? LCAL_ERROR_OUT_OF_MEMORY : 0, code ? "ulimit -n" : "");
+    return code;
+}
+
+Test(exhaustion, the_meetings_process_may_have_any_limit_on_descriptors)
+{
+    cr_assert(survives(JOB_WINDOW, (struct shortage){0, allow_descriptors, restore_descriptors}));
+}
+
+TEST_ON_EACH_BACKEND(exhaustion, a_rank_may_have_any_limit_on_descriptors)
+{
+    cr_assert(survives(backend, (struct shortage){1, allow_descriptors, restore_descriptors}));
+}

@@ -1,0 +1,59 @@
+#include "faults/hooks.h"
+
+#include <netdb.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "comm/rendezvous/protocol.h"
+#include "comm/wire/channel.h"
+#include "harness/check.h"
+
+struct hooks hooks;
+
+static _Thread_local struct trap {
+    int steps_left;
+    int signal;
+    bool welcomed;
+} trap;
+
+void hooks_signal_at(enum step step, int signal)
+{
+    trap = (struct trap){step, signal};
+}
+
+bool __real_channel_read(struct channel *channel, struct frame *frame);
+
+bool __wrap_channel_read(struct channel *channel, struct frame *frame)
+{
+    if (!__real_channel_read(channel, frame))
+        return false;
+    bool first_welcome = channel->dialled && channel->peer < 0 && frame->type == SAY_WELCOME &&
+                         !trap.welcomed;
+    trap.welcomed |= first_welcome;
+    if (first_welcome && hooks.welcomes)
+        ++*hooks.welcomes;
+    if (trap.steps_left && (first_welcome || frame->type == SAY_ROSTER) && --trap.steps_left == 0)
+        kill(getpid(), trap.signal);
+    return true;
+}
+
+ssize_t __real_send(int socket, const void *data, size_t bytes, int flags);
+
+ssize_t __wrap_send(int socket, const void *data, size_t bytes, int flags)
+{
+    hooks.sends++;
+    CHECK(!hooks.forbidden || !memmem(data, bytes, hooks.forbidden, strlen(hooks.forbidden)));
+    return __real_send(socket, data, bytes, flags);
+}
+
+int __real_getaddrinfo(const char *, const char *, const struct addrinfo *, struct addrinfo **);
+
+int __wrap_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **found)
+{
+    struct addrinfo numeric = *hints;
+
+    hooks.lookups++;
+    numeric.ai_flags |= AI_NUMERICHOST;
+    return __real_getaddrinfo(hooks.address ? hooks.address : host, service, &numeric, found);
+}

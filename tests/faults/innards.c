@@ -1,0 +1,26 @@
+#include "faults/innards.h"
+
+#include "api/comm_handle.h"
+#include "harness/check.h"
+
+static struct comm *comm_of(LcalCommPtr handle)
+{
+    struct comm *comm;
+
+    CHECK_OK(comm_find(handle, &comm));
+    return comm;
+}
+
+struct options *innards_options(LcalCommPtr comm)
+{
+    return &comm_of(comm)->settings.options;
+}
+
+struct socket_address innards_control_address(LcalCommPtr comm, int listener)
+{
+    struct socket_address address = {.length = sizeof(address.local)};
+
+    CHECK(getsockname(comm_of(comm)->control.board.listeners[listener], &address.any,
+                      &address.length) == 0);
+    return address;
+}

@@ -1,0 +1,13 @@
+/* What a program cannot reach in a communicator. */
+#ifndef TESTS_FAULTS_INNARDS_H
+#define TESTS_FAULTS_INNARDS_H
+
+#include "comm/wire/switchboard.h"
+#include "lcal_api.h"
+
+/* A timeout set here counts only from now on, so that a slow start cannot fail a test. */
+struct options *innards_options(LcalCommPtr comm);
+
+struct socket_address innards_control_address(LcalCommPtr comm, int listener);
+
+#endif

@@ -1,0 +1,105 @@
+/* Every address here belongs to a namespace that the test made. */
+#include "harness/network.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "faults/hooks.h"
+#include "faults/innards.h"
+#include "faults/loss.h"
+#include "faults/scene.h"
+
+TestSuite(network, .timeout = TEST_SECONDS);
+
+/* Ranks 0 and 1 are on one side. */
+static void cut_the_wire(const struct rank *self)
+{
+    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr smaller;
+    CommArgs *args;
+
+    if (self->rank == 2)
+        CHECK(loss_set(ALL_PACKETS));
+    rank_barrier(self);
+    innards_options(comm)->timeout = SECOND;
+    scene_capture_log();
+    int code = scene_sum(comm, LARGE);
+    scene_log();
+    CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "cut off");
+    CHECK(self->rank < 2 ? scene_blames(self, 2) : scene_blames(self, 0) || scene_blames(self, 1));
+    CHECK_OK(LcalCommShrink(comm, &smaller));
+    CHECK_OK(LcalGetCommArgsHost(smaller, &args));
+    CHECK(args->rankSize == (self->rank < 2 ? 2 : 1));
+    CHECK_OK(LcclCommDestroy(smaller));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(network, a_cut_in_a_mixed_job_is_blamed_on_the_far_side_and_each_side_can_shrink)
+{
+    SKIP_WITHOUT_NAMESPACES();
+    cr_assert(job_run(cut_the_wire, (struct job){3, JOB_MIXED, .namespaces = true}));
+}
+
+static void lose_packets(const struct rank *self)
+{
+    if (self->rank == 1)
+        CHECK(loss_set(1));
+    LcalCommPtr comm = scene_join(self);
+    for (int call = 0; call < 300; call++)
+        CHECK_OK(scene_sum(comm, call % 10 ? SMALL : LARGE / 8));
+    CHECK_OK(LcclCommDestroy(comm));
+    CHECK(self->rank != 1 || loss_has_happened());
+}
+
+Test(network, lost_packets_do_not_change_results_on_the_fabric)
+{
+    SKIP_WITHOUT_NAMESPACES();
+    cr_assert(job_run(lose_packets, (struct job){2, JOB_FABRIC, .namespaces = true}));
+}
+
+/* Both hosts give docker0 one address, so a rank that chose it would be out of reach. */
+static void join_as_containers(const struct rank *self)
+{
+    char address[HOST_NAME_MAX + 8] = "";
+    LcalCommPtr comm;
+    CommArgs *args;
+
+    CHECK(network_command("ip link add docker0 up type bridge && ip link add inner up master "
+                          "docker0 type veth peer name outer && ip link set outer up && "
+                          "ip address add 10.77.1.1/24 dev docker0"));
+    comm = scene_join(self);
+    CHECK_OK(LcalGetCommArgsHost(comm, &args));
+    CHECK(args->extraFlag & LCAL_FLAG_FABRIC && !args->peerMems[1 - self->rank]);
+    CHECK(hooks.lookups == 0);
+    CHECK_OK(LcclCommDestroy(comm));
+
+    gethostname(address, HOST_NAME_MAX);
+    if (strcmp(address, "localhost") == 0)
+        return;
+    snprintf(address + strlen(address), 8, ":29500");
+    setenv("LCAL_COMM_ID", address, true);
+    hooks.address = self->rank == 0 ? "127.0.1.1" : "10.77.0.1";
+    CHECK_OK(LcalCommInitRankLocal(self->size, self->rank, &comm));
+    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(network, containers_with_one_name_use_the_fabric_despite_docker0_and_127_0_1_1)
+{
+    SKIP_WITHOUT_NAMESPACES();
+    cr_assert(job_run(join_as_containers,
+                      (struct job){2, JOB_FABRIC, .namespaces = true,
+                                   .environment = ENVIRONMENT("LCCL_BACKEND=", "LCCL_HOSTID=",
+                                                              "LCCL_SOCKET_IFNAME=",
+                                                              "LCCL_SECRET=sesame")}));
+}
+
+Test(network, an_unknown_interface_is_an_error)
+{
+    LcalCommPtr comm;
+
+    setenv("LCCL_SOCKET_IFNAME", "=nosuch0", true);
+    cr_assert_eq(LcalCommInitRankLocal(2, 0, &comm), LCAL_ERROR_PARA_CHECK_FAIL);
+    cr_assert(strstr(LcalGetLastError(), "nosuch0"), "%s", LcalGetLastError());
+}
