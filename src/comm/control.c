@@ -26,6 +26,7 @@ struct contact {
     struct control_card card;
     struct channel *channel; /* the one that we ask on */
     int presence;
+    bool has_called;
     int lacking; /* errno, if the last attempt to reach it failed at this end */
     int64_t dialled_at;
     int64_t asked_at; /* when the open question was last pressed; 0 if there is none */
@@ -101,6 +102,7 @@ static void hear_hello(struct control *control, struct channel *channel, const s
         return;
     }
     channel->peer = hello->from;
+    control->contacts[hello->from].has_called = true;
     if (control_failed(control))
         channel_send(channel, SAY_FAULT, &control->fault, sizeof(control->fault));
 }
@@ -345,13 +347,32 @@ static int connect_to(struct control *control, int rank, int64_t deadline)
                      "%s cannot be reached; check the network, and LCCL_SOCKET_IFNAME", who);
 }
 
+/* A caller that is late has a deadline of its own, but cannot know that we failed to accept it. */
+static int await_caller(const struct control *control, int rank)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    if (control->contacts[rank].has_called)
+        return 0;
+    if (!control->board.exhausted)
+        return 1;
+    member_describe(&control->job.members[rank], rank, who);
+    errno = control->board.exhausted;
+    return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a connection from %s", who);
+}
+
 int control_connecting(struct control *control, int64_t deadline)
 {
+    int rank = control->job.rank;
+    int size = control->job.size;
     int status = 0;
 
     pthread_mutex_lock(&control->lock);
-    for (int distance = 1; distance < control->job.size && status >= 0; distance *= 2)
-        status = connect_to(control, (control->job.rank + distance) % control->job.size, deadline) ?: status;
+    for (int distance = 1; distance < size && status >= 0; distance *= 2) {
+        status = connect_to(control, (rank + distance) % size, deadline) ?: status;
+        if (status >= 0 && clock_now() < deadline)
+            status = await_caller(control, (rank + size - distance) % size) ?: status;
+    }
     pthread_mutex_unlock(&control->lock);
     return status;
 }

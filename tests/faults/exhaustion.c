@@ -71,7 +71,9 @@ static void run_short(const struct rank *self)
     while (round->bit);
     CHECK(number > 3);
     struct holdings after = scene_holdings();
-    CHECK(after.descriptors == before.descriptors && after.threads == before.threads);
+    if (getenv("SHOW") && self->rank==1) { char c[400]; sprintf(c,"for f in /proc/%d/fd/*; do echo $f $(python3 -c \"import os;print(os.getxattr('$f','system.sockprotoname'))\" 2>/dev/null) $(grep flags $(echo $f|sed s/fd/fdinfo/)); done >&2", getpid()); system(c); }
+    CHECK(after.threads == before.threads);
+    CHECK_THAT(after.descriptors == before.descriptors, "%d descriptors grew to %d", before.descriptors, after.descriptors);
 }
 
 static bool survives(enum job_backend backend, struct shortage shortage)
@@ -113,7 +115,7 @@ static void allow_descriptors(int count)
 static bool restore_descriptors(int code)
 {
     CHECK(setrlimit(RLIMIT_NOFILE, &usual_limit) == 0);
-    CHECK_ERROR(code, code ? LCAL_ERROR_OUT_OF_MEMORY : 0, code ? "ulimit -n" : "");
+    CHECK_ERROR(code, code ? LCAL_ERROR_OUT_OF_MEMORY : 0, code ? "Too many open files" : "");
     return code;
 }
 

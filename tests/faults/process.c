@@ -127,8 +127,9 @@ static void keep_handlers(const struct rank *self)
     CHECK(signals_caught == 0);
 }
 
-TEST_ON_EACH_BACKEND(process, signal_handlers_stay_and_a_death_raises_no_sigpipe)
+Test(process, signal_handlers_stay_and_a_death_raises_no_sigpipe_on_window_fabric_or_mixed)
 {
+    for (enum job_backend backend = 0; backend < JOB_BACKENDS; backend++)
     cr_assert(job_run(keep_handlers,
                       (struct job){3, backend, .cold_fabric = true, .victims = RANK_BIT(2)}));
 }

@@ -5,9 +5,11 @@
 #include "comm/watch.h"
 #include "script.h"
 
-enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };
+enum { RANKS = 4, HELLO_BYTES = 16, TIMEOUT_IN_LOOKS = 8 };
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
+
+const uint16_t script_lengths[] = {sizeof(struct status), sizeof(struct fault), HELLO_BYTES};
 
 void script_finale(struct switchboard *board)
 {

@@ -7,13 +7,13 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MOST_CHANNELS = 8, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MOST_CHANNELS = 8, TYPES = 8, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
     uint8_t channel;
     uint8_t type; /* or the state in which the channel ends */
-    uint16_t frame_bytes;
+    uint16_t frame_bytes; /* from LONGEST_FRAME on, it picks one of script_lengths */
     uint16_t given_bytes;
 };
 
@@ -66,11 +66,11 @@ bool script_play(struct switchboard *board)
     if (left < sizeof(event))
         return false;
     take(&event, sizeof(event));
-    int index = event.channel % MOST_CHANNELS;
+    int index = listens ? event.channel % MOST_CHANNELS : 0;
     if (index >= board->count && !listens)
         return true;
     struct channel *channel = index < board->count ? board->channels[index] : script_accept(board);
-    struct frame frame = {event.type, event.frame_bytes % LONGEST_FRAME};
+    struct frame frame = {event.type % TYPES, event.frame_bytes < LONGEST_FRAME ? event.frame_bytes : script_lengths[event.frame_bytes % SCRIPT_LENGTHS]};
     char *body = calloc(1, frame.bytes + 1);
 
     take(body, MIN(event.given_bytes, frame.bytes));

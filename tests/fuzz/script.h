@@ -10,7 +10,10 @@ void script_begin(const uint8_t *data, size_t bytes);
 /* Plays one event. False if none is left. */
 bool script_play(struct switchboard *board);
 
-/* Each target defines this: what happens in a wait once no event is left. */
+/* Each target defines these two: the lengths that its frames should have, which chance would seldom
+ * find, and what happens in a wait once no event is left. */
+enum { SCRIPT_LENGTHS = 8 };
+extern const uint16_t script_lengths[SCRIPT_LENGTHS];
 void script_finale(struct switchboard *board);
 
 /* A new proven channel that the other end has dialled. */

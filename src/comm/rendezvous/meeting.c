@@ -159,7 +159,7 @@ static bool differ(const struct application *one, const struct application *othe
     return different;
 }
 
-static int check_descriptors(int size)
+int meeting_check_descriptors(int size)
 {
     struct rlimit limit;
 
@@ -189,7 +189,7 @@ static int seat(struct meeting *meeting, struct channel *channel,
         return error_no_memory("the rendezvous");
     **guest = (struct guest){*application, channel};
     channel->peer = application->rank;
-    return check_descriptors(application->size);
+    return meeting_check_descriptors(application->size);
 }
 
 /* The ranks must be able to name this process if it dies, so all hear when it joins. */

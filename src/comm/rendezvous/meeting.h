@@ -13,4 +13,7 @@ int meeting_hold(struct venue *venue);
 /* For a venue that nobody else knows of. */
 int meeting_hold_new(struct venue *venue);
 
+/* An error if this process may not have the descriptors to hold a meeting of so many ranks. */
+int meeting_check_descriptors(int size);
+
 #endif
