@@ -14,6 +14,11 @@ int member_identify(const char *host_id, struct member *member)
     char boot_id[64];
     char name[HOST_NAME_MAX + 1] = "";
     struct stat network;
+
+    gethostname(name, sizeof(name) - 1);
+    *member = (struct member){.pid = getpid()};
+    snprintf(member->name, sizeof(member->name), "%.35s", *host_id ? host_id : name);
+
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     bool known = file && fgets(boot_id, sizeof(boot_id), file) &&
                  stat("/proc/thread-self/ns/net", &network) == 0;
@@ -23,11 +28,9 @@ int member_identify(const char *host_id, struct member *member)
         fclose(file);
     if (!known)
         return code;
-    *member = (struct member){.kernel = hash_add_text(0, boot_id), .pid = getpid()};
+    member->kernel = hash_add_text(0, boot_id);
     member->machine = hash_add(member->kernel, network.st_ino);
     member->host = hash_add_text(hash_add(member->machine, geteuid()), host_id);
-    gethostname(name, sizeof(name) - 1);
-    snprintf(member->name, sizeof(member->name), "%.35s", *host_id ? host_id : name);
     return 0;
 }
 

@@ -15,6 +15,7 @@ struct member {
     char name[36]; /* the host's, for messages only */
 };
 
+/* Even if it fails, the member can be described. */
 int member_identify(const char *host_id, struct member *member);
 
 /* Such as "rank 3 (host b, pid 812)". */

@@ -377,8 +377,8 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
     const struct member *self = &setup.application.member;
     char who[MEMBER_TEXT_BYTES];
 
-    TRY(member_identify(settings->options.host_id, &setup.application.member));
-    int code = create(&setup, settings, rank, size);
+    int code = member_identify(settings->options.host_id, &setup.application.member)
+                   ?: create(&setup, settings, rank, size);
     /* A bad setting leaves the venue as it was, for another try. */
     if (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1 && !setup.rendezvous.welcomed &&
         !setup.rendezvous.failure.code)

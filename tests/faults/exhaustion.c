@@ -115,7 +115,9 @@ static void allow_descriptors(int count)
 static bool restore_descriptors(int code)
 {
     CHECK(setrlimit(RLIMIT_NOFILE, &usual_limit) == 0);
-    CHECK_ERROR(code, code ? LCAL_ERROR_OUT_OF_MEMORY : 0, code ? "Too many open files" : "");
+    /* libfabric does not always say why it fails. */
+    if (code && !strstr(LcalGetLastError(), "fabric"))
+        CHECK_ERROR(code, LCAL_ERROR_OUT_OF_MEMORY, "ulimit -n");
     return code;
 }
 

@@ -1,6 +1,7 @@
 #include "comm/rendezvous/meeting.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -172,6 +173,16 @@ int meeting_check_descriptors(int size)
                      (int)getpid(), size + SPARE_DESCRIPTORS, size, (int)limit.rlim_cur);
 }
 
+/* A rank of this process would have no way to join, nor to say so. */
+static void note_if_out_of_descriptors(struct meeting *meeting, const struct channel *channel)
+{
+    int probe = fcntl(channel->socket, F_DUPFD_CLOEXEC, 0);
+
+    if (probe < 0 && errno == EMFILE)
+        meeting->board.exhausted = errno;
+    descriptor_close(&probe);
+}
+
 static int seat(struct meeting *meeting, struct channel *channel,
                 const struct application *application)
 {
@@ -189,6 +200,7 @@ static int seat(struct meeting *meeting, struct channel *channel,
         return error_no_memory("the rendezvous");
     **guest = (struct guest){*application, channel};
     channel->peer = application->rank;
+    note_if_out_of_descriptors(meeting, channel);
     return meeting_check_descriptors(application->size);
 }
 

@@ -247,15 +247,20 @@ void rendezvous_excuse(const struct venue *given, int rank, int code, const char
     struct failure failure = own_failure(code, who);
     struct rendezvous self = {0};
     struct venue venue = *given;
+    int64_t until = clock_now() + MEETING_LEEWAY;
     char message[ERROR_TEXT_BYTES];
 
     snprintf(message, sizeof(message), "%s", error_text());
     switchboard_init(&self.board, &venue.secret, &calls, &self);
     offer_to_hold(&self, &venue, rank); /* if that fails, another rank may yet be holding it */
     struct socket_address address = address_of(&venue);
-    if (dial(&self, &address) == 0)
+    while (clock_now() < until && dial(&self, &address) == 0) {
         channel_send(self.channel, SAY_FAILURE, &failure, sizeof(failure));
-    await_hang_up(&self, clock_now() + MEETING_LEEWAY);
+        await_hang_up(&self, until);
+        if (self.ending.state != CHANNEL_FAILED_HERE)
+            break;
+        clock_sleep(LONGEST_RETRY);
+    }
     switchboard_close(&self.board, 0);
     error_format("%s", message);
 }

@@ -40,7 +40,7 @@ int rendezvous_listen(struct rendezvous *rendezvous, int64_t duration);
  * error's message. */
 void rendezvous_leave(struct rendezvous *rendezvous, int code, const char *who);
 
-/* The same for a rank that failed before it was welcomed. It tries once, so that the others need
+/* The same for a rank that failed before it was welcomed. It tries briefly, so that the others need
  * not wait for it in vain. */
 void rendezvous_excuse(const struct venue *venue, int rank, int code, const char *who);
 
