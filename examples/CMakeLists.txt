@@ -2,3 +2,6 @@
 add_library(topo_plugin MODULE topo_plugin.c)
 target_include_directories(topo_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(topo_plugin PROPERTIES PREFIX "")
+
+add_executable(survive_a_kill survive_a_kill.c)
+target_link_libraries(survive_a_kill PRIVATE lcal::lcal)

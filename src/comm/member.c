@@ -58,7 +58,7 @@ bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text
     bool agrees[MOST_RANKS];
     char words[WORDS_BYTES];
     char who[MEMBER_TEXT_BYTES];
-    int usual = -1;
+    int usual = 0;
     int most = 0;
     int dissenter = -1;
 

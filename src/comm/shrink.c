@@ -3,12 +3,8 @@
  * The lowest rank that is still there leads. It waits until every other has either asked to shrink
  * or gone, then holds a meeting and publishes an invitation; the others poll it for that. What
  * follows is an ordinary init. If a rank dies in the midst, that fails, and all start again. */
-#include <string.h>
-
 #include "base/clock.h"
-#include "base/random.h"
-#include "comm/comm.h"
-#include "comm/rendezvous/meeting.h"
+#include "comm/offspring.h"
 
 /* A rank that does not answer for this long is left behind. */
 #define SILENCE (2 * SECOND)
@@ -60,19 +56,6 @@ static int not_yet(const struct shrink *shrink, int rank)
                      rank);
 }
 
-static int hold_meeting(const struct comm *comm, struct control_card *card)
-{
-    struct venue venue = {.secret = comm->control.board.secret};
-
-    TRY(random_fill(&venue.local_name, sizeof(venue.local_name)));
-    if (comm->address.any.sa_family != AF_UNSPEC)
-        venue.tcp = socket_tcp(&comm->address.any, 0);
-    TRY(meeting_hold_new(&venue));
-    card->local_name = venue.local_name;
-    memcpy(&card->tcp, &venue.tcp, venue.tcp.length);
-    return 0;
-}
-
 static int lead(struct shrink *shrink)
 {
     struct comm *comm = shrink->comm;
@@ -90,7 +73,7 @@ static int lead(struct shrink *shrink)
     }
     if (status)
         return status;
-    TRY(hold_meeting(comm, &invitation.venue));
+    TRY(offspring_hold_meeting(comm, &invitation.venue));
     shrink->invitation = invitation;
     control_set_regrouping(&comm->control, &invitation);
     return 0;
@@ -118,17 +101,11 @@ static int seek_invitation(struct shrink *shrink)
 static int follow_invitation(const struct shrink *shrink, int64_t patience, struct comm **survivors)
 {
     const struct comm *comm = shrink->comm;
-    const struct member *members = comm->roster->members;
-    const union address *tcp = &shrink->invitation.venue.tcp;
     struct comm_settings settings = comm->settings;
-    struct venue venue = {.local_name = shrink->invitation.venue.local_name,
-                          .is_near = members[shrink->leader].host == members[comm->rank].host,
-                          .secret = comm->control.board.secret};
+    struct venue venue = offspring_venue(comm, shrink->leader, &shrink->invitation.venue);
     int rank = 0;
     int size = 0;
 
-    if (tcp->any.sa_family != AF_UNSPEC)
-        venue.tcp = socket_tcp(&tcp->any, ntohs(tcp->v4.sin_port));
     for (int old = 0; old < comm->size; old++) {
         rank += old < comm->rank && is_invited(&shrink->invitation, old);
         size += is_invited(&shrink->invitation, old);

@@ -195,6 +195,17 @@ static int blame_departed(const struct watched *watched, const struct report *pe
                      who, peer->status.calls.finished);
 }
 
+/* libfabric connects on first use, and says nothing if it cannot accept a connection. */
+static int check_own_descriptors(const struct watched *watched)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    who_is(watched, watched->control->job.rank, who);
+    if (watched->transport->fabric && switchboard_lacks_descriptors())
+        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric", who);
+    return 0;
+}
+
 static int judge_stall(struct watch *watch, const struct watched *watched,
                        const struct report *peer)
 {
@@ -210,9 +221,11 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
     control_set_suspect(watched->control, watch->suspect);
     if (stalled >= watched->timeout)
         return blame(watch, watched);
-    if (stalled >= TIME_FOR_DEATH_NOTICE && !peer->silent_for)
-        return transport_failure(watched->transport);
-    return 0;
+    if (stalled < TIME_FOR_DEATH_NOTICE)
+        return 0;
+    if (watch->suspect.reason == IS_SLOW)
+        TRY(check_own_descriptors(watched));
+    return peer->silent_for ? 0 : transport_failure(watched->transport);
 }
 
 void watch_look(struct watch *watch, const struct watched *watched)

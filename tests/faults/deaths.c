@@ -30,7 +30,7 @@ static void die_between_calls(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(deaths, one_between_calls_is_named_to_idle_survivors_and_sticks)
+SCENE_TEST(deaths, one_between_calls_is_named_to_idle_survivors_and_sticks)
 {
     kill_each_in_turn(die_between_calls, backend);
 }
@@ -52,7 +52,7 @@ static void die_in_a_call(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(deaths, one_in_a_call_is_named_to_every_survivor)
+SCENE_TEST(deaths, one_in_a_call_is_named_to_every_survivor)
 {
     kill_each_in_turn(die_in_a_call, backend);
 }
@@ -80,7 +80,7 @@ static void die_in_init(const struct rank *self)
         CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(deaths, one_at_any_step_of_init_is_named)
+SCENE_TEST(deaths, one_at_any_step_of_init_is_named)
 {
     for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step++)
         for (int victim = 0; victim < 3; victim += backend == JOB_WINDOW ? 1 : 2)
@@ -114,7 +114,7 @@ static void die_under_streams(const struct rank *self)
     trial_free(&trial);
 }
 
-TEST_ON_EACH_BACKEND(deaths, the_error_reaches_events_and_streams)
+SCENE_TEST(deaths, the_error_reaches_events_and_streams)
 {
     cr_assert(job_run(die_under_streams, (struct job){3, backend, .victims = RANK_BIT(1)}));
 }
@@ -128,7 +128,7 @@ static void leave_early(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(deaths, a_rank_that_destroys_a_call_too_soon_is_named)
+SCENE_TEST(deaths, a_rank_that_destroys_a_call_too_soon_is_named)
 {
     cr_assert(job_run(leave_early, (struct job){RANKS, backend}));
 }
@@ -144,7 +144,7 @@ static void broadcast_and_go(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(deaths, a_root_may_exit_before_the_others_receive)
+SCENE_TEST(deaths, a_root_may_exit_before_the_others_receive)
 {
     cr_assert(job_run(broadcast_and_go, (struct job){RANKS, backend, .argument = &(int){SMALL}}));
     cr_assert(job_run(broadcast_and_go, (struct job){RANKS, backend, .argument = &(int){20000}}));

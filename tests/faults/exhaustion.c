@@ -1,6 +1,4 @@
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "faults/scarcity.h"
@@ -8,10 +6,10 @@
 
 TestSuite(exhaustion, .timeout = TEST_SECONDS);
 
-enum { RANKS = 3, COUNT = 1 << 16 };
+enum { RANKS = 3, MOST_DESCRIPTORS = 1024, COUNT = 1 << 16 };
 
 struct round {
-    int codes[RANKS];
+    atomic_int last_failed;
     bool bit; /* the shortage made itself felt */
 };
 
@@ -33,7 +31,7 @@ static int sum(LcalCommPtr comm, int rank, int count)
     return code;
 }
 
-/* The last call comes after the shortage, so that every rank has heard of any failure. */
+/* Either every rank gets the right sums, or every rank gets an error. */
 static void play_round(const struct rank *self, int number)
 {
     const struct shortage *shortage = self->argument;
@@ -48,15 +46,26 @@ static void play_round(const struct rank *self, int number)
     code = code ? code : sum(comm, self->rank, COUNT);
     if (self->rank == shortage->rank)
         round->bit = shortage->end(code);
-    code = code ? code : sum(comm, self->rank, 1);
     CHECK_THAT(code != LCAL_ERROR_TIMEOUT, "in round %d: %s", number, LcalGetLastError());
-    if (getenv("SHOW") && code) fprintf(stderr, "%d r%d %.3f %d %s\n", number, self->rank, clock_seconds(clock_now()), code, LcalGetLastError());
-    round->codes[self->rank] = code;
+    if (code)
+        round->last_failed = number;
+    rank_barrier(self);
+    AWAIT(round->last_failed != number || code || scene_async_error(comm));
     rank_barrier(self);
     if (comm)
         CHECK_OK(LcclCommDestroy(comm));
-    CHECK_THAT(!code == !round->codes[0], "in round %d only some ranks failed", number);
     CHECK(round->bit || !code);
+}
+
+/* libfabric loses a socket that is still connecting when its endpoint closes. Unlike the library's
+ * own, it lacks close-on-exec. */
+static int count_own_descriptors(void)
+{
+    int count = 0;
+
+    for (int descriptor = 0; descriptor < MOST_DESCRIPTORS; descriptor++)
+        count += fcntl(descriptor, F_GETFD) == FD_CLOEXEC;
+    return count;
 }
 
 static void run_short(const struct rank *self)
@@ -66,14 +75,15 @@ static void run_short(const struct rank *self)
 
     CHECK_OK(LcclCommDestroy(scene_join(self)));
     struct holdings before = scene_holdings();
+    int own_before = count_own_descriptors();
     do
         play_round(self, ++number);
     while (round->bit);
     CHECK(number > 3);
     struct holdings after = scene_holdings();
-    if (getenv("SHOW") && self->rank==1) { char c[400]; sprintf(c,"for f in /proc/%d/fd/*; do echo $f $(python3 -c \"import os;print(os.getxattr('$f','system.sockprotoname'))\" 2>/dev/null) $(grep flags $(echo $f|sed s/fd/fdinfo/)); done >&2", getpid()); system(c); }
     CHECK(after.threads == before.threads);
-    CHECK_THAT(after.descriptors == before.descriptors, "%d descriptors grew to %d", before.descriptors, after.descriptors);
+    CHECK(count_own_descriptors() == own_before);
+    CHECK(self->job->backend != JOB_WINDOW || after.descriptors == before.descriptors);
 }
 
 static bool survives(enum job_backend backend, struct shortage shortage)
@@ -94,9 +104,10 @@ Test(exhaustion, any_allocation_of_the_meetings_process_may_fail)
     cr_assert(survives(JOB_WINDOW, (struct shortage){0, scarcity_begin, end_scarcity}));
 }
 
-TEST_ON_EACH_BACKEND(exhaustion, any_allocation_of_a_rank_may_fail)
+/* Rank 1 has links of both kinds. */
+Test(exhaustion, any_allocation_of_a_rank_in_a_mixed_job_may_fail)
 {
-    cr_assert(survives(backend, (struct shortage){1, scarcity_begin, end_scarcity}));
+    cr_assert(survives(JOB_MIXED, (struct shortage){1, scarcity_begin, end_scarcity}));
 }
 
 static struct rlimit usual_limit;
@@ -126,7 +137,7 @@ Test(exhaustion, the_meetings_process_may_have_any_limit_on_descriptors)
     cr_assert(survives(JOB_WINDOW, (struct shortage){0, allow_descriptors, restore_descriptors}));
 }
 
-TEST_ON_EACH_BACKEND(exhaustion, a_rank_may_have_any_limit_on_descriptors)
+SCENE_TEST(exhaustion, a_rank_may_have_any_limit_on_descriptors)
 {
     cr_assert(survives(backend, (struct shortage){1, allow_descriptors, restore_descriptors}));
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "comm/rendezvous/protocol.h"
 #include "comm/wire/channel.h"
 #include "harness/check.h"
@@ -27,13 +28,16 @@ bool __wrap_channel_read(struct channel *channel, struct frame *frame)
 {
     if (!__real_channel_read(channel, frame))
         return false;
-    bool first_welcome = channel->dialled && channel->peer < 0 && frame->type == SAY_WELCOME &&
-                         !trap.welcomed;
+    bool first_welcome =
+        channel->dialled && channel->peer < 0 && frame->type == SAY_WELCOME && !trap.welcomed;
     trap.welcomed |= first_welcome;
     if (first_welcome && hooks.welcomes)
         ++*hooks.welcomes;
-    if (trap.steps_left && (first_welcome || frame->type == SAY_ROSTER) && --trap.steps_left == 0)
+    if (trap.steps_left && (first_welcome || frame->type == SAY_ROSTER) && --trap.steps_left == 0) {
+        if (hooks.signalled_at)
+            *hooks.signalled_at = clock_now();
         kill(getpid(), trap.signal);
+    }
     return true;
 }
 

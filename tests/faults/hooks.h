@@ -3,6 +3,7 @@
 #define TESTS_FAULTS_HOOKS_H
 
 #include <stdatomic.h>
+#include <stdint.h>
 
 /* The steps of init at which a rank hears from the meeting. */
 enum step { STEP_WELCOME = 1, STEP_ROSTER, STEP_CARDS, STEP_CONNECTED, STEP_FINISHED };
@@ -11,7 +12,8 @@ enum step { STEP_WELCOME = 1, STEP_ROSTER, STEP_CARDS, STEP_CONNECTED, STEP_FINI
 void hooks_signal_at(enum step step, int signal);
 
 struct hooks {
-    atomic_int *welcomes;  /* counts this process's first welcome, in shared memory */
+    atomic_int *welcomes; /* counts this process's first welcome, in shared memory */
+    _Atomic int64_t *signalled_at;
     const char *forbidden; /* fails the rank if the library sends these words on a socket */
     const char *address;   /* what every name resolves to; none is ever looked up */
     atomic_int lookups;

@@ -26,9 +26,9 @@ static void join_oddly(const struct rank *self)
     if (self->rank == self->size - 1)
         AWAIT(*hooks.welcomes == self->size - 1);
     testing.version_skew = own.version_skew;
-    int code = LcalCommInitRankWithCustDomainSize(0, 1 + own.extra_window,
-                                                  self->size + own.size_change,
-                                                  self->rank + own.rank_change, &comm, false);
+    int code =
+        LcalCommInitRankWithCustDomainSize(0, 1 + own.extra_window, self->size + own.size_change,
+                                           self->rank + own.rank_change, &comm, false);
     CHECK_ERROR(code, oddity->code, oddity->words[0]);
     CHECK_ERROR(code, oddity->code, oddity->words[1]);
     CHECK(!comm);
@@ -76,7 +76,8 @@ Test(joining, another_setting_is_named)
                                            "2:LCCL_BACKEND=fabric"};
 
     for (int i = 0; i < COUNT_OF(settings); i++)
-        cr_assert(all_are_told((struct oddity){.words = {"rank 2 (", settings[i] + 2}}, settings[i]));
+        cr_assert(
+            all_are_told((struct oddity){.words = {"rank 2 (", settings[i] + 2}}, settings[i]));
     cr_assert(all_are_told(
         (struct oddity){.words = {"rank 2 (", "window size=2 MiB"}, .extra_window = 1}, NULL));
 }

@@ -40,8 +40,8 @@ static void deny_reading_processes(void)
     };
 
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}) ==
-          0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                &(struct sock_fprog){COUNT_OF(rules), rules}) == 0);
     CHECK(process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) < 0);
 }
 
@@ -59,7 +59,7 @@ Test(machine, process_vm_readv_is_not_needed)
     cr_assert(job_run(work_in_a_container, (struct job){3}));
 }
 
-TEST_ON_EACH_BACKEND(machine, dev_shm_is_not_needed)
+SCENE_TEST(machine, dev_shm_is_not_needed)
 {
     mount_own_shm(MS_RDONLY);
     cr_assert(job_run(work_in_a_container, (struct job){3, backend}));
@@ -75,7 +75,7 @@ static void work_and_be_killed(const struct rank *self)
     raise(SIGKILL);
 }
 
-TEST_ON_EACH_BACKEND(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
+SCENE_TEST(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
 {
     char job_id[32];
 
@@ -83,10 +83,10 @@ TEST_ON_EACH_BACKEND(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
     cr_assert(chdir("/dev/shm") == 0);
     snprintf(job_id, sizeof(job_id), "LCCL_JOB_ID=rerun%d", (int)getpid());
     for (int run = 0; run < 2; run++)
-        cr_assert(job_run(work_and_be_killed,
-                          (struct job){3, backend, .victims = 7,
-                                       .environment = ENVIRONMENT(job_id, "TMPDIR=/dev/shm",
-                                                                  "HOME=/dev/shm")}));
+        cr_assert(job_run(
+            work_and_be_killed,
+            (struct job){3, backend, .victims = 7,
+                         .environment = ENVIRONMENT(job_id, "TMPDIR=/dev/shm", "HOME=/dev/shm")}));
     cr_assert_eq(scene_count_entries("/dev/shm"), 0);
 }
 
@@ -130,7 +130,8 @@ static void share_a_core(const struct rank *self)
     for (int32_t call = 0; call < 1000; call++) {
         int32_t value = call;
 
-        CHECK_OK(LcclAllReduce(&value, &value, 1, HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM, comm, NULL));
+        CHECK_OK(
+            LcclAllReduce(&value, &value, 1, HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM, comm, NULL));
         CHECK(value == call * self->size);
     }
     *total += processor_time() - before;

@@ -60,10 +60,10 @@ static void disagree(const struct rank *self)
     }
 }
 
-TEST_ON_EACH_BACKEND(mismatch, the_odd_rank_and_both_calls_are_named)
+SCENE_TEST(mismatch, the_odd_rank_and_both_calls_are_named)
 {
-    cr_assert(
-        job_run(disagree, (struct job){4, backend, .argument = &(enum memory){MEMORY_BEFORE_GUARD}}));
+    cr_assert(job_run(disagree,
+                      (struct job){4, backend, .argument = &(enum memory){MEMORY_BEFORE_GUARD}}));
 }
 
 Test(mismatch, lent_device_memory_is_not_overrun)

@@ -88,11 +88,11 @@ static void join_as_containers(const struct rank *self)
 Test(network, containers_with_one_name_use_the_fabric_despite_docker0_and_127_0_1_1)
 {
     SKIP_WITHOUT_NAMESPACES();
-    cr_assert(job_run(join_as_containers,
-                      (struct job){2, JOB_FABRIC, .namespaces = true,
-                                   .environment = ENVIRONMENT("LCCL_BACKEND=", "LCCL_HOSTID=",
-                                                              "LCCL_SOCKET_IFNAME=",
-                                                              "LCCL_SECRET=sesame")}));
+    cr_assert(job_run(
+        join_as_containers,
+        (struct job){2, JOB_FABRIC, .namespaces = true,
+                     .environment = ENVIRONMENT("LCCL_BACKEND=", "LCCL_HOSTID=",
+                                                "LCCL_SOCKET_IFNAME=", "LCCL_SECRET=sesame")}));
 }
 
 Test(network, an_unknown_interface_is_an_error)

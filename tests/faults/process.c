@@ -38,7 +38,7 @@ static void work_under_a_timer(const struct rank *self)
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0 && signals_caught > 0);
 }
 
-TEST_ON_EACH_BACKEND(process, a_1_khz_timer_disturbs_neither_work_nor_deadlines)
+SCENE_TEST(process, a_1_khz_timer_disturbs_neither_work_nor_deadlines)
 {
     cr_assert(job_run(work_under_a_timer,
                       (struct job){3, backend, .environment = ENVIRONMENT("LCCL_DEBUG=none")}));
@@ -53,8 +53,9 @@ static void fork_loaders(const struct rank *self)
     pid_t child = fork();
 
     if (child == 0) {
-        CHECK_ERROR(LcclAllReduce(&value, &value, 1, HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM, comm, NULL),
-                    LCAL_ERROR_PARA_CHECK_FAIL, "fork");
+        CHECK_ERROR(
+            LcclAllReduce(&value, &value, 1, HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM, comm, NULL),
+            LCAL_ERROR_PARA_CHECK_FAIL, "fork");
         CHECK_ERROR(LcalCommAbort(comm), LCAL_ERROR_PARA_CHECK_FAIL, "fork");
         CHECK_ERROR(LcclCommDestroy(comm), LCAL_ERROR_PARA_CHECK_FAIL, "fork");
         _exit(EXIT_SUCCESS);
@@ -75,9 +76,10 @@ static void fork_loaders(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(process, a_forked_child_is_refused_and_does_not_hide_its_parents_death)
+SCENE_TEST(process, a_forked_child_is_refused_and_does_not_hide_its_parents_death)
 {
-    cr_assert(job_run(fork_loaders, (struct job){3, backend, .victims = RANK_BIT(1), .seconds = 60}));
+    cr_assert(
+        job_run(fork_loaders, (struct job){3, backend, .victims = RANK_BIT(1), .seconds = 60}));
 }
 
 static void init_and_destroy(const struct rank *self)
@@ -102,7 +104,7 @@ static void init_and_destroy(const struct rank *self)
                before.mappings, after.mappings);
 }
 
-TEST_ON_EACH_BACKEND(process, rounds_of_init_and_destroy_hold_nothing_back)
+SCENE_TEST(process, rounds_of_init_and_destroy_hold_nothing_back)
 {
     int rounds = backend == JOB_WINDOW ? 500 : 50;
 
@@ -130,8 +132,8 @@ static void keep_handlers(const struct rank *self)
 Test(process, signal_handlers_stay_and_a_death_raises_no_sigpipe_on_window_fabric_or_mixed)
 {
     for (enum job_backend backend = 0; backend < JOB_BACKENDS; backend++)
-    cr_assert(job_run(keep_handlers,
-                      (struct job){3, backend, .cold_fabric = true, .victims = RANK_BIT(2)}));
+        cr_assert(job_run(keep_handlers,
+                          (struct job){3, backend, .cold_fabric = true, .victims = RANK_BIT(2)}));
 }
 
 static void reuse_device_memory(const struct rank *self)
@@ -141,8 +143,12 @@ static void reuse_device_memory(const struct rank *self)
     int reuses = 0;
 
     for (uint64_t seed = 0; seed < 12; seed++) {
-        struct trial trial = {ALLREDUCE, LARGE << seed / 4, HCCL_DATA_TYPE_INT32, .seed = seed,
-                              .send_memory = MEMORY_DEVICE, .receive_memory = MEMORY_DEVICE};
+        struct trial trial = {ALLREDUCE,
+                              LARGE << seed / 4,
+                              HCCL_DATA_TYPE_INT32,
+                              .seed = seed,
+                              .send_memory = MEMORY_DEVICE,
+                              .receive_memory = MEMORY_DEVICE};
 
         trial_prepare(&trial, comm);
         reuses += trial.send == last;
@@ -154,7 +160,7 @@ static void reuse_device_memory(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(process, peers_never_read_what_a_reused_address_held)
+SCENE_TEST(process, peers_never_read_what_a_reused_address_held)
 {
     cr_assert(job_run(reuse_device_memory, (struct job){3, backend}));
 }

@@ -36,8 +36,9 @@ WRAP(void *, malloc, NULL, (size_t bytes), bytes)
 WRAP(void *, calloc, NULL, (size_t count, size_t bytes), count, bytes)
 WRAP(void *, realloc, NULL, (void *old, size_t bytes), old, bytes)
 WRAP(void *, aligned_alloc, NULL, (size_t alignment, size_t bytes), alignment, bytes)
-WRAP(void *, mmap, MAP_FAILED, (void *at, size_t bytes, int access, int flags, int file, off_t from),
-     at, bytes, access, flags, file, from)
+WRAP(void *, mmap, MAP_FAILED,
+     (void *at, size_t bytes, int access, int flags, int file, off_t from), at, bytes, access,
+     flags, file, from)
 WRAP(int, pthread_create, EAGAIN,
-     (pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument),
+     (pthread_t * thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument),
      thread, attributes, run, argument)

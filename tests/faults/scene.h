@@ -14,8 +14,8 @@
 
 enum { TEST_SECONDS = 240, SMALL = 8, LARGE = 1 << 18 };
 
-/* Three tests from one body, which sees `backend`. */
-#define TEST_ON_EACH_BACKEND(suite, name)                                                          \
+/* Three tests from one body, which sees `backend` and may run several jobs. */
+#define SCENE_TEST(suite, name)                                                                    \
     static void name(enum job_backend backend);                                                    \
     TEST_ON(suite, name, window, JOB_WINDOW)                                                       \
     TEST_ON(suite, name, fabric, JOB_FABRIC)                                                       \

@@ -43,7 +43,7 @@ static void lose_victims(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(shrink, survivors_go_on_without_rank_0_or_the_ids_maker)
+SCENE_TEST(shrink, survivors_go_on_without_rank_0_or_the_ids_maker)
 {
     cr_assert(job_run(lose_victims, (struct job){4, backend, .victims = RANK_BIT(0)}));
     cr_assert(job_run(lose_victims, (struct job){4, backend, .victims = RANK_BIT(2)}));
@@ -76,7 +76,7 @@ static void lose_one_after_another(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(shrink, a_shrunk_communicator_can_be_shrunk)
+SCENE_TEST(shrink, a_shrunk_communicator_can_be_shrunk)
 {
     cr_assert(job_run(lose_one_after_another, (struct job){4, backend, .victims = 3}));
 }
@@ -99,7 +99,7 @@ static void lose_another_meanwhile(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(shrink, the_leader_or_another_may_die_at_any_step)
+SCENE_TEST(shrink, the_leader_or_another_may_die_at_any_step)
 {
     for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step += backend ? 2 : 1)
         for (int second = 0; second <= 2; second += 2)

@@ -47,7 +47,7 @@ static void stop_one(const struct rank *self)
         kill(rank_pid(self, CULPRIT), SIGCONT);
 }
 
-TEST_ON_EACH_BACKEND(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_history)
+SCENE_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_history)
 {
     cr_assert(job_run(stop_one, (struct job){5, backend, .environment = RING}));
 }
@@ -63,7 +63,7 @@ static void skip_the_call(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-TEST_ON_EACH_BACKEND(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
+SCENE_TEST(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
 {
     cr_assert(job_run(skip_the_call, (struct job){5, backend, .environment = RING}));
 }
@@ -139,7 +139,7 @@ static void abort_past_a_stopped_peer(const struct rank *self)
     trial_free(&call.trial);
 }
 
-TEST_ON_EACH_BACKEND(stalls, abort_ends_a_call_that_waits_for_a_stopped_peer)
+SCENE_TEST(stalls, abort_ends_a_call_that_waits_for_a_stopped_peer)
 {
     cr_assert(job_run(abort_past_a_stopped_peer, (struct job){4, backend}));
 }

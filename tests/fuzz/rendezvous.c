@@ -8,7 +8,9 @@
 
 enum { RANKS = 2 };
 
-const uint16_t script_lengths[] = {sizeof(struct welcome), sizeof(struct failure), sizeof(struct roster) + RANKS * sizeof(struct member), RANKS * sizeof(uint64_t)};
+const uint16_t script_lengths[] = {sizeof(struct welcome), sizeof(struct failure),
+                                   sizeof(struct roster) + RANKS * sizeof(struct member),
+                                   RANKS * sizeof(uint64_t)};
 
 void script_finale(struct switchboard *board)
 {

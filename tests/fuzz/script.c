@@ -12,7 +12,7 @@ enum { MOST_CHANNELS = 8, TYPES = 8, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
     uint8_t channel;
-    uint8_t type; /* or the state in which the channel ends */
+    uint8_t type;         /* or the state in which the channel ends */
     uint16_t frame_bytes; /* from LONGEST_FRAME on, it picks one of script_lengths */
     uint16_t given_bytes;
 };
@@ -70,7 +70,10 @@ bool script_play(struct switchboard *board)
     if (index >= board->count && !listens)
         return true;
     struct channel *channel = index < board->count ? board->channels[index] : script_accept(board);
-    struct frame frame = {event.type % TYPES, event.frame_bytes < LONGEST_FRAME ? event.frame_bytes : script_lengths[event.frame_bytes % SCRIPT_LENGTHS]};
+    struct frame frame = {event.type % TYPES,
+                          event.frame_bytes < LONGEST_FRAME
+                              ? event.frame_bytes
+                              : script_lengths[event.frame_bytes % SCRIPT_LENGTHS]};
     char *body = calloc(1, frame.bytes + 1);
 
     take(body, MIN(event.given_bytes, frame.bytes));

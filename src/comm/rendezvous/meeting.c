@@ -1,7 +1,6 @@
 #include "comm/rendezvous/meeting.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -173,16 +172,6 @@ int meeting_check_descriptors(int size)
                      (int)getpid(), size + SPARE_DESCRIPTORS, size, (int)limit.rlim_cur);
 }
 
-/* A rank of this process would have no way to join, nor to say so. */
-static void note_if_out_of_descriptors(struct meeting *meeting, const struct channel *channel)
-{
-    int probe = fcntl(channel->socket, F_DUPFD_CLOEXEC, 0);
-
-    if (probe < 0 && errno == EMFILE)
-        meeting->board.exhausted = errno;
-    descriptor_close(&probe);
-}
-
 static int seat(struct meeting *meeting, struct channel *channel,
                 const struct application *application)
 {
@@ -200,7 +189,8 @@ static int seat(struct meeting *meeting, struct channel *channel,
         return error_no_memory("the rendezvous");
     **guest = (struct guest){*application, channel};
     channel->peer = application->rank;
-    note_if_out_of_descriptors(meeting, channel);
+    if (switchboard_lacks_descriptors()) /* a rank of this process could not even say so */
+        meeting->board.exhausted = errno;
     return meeting_check_descriptors(application->size);
 }
 

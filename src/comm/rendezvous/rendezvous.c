@@ -63,7 +63,8 @@ static int check(const struct rendezvous *self)
     errno = self->ending.cause;
     if (self->ending.state == CHANNEL_FAILED_HERE)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the rendezvous");
-    return error_set(LCAL_ERROR_PEER_LOST, "%s, which held the rendezvous, died or failed during init",
+    return error_set(LCAL_ERROR_PEER_LOST,
+                     "%s, which held the rendezvous, died or failed during init",
                      describe_holder(self, who));
 }
 

@@ -57,6 +57,15 @@ void switchboard_ring(struct switchboard *board)
     eventfd_write(board->alarm, 1);
 }
 
+bool switchboard_lacks_descriptors(void)
+{
+    int probe = eventfd(0, EFD_CLOEXEC);
+    bool lacking = probe < 0;
+
+    descriptor_close(&probe);
+    return lacking;
+}
+
 static struct channel *add_channel(struct switchboard *board, int socket, bool dialled, bool local)
 {
     struct channel *channel = channel_open(socket, dialled, local, &board->secret);

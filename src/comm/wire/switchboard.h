@@ -38,6 +38,9 @@ void switchboard_init(struct switchboard *board, const struct secret *secret,
 int switchboard_listen(struct switchboard *board, struct socket_address *address);
 void switchboard_stop_listening(struct switchboard *board);
 
+/* Whether this process could take no further connection. If so, errno says why. */
+bool switchboard_lacks_descriptors(void);
+
 /* A failure to connect comes later, as the channel's end. Null if out of memory. */
 struct channel *switchboard_dial(struct switchboard *board, const struct socket_address *address);
 

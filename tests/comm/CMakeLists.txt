@@ -1,0 +1,1 @@
+add_suite(comm lcal_objects)

@@ -1,0 +1,82 @@
+#include "comm/wire/channel.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+#include <sys/socket.h>
+
+TestSuite(channel, .timeout = 60);
+
+static const struct secret secret = {6, "sesame"};
+
+struct pair {
+    struct channel *dialler;
+    struct channel *listener;
+};
+
+/* The proofs are HMACs, as over TCP. */
+static struct pair shake_hands(const struct secret *diallers)
+{
+    struct frame frame;
+    int ends[2];
+
+    cr_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    struct pair pair = {channel_open(ends[0], true, false, diallers),
+                        channel_open(ends[1], false, false, &secret)};
+    for (int turn = 0; turn < 2; turn++)
+        cr_assert(!channel_read(pair.listener, &frame) && !channel_read(pair.dialler, &frame));
+    return pair;
+}
+
+static void free_pair(struct pair pair)
+{
+    channel_free(pair.dialler);
+    channel_free(pair.listener);
+}
+
+Test(channel, the_largest_frame_arrives_whole)
+{
+    static char sent[MOST_FRAME_BYTES];
+    struct pair pair = shake_hands(&secret);
+    struct frame frame;
+
+    for (int i = 0; i < MOST_FRAME_BYTES; i++)
+        sent[i] = (char)(i % 251);
+    channel_send(pair.dialler, 7, sent, sizeof(sent));
+    while (!channel_read(pair.listener, &frame))
+        channel_write(pair.dialler);
+    cr_assert(frame.type == 7 && frame.bytes == sizeof(sent));
+    cr_assert(memcmp(frame.data, sent, sizeof(sent)) == 0);
+    free_pair(pair);
+}
+
+Test(channel, a_longer_frame_ends_it_before_any_allocation)
+{
+    uint32_t header[] = {7, MOST_FRAME_BYTES + 1};
+    struct pair pair = shake_hands(&secret);
+    struct frame frame;
+
+    cr_assert(send(pair.dialler->socket, header, sizeof(header), 0) == sizeof(header));
+    cr_assert(!channel_read(pair.listener, &frame));
+    cr_assert(pair.listener->state == CHANNEL_ENDED && !pair.listener->body);
+    free_pair(pair);
+}
+
+Test(channel, another_secret_is_denied_at_both_ends)
+{
+    struct pair pair = shake_hands(&(struct secret){6, "barley"});
+
+    cr_assert(pair.listener->state == CHANNEL_DENIED && pair.dialler->state == CHANNEL_DENIED);
+    free_pair(pair);
+}
+
+Test(channel, a_proof_holds_only_for_its_own_side_and_nonces)
+{
+    struct challenge challenge = {{1}, {2}, true};
+    uint8_t proof[PROOF_BYTES];
+
+    cr_assert(proof_make(&secret, &challenge, false, proof));
+    cr_assert(proof_holds(&secret, &challenge, false, proof));
+    cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
+    cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
+    cr_assert(!proof_holds(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
+}
