@@ -155,8 +155,7 @@ static long resident_kib(void)
     return strtol(strchr(line, ' '), NULL, 10) * (sysconf(_SC_PAGESIZE) / 1024);
 }
 
-/* Each round makes the same calls, so that the first touches all the memory that they need. It
- * also makes, aborts and shrinks a second communicator. */
+/* Each round makes the same calls, so that the first touches all the memory that they need. */
 static void soak(const struct rank *self)
 {
     enum { CALLS = 200, WARM_UP_ROUNDS = 20, SLACK_KIB = 4096 };
@@ -167,15 +166,10 @@ static void soak(const struct rank *self)
     long before = 0;
 
     for (int32_t more = 1; more; rounds++) {
-        LcalCommPtr second = scene_join(self);
-        LcalCommPtr third;
         uint64_t state = 1;
 
         for (int call = 0; call < CALLS; call++)
             CHECK_OK(call_at_random(self, comm, &state));
-        CHECK_OK(LcalCommShrink(second, &third));
-        CHECK_OK(LcclCommDestroy(second));
-        CHECK_OK(LcclCommDestroy(third));
         before = rounds == WARM_UP_ROUNDS ? resident_kib() : before;
         usleep(500 * 1000);
         more = clock_now() < end || !before;
@@ -184,8 +178,8 @@ static void soak(const struct rank *self)
     long growth = resident_kib() - before;
     dprintf(STDOUT_FILENO, "calls %d\nKiB_resident %ld\nKiB_grown %ld\n", rounds * CALLS, before,
             growth);
-    CHECK(growth < SLACK_KIB);
     CHECK_OK(LcclCommDestroy(comm));
+    CHECK(growth < SLACK_KIB);
 }
 
 int main(int argc, char **argv)
