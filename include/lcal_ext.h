@@ -73,6 +73,51 @@ typedef struct LcalCommConfig {
 
 int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm);
 
+/* ---- How a communicator stands. These never wait, and work from any thread. ---- */
+
+#define LCAL_COMM_STATUS_VERSION 1
+
+enum { LCAL_COMM_HEALTHY = 0, LCAL_COMM_FAILED = 1 };
+
+/* Start from LCAL_COMM_STATUS_INIT. Later versions add fields only at the end. */
+typedef struct LcalCommStatus {
+    uint32_t size;
+    uint32_t version; /* comes back as the version whose fields were filled in */
+    int rank;
+    int rankSize;
+    int state;
+    int error; /* the failure's code, whose message is then in LcalGetLastError(); or 0 */
+    uint64_t windowBytes;
+
+    /* This rank's collectives. One that failed has begun, and never finishes. */
+    uint64_t callsSubmitted;
+    uint64_t callsBegun;
+    uint64_t callsFinished;
+} LcalCommStatus;
+
+#define LCAL_COMM_STATUS_INIT                                                                      \
+    {                                                                                              \
+        sizeof(LcalCommStatus), LCAL_COMM_STATUS_VERSION, 0, 0, 0, 0, 0, 0, 0, 0                   \
+    }
+
+int LcalCommGetStatus(LcalCommPtr comm, LcalCommStatus *status);
+
+typedef struct LcalLevel {
+    int index; /* from 0, in the order of the lowest ranks */
+    int count;
+} LcalLevel;
+
+/* A group is the ranks that share a cache, or else a NUMA node, a package or a host. Groups and
+ * hosts may be uneven: the counts are those of the rank's own. */
+typedef struct LcalLevels {
+    LcalLevel rankInGroup;
+    LcalLevel groupInHost;
+    LcalLevel hostInJob;
+} LcalLevels;
+
+/* The place of any rank of comm, this one included. */
+int LcalCommGetLevels(LcalCommPtr comm, int rank, LcalLevels *levels);
+
 /* ---- Further collectives. Counts and displacements are in elements, by rank. ---- */
 
 int LcclBarrier(LcalCommPtr comm, aclrtStream stream);

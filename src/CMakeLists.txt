@@ -1,5 +1,5 @@
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
-pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET libssl libcrypto)
 pkg_check_modules(FABRIC REQUIRED libfabric>=1.11) # headers only: it is loaded on demand
 
 # The library's objects with their internal names in reach, for the tests.

@@ -8,6 +8,7 @@
 enum { MOST_WINDOW_MIB = 1 << 18 };
 
 /* `settings` holds the environment's, which the configuration overrides. */
-int config_apply(const LcalCommConfig *config, struct comm_settings *settings, struct venue *venue);
+int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
+                 struct venue *venue);
 
 #endif

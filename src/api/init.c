@@ -71,7 +71,7 @@ int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config,
     struct venue venue;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
-    TRY(config_apply(config, &settings, &venue));
+    TRY(config_apply(config, rank, &settings, &venue));
     return join(&settings, &venue, rank, rankSize, comm);
 }
 

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
@@ -77,6 +78,18 @@ int socket_listen(struct socket_address *address)
     if (listener >= 0 &&
         (bind(listener, &address->any, address->length) < 0 || listen(listener, BACKLOG) < 0 ||
          getsockname(listener, &address->any, &address->length) < 0))
+        descriptor_close(&listener);
+    return listener;
+}
+
+int socket_borrow_listener(int bound)
+{
+    int listener = descriptor_own(fcntl(bound, F_DUPFD_CLOEXEC, 0));
+    int on = 1;
+
+    if (listener >= 0 && (listen(listener, BACKLOG) < 0 ||
+                          fcntl(listener, F_SETFL, fcntl(listener, F_GETFL) | O_NONBLOCK) < 0 ||
+                          setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0))
         descriptor_close(&listener);
     return listener;
 }

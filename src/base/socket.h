@@ -35,6 +35,9 @@ int socket_listen(struct socket_address *address);
 int socket_connect(const struct socket_address *address);
 int socket_accept(int listener);
 
+/* A second descriptor for the program's bound TCP socket, which now listens and never blocks. */
+int socket_borrow_listener(int bound);
+
 /* Whether the other end of a Unix socket belongs to this process's user. */
 bool socket_is_same_user(int connection);
 

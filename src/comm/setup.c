@@ -49,6 +49,7 @@ static void write_application(struct setup *setup)
     const struct comm *comm = setup->comm;
     const struct options *options = setup->options;
     uint64_t tuning = tuning_fingerprint(&comm->selector.tuning);
+    size_t window = comm->settings.window_bytes;
     struct term *term = setup->application.terms;
     char value[OPTION_TEXT_BYTES + 32];
 
@@ -64,8 +65,9 @@ static void write_application(struct setup *setup)
              options->deterministic ? "1" : "0");
     snprintf(value, sizeof(value), "%.40s (contents %08x)", options->tuning_file, (uint32_t)tuning);
     add_term(&term, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
-    snprintf(value, sizeof(value), "%zu MiB", comm->settings.window_bytes / MIB);
-    add_term(&term, comm->settings.window_bytes, "window size", value);
+    snprintf(value, sizeof(value), window % MIB ? "%zu bytes" : "%zu MiB",
+             window % MIB ? window : window / MIB);
+    add_term(&term, window, "window size", value);
 }
 
 /* ---- Opening ---- */

@@ -47,6 +47,24 @@ Test(layouts, the_extensions_structs_keep_their_layout)
     FIELD(LcalCommConfig, tlsKeyFile, 88, 8);
     FIELD(LcalCommConfig, tlsKeyPassword, 96, 8);
     FIELD(LcalCommConfig, tlsContext, 104, 8);
+
+    FIELD(LcalCommStatus, size, 0, 4);
+    FIELD(LcalCommStatus, version, 4, 4);
+    FIELD(LcalCommStatus, rank, 8, 4);
+    FIELD(LcalCommStatus, rankSize, 12, 4);
+    FIELD(LcalCommStatus, state, 16, 4);
+    FIELD(LcalCommStatus, error, 20, 4);
+    FIELD(LcalCommStatus, windowBytes, 24, 8);
+    FIELD(LcalCommStatus, callsSubmitted, 32, 8);
+    FIELD(LcalCommStatus, callsBegun, 40, 8);
+    FIELD(LcalCommStatus, callsFinished, 48, 8);
+
+    cr_expect_eq(sizeof(LcalLevels), 24);
+    FIELD(LcalLevel, index, 0, 4);
+    FIELD(LcalLevel, count, 4, 4);
+    FIELD(LcalLevels, rankInGroup, 0, 8);
+    FIELD(LcalLevels, groupInHost, 8, 8);
+    FIELD(LcalLevels, hostInJob, 16, 8);
 }
 
 Test(layouts, the_topology_plugins_structs_keep_their_layout)

@@ -389,6 +389,8 @@ static int open_doors(struct meeting *meeting, struct venue *venue)
 
     TRY(switchboard_add_alarm(&meeting->board));
     int code = switchboard_listen(&meeting->board, &local);
+    if (!code && venue->listener)
+        return switchboard_listen_on(&meeting->board, *venue->listener);
     if (!code && venue->tcp.length)
         code = switchboard_listen(&meeting->board, &venue->tcp);
     return code && errno == EADDRINUSE ? MEETING_HELD_ELSEWHERE : code;

@@ -110,6 +110,21 @@ static struct socket_address address_of(const struct venue *venue)
     return venue->is_near ? socket_local(venue->local_name) : venue->tcp;
 }
 
+static const char *describe_venue(const struct venue *venue, char text[SOCKET_TEXT_BYTES])
+{
+    return venue->tcp.length ? socket_describe(&venue->tcp, text) : "this host";
+}
+
+static int explain_denial(const struct venue *venue)
+{
+    char where[SOCKET_TEXT_BYTES];
+
+    return error_set(LCAL_ERROR_BOOTSTRAP,
+                     "what listens on %s is another job or user; give every rank the same id, "
+                     "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
+                     describe_venue(venue, where));
+}
+
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
 static int knock(struct rendezvous *self, const struct venue *venue, struct application application,
                  int64_t began)
@@ -129,11 +144,8 @@ static int knock(struct rendezvous *self, const struct venue *venue, struct appl
         return self->failure.code ? check(self) : 0;
     if (self->ending.state == CHANNEL_FAILED_HERE)
         return check(self);
-    if (self->ending.state == CHANNEL_DENIED)
-        return error_set(LCAL_ERROR_BOOTSTRAP,
-                         "what listens on %s is another job or user; give every rank the same id, "
-                         "or the same LCCL_SECRET and LCCL_JOB_ID",
-                         socket_describe(&address, where));
+    if (self->ending.state == CHANNEL_DENIED && !venue->is_shared)
+        return explain_denial(venue);
     if (self->ending.state == CHANNEL_NOBODY_LISTENS && venue->holder == HELD_ALREADY)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
@@ -150,7 +162,7 @@ static int give_up_joining(const struct venue *venue)
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
                      venue->holder == HELD_BY_RANK_0 ? "rank 0" : "the rendezvous",
-                     venue->tcp.length ? socket_describe(&venue->tcp, where) : "this host");
+                     describe_venue(venue, where));
 }
 
 int rendezvous_join(struct rendezvous *self, const struct venue *given,
@@ -172,7 +184,8 @@ int rendezvous_join(struct rendezvous *self, const struct venue *given,
         if (self->welcomed)
             return await_answer(self);
         if (self->channel || clock_now() >= began + application->patience)
-            return give_up_joining(&venue);
+            return self->ending.state == CHANNEL_DENIED ? explain_denial(&venue)
+                                                        : give_up_joining(&venue);
         clock_sleep(pause);
     }
 }

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -178,21 +179,50 @@ static int parse_address(const char *address, int domain, const struct options *
     return resolve(host, (int)port + domain, options, venue);
 }
 
-static int venue_across_hosts(int domain, const struct options *options, struct venue *venue)
+static int locate(const char *address, int domain, const struct options *options,
+                  struct venue *venue)
+{
+    char text[SOCKET_TEXT_BYTES];
+
+    *venue = (struct venue){.holder = HELD_BY_RANK_0};
+    TRY(parse_address(address, domain, options, venue));
+    venue->local_name = hash_add_text(0, socket_describe(&venue->tcp, text));
+    return 0;
+}
+
+void venue_warn_of_strangers(const struct venue *venue)
 {
     static atomic_bool warned;
     char text[SOCKET_TEXT_BYTES];
 
-    *venue = (struct venue){.holder = HELD_BY_RANK_0};
-    int code = parse_address(options->comm_id, domain, options, venue);
+    if (!atomic_exchange(&warned, true))
+        log_line(LOG_WARN,
+                 "anyone who can reach %s can join this job; set LCCL_SECRET on every rank",
+                 socket_describe(&venue->tcp, text));
+}
+
+int venue_at_address(const char *address, uint64_t instance, const struct options *options,
+                     struct venue *venue)
+{
+    TRY(locate(address, 0, options, venue));
+    venue->is_near = is_own_address(&venue->tcp); /* loopback too, which spares it OpenSSL */
+    venue->is_shared = instance != 0;
+    venue->secret.length =
+        snprintf((char *)venue->secret.bytes, sizeof(venue->secret.bytes), "#%" PRIu64 "\n%s\n%s",
+                 instance, options->job_id, options->secret);
+    return 0;
+}
+
+static int venue_across_hosts(int domain, const struct options *options, struct venue *venue)
+{
+    int code = locate(options->comm_id, domain, options, venue);
+
     if (code)
         return error_set(code, "in LCAL_COMM_ID, %s", error_text());
-    venue->local_name = hash_add_text(0, socket_describe(&venue->tcp, text));
     venue->secret.length = snprintf((char *)venue->secret.bytes, sizeof(venue->secret.bytes),
                                     "%d\n%s\n%s", domain, options->job_id, options->secret);
-    if (!*options->secret && !atomic_exchange(&warned, true))
-        log_line(LOG_WARN,
-                 "anyone who can reach %s can join this job; set LCCL_SECRET on every rank", text);
+    if (!*options->secret)
+        venue_warn_of_strangers(venue);
     return 0;
 }
 

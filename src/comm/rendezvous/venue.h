@@ -17,6 +17,8 @@ struct venue {
     uint64_t local_name;       /* of its Unix socket */
     struct socket_address tcp; /* of length 0 if it has none */
     bool is_near;              /* on this machine, so reached by the Unix socket */
+    bool is_shared;            /* other jobs may hold it first, so a refusal is not final */
+    const int *listener;       /* the program's socket, bound to `tcp` already; or null */
     struct secret secret;
 };
 
@@ -27,6 +29,13 @@ int venue_make(const struct options *options, struct venue *venue);
 /* An id names a venue that is held already. */
 int venue_to_id(const struct venue *venue, LcalUniqueId *id);
 int venue_from_id(const LcalUniqueId *id, struct venue *venue);
+
+/* Rank 0 holds it at "host:port". */
+int venue_at_address(const char *address, uint64_t instance, const struct options *options,
+                     struct venue *venue);
+
+/* For a venue that has no secret. It warns once in a process. */
+void venue_warn_of_strangers(const struct venue *venue);
 
 int venue_of_domain(int domain, const struct options *options, struct venue *venue);
 int venue_of_threads(const char *uid, struct venue *venue);

@@ -40,6 +40,14 @@ int switchboard_listen(struct switchboard *board, struct socket_address *address
     return code;
 }
 
+int switchboard_listen_on(struct switchboard *board, int bound)
+{
+    board->listeners[LISTENER_TCP] = socket_borrow_listener(bound);
+    if (board->listeners[LISTENER_TCP] < 0)
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot listen on socket %d", bound);
+    return 0;
+}
+
 void switchboard_stop_listening(struct switchboard *board)
 {
     for (int i = 0; i < LISTENER_COUNT; i++)

@@ -36,6 +36,7 @@ void switchboard_init(struct switchboard *board, const struct secret *secret,
 
 /* Fills in a port of 0. On failure errno still says why. */
 int switchboard_listen(struct switchboard *board, struct socket_address *address);
+int switchboard_listen_on(struct switchboard *board, int bound); /* which stays the caller's */
 void switchboard_stop_listening(struct switchboard *board);
 
 /* Whether this process could take no further connection. If so, errno says why. */
