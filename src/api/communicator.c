@@ -92,7 +92,7 @@ int LcclCommDestroy(LcalCommPtr handle)
 }
 
 /* A program that exits without destroying has not crashed, and its last messages must arrive. */
-__attribute__((destructor)) static void leave_all(void)
+__attribute__((destructor)) void comm_leave_all(void)
 {
     for (int index = 0; index < handle_count(); index++) {
         struct comm *comm = handle_at(HANDLE_COMM, index);

@@ -1,6 +1,7 @@
 #include "api/config.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/comm_handle.h"
@@ -54,6 +55,23 @@ static bool wants_tls(const LcalCommConfig *config)
            config->tlsKeyPassword;
 }
 
+static int load_tls(const LcalCommConfig *config, struct tls **tls)
+{
+    static atomic_bool leaves_at_exit;
+    struct tls_files files = {config->tlsCaFile, config->tlsCertificateFile, config->tlsKeyFile,
+                              config->tlsKeyPassword, config->tlsContext};
+
+    TRY(require(files.ca, "for TLS, config.tlsCaFile"));
+    TRY(require(files.certificate, "for TLS, config.tlsCertificateFile"));
+    TRY(require(files.key, "for TLS, config.tlsKeyFile"));
+    TRY(tls_load(&files, tls));
+    /* If OpenSSL was started before, it cleans up at exit, ahead of the library's destructors. A
+     * handler that is registered later runs earlier, while the goodbyes can still be sent. */
+    if (!atomic_exchange(&leaves_at_exit, true))
+        atexit(comm_leave_all);
+    return 0;
+}
+
 /* An id's meeting is under way already, with a socket and a secret of its own. */
 static int meet_by_id(const LcalCommConfig *config, struct venue *venue)
 {
@@ -99,7 +117,7 @@ static int meet_at_address(const LcalCommConfig *config, int rank, struct option
         venue->listener = &config->listenSocket;
     }
     if (wants_tls(config))
-        return error_set(LCAL_ERROR_NOT_SUPPORTED, "TLS is not supported");
+        return load_tls(config, &venue->secret.tls);
     if (!*options->secret)
         venue_warn_of_strangers(venue);
     return 0;

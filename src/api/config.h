@@ -7,7 +7,8 @@
 
 enum { MOST_WINDOW_MIB = 1 << 18 };
 
-/* `settings` holds the environment's, which the configuration overrides. */
+/* `settings` holds the environment's, which the configuration overrides. On success the caller
+ * releases the venue's TLS credentials. */
 int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
                  struct venue *venue);
 

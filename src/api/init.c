@@ -72,7 +72,9 @@ int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config,
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(config_apply(config, rank, &settings, &venue));
-    return join(&settings, &venue, rank, rankSize, comm);
+    int code = join(&settings, &venue, rank, rankSize, comm);
+    tls_release(venue.secret.tls);
+    return code;
 }
 
 /* The flag needs no code: a call's number is its place in the order of submission, which is also

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/log.h"
 #include "base/random.h"
 #include "base/thread.h"
 #include "comm/rendezvous/protocol.h"
@@ -37,6 +38,7 @@ struct meeting {
     struct failure failure;
     bool formed;
     bool finished;
+    bool has_warned;
     int shares;
     struct frame share; /* the type and length of this round's */
     char *gathered[2];  /* this round's, and the last one's, which may still be on its way */
@@ -300,6 +302,10 @@ static void ended(void *owner, struct channel *channel)
 
     if (channel->state == CHANNEL_FAILED_HERE)
         meeting->board.exhausted = channel->cause;
+    if (*channel->tls_failure && !meeting->has_warned) {
+        meeting->has_warned = true;
+        log_line(LOG_WARN, "TLS with a caller at the rendezvous failed: %s", channel->tls_failure);
+    }
     if (channel->peer < 0)
         return;
     struct guest *guest = meeting->guests[channel->peer];

@@ -36,6 +36,8 @@ static void ended(void *owner, struct channel *channel)
     struct rendezvous *self = owner;
 
     self->ending = *channel;
+    self->was_hung_up_on |=
+        channel->state == CHANNEL_ENDED && (!channel->cause || channel->cause == ECONNRESET);
     self->channel = NULL;
 }
 
@@ -115,10 +117,15 @@ static const char *describe_venue(const struct venue *venue, char text[SOCKET_TE
     return venue->tcp.length ? socket_describe(&venue->tcp, text) : "this host";
 }
 
-static int explain_denial(const struct venue *venue)
+static int explain_denial(const struct rendezvous *self, const struct venue *venue)
 {
     char where[SOCKET_TEXT_BYTES];
 
+    if (*self->ending.tls_failure)
+        return error_set(LCAL_ERROR_BOOTSTRAP,
+                         "TLS with what listens on %s failed: %s; give every rank a current "
+                         "certificate from the same CA",
+                         describe_venue(venue, where), self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
@@ -145,7 +152,7 @@ static int knock(struct rendezvous *self, const struct venue *venue, struct appl
     if (self->ending.state == CHANNEL_FAILED_HERE)
         return check(self);
     if (self->ending.state == CHANNEL_DENIED && !venue->is_shared)
-        return explain_denial(venue);
+        return explain_denial(self, venue);
     if (self->ending.state == CHANNEL_NOBODY_LISTENS && venue->holder == HELD_ALREADY)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
@@ -154,10 +161,17 @@ static int knock(struct rendezvous *self, const struct venue *venue, struct appl
     return 0;
 }
 
-static int give_up_joining(const struct venue *venue)
+static int give_up_joining(const struct rendezvous *self, const struct venue *venue)
 {
     char where[SOCKET_TEXT_BYTES];
 
+    if (self->ending.state == CHANNEL_DENIED)
+        return explain_denial(self, venue);
+    if (self->was_hung_up_on && venue->holder == HELD_BY_RANK_0)
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "what listens on %s hung up, and rank 0 did not answer there in time; "
+                         "check the address, and that all ranks or none use TLS",
+                         describe_venue(venue, where));
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
@@ -184,8 +198,7 @@ int rendezvous_join(struct rendezvous *self, const struct venue *given,
         if (self->welcomed)
             return await_answer(self);
         if (self->channel || clock_now() >= began + application->patience)
-            return self->ending.state == CHANNEL_DENIED ? explain_denial(&venue)
-                                                        : give_up_joining(&venue);
+            return give_up_joining(self, &venue);
         clock_sleep(pause);
     }
 }

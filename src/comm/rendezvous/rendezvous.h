@@ -12,6 +12,7 @@ struct rendezvous {
     struct channel *channel; /* null once it has ended */
     struct channel ending;   /* what it was then */
     bool holds;              /* this rank started the meeting */
+    bool was_hung_up_on;
     bool welcomed;
     struct welcome welcome;
     struct failure failure;

@@ -38,10 +38,30 @@ static void end(struct channel *channel, int cause)
     if (channel->state >= CHANNEL_ENDED)
         return;
     channel->cause = cause;
+    if (channel->tls)
+        memcpy(channel->tls_failure, tls_reason(channel->tls), TLS_REASON_BYTES);
     channel->state = cause == ECONNREFUSED  ? CHANNEL_NOBODY_LISTENS
                      : cause == EACCES      ? CHANNEL_DENIED
                      : is_exhaustion(cause) ? CHANNEL_FAILED_HERE
                                             : CHANNEL_ENDED;
+}
+
+/* Advances TLS's handshake, if there is one. True once the channel's own bytes may pass. */
+static bool secure(struct channel *channel)
+{
+    if (!channel->tls || !tls_is_shaking(channel->tls))
+        return true;
+    if (channel->state >= CHANNEL_ENDED)
+        return false;
+    int result = tls_shake(channel->tls);
+    if (result == 0 || (result < 0 && errno != EAGAIN))
+        end(channel, result ? errno : 0);
+    return result > 0;
+}
+
+bool channel_has_heard(const struct channel *channel)
+{
+    return channel->state != CHANNEL_NEW || (channel->tls && tls_has_heard(channel->tls));
 }
 
 /* ---- Writing ---- */
@@ -70,19 +90,27 @@ static void drop_first(struct outgoing **queue)
     free(first);
 }
 
-bool channel_has_output(const struct channel *channel)
+static bool has_queued(const struct channel *channel)
 {
     return channel->state < CHANNEL_ENDED &&
            (channel->handshake || (channel->frames && channel->state == CHANNEL_PROVEN));
 }
 
+bool channel_has_output(const struct channel *channel)
+{
+    if (channel->tls && tls_is_shaking(channel->tls))
+        return channel->state < CHANNEL_ENDED && tls_wants_to_write(channel->tls);
+    return has_queued(channel);
+}
+
 void channel_write(struct channel *channel)
 {
-    while (channel_has_output(channel)) {
+    while (secure(channel) && has_queued(channel)) {
         struct outgoing **queue = channel->handshake ? &channel->handshake : &channel->frames;
         struct outgoing *first = *queue;
-        ssize_t sent = send(channel->socket, first->data, first->left,
-                            MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
+        ssize_t sent = channel->tls ? tls_send(channel->tls, first->data, first->left)
+                                    : send(channel->socket, first->data, first->left,
+                                           MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
 
         if (sent < 0 && errno == EAGAIN)
             return;
@@ -197,8 +225,9 @@ static void hear_proof(struct channel *channel)
 static bool receive(struct channel *channel, void *buffer, size_t from, size_t to)
 {
     while (channel->received < to) {
-        ssize_t got = recv(channel->socket, (char *)buffer + (channel->received - from),
-                           to - channel->received, 0);
+        char *rest = (char *)buffer + (channel->received - from);
+        ssize_t got = channel->tls ? tls_receive(channel->tls, rest, to - channel->received)
+                                   : recv(channel->socket, rest, to - channel->received, 0);
 
         if (got == 0 || (got < 0 && errno != EAGAIN))
             end(channel, got ? errno : 0);
@@ -235,7 +264,7 @@ static bool read_frame(struct channel *channel, struct frame *frame)
 
 bool channel_read(struct channel *channel, struct frame *frame)
 {
-    while (channel->state < CHANNEL_PROVEN) {
+    while (channel->state < CHANNEL_PROVEN && secure(channel)) {
         bool greeted = channel->state == CHANNEL_GREETED;
 
         if (!receive(channel, channel->fixed, 0, greeted ? PROOF_BYTES : sizeof(struct greeting)))
@@ -266,8 +295,12 @@ struct channel *channel_open(int socket, bool dialled, bool local, const struct 
                                 .dialled = dialled,
                                 .local = local,
                                 .secret = secret};
+    if (secret->tls)
+        channel->tls = tls_session_open(secret->tls, socket, dialled);
     if (socket < 0)
         end(channel, cause);
+    else if (secret->tls && !channel->tls)
+        end(channel, ENOMEM);
     else if (local && !socket_is_same_user(socket))
         end(channel, EACCES);
     else if (dialled)
@@ -282,6 +315,7 @@ void channel_free(struct channel *channel)
         drop_first(&channel->handshake);
     while (channel->frames)
         drop_first(&channel->frames);
+    tls_session_free(channel->tls);
     descriptor_close(&channel->socket);
     free(channel->body);
     free(channel);

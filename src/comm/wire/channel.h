@@ -2,13 +2,14 @@
  *
  * Each end first sends a greeting with a nonce. Then the dialler proves that it knows the secret,
  * and only then the listener. Until that is done, only these fixed-size messages are read, and no
- * frame is written. */
+ * frame is written. If the job uses TLS, all of this runs inside it. */
 #ifndef COMM_WIRE_CHANNEL_H
 #define COMM_WIRE_CHANNEL_H
 
 #include <stddef.h>
 
 #include "comm/wire/proof.h"
+#include "comm/wire/tls.h"
 
 enum { MOST_FRAME_BYTES = 4 << 20 };
 
@@ -35,11 +36,13 @@ struct channel {
     int cause; /* errno, if a system call ended it */
     int peer;  /* for the owner; starts as -1 */
     int64_t opened_at;
+    char tls_failure[TLS_REASON_BYTES]; /* empty unless TLS denied it */
 
     bool dialled;
     bool local;
     bool hanging_up;
     const struct secret *secret;
+    struct tls_session *tls;
     struct challenge challenge;
     size_t received;
     uint8_t fixed[PROOF_BYTES]; /* a greeting, a proof or a frame's header */
@@ -60,6 +63,7 @@ void channel_send_borrowed(struct channel *channel, uint32_t type, const void *d
 /* Ends the channel once what is queued has been delivered. */
 void channel_hang_up(struct channel *channel);
 
+bool channel_has_heard(const struct channel *channel); /* the peer has greeted, or begun TLS */
 bool channel_has_output(const struct channel *channel);
 void channel_write(struct channel *channel);
 

@@ -12,6 +12,7 @@ enum { NONCE_BYTES = 16, PROOF_BYTES = 32 };
 struct secret {
     int length;
     uint8_t bytes[2 * OPTION_TEXT_BYTES + 32];
+    struct tls *tls; /* null without TLS; each switchboard holds a reference */
 };
 
 struct challenge {

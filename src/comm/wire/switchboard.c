@@ -22,6 +22,7 @@ void switchboard_init(struct switchboard *board, const struct secret *secret,
 {
     *board = (struct switchboard){
         .calls = calls, .owner = owner, .secret = *secret, .listeners = {-1, -1}, .alarm = -1};
+    tls_hold(secret->tls);
 }
 
 int switchboard_listen(struct switchboard *board, struct socket_address *address)
@@ -111,8 +112,8 @@ static int count_unproven(struct switchboard *board, bool evict)
         if (channel->dialled || channel->state >= CHANNEL_PROVEN)
             continue;
         unproven++;
-        if (evict && now - channel->opened_at >
-                         (channel->state == CHANNEL_NEW ? SILENT_GRACE : GREETED_GRACE))
+        if (evict &&
+            now - channel->opened_at > (channel_has_heard(channel) ? GREETED_GRACE : SILENT_GRACE))
             channel_hang_up(channel);
     }
     return unproven;
@@ -230,6 +231,8 @@ void switchboard_close(struct switchboard *board, int64_t deadline)
     while (board->count)
         channel_free(board->channels[--board->count]);
     descriptor_close(&board->alarm);
+    tls_release(board->secret.tls);
+    board->secret.tls = NULL;
     free(board->channels);
     free(board->polls);
     board->channels = NULL;
