@@ -53,7 +53,7 @@ static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
 
 bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text)
 {
-    uint64_t keys[MOST_RANKS];
+    uint64_t keys[MOST_RANKS] = {0};
     bool known[MOST_RANKS];
     bool agrees[MOST_RANKS];
     char words[WORDS_BYTES];

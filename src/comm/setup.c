@@ -349,7 +349,8 @@ static int set_up(struct setup *setup)
     return code;
 }
 
-static int create(struct setup *setup, const struct comm_settings *settings, int rank, int size)
+static int create(struct setup *setup, const struct comm_settings *settings, int rank, int size,
+                  struct comm **result)
 {
     struct comm *comm = calloc(1, sizeof(*comm));
 
@@ -369,6 +370,8 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     free(setup->cards);
     if (code)
         comm_free(comm);
+    else
+        *result = comm;
     return code;
 }
 
@@ -380,14 +383,12 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
     char who[MEMBER_TEXT_BYTES];
 
     int code = member_identify(settings->options.host_id, &setup.application.member)
-                   ?: create(&setup, settings, rank, size);
+                   ?: create(&setup, settings, rank, size, result);
     /* A bad setting leaves the venue as it was, for another try. */
     if (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1 && !setup.rendezvous.welcomed &&
         !setup.rendezvous.failure.code)
         rendezvous_excuse(venue, rank, code, member_describe(self, rank, who));
-    if (code)
-        return code;
-    dfx_log_setup(setup.comm, LOG_INFO);
-    *result = setup.comm;
-    return 0;
+    if (!code)
+        dfx_log_setup(*result, LOG_INFO);
+    return code;
 }

@@ -60,8 +60,10 @@ static void suffer_a_kill(const struct rank *self)
         hooks_signal_at(step, SIGKILL);
     }
     int code = LcalCommInitRank(id, self->size, self->rank, &comm);
-    if (self->rank == victim)
-        kill_self_at(shared->killed_at = clock_now() + delay);
+    if (self->rank == victim) {
+        shared->killed_at = clock_now() + delay;
+        kill_self_at(shared->killed_at);
+    }
     while (!code)
         code = call_at_random(self, comm, &state);
     report_delay("ms_to_PEER_LOST", shared->killed_at);

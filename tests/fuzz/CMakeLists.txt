@@ -1,5 +1,9 @@
 # libFuzzer targets. run.sh says how to build and run them.
 if(NOT LCCL_SANITIZE MATCHES fuzzer)
+  # Never built: it gives clang-tidy the flags for these files.
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(fuzzer_sources PRIVATE lcal_objects)
   return()
 endif()
 
