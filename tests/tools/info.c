@@ -41,6 +41,7 @@ Test(info, the_summary_says_what_would_hurt)
     expect_says(1, "LCCL_ALGO=fast lccl-info", "Error: in LCCL_ALGO");
     expect_says(1, "LCCL_BACKEND=window lccl-info --ranks 4 --ranks-per-host 2", "several hosts");
     expect_says(0, "ulimit -n 100; lccl-info", "only 100 descriptors");
+    expect_says(1, "ulimit -n 200; lccl-info --ranks 256", "descriptors for 256 ranks");
     expect_says(0, "lccl-info --ranks 4 --cores 2", "4 ranks would take turns on 2 CPUs");
 }
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/socket.h"
+#include "comm/rendezvous/meeting.h"
 #include "commands.h"
 #include "output.h"
 #include "topology/cores.h"
@@ -79,7 +80,9 @@ static void show_limits(const struct job *job, const struct findings *findings)
     output_text("CPUs: %d\nDescriptor limit: %lld\n", count, (long long)limit.rlim_cur);
     output_set("cpus", json_integer(count));
     output_set("descriptor_limit", json_integer((json_int_t)limit.rlim_cur));
-    if (limit.rlim_cur < 1024)
+    if (meeting_check_descriptors(job->layout.size) != 0)
+        note(findings->errors, "%s", error_text());
+    else if (limit.rlim_cur < 1024)
         note(findings->warnings,
              "only %d descriptors are allowed, fewer than the usual 1024; raise the limit with "
              "ulimit -n",
