@@ -24,3 +24,6 @@ foreach(name init_cost prepared_cost)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE lcal)
 endforeach()
+
+add_executable(put_perf put_perf.c)
+target_link_libraries(put_perf PRIVATE bench_harness Threads::Threads)

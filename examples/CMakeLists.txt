@@ -5,3 +5,11 @@ set_target_properties(topo_plugin PROPERTIES PREFIX "")
 
 add_executable(survive_a_kill survive_a_kill.c)
 target_link_libraries(survive_a_kill PRIVATE lcal::lcal)
+
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  foreach(name halo_exchange custom_allgather)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE lcal MPI::MPI_C)
+  endforeach()
+endif()

@@ -60,7 +60,7 @@ void comm_abort(struct comm *comm, const char *deed)
     control_raise(&comm->control, LCAL_ERROR_ABORTED, false);
     courier_stop(&comm->courier);
     /* A call counts as begun before it looks for a fault, so either we see it or it sees ours. */
-    while (comm->history.begun > comm->ended)
+    while (comm->history.begun > comm->ended || comm->accesses)
         help_streams(&waiter);
 }
 
@@ -94,6 +94,7 @@ void comm_free(struct comm *comm)
     control_close(&comm->control);
     courier_close(&comm->courier);
     router_close(&comm->router);
+    symmetric_close(&comm->symmetric);
     transport_close(&comm->transport);
     engine_close(&comm->engine);
     layout_free(&comm->layout);

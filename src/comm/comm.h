@@ -6,6 +6,7 @@
 #include "collectives/router.h"
 #include "comm/rendezvous/protocol.h"
 #include "comm/rendezvous/venue.h"
+#include "comm/symmetric.h"
 #include "comm/watch.h"
 #include "comm_args.h"
 
@@ -34,7 +35,11 @@ struct comm {
 
     /* Sends and receives run beside them. */
     struct courier courier;
-    atomic_int bundles; /* of them, that have yet to end */
+    atomic_int bundles; /* of them, and one-sided calls, that have yet to end */
+
+    char *window; /* this rank's, which is the symmetric heap */
+    struct symmetric symmetric;
+    atomic_int accesses; /* the puts and gets that have begun as tasks, and not ended */
 
     pthread_mutex_t prepared_lock; /* guards the next two */
     struct prepared *prepared;

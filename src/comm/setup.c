@@ -262,14 +262,14 @@ static void publish_windows(const struct setup *setup)
 {
     struct comm *comm = setup->comm;
 
+    comm->window = transport_window(&comm->transport, comm->rank);
     comm->args.rank = comm->rank;
     comm->args.rankSize = comm->size;
     comm->args.extraFlag = (comm->transport.fabric ? LCAL_FLAG_FABRIC : 0) |
                            (setup->options->deterministic ? LCAL_FLAG_DETERMINISTIC : 0);
     for (int rank = 0; rank < MIN(comm->size, LCAL_MAX_RANK_SIZE); rank++)
         comm->args.peerMems[rank] = (GM_ADDR)transport_window(&comm->transport, rank);
-    topology_bind_memory(setup->topology, &setup->own.place,
-                         transport_window(&comm->transport, comm->rank),
+    topology_bind_memory(setup->topology, &setup->own.place, comm->window,
                          comm->settings.window_bytes);
 }
 

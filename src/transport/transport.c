@@ -91,7 +91,11 @@ int transport_connect(struct transport *transport)
 
 int transport_attach(struct transport *transport)
 {
-    return segment_attach(transport->segment);
+    TRY(segment_attach(transport->segment));
+    if (transport->fabric)
+        fabric_set_window(transport->fabric, transport_window(transport, transport->rank),
+                          transport->segment->window_bytes);
+    return 0;
 }
 
 int transport_link(struct transport *transport, int peer, int lane, struct link **link)

@@ -4,6 +4,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ struct endpoint {
     struct fid_av *addresses;
     struct fid_cq *completions;
     struct fid_ep *ep;
+    struct fid_mr *exposed;
     bool registers;
     uint64_t last_key;
     size_t sizes[TRANSFER_SIZES];
@@ -122,11 +124,10 @@ void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct en
 
 /* ---- Memory ---- */
 
-static int register_region(struct endpoint *self, void *start, size_t bytes, struct fid_mr **region)
+static int register_region(struct endpoint *self, void *start, size_t bytes, uint64_t rights,
+                           uint64_t key, struct fid_mr **region)
 {
-    TRY(check(self,
-              fi_mr_reg(self->domain, start, bytes, FI_SEND | FI_RECV, 0, ++self->last_key, 0,
-                        region, NULL),
+    TRY(check(self, fi_mr_reg(self->domain, start, bytes, rights, 0, key, 0, region, NULL),
               "register memory"));
     if (!(self->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         return 0;
@@ -143,6 +144,9 @@ static void close_region(struct fid_mr **region)
 
 static int describe_memory(struct endpoint *endpoint, struct transfer *transfer, void **descriptor)
 {
+    static const uint64_t rights[] = {[TRANSFER_MESSAGE] = FI_SEND | FI_RECV,
+                                      [TRANSFER_WRITE] = FI_WRITE,
+                                      [TRANSFER_READ] = FI_READ};
     size_t storage = endpoint->sizes[transfer->size_class];
     bool own = (uintptr_t)transfer->data - (uintptr_t)transfer->storage < storage;
     struct fid_mr **region = own ? &transfer->own_region : &transfer->borrowed_region;
@@ -152,9 +156,31 @@ static int describe_memory(struct endpoint *endpoint, struct transfer *transfer,
         return 0;
     if (!*region)
         TRY(register_region(endpoint, own ? transfer->storage : transfer->data,
-                            own ? storage : transfer->bytes, region));
+                            own ? storage : transfer->bytes, rights[transfer->operation],
+                            ++endpoint->last_key, region));
     *descriptor = fi_mr_desc(*region);
     return 0;
+}
+
+int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
+                    struct remote_place *place)
+{
+    const struct fi_domain_attr *domain = endpoint->info->domain_attr;
+    /* The top bit keeps the key apart from the counted ones. */
+    uint64_t top = UINT64_C(1) << (8 * CLAMP(domain->mr_key_size, 1, sizeof(top)) - 1);
+
+    if (!endpoint->exposed)
+        register_region(endpoint, start, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE,
+                        top | (secret % (top - 1)), &endpoint->exposed);
+    TRY(endpoint_failure(endpoint));
+    place->address = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)start : 0;
+    place->key = fi_mr_key(endpoint->exposed);
+    return 0;
+}
+
+size_t endpoint_longest(const struct endpoint *endpoint)
+{
+    return endpoint->info->ep_attr->max_msg_size;
 }
 
 struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
@@ -167,6 +193,7 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
     if (transfer) {
         endpoint->spare[size_class] = transfer->next;
         transfer->failed = false;
+        transfer->operation = TRANSFER_MESSAGE;
         return transfer;
     }
     transfer = aligned_alloc(CACHE_LINE,
@@ -202,6 +229,21 @@ static void finish(struct transfer *transfer, size_t bytes, bool failed)
     transfer->done(transfer->owner, transfer, bytes);
 }
 
+static ssize_t post(struct endpoint *self, struct transfer *transfer, void *descriptor,
+                    fi_addr_t peer)
+{
+    if (transfer->operation == TRANSFER_MESSAGE)
+        return fi_tsend(self->ep, transfer->data, transfer->bytes, descriptor, peer, transfer->tag,
+                        transfer);
+
+    struct iovec here = {transfer->data, transfer->bytes};
+    struct fi_rma_iov there = {transfer->place.address, transfer->bytes, transfer->place.key};
+    struct fi_msg_rma message = {&here, &descriptor, 1, peer, &there, 1, transfer};
+    return transfer->operation == TRANSFER_READ
+               ? fi_readmsg(self->ep, &message, FI_COMPLETION)
+               : fi_writemsg(self->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
 static void flush_sends(struct endpoint *self, struct remote *remote)
 {
     struct transfer *transfer;
@@ -211,15 +253,15 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
         check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
     while ((transfer = remote->waiting.first) && !self->failure) {
-        bool inject = transfer->bytes <= self->info->tx_attr->inject_size;
+        bool inject = transfer->operation == TRANSFER_MESSAGE &&
+                      transfer->bytes <= self->info->tx_attr->inject_size;
         ssize_t result = -FI_EAGAIN;
 
         if (inject)
             result = fi_tinject(self->ep, transfer->data, transfer->bytes, remote->address,
                                 transfer->tag);
         else if (describe_memory(self, transfer, &descriptor) == 0)
-            result = fi_tsend(self->ep, transfer->data, transfer->bytes, descriptor,
-                              remote->address, transfer->tag, transfer);
+            result = post(self, transfer, descriptor, remote->address);
         if (result == -FI_EAGAIN)
             return;
         remote->waiting.first = transfer->next;
@@ -289,6 +331,7 @@ void endpoint_shut(struct endpoint *endpoint)
     if (endpoint->ep)
         fi_close(&endpoint->ep->fid);
     endpoint->ep = NULL;
+    close_region(&endpoint->exposed);
     for (struct transfer *transfer = endpoint->made; transfer; transfer = transfer->next_made) {
         close_region(&transfer->own_region);
         close_region(&transfer->borrowed_region);

@@ -17,7 +17,14 @@ struct endpoint_card {
     char address[FI_NAME_MAX];
 };
 
-/* A send or a receive, with storage of its own. `data` may point there or anywhere else. */
+/* Where RMA finds a peer's memory. */
+struct remote_place {
+    uint64_t address;
+    uint64_t key;
+};
+
+/* A send, receive, write or read, with storage of its own. `data` may point there or anywhere else.
+ */
 struct transfer {
     struct fi_context2 context; /* the provider's; must come first */
     void (*done)(void *owner, struct transfer *transfer, size_t bytes);
@@ -25,7 +32,9 @@ struct transfer {
     void *detail;
     char *data;
     size_t bytes;
-    uint64_t tag;
+    enum { TRANSFER_MESSAGE, TRANSFER_WRITE, TRANSFER_READ } operation;
+    uint64_t tag;              /* of a message */
+    struct remote_place place; /* of a write or read */
     bool failed;
 
     /* The endpoint's. */
@@ -44,6 +53,14 @@ int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[
                   struct endpoint **endpoint, struct endpoint_card *card);
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card);
 
+/* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
+ * us choose the key, it comes from `secret`. */
+int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
+                    struct remote_place *place);
+
+/* The most that one transfer can move. */
+size_t endpoint_longest(const struct endpoint *endpoint);
+
 /* Stops all traffic: the provider touches no memory afterwards. Transfers stay readable. */
 void endpoint_shut(struct endpoint *endpoint);
 void endpoint_close(struct endpoint *endpoint); /* also takes null */
@@ -53,7 +70,8 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage);
 void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer);
 
 /* These never refuse: what the provider cannot take yet is queued. Sends to one rank keep their
- * order. `done` may run before a send returns. */
+ * order. `done` may run before a send returns. Writes and reads go by endpoint_send too, and a
+ * write is done only once its data is in the peer's memory. */
 void endpoint_send(struct endpoint *endpoint, int rank, struct transfer *transfer);
 void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer);
 

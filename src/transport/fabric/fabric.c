@@ -53,11 +53,12 @@ static void header_received(void *owner, struct transfer *transfer, size_t bytes
         link->refunded = MAX(link->refunded, header->returned);
         *parting = MAX(*parting, header->kind >= KIND_GOODBYE ? PARTED : ACQUAINTED);
         if (header->kind == KIND_GOODBYE)
-            fabric_link_send_notice(link, KIND_FAREWELL);
+            fabric_link_send_notice(link, (struct header){.kind = KIND_FAREWELL});
         if (header->kind == KIND_DATA) {
             fabric_link_arrived(link, transfer);
             return;
         }
+        fabric_access_noticed(link, header);
     }
     endpoint_recycle(fabric->endpoint, transfer);
 }
@@ -166,7 +167,7 @@ bool fabric_part(struct fabric *fabric)
 
         if (link && (*parting == ACQUAINTED || (*parting == STRANGER && link->spent))) {
             *parting = PARTING;
-            fabric_link_send_notice(link, KIND_GOODBYE);
+            fabric_link_send_notice(link, (struct header){.kind = KIND_GOODBYE});
         }
         parted &= *parting != PARTING;
     }

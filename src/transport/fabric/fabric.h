@@ -2,6 +2,8 @@
 #ifndef TRANSPORT_FABRIC_FABRIC_H
 #define TRANSPORT_FABRIC_FABRIC_H
 
+#include "base/wait.h"
+#include "transport/access.h"
 #include "transport/fabric/endpoint.h"
 #include "transport/link.h"
 
@@ -24,6 +26,13 @@ int fabric_start(struct fabric *fabric);
 
 /* Returns null if out of memory. The fabric owns the link. */
 struct link *fabric_link(struct fabric *fabric, int peer, int lane);
+
+/* What the peers' puts, gets and signals reach. */
+void fabric_set_window(struct fabric *fabric, char *window, size_t bytes);
+
+/* One turn of an access; returns an enum progress or an error code. It is done once its data and
+ * its signal have arrived. To abandon one that has a piece under way, shut the fabric. */
+int fabric_access(struct fabric *fabric, struct access *access);
 
 /* True if anything finished. */
 bool fabric_progress(struct fabric *fabric);

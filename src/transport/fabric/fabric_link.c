@@ -22,7 +22,7 @@ static void notice_sent(void *owner, struct transfer *transfer, size_t bytes)
 
 /* A failed transfer mostly means a dead peer, which the control channel can name better. So the
  * link just falls silent, and the failure is kept in case no other explanation comes. */
-static void fall_silent(struct fabric_link *link)
+void fabric_link_fall_silent(struct fabric_link *link)
 {
     if (link->fabric->broken_peer < 0)
         link->fabric->broken_peer = link->link.peer;
@@ -34,7 +34,7 @@ static void data_sent(void *owner, struct transfer *transfer, size_t bytes)
 
     (void)bytes;
     if (transfer->failed)
-        fall_silent(link);
+        fabric_link_fall_silent(link);
     else
         link->sends_under_way--;
     endpoint_recycle(link->fabric->endpoint, transfer);
@@ -63,12 +63,12 @@ static void send_header(struct fabric_link *link, struct transfer *transfer, str
     send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, 0);
 }
 
-void fabric_link_send_notice(struct fabric_link *link, enum kind kind)
+void fabric_link_send_notice(struct fabric_link *link, struct header header)
 {
     struct transfer *transfer = endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET);
 
     if (transfer)
-        send_header(link, transfer, (struct header){.kind = kind}, 0);
+        send_header(link, transfer, header, 0);
 }
 
 static int reserve_locked(struct fabric_link *link, const struct parcel *parcel, struct room *room)
@@ -148,7 +148,7 @@ static void payload_received(void *owner, struct transfer *transfer, size_t byte
     struct arrival *arrival = transfer->detail;
 
     if (transfer->failed || bytes != arrival->bytes)
-        fall_silent(owner);
+        fabric_link_fall_silent(owner);
     else
         arrival->transfer = transfer;
 }
@@ -232,7 +232,7 @@ static int fabric_release(struct link *base)
     link->returned += cost_of(link->fabric, arrival->bytes);
     /* Credits mostly ride on replies, but may never be so late that the link loses its depth. */
     if (link->returned - link->returned_and_told > CREDITS - LINK_DEPTH * FULL_COST)
-        fabric_link_send_notice(link, KIND_CREDITS);
+        fabric_link_send_notice(link, (struct header){.kind = KIND_CREDITS});
     pthread_mutex_unlock(&link->fabric->lock);
     return 0;
 }

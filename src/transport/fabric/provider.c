@@ -61,7 +61,7 @@ static struct fi_info *make_hints(const struct provider *provider, const struct 
 
     if (!hints)
         return NULL;
-    hints->caps = FI_TAGGED;
+    hints->caps = FI_TAGGED | FI_RMA;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = FI_ORDER_SAS;
@@ -144,7 +144,7 @@ int provider_choose(const struct fabric_site *site, struct fi_info **info)
         *info = nearest_entry(&providers[i], site);
     if (!*info)
         return error_set(LCAL_ERROR_TRANSPORT,
-                         "no libfabric provider offers tagged messages on %s with "
+                         "no libfabric provider offers tagged messages and RMA on %s with "
                          "FI_PROVIDER='%.64s'; see fi_info -l, and LCCL_SOCKET_IFNAME",
                          site->interface->name, wanted ? wanted : "");
     return 0;

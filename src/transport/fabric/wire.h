@@ -1,5 +1,5 @@
-/* What the fabric's two halves share: fabric.c, which runs the endpoint and sorts what arrives, and
- * fabric_link.c, which is the links' side.
+/* What the fabric's parts share: fabric.c, which runs the endpoint and sorts what arrives;
+ * fabric_link.c, which is the links' side; and fabric_access.c, for puts and gets.
  *
  * Every message begins as a header, which lands in one of a few receives that are always posted.
  * A short payload follows its header in the same message. A long one is a message of its own, whose
@@ -18,7 +18,17 @@
  * a receiver must hold to INBOX messages, or four full ones. */
 enum { CREDITS = 128, FULL_COST = CREDITS / 4, LEAST_COST = 4, INBOX = CREDITS / LEAST_COST };
 
-enum kind { KIND_DATA, KIND_CREDITS, KIND_GOODBYE, KIND_FAREWELL };
+enum kind {
+    KIND_DATA,
+    KIND_CREDITS,
+    KIND_KEY_WANTED,
+    KIND_KEY,        /* `signature` is the window's key, and `landing` its address */
+    KIND_SIGNAL_SET, /* `signature` is the value, and `landing` the offset */
+    KIND_SIGNAL_ADD,
+    KIND_SIGNALLED,
+    KIND_GOODBYE, /* these two come last */
+    KIND_FAREWELL,
+};
 
 struct header {
     uint64_t token;
@@ -58,6 +68,13 @@ struct fabric_link {
     char *offered;
     size_t offered_bytes;
     struct arrival inbox[INBOX];
+
+    /* One-sided access, on the last lane. */
+    bool asked_for_key;
+    bool has_key;
+    struct remote_place window;
+    uint64_t signals_sent;
+    uint64_t signals_applied;
 };
 
 enum parting { STRANGER, ACQUAINTED, PARTING, PARTED };
@@ -66,6 +83,8 @@ struct fabric {
     struct fabric_job job;
     pthread_mutex_t lock; /* guards everything below, and the links */
     struct endpoint *endpoint;
+    char *window;
+    size_t window_bytes;
     struct fabric_link **links; /* by peer, then lane */
     uint8_t *parting;           /* by peer */
     int broken_peer;            /* the first that a payload failed to reach or come from, or -1 */
@@ -90,6 +109,8 @@ static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
 /* These are called with the lock held. */
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
 void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
-void fabric_link_send_notice(struct fabric_link *link, enum kind kind);
+void fabric_link_send_notice(struct fabric_link *link, struct header header);
+void fabric_link_fall_silent(struct fabric_link *link);
+void fabric_access_noticed(struct fabric_link *link, const struct header *header);
 
 #endif

@@ -1,0 +1,273 @@
+/* Symmetric memory: check the arguments, then copy at once or submit a task. */
+#include <stdlib.h>
+
+#include "api/buffers.h"
+#include "comm/one_sided.h"
+
+/* ---- Checks ---- */
+
+INLINE int check_peer(const struct comm *comm, int peer)
+{
+    if (peer < 0 || peer >= comm->size)
+        return REFUSE("peer is %d; use 0 to %d", peer, comm->size - 1);
+    return 0;
+}
+
+INLINE int find_offset(const struct comm *comm, const void *start, size_t bytes, const char *name,
+                       size_t *offset)
+{
+    size_t heap_bytes = comm->settings.window_bytes;
+
+    *offset = (uintptr_t)start - (uintptr_t)comm->window;
+    if (*offset >= heap_bytes || bytes > heap_bytes - *offset)
+        return REFUSE("%s (%zu bytes at %p) is outside this communicator's symmetric heap (%zu MiB "
+                      "at %p); use memory from LcalSymMalloc",
+                      name, bytes, start, heap_bytes / MIB, (void *)comm->window);
+    return 0;
+}
+
+INLINE int find_signal(const struct comm *comm, const uint64_t *signal, size_t *offset)
+{
+    TRY(find_offset(comm, signal, sizeof(*signal), "the signal", offset));
+    if (*offset % sizeof(*signal))
+        return REFUSE("the signal %p is not aligned to 8 bytes", (const void *)signal);
+    return 0;
+}
+
+INLINE bool overlap(uintptr_t one, size_t one_bytes, uintptr_t other, size_t other_bytes)
+{
+    return one < other + other_bytes && other < one + one_bytes;
+}
+
+static __attribute__((cold)) int name_call(int code, const char *title)
+{
+    return error_set(code, "%s: %s", title, error_text());
+}
+
+/* ---- The heap ---- */
+
+int LcalSymMalloc(LcalCommPtr handle, size_t bytes, void **symmetric)
+{
+    struct comm *comm;
+    struct stream *stream;
+
+    TRY(require(symmetric, "the place for the address"));
+    *symmetric = NULL;
+    TRY(comm_find(handle, &comm));
+    TRY(comm_find_stream(comm, NULL, &stream));
+    return symmetric_allocate(comm, bytes, stream, symmetric);
+}
+
+int LcalSymFree(LcalCommPtr handle, void *symmetric)
+{
+    struct comm *comm;
+    struct stream *stream;
+
+    TRY(comm_find(handle, &comm));
+    TRY(comm_find_stream(comm, NULL, &stream));
+    return symmetric_free(comm, symmetric, stream);
+}
+
+int LcalSymPtr(LcalCommPtr handle, void *symmetric, int peer, void **mapped)
+{
+    struct comm *comm;
+    size_t offset;
+
+    TRY(require(mapped, "the place for the address"));
+    *mapped = NULL;
+    TRY(comm_find(handle, &comm));
+    TRY(check_peer(comm, peer));
+    TRY(find_offset(comm, symmetric, 1, "the address", &offset));
+
+    char *window = transport_window(&comm->transport, peer);
+    *mapped = window ? window + offset : NULL;
+    return 0;
+}
+
+/* ---- Transfers and signals ---- */
+
+struct arguments {
+    struct access access; /* its offsets and length are yet to be worked out */
+    const void *remote;
+    int64_t bytes;
+    const uint64_t *signal;
+    LcalSignalOp op;
+};
+
+/* The first ranks' windows are at hand. */
+INLINE char *window_of(const struct comm *comm, int peer)
+{
+    return peer < LCAL_MAX_RANK_SIZE ? (char *)comm->args.peerMems[peer]
+                                     : transport_window(&comm->transport, peer);
+}
+
+INLINE int check_data(const struct comm *comm, struct arguments *given)
+{
+    struct access *access = &given->access;
+    uintptr_t window = (uintptr_t)window_of(comm, access->peer);
+    uintptr_t local = (uintptr_t)access->local;
+
+    if (given->bytes < 0)
+        return REFUSE("bytes is %" PRId64 "; it cannot be negative", given->bytes);
+    access->bytes = given->bytes;
+    TRY(find_offset(comm, given->remote, access->bytes, access->reads ? "src" : "dst",
+                    &access->offset));
+    TRY(check_buffer(access->local, access->reads ? "dst" : "src", access->bytes,
+                     HCCL_DATA_TYPE_UINT8));
+    if (window && local != window + access->offset &&
+        overlap(local, access->bytes, window + access->offset, access->bytes))
+        return REFUSE("src and dst overlap");
+    return 0;
+}
+
+INLINE int check_access(const struct comm *comm, struct arguments *given)
+{
+    struct access *access = &given->access;
+
+    TRY(check_peer(comm, access->peer));
+    if (given->bytes)
+        TRY(check_data(comm, given));
+    if (!access->signals)
+        return 0;
+    if (given->op != LCAL_SIGNAL_SET && given->op != LCAL_SIGNAL_ADD)
+        return REFUSE("op is %d; use LCAL_SIGNAL_SET or LCAL_SIGNAL_ADD", (int)given->op);
+    access->adds = given->op == LCAL_SIGNAL_ADD;
+    TRY(find_signal(comm, given->signal, &access->signal_offset));
+    if (overlap(access->offset, access->bytes, access->signal_offset, sizeof(uint64_t)))
+        return REFUSE("the signal lies within dst, so it would be seen before the data");
+    return 0;
+}
+
+INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream_handle)
+{
+    struct comm *comm;
+    struct stream *stream;
+    int code = comm_find(handle, &comm);
+
+    if (!code)
+        code = check_access(comm, &given);
+    if (!code)
+        code = comm_find_stream(comm, stream_handle, &stream);
+    if (code)
+        return name_call(code, one_sided_title(&given.access));
+
+    char *window = window_of(comm, given.access.peer);
+    if (stream || !window || control_failed(&comm->control)) {
+        struct access copy = given.access; /* so that the original can stay in registers */
+
+        return one_sided_access(comm, &copy, stream);
+    }
+    one_sided_run_mapped(&given.access, window);
+    return 0;
+}
+
+int LcclPut(void *dst, const void *src, int64_t bytes, int peer, LcalCommPtr comm,
+            aclrtStream stream)
+{
+    return submit((struct arguments){{(char *)src, .peer = peer}, dst, bytes}, comm, stream);
+}
+
+int LcclGet(void *dst, const void *src, int64_t bytes, int peer, LcalCommPtr comm,
+            aclrtStream stream)
+{
+    return submit((struct arguments){{dst, .peer = peer, .reads = true}, src, bytes}, comm, stream);
+}
+
+int LcclPutSignal(void *dst, const void *src, int64_t bytes, uint64_t *signal, uint64_t value,
+                  LcalSignalOp op, int peer, LcalCommPtr comm, aclrtStream stream)
+{
+    struct access access = {(char *)src, .peer = peer, .signals = true, .value = value};
+
+    return submit((struct arguments){access, dst, bytes, signal, op}, comm, stream);
+}
+
+int LcclWaitSignal(uint64_t *signal, LcalCompare compare, uint64_t value, LcalCommPtr handle,
+                   aclrtStream stream_handle)
+{
+    struct comm *comm;
+    struct stream *stream;
+    size_t offset;
+    int code = comm_find(handle, &comm);
+
+    if (!code)
+        code = find_signal(comm, signal, &offset);
+    if (!code && (unsigned)compare > LCAL_CMP_LE)
+        code = REFUSE("compare is %d, which is no LcalCompare", (int)compare);
+    if (!code)
+        code = comm_find_stream(comm, stream_handle, &stream);
+    if (code)
+        return name_call(code, "WaitSignal");
+    return one_sided_wait(comm, &(struct signal_wait){(_Atomic uint64_t *)signal, value, compare},
+                          stream);
+}
+
+/* A put ends only once it has arrived, so a stream needs nothing queued. The fence keeps this
+ * thread's later loads from passing its stores to a mapped window. */
+int LcclQuiet(LcalCommPtr handle, aclrtStream stream_handle)
+{
+    struct comm *comm;
+    struct stream *stream;
+    int code = comm_find(handle, &comm);
+
+    if (!code)
+        code = comm_find_stream(comm, stream_handle, &stream);
+    if (code)
+        return name_call(code, "Quiet");
+    atomic_thread_fence(memory_order_seq_cst);
+    return !stream && control_failed(&comm->control) ? comm_failure_of(comm, "Quiet") : 0;
+}
+
+/* ---- What a kernel can look up ---- */
+
+int LcalCommGetId(LcalCommPtr handle, int *id)
+{
+    struct comm *comm;
+
+    TRY(comm_find(handle, &comm));
+    TRY(require(id, "id"));
+    *id = (int)((uintptr_t)handle % HANDLE_LIMIT);
+    return 0;
+}
+
+int LcalCommSetContext(LcalCommPtr handle, const void *context, size_t bytes)
+{
+    struct comm *comm;
+
+    TRY(comm_find(handle, &comm));
+    if (bytes > LCAL_MAX_CONTEXT_BYTES)
+        return REFUSE("the context has %zu bytes, over the limit of %d", bytes,
+                      LCAL_MAX_CONTEXT_BYTES);
+
+    struct symmetric *heap = &comm->symmetric;
+    if (bytes) {
+        TRY(require(context, "context"));
+        /* The most at once, so that the address never changes. */
+        if (!heap->context && !(heap->context = malloc(LCAL_MAX_CONTEXT_BYTES)))
+            return error_no_memory("a context");
+        memmove(heap->context, context, bytes);
+    }
+    heap->context_bytes = bytes;
+    return 0;
+}
+
+int LcalKernelGetInfo(int id, LcalKernelInfo *info)
+{
+    uintptr_t number = id >= 0 && id < HANDLE_LIMIT ? handle_table[id].handle : 0;
+    LcalCommPtr handle = (void *)number; // NOLINT(performance-no-int-to-ptr): never dereferenced
+    const struct comm *comm = handle_find(HANDLE_COMM, handle);
+
+    TRY(require(info, "info"));
+    if (!comm)
+        return error_set(LCAL_ERROR_NOT_FOUND,
+                         "no communicator has the id %d; take it from LcalCommGetId", id);
+    *info = (LcalKernelInfo){
+        .comm = handle,
+        .rank = comm->rank,
+        .rankSize = comm->size,
+        .heap = comm->window,
+        .heapBytes = comm->settings.window_bytes,
+        .context = comm->symmetric.context_bytes ? comm->symmetric.context : NULL,
+        .contextBytes = comm->symmetric.context_bytes,
+    };
+    return 0;
+}

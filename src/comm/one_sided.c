@@ -1,0 +1,234 @@
+#include "comm/one_sided.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "collectives/fold/fold.h"
+
+#define TURN_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
+#define STREAMED_BYTES TURN_BYTES /* from here on a copy would only flush the caches */
+#define ASK_INTERVAL (100 * MILLISECOND)
+
+enum { TITLE_BYTES = 48 };
+
+struct operation {
+    struct comm *comm;
+    struct watch *watch; /* made on the slow path, as a stream has no room for one */
+    int departed;        /* a wait has seen this many of the following ranks leave */
+    bool begun;          /* an access counts in comm->accesses */
+    union {
+        struct access access;
+        struct signal_wait wait;
+    };
+};
+
+_Static_assert(sizeof(struct operation) <= TASK_STATE_BYTES, "a stream can hold an operation");
+
+static bool is_time_to_look(struct operation *operation)
+{
+    struct comm *comm = operation->comm;
+
+    if (!operation->watch)
+        operation->watch = calloc(1, sizeof(struct watch));
+    if (operation->watch)
+        return watch_is_due(operation->watch, comm->settings.options.timeout);
+    control_raise(&comm->control, error_no_memory("a wait"), false);
+    return false;
+}
+
+/* The last store lets the communicator be destroyed. */
+static inline int end(struct operation *operation, int code)
+{
+    if (operation->watch) {
+        watch_note_progress(operation->watch, &operation->comm->control);
+        free(operation->watch);
+    }
+    if (operation->begun)
+        operation->comm->accesses--;
+    operation->comm->bundles--;
+    return code;
+}
+
+static inline int submit(struct operation *operation, task_poll *poll, size_t bytes,
+                         struct stream *stream)
+{
+    operation->comm->bundles++;
+    if (!stream)
+        return stream_run_here(poll, operation);
+    int code = stream_submit(stream, &(struct task){.poll = poll,
+                                                    .state = operation,
+                                                    .state_bytes = sizeof(*operation),
+                                                    .work_bytes = bytes});
+    return code ? end(operation, code) : 0;
+}
+
+/* ---- Puts and gets ---- */
+
+void one_sided_copy(char *to, const char *from, size_t bytes)
+{
+    fold_find_copy()(&(struct fold){.sources = &from,
+                                    .targets = &to,
+                                    .source_count = 1,
+                                    .target_count = 1,
+                                    .streamed = bytes >= STREAMED_BYTES,
+                                    .divisor = 1,
+                                    .bytes = bytes});
+}
+
+static int advance_mapped(struct access *access, char *window)
+{
+    struct access piece = *access;
+
+    if (access->bytes <= TURN_BYTES) {
+        one_sided_run_mapped(access, window);
+        return PROGRESS_DONE;
+    }
+    piece.bytes = TURN_BYTES;
+    piece.signals = false;
+    one_sided_run_mapped(&piece, window);
+    access_pass(access, TURN_BYTES);
+    return PROGRESS_MOVED;
+}
+
+static const char *title_of(const struct access *access, char title[TITLE_BYTES])
+{
+    snprintf(title, TITLE_BYTES, "%s %s rank %d", one_sided_title(access),
+             access->reads ? "from" : "to", access->peer);
+    return title;
+}
+
+static void investigate_access(struct operation *operation)
+{
+    struct comm *comm = operation->comm;
+    char title[TITLE_BYTES];
+
+    watch_look(operation->watch, &(struct watched){.control = &comm->control,
+                                                   .transport = &comm->transport,
+                                                   .timeout = comm->settings.options.timeout,
+                                                   .peer = operation->access.peer,
+                                                   .title = title_of(&operation->access, title)});
+}
+
+static int take_access_turn(void *state, bool review)
+{
+    struct operation *operation = state;
+    struct access *access = &operation->access;
+    struct comm *comm = operation->comm;
+    char *window = transport_window(&comm->transport, access->peer);
+    char title[TITLE_BYTES];
+
+    /* Before looking for a fault, so that either comm_abort sees this access or it sees the abort.
+     */
+    if (!operation->begun)
+        comm->accesses++;
+    operation->begun = true;
+    if (control_failed(&comm->control)) {
+        if (access->piece) /* the provider must let go of the program's buffer */
+            transport_give_up(&comm->transport);
+        return end(operation, comm_failure_of(comm, title_of(access, title)));
+    }
+    bool busy = !window && transport_progress(&comm->transport);
+    int status =
+        window ? advance_mapped(access, window) : fabric_access(comm->transport.fabric, access);
+    if (status <= PROGRESS_DONE)
+        return end(operation, status);
+    if (status == PROGRESS_MOVED && operation->watch && !operation->watch->explain_until)
+        watch_note_progress(operation->watch, &comm->control);
+    if (status == PROGRESS_STUCK && (review || busy) && is_time_to_look(operation))
+        investigate_access(operation);
+    return busy ? PROGRESS_MOVED : status;
+}
+
+int one_sided_access(struct comm *comm, const struct access *access, struct stream *stream)
+{
+    struct operation operation = {comm, .access = *access};
+
+    return submit(&operation, take_access_turn, access->bytes, stream);
+}
+
+/* ---- Waits ---- */
+
+static inline bool signal_wait_is_over(const struct signal_wait *wait)
+{
+    enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
+    static const uint8_t accepted[] = {
+        [LCAL_CMP_EQ] = EQUAL,         [LCAL_CMP_NE] = BELOW | ABOVE, [LCAL_CMP_GT] = ABOVE,
+        [LCAL_CMP_GE] = ABOVE | EQUAL, [LCAL_CMP_LT] = BELOW,         [LCAL_CMP_LE] = BELOW | EQUAL,
+    };
+    /* Acquires the release in signal_update. */
+    uint64_t seen = atomic_load_explicit(wait->signal, memory_order_acquire);
+
+    return accepted[wait->compare] & (seen < wait->value    ? BELOW
+                                      : seen == wait->value ? EQUAL
+                                                            : ABOVE);
+}
+
+static bool has_been_deserted(struct operation *operation)
+{
+    struct comm *comm = operation->comm;
+    struct report peer;
+
+    for (; operation->departed < comm->size - 1; operation->departed++) {
+        control_inquire(&comm->control, (comm->rank + 1 + operation->departed) % comm->size,
+                        ASK_INTERVAL, &peer);
+        if (peer.presence == PEER_PRESENT)
+            return false;
+    }
+    return comm->size > 1;
+}
+
+/* Any rank may be the one to signal, so there is nobody to blame until all have left. */
+static __attribute__((cold)) void investigate_wait(struct operation *operation)
+{
+    static const char *const symbols[] = {
+        [LCAL_CMP_EQ] = "==", [LCAL_CMP_NE] = "!=", [LCAL_CMP_GT] = ">",
+        [LCAL_CMP_GE] = ">=", [LCAL_CMP_LT] = "<",  [LCAL_CMP_LE] = "<=",
+    };
+    const struct signal_wait *wait = &operation->wait;
+    struct comm *comm = operation->comm;
+    int64_t timeout = comm->settings.options.timeout;
+    bool late = clock_now() - operation->watch->stalled_since >= timeout;
+    bool deserted = has_been_deserted(operation);
+
+    if ((!late && !deserted) || signal_wait_is_over(wait))
+        return;
+    error_format("WaitSignal: rank %d's signal at offset %td is %" PRIu64 ", not %s %" PRIu64,
+                 comm->rank, (const char *)wait->signal - comm->window, *wait->signal,
+                 symbols[wait->compare], wait->value);
+    if (deserted)
+        error_format("%s, and rank %d%s exited or destroyed its communicator; see its output",
+                     error_text(), (comm->rank + 1) % comm->size,
+                     comm->size > 2 ? ", like every other," : "");
+    else
+        error_format("%s, after %g s; look at the rank that should signal, or raise LCCL_TIMEOUT",
+                     error_text(), clock_seconds(timeout));
+    control_raise(&comm->control, deserted ? LCAL_ERROR_PEER_LOST : LCAL_ERROR_TIMEOUT, true);
+}
+
+static inline int take_wait_turn(void *state, bool review)
+{
+    struct operation *operation = state;
+    struct comm *comm = operation->comm;
+    bool busy = transport_progress(&comm->transport);
+
+    if (control_failed(&comm->control))
+        return end(operation, comm_failure_of(comm, "WaitSignal"));
+    if (signal_wait_is_over(&operation->wait))
+        return end(operation, PROGRESS_DONE);
+    if ((review || busy) && is_time_to_look(operation))
+        investigate_wait(operation);
+    return busy ? PROGRESS_MOVED : PROGRESS_STUCK;
+}
+
+int one_sided_wait(struct comm *comm, const struct signal_wait *wait, struct stream *stream)
+{
+    struct operation operation;
+
+    operation.comm = comm;
+    operation.watch = NULL;
+    operation.departed = 0;
+    operation.begun = false;
+    operation.wait = *wait;
+    return submit(&operation, take_wait_turn, 0, stream);
+}

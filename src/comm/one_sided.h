@@ -1,0 +1,44 @@
+/* Puts, gets and waits for signals, as tasks. A put ends only when its data and its signal have
+ * arrived, so the order of a stream is all the ordering that they need. Arguments are checked, and
+ * without a stream the call has finished on return. */
+#ifndef COMM_ONE_SIDED_H
+#define COMM_ONE_SIDED_H
+
+#include <string.h>
+
+#include "comm/comm.h"
+#include "device_emu/stream.h"
+#include "lcal_shmem.h"
+
+struct signal_wait {
+    const _Atomic uint64_t *signal;
+    uint64_t value;
+    LcalCompare compare;
+};
+
+int one_sided_access(struct comm *comm, const struct access *access, struct stream *stream);
+int one_sided_wait(struct comm *comm, const struct signal_wait *wait, struct stream *stream);
+
+static inline const char *one_sided_title(const struct access *access)
+{
+    return access->reads ? "Get" : access->signals ? "PutSignal" : "Put";
+}
+
+void one_sided_copy(char *to, const char *from, size_t bytes);
+
+/* All of an access to a window that is mapped here. */
+static inline void one_sided_run_mapped(const struct access *access, char *window)
+{
+    char *to = access->reads ? access->local : window + access->offset;
+    const char *from = access->reads ? window + access->offset : access->local;
+
+    if (access->bytes == sizeof(uint64_t))
+        memmove(to, from, sizeof(uint64_t));
+    else if (access->bytes)
+        one_sided_copy(to, from, access->bytes);
+    if (access->signals)
+        signal_update((_Atomic uint64_t *)(window + access->signal_offset), access->value,
+                      access->adds);
+}
+
+#endif

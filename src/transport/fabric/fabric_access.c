@@ -1,0 +1,133 @@
+/* One-sided access to the windows of other hosts.
+ *
+ * A rank registers its window when a peer first asks for the key, since registration makes memory
+ * resident on RDMA providers. Data moves by RMA. A signal is a notice, sent once the data has been
+ * delivered, so no provider can reorder the two; and the target's CPU applies it, so it is atomic
+ * with the signals of that host's own ranks. */
+#include "transport/fabric/wire.h"
+
+/* Long enough to hide a round trip, and short enough that a slow network shows progress. */
+#define PIECE_BYTES (8 * MIB)
+
+/* ---- The target ---- */
+
+void fabric_set_window(struct fabric *fabric, char *window, size_t bytes)
+{
+    pthread_mutex_lock(&fabric->lock);
+    fabric->window = window;
+    fabric->window_bytes = bytes;
+    pthread_mutex_unlock(&fabric->lock);
+}
+
+static void tell_key(struct fabric_link *link)
+{
+    struct fabric *fabric = link->fabric;
+    struct remote_place place;
+
+    if (fabric->window && endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes,
+                                          fabric->job.token, &place) == 0)
+        fabric_link_send_notice(link, (struct header){.kind = KIND_KEY,
+                                                      .signature = place.key,
+                                                      .landing = (int64_t)place.address});
+}
+
+static void apply_signal(struct fabric_link *link, const struct header *header)
+{
+    struct fabric *fabric = link->fabric;
+    uint64_t offset = header->landing;
+
+    if (offset >= fabric->window_bytes || offset % sizeof(uint64_t))
+        return;
+    signal_update((_Atomic uint64_t *)(fabric->window + offset), header->signature,
+                  header->kind == KIND_SIGNAL_ADD);
+    fabric_link_send_notice(link, (struct header){.kind = KIND_SIGNALLED});
+}
+
+void fabric_access_noticed(struct fabric_link *link, const struct header *header)
+{
+    switch (header->kind) {
+    case KIND_KEY_WANTED:
+        tell_key(link);
+        break;
+    case KIND_KEY:
+        link->window = (struct remote_place){header->landing, header->signature};
+        link->has_key = true;
+        break;
+    case KIND_SIGNAL_SET:
+    case KIND_SIGNAL_ADD:
+        apply_signal(link, header);
+        break;
+    case KIND_SIGNALLED:
+        link->signals_applied++;
+        break;
+    default:
+        break;
+    }
+}
+
+/* ---- The origin ---- */
+
+/* A piece that failed stays under way for good, like any transfer of a link that fell silent. */
+static void piece_ended(void *owner, struct transfer *piece, size_t bytes)
+{
+    (void)bytes;
+    if (piece->failed)
+        fabric_link_fall_silent(owner);
+    else
+        piece->owner = NULL;
+}
+
+static int start_piece(struct fabric_link *link, struct access *access)
+{
+    struct endpoint *endpoint = link->fabric->endpoint;
+    struct transfer *piece = endpoint_take(endpoint, 0);
+
+    if (!piece)
+        return endpoint_failure(endpoint);
+    piece->done = piece_ended;
+    piece->owner = link;
+    piece->operation = access->reads ? TRANSFER_READ : TRANSFER_WRITE;
+    piece->data = access->local;
+    piece->bytes = MIN(access->bytes, MIN(PIECE_BYTES, endpoint_longest(endpoint)));
+    piece->place = (struct remote_place){link->window.address + access->offset, link->window.key};
+    access->piece = piece;
+    access_pass(access, piece->bytes);
+    endpoint_send(endpoint, link->link.peer, piece);
+    return PROGRESS_MOVED;
+}
+
+static int advance(struct fabric_link *link, struct access *access)
+{
+    if (access->piece && access->piece->owner)
+        return PROGRESS_STUCK;
+    if (access->piece)
+        endpoint_recycle(link->fabric->endpoint, access->piece);
+    access->piece = NULL;
+
+    if (access->bytes && link->has_key)
+        return start_piece(link, access);
+    if (access->bytes) {
+        if (!link->asked_for_key)
+            fabric_link_send_notice(link, (struct header){.kind = KIND_KEY_WANTED});
+        link->asked_for_key = true;
+        return PROGRESS_STUCK;
+    }
+    if (access->signals && !access->ticket) {
+        access->ticket = ++link->signals_sent;
+        fabric_link_send_notice(
+            link, (struct header){.kind = access->adds ? KIND_SIGNAL_ADD : KIND_SIGNAL_SET,
+                                  .signature = access->value,
+                                  .landing = (int64_t)access->signal_offset});
+        return PROGRESS_MOVED;
+    }
+    return link->signals_applied < access->ticket ? PROGRESS_STUCK : PROGRESS_DONE;
+}
+
+int fabric_access(struct fabric *fabric, struct access *access)
+{
+    pthread_mutex_lock(&fabric->lock);
+    struct fabric_link *link = fabric_link_find(fabric, access->peer, fabric->job.lanes - 1);
+    int status = link ? advance(link, access) : error_no_memory("a link");
+    pthread_mutex_unlock(&fabric->lock);
+    return status;
+}
