@@ -16,6 +16,7 @@ import lccl
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.nn.parallel import DistributedDataParallel
 
 SIZES = {"8 B": 8, "1 KiB": 1 << 10, "64 KiB": 64 << 10, "1 MiB": 1 << 20, "16 MiB": 16 << 20}
@@ -95,14 +96,15 @@ def step_trial(model: nn.Module) -> Trial:
 
 def time_ddp(gloo: dist.ProcessGroup, rounds: int) -> None:
     layers = [(nn.Linear(DDP_WIDTH, DDP_WIDTH), nn.ReLU()) for _ in range(DDP_LAYERS)]
-    alone = nn.Sequential(*(module for layer in layers for module in layer))
-    millions = sum(parameter.numel() for parameter in alone.parameters()) / 1e6
-    say(f"| DDP step, {millions:.1f} M parameters, ms | Gloo | LCCL | Ratio | Without DDP |")
+    network = nn.Sequential(*(module for layer in layers for module in layer))
+    millions = sum(parameter.numel() for parameter in network.parameters()) / 1e6
+    say(f"| DDP step, {millions:.1f} M parameters, ms | Gloo | LCCL | Ratio | No communication |")
     say("|---|--:|--:|--:|--:|")
     for name, view in ("Defaults", False), ("`gradient_as_bucket_view=True`", True):
         wrap = partial(DistributedDataParallel, gradient_as_bucket_view=view)
-        models = [wrap(copy.deepcopy(alone), process_group=group) for group in (gloo, None)]
-        trials = [step_trial(model) for model in (*models, copy.deepcopy(alone))]
+        models = [wrap(copy.deepcopy(network), process_group=group) for group in (gloo, None, None)]
+        models[-1].register_comm_hook(None, noop_hook)
+        trials = [step_trial(model) for model in models]
         theirs, ours, floor = (took * 1e3 for took in race(trials, rounds))
         say(f"| {name} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.2f} | {floor:.1f} |")
 
@@ -111,7 +113,7 @@ def main() -> None:
     parts = {"all_reduce": time_all_reduce, "ddp": time_ddp}
     parser = argparse.ArgumentParser(description="Times LCCL beside Gloo. Start it with torchrun.")
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
 
     dist.init_process_group("lccl")

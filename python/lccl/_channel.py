@@ -142,6 +142,7 @@ class Channel:
         self.handle = handle
         self.rank: int = args[0]
         self.size: int = args[2]
+        self.local_size: int = args[3]
         self.idle_streams: list[int] = []
         self.in_flight: set[Request] = set()
         self._error_type = error_type

@@ -167,6 +167,21 @@ def test_coalesced_calls_and_objects_arrive() -> None:
     run_world(2, body)
 
 
+def test_a_program_may_call_the_group_itself() -> None:
+    def body(rank: int) -> None:
+        group: Any = dist.group.WORLD
+        assert (group.name(), group.rank(), group.size()) == ("lccl", rank, 2)
+        group.allreduce([mine := torch.tensor([rank + 1])]).wait()
+        assert mine == 3
+        group.allreduce(mine := torch.tensor([rank + 1]), ReduceOp.MAX).wait()
+        assert mine == 2
+        group.broadcast(mine := torch.tensor([rank]), 1).wait()
+        assert mine == 1
+        group.barrier().wait()
+
+    run_world(2, body)
+
+
 def test_new_groups_work_side_by_side_and_one_can_be_destroyed() -> None:
     def body(rank: int) -> None:
         for members in [0, 2], [1, 2], [1]:

@@ -14,12 +14,14 @@ from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
 from lccl import _library as library
+from lccl._buffers import TENSOR_ELEMENTS
 from lccl._channel import Channel, unique_id
 from lccl._library import Function, as_int
 from lccl._torch.tensors import (
     Then,
     check_types,
     counts_of,
+    is_ready,
     measure,
     packed,
     readable,
@@ -27,7 +29,7 @@ from lccl._torch.tensors import (
     unpacked,
     writable,
 )
-from lccl._torch.work import FINISHED, BackendError, Completer, Work
+from lccl._torch.work import FINISHED, BackendError, Completer, Work, head_start
 
 Tensors = Sequence[Tensor]
 
@@ -46,7 +48,7 @@ def _share_id(store: c10d.Store, rank: int, size: int) -> bytes:
 
 def _only(items: Any) -> Any:
     """PyTorch wraps arguments in lists that have an entry for each of a process's devices."""
-    if isinstance(items, Tensor):
+    if type(items) is not list and isinstance(items, Tensor):  # the second test is the slower
         return items
     if len(items) != 1:
         raise ValueError(f"LCCL takes one tensor for each rank, not {len(items)}")
@@ -61,6 +63,7 @@ def _check_count(name: str, tensor: Tensor, needed: int) -> None:
 # The defaults for a program that calls a group's methods itself. They are asynchronous.
 _REDUCING = c10d.AllreduceOptions()
 _ROOTED = c10d.ReduceOptions()
+_SUM = dist.ReduceOp.SUM
 
 
 class ProcessGroupLCCL(dist.ProcessGroup):
@@ -68,7 +71,6 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg]
         self._store = store
         self._name = ""
-        self._completer = Completer()
         self._channel = Channel.join(
             rank,
             size,
@@ -76,14 +78,23 @@ class ProcessGroupLCCL(dist.ProcessGroup):
             timeout=timeout.total_seconds(),
             error_type=BackendError,
         )
+        self._completer = Completer(head_start(self._channel))
 
     # ---- Reductions ----
 
     def allreduce(self, tensors: Any, opts: Any = _REDUCING) -> Any:
-        if not hasattr(opts, "reduceOp"):  # the overload that takes an operator
+        tensor = _only(tensors)
+        if not hasattr(opts, "asyncOp"):  # the overload that takes an operator
             op, opts = opts, c10d.AllreduceOptions()
             opts.reduceOp = op
-        return self._all_reduce(_only(tensors), opts)
+        elif not opts.asyncOp and opts.reduceOp == _SUM and is_ready(tensor):
+            # The call whose latency matters most, in as few steps as it can be.
+            _, kind, parts, operators = TENSOR_ELEMENTS[tensor.dtype]
+            if operators:
+                start, count = tensor.data_ptr(), tensor.numel() * parts
+                self._channel.run(library.all_reduce, start, start, count, kind, operators["sum"])
+                return FINISHED
+        return self._all_reduce(tensor, opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = _REDUCING) -> Any:
         return self._together([self._all_reduce(tensor, opts) for tensor in tensors], tensors)

@@ -25,7 +25,7 @@ _OPERATORS = {
 _PREMUL_SUM = ReduceOp.PREMUL_SUM.value
 
 
-def _is_ready(tensor: Tensor) -> bool:
+def is_ready(tensor: Tensor) -> bool:
     return (
         type(tensor) in _PLAIN
         and tensor.is_cpu
@@ -49,17 +49,17 @@ def _plain(tensor: Any) -> Tensor:
 
 
 def readable(tensor: Tensor) -> Tensor:
-    if _is_ready(tensor):
+    if is_ready(tensor):
         return tensor
     return _plain(tensor).resolve_conj().resolve_neg().contiguous()
 
 
 def writable(tensor: Tensor, *, read: bool = False) -> tuple[Tensor, Then]:
     """Where the library is to write, and what then brings the result to `tensor`."""
-    if _is_ready(tensor):
+    if is_ready(tensor):
         return tensor, None
     home = _plain(tensor)
-    if _is_ready(home):
+    if is_ready(home):
         return home, None
     stand_in = readable(home) if read else torch.empty(home.shape, dtype=home.dtype, device="cpu")
     return stand_in, lambda: _copy([home], [stand_in])

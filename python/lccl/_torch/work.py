@@ -1,17 +1,32 @@
 """Calls in flight as PyTorch sees them, and the threads that complete their futures."""
 
 import atexit
+import os
 import threading
+import time
 from collections.abc import Sequence
 from datetime import timedelta
-from queue import SimpleQueue
+from queue import Queue
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from lccl import _library as library
-from lccl._channel import EXIT_PATIENCE, Request, settle_all
+from lccl._channel import EXIT_PATIENCE, Channel, Request, settle_all
+
+HEAD_START = 0.005  # seconds; enough for a bucket of DDP's default size, and a peer a little late
+
+
+def head_start(channel: Channel) -> float:
+    """How long the thread that asks for a future drives the call itself.
+
+    Within a host, moving data is work for the CPU. With no core to spare, a background thread only
+    takes turns with the computation, and gets on only while its peers have their turns too.
+    """
+    busy_cores = channel.local_size * torch.get_num_threads()
+    crowded = channel.local_size == channel.size and busy_cores >= len(os.sched_getaffinity(0))
+    return HEAD_START if crowded else 0
 
 
 class BackendError(library.Error, dist.DistBackendError):
@@ -25,8 +40,9 @@ class Completer:
     further collectives, as DDP's hooks do, do not race each other.
     """
 
-    def __init__(self) -> None:
-        self._queue: SimpleQueue[Work | None] = SimpleQueue()
+    def __init__(self, head_start: float = 0) -> None:
+        self._head_start = head_start
+        self._queue: Queue[Work | None] = Queue()
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
@@ -34,6 +50,17 @@ class Completer:
         if threading.current_thread() is self._thread:
             work.complete()  # a callback may wait for this future, and must not wait for itself
             return
+        deadline = time.monotonic() + (0 if self._queue.unfinished_tasks else self._head_start)
+        ended = False
+        try:
+            ended = all(request._advance_until(deadline) for request in work.requests)
+        finally:  # after Ctrl-C too
+            if ended:
+                work.complete()
+            else:
+                self._hand_over(work)
+
+    def _hand_over(self, work: "Work") -> None:
         with self._lock:
             if not self._thread:
                 self._thread = threading.Thread(target=self._run, name="lccl-futures", daemon=True)
@@ -49,6 +76,7 @@ class Completer:
         while work := self._queue.get():
             work.complete()
             del work  # or its tensors would live until the next one came
+            self._queue.task_done()
         _running.discard(self)
 
 
@@ -119,9 +147,7 @@ class Work(dist.Work):
             # one way to give a future an error that both languages see.
             self._trigger = torch.futures.Future()
             self._future = self._trigger.then(lambda _: self.result())
-            if self.is_completed():
-                self.complete()
-            elif self._completer:
+            if self._completer:
                 self._completer.add(self)
             else:
                 completer = Completer()
