@@ -2,6 +2,7 @@
 #include "api/buffers.h"
 #include "comm/prepared.h"
 #include "lcal_queue.h"
+#include "lcal_shmem.h"
 
 enum { MOST_REPEATS = 1 << 20 };
 
@@ -127,6 +128,67 @@ static int check_repeats_apart(const struct prepared *prepared, const struct til
     return in_place ? check_outputs_apart(input) : 0;
 }
 
+/* ---- The one-sided kind: puts, and then a barrier ---- */
+
+static char *block_of(const struct prepared *prepared, enum buffer buffer, int peer, int repeat)
+{
+    return prepared->buffers[buffer] + prepared->spacings[buffer].starts[peer] * prepared->element +
+           repeat * prepared->repeat_bytes[buffer];
+}
+
+static int queue_puts(const struct prepared *prepared, int repeat, void *stream)
+{
+    for (int offset = 1; offset <= prepared->comm->size; offset++) {
+        int peer = (prepared->comm->rank + offset) % prepared->comm->size;
+        int64_t bytes = prepared->spacings[INPUT].counts[peer] * (int64_t)prepared->element;
+
+        if (bytes)
+            TRY(LcclPut(block_of(prepared, OUTPUT, peer, repeat),
+                        block_of(prepared, INPUT, peer, repeat), bytes, peer, prepared->comm_handle,
+                        stream));
+    }
+    return 0;
+}
+
+/* Only the senders together know a receiver's layout, so each can check just its own repeats. */
+static int describe_puts(LcclOperation operation, struct prepared *prepared)
+{
+    const struct comm *comm = prepared->comm;
+    struct tiling tiling;
+
+    if (operation.outputType != HCCL_DATA_TYPE_RESERVED &&
+        operation.outputType != operation.dataType)
+        return REFUSE("a one-sided AlltoAllV cannot widen, since its target does nothing");
+    operation.recvCounts = operation.sendCounts;
+    prepared->call = call_make(ALLTOALLV, 0, operation.dataType, 0, 0);
+    prepared->element = type_size(operation.dataType);
+    for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
+        TRY(read_tiling(&operation, prepared, buffer, &tiling));
+        prepared->spacings[buffer] = tiling.spacing;
+        prepared->repeat_bytes[buffer] = tiling.repeat_stride * prepared->element;
+    }
+    for (int peer = 0; peer < comm->size; peer++) {
+        size_t bytes = operation.sendCounts[peer] * prepared->element;
+        size_t first = (uintptr_t)operation.recvBuf - (uintptr_t)comm->window;
+        size_t reach = operation.recvDispls[peer] * prepared->element +
+                       (operation.repeats - 1) * prepared->repeat_bytes[OUTPUT] + bytes;
+
+        TRY(check_buffer(operation.sendBuf, "send", bytes, operation.dataType));
+        if (blocks_meet(&tiling, peer, peer))
+            return REFUSE("outputs would overlap; raise the repeat stride");
+        if (bytes &&
+            (first > comm->settings.window_bytes || reach > comm->settings.window_bytes - first))
+            return REFUSE(
+                "the block for rank %d lies outside the heap; take recvBuf from LcalSymMalloc",
+                peer);
+    }
+    prepared->call = call_make(BARRIER, 0, HCCL_DATA_TYPE_INT8, HCCL_REDUCE_SUM, 0);
+    prepared->queue_transfers = queue_puts;
+    return 0;
+}
+
+/* ---- Entry points ---- */
+
 static int describe(const LcclOperation *operation, struct prepared *prepared)
 {
     static const enum collective collectives[] = {ALLREDUCE, ALLGATHER, REDUCESCATTER, ALLTOALL,
@@ -136,11 +198,13 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
     int rank = prepared->comm->rank;
     int64_t bytes;
 
-    if ((unsigned)operation->kind >= COUNT_OF(collectives))
+    if ((unsigned)operation->kind > LCCL_OPERATION_ALLTOALLV_WRITE)
         return REFUSE("kind is %d, which is no LcclOperationKind", (int)operation->kind);
     if (operation->repeats < 1 || operation->repeats > MOST_REPEATS)
         return REFUSE("repeats is %d; use 1 to %d", operation->repeats, MOST_REPEATS);
     TRY(check_count(operation->count, operation->dataType, 1, &bytes));
+    if (operation->kind == LCCL_OPERATION_ALLTOALLV_WRITE)
+        return describe_puts(*operation, prepared);
 
     const struct collective_traits *traits = &collective_traits[collectives[operation->kind]];
     *call = call_make(collectives[operation->kind], traits->uneven ? 0 : operation->count,

@@ -20,7 +20,8 @@ struct prepared {
     int repeats;
     /* If not null, queues a repeat's transfers itself; the call then only has to follow them. */
     int (*queue_transfers)(const struct prepared *prepared, int repeat, void *stream);
-    void *comm_handle;
+    void *comm_handle; /* these two are for that function */
+    size_t element;
 
     void *handle;
     struct stream *stream;

@@ -7,6 +7,7 @@
 #include "harness/job.h"
 #include "harness/trial.h"
 #include "lcal_queue.h"
+#include "lcal_shmem.h"
 
 TestSuite(prepared, .timeout = 120);
 
@@ -185,6 +186,55 @@ static void gather_with_unlike_strides(const struct rank *self)
 Test(prepared, ranks_may_lay_their_outputs_out_differently)
 {
     cr_assert(job_run(gather_with_unlike_strides, (struct job){.size = 2}));
+}
+
+static void write_into_windows(const struct rank *self)
+{
+    enum { RANKS = 3, ROOM = 3000 };
+    static float send[REPEATS][RANKS][ROOM];
+    float(*receive)[RANKS][ROOM];
+    int64_t counts[RANKS], sources[RANKS], targets[RANKS];
+    LcalCommPtr comm = rank_join(self);
+    LcclOperation operation = LCCL_OPERATION_INIT;
+    LcclHandle handle;
+
+    CHECK_OK(LcalSymMalloc(comm, sizeof(send), (void **)&receive));
+    for (int peer = 0; peer < RANKS; peer++) {
+        counts[peer] = (self->rank + 2 * peer) % RANKS * 1000;
+        sources[peer] = peer * ROOM;
+        targets[peer] = self->rank * ROOM;
+        for (int at = 0; at < REPEATS * ROOM; at++)
+            send[at / ROOM][peer][at % ROOM] =
+                (float)(1 + input_value(self->rank, peer, at / ROOM, at % ROOM));
+    }
+    operation.kind = LCCL_OPERATION_ALLTOALLV_WRITE;
+    operation.repeats = REPEATS;
+    operation.sendBuf = operation.recvBuf = send;
+    operation.sendRepeatStride = operation.recvRepeatStride = RANKS * ROOM;
+    operation.sendCounts = counts;
+    operation.sendDispls = sources;
+    operation.recvDispls = targets;
+    CHECK_ERROR(LcclPrepare(&operation, comm, &handle), LCAL_ERROR_PARA_CHECK_FAIL,
+                "outside the heap");
+    operation.recvBuf = receive;
+    CHECK_OK(LcclPrepare(&operation, comm, &handle));
+    for (int turn = 0; turn < REPEATS; turn++) {
+        CHECK_OK(LcclCommit(handle));
+        CHECK_OK(LcclWait(handle));
+        for (int at = 0; at < RANKS * ROOM; at++) {
+            int sender = at / ROOM, index = at % ROOM;
+            bool sent = index < (sender + 2 * self->rank) % RANKS * 1000;
+
+            CHECK(receive[turn][sender][index] ==
+                  (sent ? 1 + input_value(sender, self->rank, turn, index) : 0));
+        }
+    }
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(prepared, the_one_sided_kind_has_written_every_window_over_mixed_links)
+{
+    cr_assert(job_run(write_into_windows, (struct job){.size = 3, .backend = JOB_MIXED}));
 }
 
 static LcclOperation sum_of(void *send, void *receive, int64_t count)
