@@ -8,7 +8,7 @@ target_link_libraries(survive_a_kill PRIVATE lcal::lcal)
 
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  foreach(name halo_exchange custom_allgather)
+  foreach(name halo_exchange custom_allgather matmul_allreduce)
     add_executable(${name} ${name}.c)
     target_link_libraries(${name} PRIVATE lcal MPI::MPI_C)
   endforeach()

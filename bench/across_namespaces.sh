@@ -1,0 +1,54 @@
+#!/bin/bash
+# Times AllReduce beside Open MPI 4 on hosts that are network namespaces on a bridge. Both libraries use
+# shared memory within a host and TCP between hosts. Needs root.
+#
+#   bench/across_namespaces.sh BUILD "3 2 2" [BENCH_FLAG...]    # the ranks on each host
+set -euo pipefail
+
+program=$(realpath "${1:?usage: $0 BUILD RANKS_BY_HOST [BENCH_FLAG...]}")/bin/all_reduce_perf
+read -ra ranks_by_host <<<"${2:?give the ranks on each host, such as \"3 2 2\"}"
+shift 2
+network=198.18.0
+prefix=lccl-bench-$$
+scratch=$(mktemp -d)
+made=()
+
+clean_up() {
+    for name in "${made[@]}"; do ip netns delete "$name"; done
+    rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+add_namespace() {
+    ip netns add "$1"
+    made+=("$1")
+    ip -n "$1" link set lo up
+}
+
+add_namespace "$prefix"
+ip -n "$prefix" link add wire type bridge
+ip -n "$prefix" address add "$network.254/24" dev wire
+ip -n "$prefix" link set wire up
+hosts=
+for index in "${!ranks_by_host[@]}"; do
+    address=$network.$((index + 1))
+    add_namespace "$prefix-$address"
+    ip -n "$prefix" link add "port$index" type veth peer wire netns "$prefix-$address"
+    ip -n "$prefix" link set "port$index" master wire up
+    ip -n "$prefix-$address" address add "$address/24" dev wire
+    ip -n "$prefix-$address" link set wire up
+    hosts+=${hosts:+,}$address:${ranks_by_host[index]}
+done
+
+# Stands in for ssh. Open MPI tells hosts apart by their names.
+cat >"$scratch/enter" <<END
+#!/bin/sh
+host=\$1 && shift
+exec ip netns exec "$prefix-\$host" unshare --uts sh -c "hostname host\${host##*.} && \$*"
+END
+chmod +x "$scratch/enter"
+
+ip netns exec "$prefix" timeout 600 mpirun --allow-run-as-root --host "$hosts" --bind-to none \
+    --mca plm_rsh_agent "$scratch/enter" --mca plm_rsh_no_tree_spawn 1 --mca mpi_yield_when_idle 1 \
+    --mca oob_tcp_if_include wire --mca btl_tcp_if_include wire --mca pml ob1 \
+    --mca btl self,vader,tcp -x LCCL_SOCKET_IFNAME==wire "$program" --compare-mpi "$@"
