@@ -162,6 +162,8 @@ static void ended(void *owner, struct channel *channel)
     struct control *control = owner;
     char who[MEMBER_TEXT_BYTES];
 
+    if (channel->state == CHANNEL_FAILED_HERE && channel->was_proven)
+        raise_exhaustion(control, channel->cause); /* the peer takes this for our death */
     if (channel->peer < 0)
         return;
     struct contact *contact = &control->contacts[channel->peer];
@@ -169,8 +171,6 @@ static void ended(void *owner, struct channel *channel)
         contact->channel = NULL;
     if (channel->state == CHANNEL_FAILED_HERE) {
         contact->lacking = channel->cause;
-        if (channel->was_proven) /* the peer takes this for our death */
-            raise_exhaustion(control, channel->cause);
     } else if (contact->presence != PEER_PRESENT) {
         return;
     } else if (channel->was_proven) {
@@ -352,7 +352,7 @@ static int await_caller(const struct control *control, int rank)
 {
     char who[MEMBER_TEXT_BYTES];
 
-    if (control->contacts[rank].has_called)
+    if (control->contacts[rank].has_called || control_failed(control))
         return 0;
     if (!control->board.exhausted)
         return 1;

@@ -54,7 +54,7 @@ static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
 bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text)
 {
     uint64_t keys[MOST_RANKS] = {0};
-    bool known[MOST_RANKS];
+    bool known[MOST_RANKS] = {false};
     bool agrees[MOST_RANKS];
     char words[WORDS_BYTES];
     char who[MEMBER_TEXT_BYTES];

@@ -37,6 +37,7 @@ static void play_round(const struct rank *self, int number)
     const struct shortage *shortage = self->argument;
     struct round *round = self->scratch;
     LcalUniqueId id = rank_share_id(self, 0);
+    int64_t began = clock_now();
     LcalCommPtr comm;
 
     if (self->rank == shortage->rank)
@@ -46,7 +47,8 @@ static void play_round(const struct rank *self, int number)
     code = code ? code : sum(comm, self->rank, COUNT);
     if (self->rank == shortage->rank)
         round->bit = shortage->end(code);
-    CHECK_THAT(code != LCAL_ERROR_TIMEOUT, "in round %d: %s", number, LcalGetLastError());
+    CHECK_THAT(clock_now() - began < 25 * SECOND, "round %d waited for a timeout: %s", number,
+               LcalGetLastError());
     if (code)
         round->last_failed = number;
     rank_barrier(self);
@@ -88,9 +90,9 @@ static void run_short(const struct rank *self)
 
 static bool survives(enum job_backend backend, struct shortage shortage)
 {
-    return job_run(run_short, (struct job){RANKS, backend, .argument = &shortage, .seconds = 100,
-                                           .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=20",
-                                                                      "LCCL_TIMEOUT=20")});
+    return job_run(run_short, (struct job){RANKS, backend, .argument = &shortage, .seconds = 200,
+                                           .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=30",
+                                                                      "LCCL_TIMEOUT=30")});
 }
 
 static bool end_scarcity(int code)
