@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "device_emu/heap.h"
 
+#define OUTBOX_PAYS (16 * KIB) /* for the wait until it is returned */
 #define WORTH_GAUGING (8 * KIB)
 #define MOST_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
@@ -39,7 +40,7 @@ static bool weigh_lending(const struct engine *engine, const struct lane *lane,
     }
     /* Rather than stage a copy for each of several peers, write one and lend that. */
     if (shared || action->recipient_count == 1 || lane->outbox_used ||
-        engine->transport->neighbours <= 2)
+        parcel->bytes < OUTBOX_PAYS || engine->transport->neighbours <= 2)
         return false;
     parcel->loan = lane->outbox;
     return true;
