@@ -35,7 +35,7 @@ struct comm {
 
     /* Sends and receives run beside them. */
     struct courier courier;
-    atomic_int bundles; /* of them, and one-sided calls, that have yet to end */
+    atomic_int bundles; /* of them, and one-sided calls and prepared waits, that have yet to end */
 
     char *window; /* this rank's, which is the symmetric heap */
     struct symmetric symmetric;
