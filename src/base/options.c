@@ -110,6 +110,8 @@ static const struct option table[] = {
      "Admits ranks to a domain that spans hosts"},
     {"LCCL_DEVICES", parse_devices, FIELD(devices), "8", "a whole number from 1 to 4096",
      "How many devices are emulated"},
+    {"LCCL_TRACE_FILE", parse_text, FIELD(trace_file), "", "a path; %h is the host, %p the process",
+     "Where a timeline of calls and waits goes, in the Chrome trace format"},
     {"LCCL_TUNING_FILE", parse_text, FIELD(tuning_file), "", "a path",
      "Measured choices of algorithm, as written by a bench program's --write-tuning"},
 };

@@ -28,6 +28,7 @@ struct options {
     char job_id[OPTION_TEXT_BYTES];
     char secret[OPTION_TEXT_BYTES];
     char tuning_file[OPTION_TEXT_BYTES];
+    char trace_file[OPTION_TEXT_BYTES];
 };
 
 /* Reads them all, points the log where they say, and warns once of each unknown LCCL_ name. */

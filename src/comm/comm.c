@@ -76,6 +76,8 @@ void comm_leave(struct comm *comm)
             break;
     control_leave(&comm->control);
     transport_give_up(&comm->transport);
+    if (comm->timeline)
+        timeline_write(comm->timeline, comm->roster->token, comm->rank, comm->size);
 }
 
 void comm_destroy(struct comm *comm)
@@ -97,6 +99,7 @@ void comm_free(struct comm *comm)
     symmetric_close(&comm->symmetric);
     transport_close(&comm->transport);
     engine_close(&comm->engine);
+    timeline_close(comm->timeline);
     layout_free(&comm->layout);
     wait_count_crowded(-(int)comm->crowded);
     free(comm->roster);

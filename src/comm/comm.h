@@ -7,6 +7,7 @@
 #include "comm/rendezvous/protocol.h"
 #include "comm/rendezvous/venue.h"
 #include "comm/symmetric.h"
+#include "comm/timeline.h"
 #include "comm/watch.h"
 #include "comm_args.h"
 
@@ -27,6 +28,7 @@ struct comm {
     _Atomic uint64_t dropped; /* how many a failure kept from running */
     int rank;
     int size;
+    struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     struct engine engine;
     struct watch watch;
     struct history history;

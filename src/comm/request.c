@@ -17,6 +17,11 @@ static const char *title_of(const struct request *request, char title[TITLE_BYTE
     return title;
 }
 
+static int awaited_rank(const struct comm *comm)
+{
+    return comm->engine.awaited ? comm->engine.awaited->peer : comm->rank;
+}
+
 /* ---- Failing ---- */
 
 /* The last store lets the communicator be destroyed, so nothing may touch it afterwards. */
@@ -31,6 +36,8 @@ static __attribute__((cold)) int fail(struct request *request)
         if (code == LCAL_ERROR_TIMEOUT)
             dfx_log_calls(comm, LOG_WARN);
     }
+    if (request->begun && comm->timeline)
+        timeline_note_turn(comm->timeline, PROGRESS_DONE, 0);
     if (request->begun)
         comm->ended = request->number;
     else
@@ -42,12 +49,11 @@ static __attribute__((cold)) int fail(struct request *request)
 static __attribute__((cold)) int investigate(struct request *request, int code)
 {
     struct comm *comm = request->comm;
-    const struct link *awaited = comm->engine.awaited;
     char title[TITLE_BYTES];
     struct watched watched = {.control = &comm->control,
                               .transport = &comm->transport,
                               .timeout = comm->settings.options.timeout,
-                              .peer = awaited ? awaited->peer : comm->rank,
+                              .peer = awaited_rank(comm),
                               .title = title_of(request, title),
                               .number = request->number};
 
@@ -115,6 +121,8 @@ int request_take_turn(void *state, bool review)
             return await_turn(request, review);
         request->begun = true;
         history_begin(&comm->history, request->number, &request->call);
+        if (comm->timeline)
+            timeline_begin_call(comm->timeline, request->number, &request->call);
         if (!control_failed(&comm->control))
             status = begin(request);
     }
@@ -124,6 +132,8 @@ int request_take_turn(void *state, bool review)
         status = comm->watch.explain_until ? PROGRESS_STUCK : engine_advance(&comm->engine);
     if (status < 0)
         return investigate(request, status);
+    if (comm->timeline)
+        timeline_note_turn(comm->timeline, status, awaited_rank(comm));
     if (status == PROGRESS_STUCK) {
         bool look = review && watch_is_due(&comm->watch, comm->settings.options.timeout);
 

@@ -334,6 +334,7 @@ static int set_up(struct setup *setup)
     char who[MEMBER_TEXT_BYTES];
 
     TRY(selector_configure(&comm->selector, setup->options));
+    TRY(timeline_open(setup->options->trace_file, &comm->timeline));
     if (*setup->options->interfaces)
         TRY(interface_choose(setup->options->interfaces, NULL, NULL, &unused));
     TRY(topology_open(setup->options->topology, &setup->topology));
