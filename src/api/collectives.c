@@ -22,7 +22,7 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
 
     if (traits->input != OWN_BLOCK)
         TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, false));
-    if (traits->output == OWN_BLOCK &&
+    if (traits->output == OWN_BLOCK && spacings[INPUT].starts &&
         (uintptr_t)given->receive ==
             (uintptr_t)given->send + spacings[INPUT].starts[comm->rank] * type_size(given->type))
         TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, true)); /* in place */
@@ -33,6 +33,7 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
     if (traits->output == OWN_BLOCK)
         spacings[OUTPUT].counts = spacings[INPUT].counts;
 
+    ASSUME(spacings[INPUT].counts && spacings[OUTPUT].counts);
     int64_t sent = traits->input == OWN_BLOCK ? given->count : spacings[INPUT].counts[comm->rank];
     int64_t received =
         traits->output == OWN_BLOCK ? given->count : spacings[OUTPUT].counts[comm->rank];

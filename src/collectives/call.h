@@ -87,7 +87,7 @@ static inline int64_t call_reach(const struct call *call, const struct spacing *
         return 0;
     if (!traits->block_per_rank || extent == OWN_BLOCK)
         return spacing->counts ? spacing->counts[rank] : call->count;
-    if (!spacing->counts)
+    if (!spacing->counts || !spacing->starts)
         return (size - 1) * (spacing->stride ? spacing->stride : call->count) + call->count;
     for (int block = 0; block < size; block++)
         if (spacing->counts[block] && spacing->starts[block] + spacing->counts[block] > reach)

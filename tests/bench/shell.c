@@ -33,6 +33,7 @@ char *shell_run(int status, const char *format, ...)
     int ending;
 
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): misreported for a file built twice
     vsnprintf(command, sizeof(command), format, arguments);
     va_end(arguments);
     setenv("COMMAND", command, true);
