@@ -64,12 +64,12 @@ static int catch_up(LcalCommPtr comm, struct model *model)
     return code;
 }
 
-static void train(LcalUniqueId id, int rank)
+static void train(int rank)
 {
     struct model model = {0};
     LcalCommPtr comm;
 
-    check(LcalCommInitRank(id, RANKS, rank, &comm));
+    check(LcalCommInitRankLocal(RANKS, rank, &comm));
     while (model.step < STEPS) {
         if (rank == 0 && model.step == FATAL_STEP)
             raise(SIGKILL);
@@ -93,14 +93,15 @@ static void train(LcalUniqueId id, int rank)
 
 int main(void)
 {
-    LcalUniqueId id;
+    char job[32];
     int finished = 0;
     int status;
 
-    check(LcalGetUniqueId(&id, 0));
+    snprintf(job, sizeof(job), "line fit %d", (int)getpid());
+    setenv("LCCL_JOB_ID", job, 1);
     for (int rank = 0; rank < RANKS; rank++) {
         if (fork() == 0) {
-            train(id, rank);
+            train(rank);
             return EXIT_SUCCESS;
         }
     }
