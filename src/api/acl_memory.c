@@ -14,8 +14,8 @@ aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy)
         return error_set(ACL_ERROR_INVALID_PARAM,
                          "aclrtMalloc: the policy %d is not an ACL_MEM_MALLOC_ value", (int)policy);
 
-    bool normal = policy == ACL_MEM_MALLOC_NORMAL_ONLY || policy == ACL_MEM_MALLOC_NORMAL_ONLY_P2P;
-    return acl_code(heap_allocate(bytes, !normal, pointer));
+    /* The policy changes nothing: copies and sums measured no faster on huge pages. */
+    return acl_code(heap_allocate(bytes, pointer));
 }
 
 aclError aclrtFree(void *pointer)

@@ -124,7 +124,7 @@ static __attribute__((cold)) int provide_scratch(const struct engine *engine, st
         heap_free(lane->outbox);
     lane->outbox = NULL;
     lane->scratch_bytes = 0;
-    TRY(heap_allocate(outbox_bytes + scratch_bytes, false, (void **)&lane->outbox));
+    TRY(heap_allocate(outbox_bytes + scratch_bytes, (void **)&lane->outbox));
     lane->scratch_bytes = scratch_bytes;
     lane->start[SCRATCH] = lane->outbox + outbox_bytes;
     return 0;

@@ -223,9 +223,8 @@ static int allocate(size_t bytes, void **start)
     return 0;
 }
 
-int heap_allocate(size_t bytes, bool huge_pages, void **start)
+int heap_allocate(size_t bytes, void **start)
 {
-    (void)huge_pages;
     lock_heap();
     int code = allocate(bytes, start);
     unlock_heap();

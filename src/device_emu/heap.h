@@ -10,9 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Aligned to a cache line at least. Refuses more, in all, than the machine's memory. `huge_pages`
- * is a hint that changes nothing: copies and sums between processes measured no faster on them. */
-int heap_allocate(size_t bytes, bool huge_pages, void **start);
+/* Aligned to a cache line at least. Refuses more, in all, than the machine's memory. */
+int heap_allocate(size_t bytes, void **start);
 int heap_free(void *start);
 
 /* Whether a whole range is device memory, and where in the file. Takes no lock: a few ns. */

@@ -97,7 +97,7 @@ char *device_memory(size_t bytes)
 {
     void *start;
 
-    assert_ok(heap_allocate(bytes, false, &start));
+    assert_ok(heap_allocate(bytes, &start));
     return start;
 }
 
