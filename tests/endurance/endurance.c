@@ -19,13 +19,7 @@ static int call_at_random(const struct rank *self, LcalCommPtr comm, uint64_t *c
     uint64_t own = *common + self->rank;
     struct trial trial = trial_draw(common, &own, self->size, MOST_BYTES);
 
-    trial_prepare(&trial, comm);
-    int code = trial_call(&trial, NULL);
-    if (code)
-        trial_free(&trial);
-    else
-        trial_finish(&trial);
-    return code;
+    return trial_attempt(trial, comm);
 }
 
 static void kill_self_at(int64_t moment)

@@ -10,13 +10,7 @@ int scene_sum(LcalCommPtr comm, int64_t count)
 {
     struct trial trial = {ALLREDUCE, count, HCCL_DATA_TYPE_INT32};
 
-    trial_prepare(&trial, comm);
-    int code = trial_call(&trial, NULL);
-    if (code)
-        trial_free(&trial);
-    else
-        trial_finish(&trial);
-    return code;
+    return trial_attempt(trial, comm);
 }
 
 LcalCommPtr scene_join(const struct rank *self)

@@ -270,6 +270,17 @@ void trial_run(struct trial trial, LcalCommPtr comm)
     trial_finish(&trial);
 }
 
+int trial_attempt(struct trial trial, LcalCommPtr comm)
+{
+    trial_prepare(&trial, comm);
+    int code = trial_call(&trial, NULL);
+    if (code)
+        trial_free(&trial);
+    else
+        trial_finish(&trial);
+    return code;
+}
+
 void trial_run_each(struct trial trial, LcalCommPtr comm)
 {
     for (int collective = 0; collective < TRIAL_COLLECTIVES; collective++) {

@@ -47,6 +47,9 @@ struct trial {
 /* Prepares, calls on the null stream, checks and frees. */
 void trial_run(struct trial trial, LcalCommPtr comm);
 
+/* The same for a call that may fail: gives its code, and checks the result if it succeeds. */
+int trial_attempt(struct trial trial, LcalCommPtr comm);
+
 /* Runs it as each collective in turn. */
 void trial_run_each(struct trial trial, LcalCommPtr comm);
 
