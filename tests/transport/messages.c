@@ -128,3 +128,21 @@ TEST_EVERY_LINK(what_was_sent_before_parting_can_be_read_after_the_sender_has_go
     must_receive(ends[1], 1, 8);
     must_receive(ends[1], 2, 100 * KIB);
 }
+
+/* As after an abort. Under rxm this length would travel in segments. */
+TEST_EVERY_LINK(a_rank_may_close_while_messages_are_arriving)
+{
+    const size_t bytes = 60 * KIB;
+    int sent = 0;
+
+    must_send(ends[0], parcel_of(0, bytes));
+    must_receive(ends[1], 0, bytes);
+    while (try_send(ends[0], parcel_of(sent, bytes), NULL) == 0)
+        sent++;
+    cr_assert(sent >= LINK_DEPTH);
+    transport_progress(&ranks[1]);
+    transport_close(&ranks[1]);
+    ranks[1] = (struct transport){0};
+    for (int turn = 0; turn < 100; turn++)
+        transport_progress(&ranks[0]);
+}

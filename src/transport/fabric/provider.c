@@ -44,6 +44,9 @@ static void load(void)
     static const int signals[] = {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT};
     struct sigaction handlers[COUNT_OF(signals)];
 
+    /* In 2.x, rxm crashes when a connection closes amid a message that it sends in segments, as on
+     * an abort or a peer's death. Only the environment can turn those segments off. */
+    setenv("FI_OFI_RXM_SAR_LIMIT", "0", false);
     for (int i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], NULL, &handlers[i]);
     void *library = dlopen("libfabric.so.1", RTLD_NOW);
@@ -128,13 +131,13 @@ static struct provider provider_named(const char *name)
 int provider_choose(const struct fabric_site *site, struct fi_info **info)
 {
     static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-    const char *wanted = getenv("FI_PROVIDER");
 
     *info = NULL;
     pthread_once(&loaded, load);
     if (!libfabric.getinfo)
         return error_set(LCAL_ERROR_TRANSPORT, "the job needs libfabric; install it (%s)",
                          load_failure);
+    const char *wanted = getenv("FI_PROVIDER");
     if (wanted && *wanted) {
         struct provider provider = provider_named(wanted);
         *info = nearest_entry(&provider, site);
