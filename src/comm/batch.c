@@ -100,7 +100,7 @@ static void end_bundle(struct batch *batch, struct bundle *bundle, int code)
         batch->failure_code = code;
         snprintf(batch->failure, sizeof(batch->failure), "%s", error_text());
     }
-    bundle->comm->bundles--;
+    bundle->comm->side_calls--;
     bundle->comm = NULL;
 }
 
@@ -150,7 +150,7 @@ static void add_bundle(struct batch *batch, struct batch_entry *first, struct ba
         batch->bytes += entry->errand.count * type_size(entry->errand.type);
         bundle->count++;
     }
-    first->comm->bundles++;
+    first->comm->side_calls++;
 }
 
 /* Of the entries that share the stream of the first. */
@@ -215,7 +215,7 @@ static void discard(struct batch *batch)
         if (!bundle->comm)
             continue;
         courier_withdraw(&bundle->comm->courier, bundle->errands, bundle->count);
-        bundle->comm->bundles--;
+        bundle->comm->side_calls--;
     }
     free(batch);
 }

@@ -84,7 +84,7 @@ void comm_destroy(struct comm *comm)
 {
     struct waiter waiter = {0};
 
-    while (comm->ended + comm->dropped < comm->submitted || comm->bundles)
+    while (comm->ended + comm->dropped < comm->submitted || comm->side_calls)
         help_streams(&waiter);
     prepared_release_all(comm);
     comm_leave(comm);

@@ -35,9 +35,9 @@ struct comm {
     struct control control;
     struct router router;
 
-    /* Sends and receives run beside them. */
+    /* Beside them run sends and receives, one-sided calls, the heap's votes and prepared waits. */
+    atomic_int side_calls; /* that have yet to end */
     struct courier courier;
-    atomic_int bundles; /* of them, and one-sided calls and prepared waits, that have yet to end */
 
     char *window; /* this rank's, which is the symmetric heap */
     struct symmetric symmetric;

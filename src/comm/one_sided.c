@@ -46,14 +46,14 @@ static inline int end(struct operation *operation, int code)
     }
     if (operation->begun)
         operation->comm->accesses--;
-    operation->comm->bundles--;
+    operation->comm->side_calls--;
     return code;
 }
 
 static inline int submit(struct operation *operation, task_poll *poll, size_t bytes,
                          struct stream *stream)
 {
-    operation->comm->bundles++;
+    operation->comm->side_calls++;
     if (!stream)
         return stream_run_here(poll, operation);
     int code = stream_submit(stream, &(struct task){.poll = poll,

@@ -83,12 +83,12 @@ int prepared_wait(struct prepared *prepared)
     }
     /* Another thread may abort and destroy the communicator, and must then wait for this one. */
     struct comm *comm = prepared->comm;
-    comm->bundles++;
+    comm->side_calls++;
     int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
     atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
     if (!code && prepared->finished <= waited)
         code = failure_of(prepared);
-    comm->bundles--;
+    comm->side_calls--;
     return code;
 }
 

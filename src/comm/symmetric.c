@@ -65,7 +65,7 @@ static int count_votes_on_stream(void *state, bool review)
     if (code)
         control_raise(&comm->control, code, true);
     free(ballot);
-    comm->bundles--;
+    comm->side_calls--;
     return code;
 }
 
@@ -73,13 +73,13 @@ static int queue_count(struct ballot *ballot, struct stream *stream)
 {
     struct comm *comm = ballot->comm;
 
-    comm->bundles++;
+    comm->side_calls++;
     int code = stream_submit(stream, &(struct task){.poll = count_votes_on_stream,
                                                     .state = &ballot,
                                                     .state_bytes = sizeof(struct ballot *)});
     if (code) {
         comm_abort(comm, "could not queue a change to the symmetric heap");
-        comm->bundles--;
+        comm->side_calls--;
         free(ballot);
     }
     return code;
