@@ -2,7 +2,6 @@
 #include "api/buffers.h"
 #include "comm/prepared.h"
 #include "lcal_queue.h"
-#include "lcal_shmem.h"
 
 enum { MOST_REPEATS = 1 << 20 };
 
@@ -130,22 +129,17 @@ static int check_repeats_apart(const struct prepared *prepared, const struct til
 
 /* ---- The one-sided kind: puts, and then a barrier ---- */
 
-static char *block_of(const struct prepared *prepared, enum buffer buffer, int peer, int repeat)
+static int check_own_block(const struct prepared *prepared)
 {
-    return prepared->buffers[buffer] + prepared->spacings[buffer].starts[peer] * prepared->element +
-           repeat * prepared->repeat_bytes[buffer];
-}
+    int rank = prepared->comm->rank;
 
-static int queue_puts(const struct prepared *prepared, int repeat, void *stream)
-{
-    for (int offset = 1; offset <= prepared->comm->size; offset++) {
-        int peer = (prepared->comm->rank + offset) % prepared->comm->size;
-        int64_t bytes = prepared->spacings[INPUT].counts[peer] * (int64_t)prepared->element;
+    for (int repeat = 0; repeat < prepared->repeats; repeat++) {
+        struct access put = prepared_put(prepared, rank, repeat);
+        uintptr_t from = (uintptr_t)put.local;
+        uintptr_t to = (uintptr_t)prepared->comm->window + put.offset;
 
-        if (bytes)
-            TRY(LcclPut(block_of(prepared, OUTPUT, peer, repeat),
-                        block_of(prepared, INPUT, peer, repeat), bytes, peer, prepared->comm_handle,
-                        stream));
+        if (from != to && ranges_overlap(from, put.bytes, to, put.bytes))
+            return REFUSE("this rank's own block overlaps the place where it is to go");
     }
     return 0;
 }
@@ -183,8 +177,8 @@ static int describe_puts(LcclOperation operation, struct prepared *prepared)
                 peer);
     }
     prepared->call = call_make(BARRIER, 0, HCCL_DATA_TYPE_INT8, HCCL_REDUCE_SUM, 0);
-    prepared->queue_transfers = queue_puts;
-    return 0;
+    prepared->puts_first = true;
+    return check_own_block(prepared);
 }
 
 /* ---- Entry points ---- */
@@ -239,8 +233,7 @@ int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm, LcclHandle *ha
         return REFUSE("operation has no size and version; start from LCCL_OPERATION_INIT");
 
     struct prepared pattern = {.buffers = {operation->sendBuf, operation->recvBuf},
-                               .repeats = operation->repeats,
-                               .comm_handle = comm};
+                               .repeats = operation->repeats};
     snprintf(pattern.name, sizeof(pattern.name), "%s",
              operation->name ? operation->name : "unnamed");
     TRY(comm_find(comm, &pattern.comm));

@@ -4,6 +4,9 @@
 #include "api/buffers.h"
 #include "comm/one_sided.h"
 
+/* A longer copy runs as a task, so that an abort from another thread can stop it and wait. */
+#define LONGEST_DIRECT_COPY (64 * KIB)
+
 /* ---- Checks ---- */
 
 INLINE int check_peer(const struct comm *comm, int peer)
@@ -20,9 +23,9 @@ INLINE int find_offset(const struct comm *comm, const void *start, size_t bytes,
 
     *offset = (uintptr_t)start - (uintptr_t)comm->window;
     if (*offset >= heap_bytes || bytes > heap_bytes - *offset)
-        return REFUSE("%s (%zu bytes at %p) is outside this communicator's symmetric heap (%zu MiB "
-                      "at %p); use memory from LcalSymMalloc",
-                      name, bytes, start, heap_bytes / MIB, (void *)comm->window);
+        return REFUSE("%s (%zu bytes at %p) is outside this communicator's symmetric heap (%zu "
+                      "bytes at %p); use memory from LcalSymMalloc",
+                      name, bytes, start, heap_bytes, (void *)comm->window);
     return 0;
 }
 
@@ -32,11 +35,6 @@ INLINE int find_signal(const struct comm *comm, const uint64_t *signal, size_t *
     if (*offset % sizeof(*signal))
         return REFUSE("the signal %p is not aligned to 8 bytes", (const void *)signal);
     return 0;
-}
-
-INLINE bool overlap(uintptr_t one, size_t one_bytes, uintptr_t other, size_t other_bytes)
-{
-    return one < other + other_bytes && other < one + one_bytes;
 }
 
 static __attribute__((cold)) int name_call(int code, const char *title)
@@ -115,7 +113,7 @@ INLINE int check_data(const struct comm *comm, struct arguments *given)
     TRY(check_buffer(access->local, access->reads ? "dst" : "src", access->bytes,
                      HCCL_DATA_TYPE_UINT8));
     if (window && local != window + access->offset &&
-        overlap(local, access->bytes, window + access->offset, access->bytes))
+        ranges_overlap(local, access->bytes, window + access->offset, access->bytes))
         return REFUSE("src and dst overlap");
     return 0;
 }
@@ -133,7 +131,7 @@ INLINE int check_access(const struct comm *comm, struct arguments *given)
         return REFUSE("op is %d; use LCAL_SIGNAL_SET or LCAL_SIGNAL_ADD", (int)given->op);
     access->adds = given->op == LCAL_SIGNAL_ADD;
     TRY(find_signal(comm, given->signal, &access->signal_offset));
-    if (overlap(access->offset, access->bytes, access->signal_offset, sizeof(uint64_t)))
+    if (ranges_overlap(access->offset, access->bytes, access->signal_offset, sizeof(uint64_t)))
         return REFUSE("the signal lies within dst, so it would be seen before the data");
     return 0;
 }
@@ -152,7 +150,8 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
         return name_call(code, one_sided_title(&given.access));
 
     char *window = window_of(comm, given.access.peer);
-    if (stream || !window || control_failed(&comm->control)) {
+    if (stream || !window || given.access.bytes > LONGEST_DIRECT_COPY ||
+        control_failed(&comm->control)) {
         struct access copy = given.access; /* so that the original can stay in registers */
 
         return one_sided_access(comm, &copy, stream);
@@ -238,15 +237,14 @@ int LcalCommSetContext(LcalCommPtr handle, const void *context, size_t bytes)
         return REFUSE("the context has %zu bytes, over the limit of %d", bytes,
                       LCAL_MAX_CONTEXT_BYTES);
 
-    struct symmetric *heap = &comm->symmetric;
     if (bytes) {
         TRY(require(context, "context"));
         /* The most at once, so that the address never changes. */
-        if (!heap->context && !(heap->context = malloc(LCAL_MAX_CONTEXT_BYTES)))
+        if (!comm->context && !(comm->context = malloc(LCAL_MAX_CONTEXT_BYTES)))
             return error_no_memory("a context");
-        memmove(heap->context, context, bytes);
+        memmove(comm->context, context, bytes);
     }
-    heap->context_bytes = bytes;
+    comm->context_bytes = bytes;
     return 0;
 }
 
@@ -266,8 +264,8 @@ int LcalKernelGetInfo(int id, LcalKernelInfo *info)
         .rankSize = comm->size,
         .heap = comm->window,
         .heapBytes = comm->settings.window_bytes,
-        .context = comm->symmetric.context_bytes ? comm->symmetric.context : NULL,
-        .contextBytes = comm->symmetric.context_bytes,
+        .context = comm->context_bytes ? comm->context : NULL,
+        .contextBytes = comm->context_bytes,
     };
     return 0;
 }

@@ -102,6 +102,7 @@ void comm_free(struct comm *comm)
     timeline_close(comm->timeline);
     layout_free(&comm->layout);
     wait_count_crowded(-(int)comm->crowded);
+    free(comm->context);
     free(comm->roster);
     free(comm);
 }

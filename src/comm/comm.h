@@ -43,6 +43,9 @@ struct comm {
     struct symmetric symmetric;
     atomic_int accesses; /* the puts and gets that have begun as tasks, and not ended */
 
+    char *context; /* what the program attached for its kernels */
+    size_t context_bytes;
+
     pthread_mutex_t prepared_lock; /* guards the next two */
     struct prepared *prepared;
     void *prepared_stream;

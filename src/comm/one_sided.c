@@ -9,6 +9,7 @@
 #define TURN_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
 #define STREAMED_BYTES TURN_BYTES /* from here on a copy would only flush the caches */
 #define ASK_INTERVAL (100 * MILLISECOND)
+#define TIME_FOR_DEATH_NOTICE SECOND /* a peer's death explains a broken link better */
 
 enum { TITLE_BYTES = 48 };
 
@@ -25,6 +26,17 @@ struct operation {
 
 _Static_assert(sizeof(struct operation) <= TASK_STATE_BYTES, "a stream can hold an operation");
 
+/* Tells every rank, so that no later signal or barrier can vouch for data that never came. */
+static __attribute__((cold)) void raise_own_failure(struct comm *comm, int code)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    error_format("%s failed: %s",
+                 member_describe(&comm->roster->members[comm->rank], comm->rank, who),
+                 error_text());
+    control_raise(&comm->control, code, false);
+}
+
 static bool is_time_to_look(struct operation *operation)
 {
     struct comm *comm = operation->comm;
@@ -33,7 +45,7 @@ static bool is_time_to_look(struct operation *operation)
         operation->watch = calloc(1, sizeof(struct watch));
     if (operation->watch)
         return watch_is_due(operation->watch, comm->settings.options.timeout);
-    control_raise(&comm->control, error_no_memory("a wait"), false);
+    raise_own_failure(comm, error_no_memory("a wait"));
     return false;
 }
 
@@ -118,8 +130,7 @@ static int take_access_turn(void *state, bool review)
     char *window = transport_window(&comm->transport, access->peer);
     char title[TITLE_BYTES];
 
-    /* Before looking for a fault, so that either comm_abort sees this access or it sees the abort.
-     */
+    /* Before looking for a fault: either comm_abort sees this access, or it sees the abort. */
     if (!operation->begun)
         comm->accesses++;
     operation->begun = true;
@@ -131,8 +142,12 @@ static int take_access_turn(void *state, bool review)
     bool busy = !window && transport_progress(&comm->transport);
     int status =
         window ? advance_mapped(access, window) : fabric_access(comm->transport.fabric, access);
-    if (status <= PROGRESS_DONE)
+    if (status == PROGRESS_DONE)
         return end(operation, status);
+    if (status < 0) {
+        raise_own_failure(comm, status);
+        return PROGRESS_MOVED; /* the next turn finds the fault */
+    }
     if (status == PROGRESS_MOVED && operation->watch && !operation->watch->explain_until)
         watch_note_progress(operation->watch, &comm->control);
     if (status == PROGRESS_STUCK && (review || busy) && is_time_to_look(operation))
@@ -188,11 +203,16 @@ static __attribute__((cold)) void investigate_wait(struct operation *operation)
     const struct signal_wait *wait = &operation->wait;
     struct comm *comm = operation->comm;
     int64_t timeout = comm->settings.options.timeout;
-    bool late = clock_now() - operation->watch->stalled_since >= timeout;
+    int64_t stalled = clock_now() - operation->watch->stalled_since;
     bool deserted = has_been_deserted(operation);
+    int broken = stalled >= TIME_FOR_DEATH_NOTICE ? transport_failure(&comm->transport) : 0;
 
-    if ((!late && !deserted) || signal_wait_is_over(wait))
+    if ((stalled < timeout && !deserted && !broken) || signal_wait_is_over(wait))
         return;
+    if (broken && !deserted) {
+        raise_own_failure(comm, broken);
+        return;
+    }
     error_format("WaitSignal: rank %d's signal at offset %td is %" PRIu64 ", not %s %" PRIu64,
                  comm->rank, (const char *)wait->signal - comm->window, *wait->signal,
                  symbols[wait->compare], wait->value);

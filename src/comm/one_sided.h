@@ -32,6 +32,12 @@ static inline void one_sided_run_mapped(const struct access *access, char *windo
     char *to = access->reads ? access->local : window + access->offset;
     const char *from = access->reads ? window + access->offset : access->local;
 
+    /* Calls take effect in order. Only a get needs the dear fence, which keeps its loads behind the
+     * stores of an earlier put. */
+    if (access->reads)
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        atomic_thread_fence(memory_order_release);
     if (access->bytes == sizeof(uint64_t))
         memmove(to, from, sizeof(uint64_t));
     else if (access->bytes)

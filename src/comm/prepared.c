@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/handle.h"
+#include "comm/one_sided.h"
 
 #define MISUSE(prepared, ...)                                                                      \
     (error_format(__VA_ARGS__),                                                                    \
@@ -42,6 +43,36 @@ static int failure_of(const struct prepared *prepared)
     return prepared->failure_code ? error_set(prepared->failure_code, "%s", prepared->failure) : 0;
 }
 
+static char *block_of(const struct prepared *prepared, enum buffer buffer, int peer, int repeat)
+{
+    return prepared->buffers[buffer] + prepared->spacings[buffer].starts[peer] * prepared->element +
+           repeat * prepared->repeat_bytes[buffer];
+}
+
+struct access prepared_put(const struct prepared *prepared, int peer, int repeat)
+{
+    size_t bytes = prepared->spacings[INPUT].counts[peer] * prepared->element;
+
+    if (!bytes)
+        return (struct access){.peer = peer};
+    return (struct access){block_of(prepared, INPUT, peer, repeat),
+                           block_of(prepared, OUTPUT, peer, repeat) - prepared->comm->window, bytes,
+                           peer};
+}
+
+static int queue_puts(const struct prepared *prepared, int repeat)
+{
+    struct comm *comm = prepared->comm;
+
+    for (int step = 1; step <= comm->size; step++) {
+        struct access put = prepared_put(prepared, (comm->rank + step) % comm->size, repeat);
+
+        if (put.bytes)
+            TRY(one_sided_access(comm, &put, prepared->stream));
+    }
+    return 0;
+}
+
 int prepared_commit(struct prepared *prepared)
 {
     uint64_t committed = atomic_load_explicit(&prepared->committed, memory_order_relaxed);
@@ -59,8 +90,8 @@ int prepared_commit(struct prepared *prepared)
     if (index == 0 && prepared->waited < committed)
         return MISUSE(prepared, "all %d repeats are committed; wait for them before the next run",
                       prepared->repeats);
-    if (prepared->queue_transfers)
-        TRY(prepared->queue_transfers(prepared, index, prepared->comm->prepared_stream));
+    if (prepared->puts_first)
+        TRY(queue_puts(prepared, index));
     TRY(stream_append(prepared->stream,
                       &(struct task){take_turn, request_take_number, &repeat, sizeof(repeat),
                                      call_bytes(&prepared->call, prepared->comm->size)},

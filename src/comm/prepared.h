@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "comm/request.h"
+#include "transport/access.h"
 
 enum { PREPARED_NAME_BYTES = 64 };
 
@@ -18,10 +19,8 @@ struct prepared {
     bool is_spaced;
     size_t repeat_bytes[OUTPUT + 1];
     int repeats;
-    /* If not null, queues a repeat's transfers itself; the call then only has to follow them. */
-    int (*queue_transfers)(const struct prepared *prepared, int repeat, void *stream);
-    void *comm_handle; /* these two are for that function */
-    size_t element;
+    bool puts_first; /* the one-sided kind: the call is only the barrier after a repeat's puts */
+    size_t element;  /* of those puts, in bytes */
 
     void *handle;
     struct stream *stream;
@@ -39,6 +38,9 @@ struct prepared {
 
 /* Copies the maker's part of `pattern`, and gives it a handle. */
 int prepared_create(const struct prepared *pattern, void **handle);
+
+/* What the one-sided kind writes to a peer in a repeat. */
+struct access prepared_put(const struct prepared *prepared, int peer, int repeat);
 
 int prepared_commit(struct prepared *prepared);
 int prepared_wait(struct prepared *prepared);

@@ -118,7 +118,7 @@ static int place(struct comm *comm, struct symmetric_block *block, size_t bytes)
         size_t gap = (*next ? (*next)->offset : heap_bytes) - block->offset;
 
         if (gap >= bytes) {
-            block->bytes = round_up(bytes, CACHE_LINE);
+            block->bytes = MIN(round_up(bytes, CACHE_LINE), gap); /* the heap may end in mid-line */
             block->next = *next;
             *next = block;
             return 0;
@@ -126,9 +126,9 @@ static int place(struct comm *comm, struct symmetric_block *block, size_t bytes)
         widest = MAX(widest, gap);
         if (!*next)
             return error_set(LCAL_ERROR_OUT_OF_MEMORY,
-                             "SymMalloc: %zu bytes do not fit in the %zu MiB heap, whose widest "
-                             "gap is %zu bytes; free some, or init with a larger window",
-                             bytes, heap_bytes / MIB, widest);
+                             "SymMalloc: %zu bytes do not fit in the heap of %zu bytes, whose "
+                             "widest gap is %zu; free some, or init with a larger window",
+                             bytes, heap_bytes, widest);
         block->offset = (*next)->offset + (*next)->bytes;
     }
 }
@@ -179,5 +179,4 @@ void symmetric_close(struct symmetric *heap)
         heap->blocks = block->next;
         free(block);
     }
-    free(heap->context);
 }

@@ -11,8 +11,6 @@ struct stream;
 /* Zero it to begin. */
 struct symmetric {
     struct symmetric_block *blocks; /* those in use, by offset */
-    char *context;                  /* what the program attached for its kernels */
-    size_t context_bytes;
 };
 
 /* Both are collective. Given a stream they return at once, and the ranks compare notes there. */

@@ -217,6 +217,12 @@ static void write_into_windows(const struct rank *self)
     CHECK_ERROR(LcclPrepare(&operation, comm, &handle), LCAL_ERROR_PARA_CHECK_FAIL,
                 "outside the heap");
     operation.recvBuf = receive;
+    operation.sendBuf = (float *)receive + 1;
+    counts[self->rank] += 2;
+    CHECK_ERROR(LcclPrepare(&operation, comm, &handle), LCAL_ERROR_PARA_CHECK_FAIL,
+                "own block overlaps");
+    counts[self->rank] -= 2;
+    operation.sendBuf = send;
     CHECK_OK(LcclPrepare(&operation, comm, &handle));
     for (int turn = 0; turn < REPEATS; turn++) {
         CHECK_OK(LcclCommit(handle));

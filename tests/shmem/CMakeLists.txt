@@ -1,4 +1,5 @@
 add_suite(shmem test_harness lcal_objects)
+target_link_options(test_shmem PRIVATE LINKER:--wrap=aligned_alloc)
 
 # The flags that keep a launch on loopback are those of Open MPI 4, which also leaks by design.
 if(TARGET halo_exchange AND MPIEXEC_EXECUTABLE)

@@ -1,6 +1,13 @@
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
+#include "base/handle.h"
+#include "comm/comm.h"
 #include "shmem/symmetric.h"
+#include "transport/fabric/wire.h"
 
 TestSuite(failures, .timeout = 300);
 
@@ -109,4 +116,82 @@ Test(failures, a_put_to_a_host_that_is_gone_or_stopped_fails_and_names_it)
 
         cr_assert(job_run(put_in_vain, job), "fate %d", fates[i]);
     }
+}
+
+struct long_get {
+    LcalCommPtr comm;
+    char *heap;
+    char *copy;
+};
+
+enum { LONG_GET_BYTES = 64 << 20 };
+
+static void *get_much(void *argument)
+{
+    const struct long_get *get = argument;
+    int code = LcclGet(get->copy, get->heap, LONG_GET_BYTES, 0, get->comm, NULL);
+
+    CHECK(code == 0 || code == LCAL_ERROR_ABORTED);
+    return NULL;
+}
+
+JOB_TEST(failures, another_thread_may_abort_and_destroy_during_a_long_copy, .size = 1)
+{
+    struct long_get get = {rank_join(self), .copy = calloc(1, LONG_GET_BYTES)};
+    pthread_t thread;
+
+    get.heap = allocate(get.comm, LONG_GET_BYTES);
+    *get.heap = 1;
+    CHECK(get.copy && pthread_create(&thread, NULL, get_much, &get) == 0);
+    while (!*(volatile char *)get.copy)
+        sched_yield();
+    CHECK_OK(LcalCommAbort(get.comm));
+    CHECK_OK(LcclCommDestroy(get.comm));
+    pthread_join(thread, NULL);
+    free(get.copy);
+}
+
+/* The fabric takes its buffers from aligned_alloc, which the linker sends here. */
+static atomic_bool buffers_are_scarce;
+
+void *__real_aligned_alloc(size_t alignment, size_t bytes);
+
+void *__wrap_aligned_alloc(size_t alignment, size_t bytes)
+{
+    return buffers_are_scarce ? NULL : __real_aligned_alloc(alignment, bytes);
+}
+
+/* The argument is the rank whose fabric fails. */
+static void signal_without_buffers(const struct rank *self)
+{
+    LcalCommPtr comm = rank_join(self);
+    uint64_t *signal = allocate(comm, 2 * sizeof(*signal));
+    struct comm *inside = handle_find(HANDLE_COMM, comm);
+    struct fabric *fabric = inside->transport.fabric;
+    bool fails = self->rank == *(const int *)self->argument;
+
+    if (self->rank == 0 && fails) /* with the key in hand, the next put fails as it starts */
+        CHECK_OK(LcclPut(signal + 1, "x", 1, 1, comm, NULL));
+    rank_barrier(self);
+    if (fails) {
+        pthread_mutex_lock(&fabric->lock);
+        buffers_are_scarce = true;
+        while (endpoint_take(fabric->endpoint, 0))
+            continue;
+        pthread_mutex_unlock(&fabric->lock);
+    }
+    rank_barrier(self);
+    CHECK_ERROR(self->rank
+                    ? LcclWaitSignal(signal, LCAL_CMP_EQ, 1, comm, NULL)
+                    : LcclPutSignal(signal + 1, "x", 1, signal, 1, LCAL_SIGNAL_SET, 1, comm, NULL),
+                LCAL_ERROR_OUT_OF_MEMORY, "cannot get a buffer");
+    rank_barrier(self);
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(failures, a_fabric_that_fails_at_either_end_of_a_put_fails_both)
+{
+    for (int rank = 0; rank < 2; rank++)
+        cr_assert(job_run(signal_without_buffers, (struct job){2, JOB_FABRIC, .argument = &rank}),
+                  "rank %d", rank);
 }

@@ -11,7 +11,7 @@ static void allocate_and_free(const struct rank *self)
     void *block;
 
     CHECK(second == first + 64 && rest == second + 128 && !allocate(comm, 0));
-    CHECK_ERROR(LcalSymMalloc(comm, 1, &block), LCAL_ERROR_OUT_OF_MEMORY, "200 MiB heap");
+    CHECK_ERROR(LcalSymMalloc(comm, 1, &block), LCAL_ERROR_OUT_OF_MEMORY, "heap of 209715200");
     CHECK_ERROR(LcalSymMalloc(comm, SIZE_MAX, &block), LCAL_ERROR_OUT_OF_MEMORY, "do not fit");
     CHECK_ERROR(LcalSymMalloc(comm, self->rank == 2 ? 9 : 8, &block), LCAL_ERROR_MISMATCH,
                 "9 bytes");
@@ -29,6 +29,21 @@ static void allocate_and_free(const struct rank *self)
 Test(heap, gaps_are_used_again_and_ranks_must_agree)
 {
     cr_assert(job_run(allocate_and_free, (struct job){3, JOB_MIXED}));
+}
+
+JOB_TEST(heap, a_window_of_an_odd_size_yields_no_block_past_its_end, .size = 1)
+{
+    LcalCommConfig config = LCAL_COMM_CONFIG_INIT;
+    LcalUniqueId id = rank_share_id(self, 0);
+    LcalCommPtr comm;
+    void *block;
+
+    config.id = &id;
+    config.windowBytes = 100;
+    CHECK_OK(LcalCommInitRankConfig(1, 0, &config, &comm));
+    allocate(comm, 100);
+    CHECK_ERROR(LcalSymMalloc(comm, 1, &block), LCAL_ERROR_OUT_OF_MEMORY, "heap of 100 bytes");
+    leave_together(comm);
 }
 
 static void follow_pointers(const struct rank *self)

@@ -137,6 +137,28 @@ Test(transfers, additions_from_this_host_and_others_all_count)
     cr_assert(job_run(add_from_all, (struct job){4, JOB_MIXED}));
 }
 
+/* If a get could pass the put before it, both ranks could miss each other's latest step. */
+JOB_TEST(transfers, a_get_does_not_pass_an_earlier_put, .size = 2)
+{
+    enum { STEPS = 1000000 };
+    LcalCommPtr comm = rank_join(self);
+    uint64_t *step = allocate(comm, sizeof(*step));
+    uint64_t *seen = allocate(comm, (STEPS + 1) * sizeof(*seen));
+    const uint64_t *others;
+
+    CHECK_OK(LcalSymPtr(comm, seen, !self->rank, (void **)&others));
+    for (uint64_t own = 1; own <= STEPS; own++) {
+        CHECK_OK(LcclPutSignal(NULL, NULL, 0, step, own, LCAL_SIGNAL_SET, !self->rank, comm, NULL));
+        CHECK_OK(LcclGet(&seen[own], step, sizeof(*step), self->rank, comm, NULL));
+    }
+    CHECK_OK(LcclBarrier(comm, NULL));
+    for (uint64_t own = 1; own <= STEPS; own++)
+        CHECK_THAT(seen[own] == STEPS || others[seen[own] + 1] >= own,
+                   "step %d and the other's step %d missed each other", (int)own,
+                   (int)seen[own] + 1);
+    leave_together(comm);
+}
+
 static void compare_every_way(const struct rank *self)
 {
     static const bool holds[][3] = {
