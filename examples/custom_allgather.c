@@ -3,12 +3,11 @@
  *
  *     mpirun -np 4 custom_allgather
  */
-#include <lcal_ext.h>
-#include <lcal_mpi.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
+
+#include "launch.h"
 
 enum { COUNT = 100, STRIDE = 128, CALLS = 50, GAP = -1 };
 
@@ -20,18 +19,6 @@ struct window {
     _Alignas(64) uint64_t begun;            /* calls that this rank has begun */
     int block[COUNT];
 };
-
-static void fail(const char *message)
-{
-    fprintf(stderr, "%s\n", message);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-}
-
-static void check(int code)
-{
-    if (code != LCAL_SUCCESS)
-        fail(LcalGetLastError());
-}
 
 /* A bare loop would spin for ever if a peer died. */
 static void await(_Atomic uint64_t *flag, uint64_t epoch, LcalCommPtr comm)
@@ -70,33 +57,30 @@ static int element(int call, int rank, int index)
     return (call * LCAL_MAX_RANK_SIZE + rank) * COUNT + index;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     static int output[LCAL_MAX_RANK_SIZE * STRIDE];
     int input[COUNT];
-    LcalCommPtr comm;
     CommArgs *args;
-    int wrong = 0;
+    int rank, size, wrong = 0;
+    LcalCommPtr comm = launch_join(&rank, &size);
 
-    MPI_Init(&argc, &argv);
-    check(LcalCommInitMpi(MPI_COMM_WORLD, &comm));
     check(LcalGetCommArgsHost(comm, &args));
-    if (args->extraFlag & LCAL_FLAG_FABRIC || args->rankSize > LCAL_MAX_RANK_SIZE)
+    if (args->extraFlag & LCAL_FLAG_FABRIC || size > LCAL_MAX_RANK_SIZE)
         fail("not every window is mapped here; run at most 128 ranks, on one host");
-    for (int i = 0; i < args->rankSize * STRIDE; i++)
+    for (int i = 0; i < size * STRIDE; i++)
         output[i] = GAP;
 
     for (int call = 0; call < CALLS; call++) {
         for (int i = 0; i < COUNT; i++)
-            input[i] = element(call, args->rank, i);
+            input[i] = element(call, rank, i);
         all_gather(input, output, args, comm);
-        for (int i = 0; i < args->rankSize * STRIDE; i++)
+        for (int i = 0; i < size * STRIDE; i++)
             wrong +=
                 output[i] != (i % STRIDE < COUNT ? element(call, i / STRIDE, i % STRIDE) : GAP);
     }
 
-    printf("rank %d: %d elements were wrong in %d calls\n", args->rank, wrong, CALLS);
+    printf("rank %d of %d: %d elements were wrong in %d calls\n", rank, size, wrong, CALLS);
     check(LcclCommDestroy(comm));
-    MPI_Finalize();
     return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }

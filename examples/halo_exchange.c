@@ -3,10 +3,9 @@
  *
  *     mpirun -np 4 halo_exchange
  */
-#include <lcal_mpi.h>
 #include <lcal_shmem.h>
-#include <stdio.h>
-#include <stdlib.h>
+
+#include "launch.h"
 
 enum { CELLS = 64, STEPS = 200 };
 enum { LEFT, RIGHT };
@@ -17,14 +16,6 @@ struct halo {
     uint64_t step;
     double cell[2];
 };
-
-static void check(int code)
-{
-    if (code == LCAL_SUCCESS)
-        return;
-    fprintf(stderr, "%s\n", LcalGetLastError());
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-}
 
 static void diffuse(double *cells, int count, double left, double right)
 {
@@ -49,7 +40,7 @@ static int count_wrong(const double *cells, int rank, int size)
     int wrong = 0;
 
     if (!ring)
-        return CELLS;
+        fail("no memory for the whole ring");
     for (int i = 0; i < count; i++)
         ring[i] = initial_heat(i);
     for (int step = 0; step < STEPS; step++)
@@ -60,18 +51,13 @@ static int count_wrong(const double *cells, int rank, int size)
     return wrong;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    LcalCommPtr comm;
     struct halo *halos;
     double cells[CELLS];
-    int rank;
-    int size;
+    int rank, size;
+    LcalCommPtr comm = launch_join(&rank, &size);
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    check(LcalCommInitMpi(MPI_COMM_WORLD, &comm));
     check(LcalSymMalloc(comm, 2 * sizeof(*halos), (void **)&halos)); /* a new heap is zeroed */
     for (int i = 0; i < CELLS; i++)
         cells[i] = initial_heat(rank * CELLS + i);
@@ -90,9 +76,8 @@ int main(int argc, char **argv)
     }
 
     int wrong = count_wrong(cells, rank, size);
-    printf("rank %d: %d of %d cells are wrong after %d steps\n", rank, wrong, CELLS, STEPS);
+    printf("rank %d of %d: %d cells are wrong after %d steps\n", rank, size, wrong, STEPS);
     check(LcalSymFree(comm, halos));
     check(LcclCommDestroy(comm));
-    MPI_Finalize();
     return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }

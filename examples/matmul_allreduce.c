@@ -3,23 +3,22 @@
  *
  *     mpirun -np 4 matmul_allreduce
  */
-#include <stdio.h>
-#include <stdlib.h>
+#include <lcal_queue.h>
+#include <string.h>
+#include <time.h>
 
-#include "lcal_ext.h"
-#include "lcal_mpi.h"
-#include "lcal_queue.h"
+#include "launch.h"
 
 enum { TILES = 16, TILE_ROWS = 64, ROWS = TILES * TILE_ROWS, COLUMNS = 1024, SHARE = 16, RUNS = 5 };
 
 static float left[ROWS][SHARE], right[SHARE][COLUMNS], partial[ROWS][COLUMNS], whole[ROWS][COLUMNS];
 
-static void must(int code)
+static double seconds_now(void)
 {
-    if (code) {
-        fprintf(stderr, "%s\n", LcalGetLastError());
-        exit(1);
-    }
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 /* Small whole numbers, so that every order of summing is exact. */
@@ -43,10 +42,10 @@ static void compute_and_commit(void *handle)
 {
     for (int tile = 0; tile < TILES; tile++) {
         compute_tile(tile);
-        must(LcclCommit(handle));
+        check(LcclCommit(handle));
     }
     for (int tile = 0; tile < TILES; tile++)
-        must(LcclWait(handle));
+        check(LcclWait(handle));
 }
 
 static void compute(void *unused)
@@ -72,20 +71,16 @@ static int count_wrong(int ranks)
     return wrong;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     LcclOperation sum = LCCL_OPERATION_INIT;
-    LcalCommPtr comm;
     LcclHandle handle;
     aclrtStream stream;
     double best[2] = {1e9, 1e9};
     int rank, ranks, wrong = 0;
+    LcalCommPtr comm = launch_join(&rank, &ranks);
 
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    must(LcalCommInitMpi(MPI_COMM_WORLD, &comm));
-    must(aclrtCreateStream(&stream));
+    check(aclrtCreateStream(&stream));
     for (int inner = 0; inner < SHARE; inner++) {
         for (int row = 0; row < ROWS; row++)
             left[row][inner] = element(row, rank * SHARE + inner);
@@ -97,29 +92,27 @@ int main(int argc, char **argv)
     sum.count = TILE_ROWS * COLUMNS;
     sum.repeats = TILES;
     sum.name = "sum of the shares";
-    must(LcclPrepare(&sum, comm, &handle));
+    check(LcclPrepare(&sum, comm, &handle));
 
     for (int run = 0; run < 2 * RUNS; run++) {
         int tiled = run % 2;
 
         memset(whole, 0, sizeof(whole));
-        must(LcclBarrier(comm, NULL));
-        double began = MPI_Wtime();
-        must(aclrtLaunchHostFunc(stream, tiled ? compute_and_commit : compute, handle));
+        check(LcclBarrier(comm, NULL));
+        double began = seconds_now();
+        check(aclrtLaunchHostFunc(stream, tiled ? compute_and_commit : compute, handle));
         if (!tiled)
-            must(LcclAllReduce(partial, whole, ROWS * COLUMNS, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM,
-                               comm, stream));
-        must(aclrtSynchronizeStream(stream));
-        double seconds = MPI_Wtime() - began;
+            check(LcclAllReduce(partial, whole, ROWS * COLUMNS, HCCL_DATA_TYPE_FP32,
+                                HCCL_REDUCE_SUM, comm, stream));
+        check(aclrtSynchronizeStream(stream));
+        double seconds = seconds_now() - began;
         best[tiled] = seconds < best[tiled] ? seconds : best[tiled];
         wrong += count_wrong(ranks);
     }
-    if (rank == 0 || wrong)
-        printf("reduce afterwards %.2f ms, tile by tile %.2f ms, %d wrong\n", best[0] * 1e3,
-               best[1] * 1e3, wrong);
-    must(LcclRelease(handle));
-    must(aclrtDestroyStream(stream));
-    must(LcclCommDestroy(comm));
-    MPI_Finalize();
-    return wrong != 0;
+    printf("rank %d of %d: %d sums were wrong; reduce afterwards %.2f ms, tile by tile %.2f ms\n",
+           rank, ranks, wrong, best[0] * 1e3, best[1] * 1e3);
+    check(LcclRelease(handle));
+    check(aclrtDestroyStream(stream));
+    check(LcclCommDestroy(comm));
+    return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,11 +1,10 @@
 /* Four processes fit a line to data by gradient descent. Rank 0 is killed early on; the others
  * shrink the communicator, share out its data, and finish. */
-#include <lcal_ext.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "launch.h"
 
 enum { RANKS = 4, SAMPLES = 120, STEPS = 400, FATAL_STEP = 20 };
 
@@ -14,14 +13,6 @@ struct model {
     double offset;
     int64_t step;
 };
-
-static void check(int code)
-{
-    if (code == LCAL_SUCCESS)
-        return;
-    fprintf(stderr, "%s\n", LcalGetLastError());
-    exit(EXIT_FAILURE);
-}
 
 static const LcalCommArgs *place_in(LcalCommPtr comm)
 {
