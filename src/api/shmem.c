@@ -150,7 +150,7 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
         return name_call(code, one_sided_title(&given.access));
 
     char *window = window_of(comm, given.access.peer);
-    if (stream || !window || given.access.bytes > LONGEST_DIRECT_COPY ||
+    if (stream || !window || given.access.bytes > LONGEST_DIRECT_COPY || comm->timeline ||
         control_failed(&comm->control)) {
         struct access copy = given.access; /* so that the original can stay in registers */
 

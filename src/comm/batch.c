@@ -13,6 +13,7 @@ struct bundle {
     struct errand *errands;
     int count;
     uint64_t moves;
+    struct recording *recording; /* on the timeline, or null */
     struct watch watch;
 };
 
@@ -27,6 +28,41 @@ struct batch {
     char failure[ERROR_TEXT_BYTES];
     struct errand *errands; /* the room that no bundle has taken yet */
 };
+
+/* ---- The timeline ---- */
+
+static struct trace_label label_of(const struct errand *errand)
+{
+    bool from_any = errand->peer == ANY_PEER;
+
+    return (struct trace_label){
+        errand->sends ? "Send to"
+        : from_any    ? "Recv from any rank"
+                      : "Recv from",
+        from_any ? NO_PEER : errand->peer,
+        .figures = {{"tag", errand->tag}, {"bytes", errand->count * type_size(errand->type)}}};
+}
+
+/* The labels wait for the end, when the courier has let go and each receive knows its sender. */
+static __attribute__((cold)) void record_turn(const struct bundle *bundle, int status, int peer)
+{
+    for (int i = 0; status <= PROGRESS_DONE && i < bundle->count; i++) {
+        struct trace_label label = label_of(&bundle->errands[i]);
+
+        if (bundle->count == 1)
+            bundle->recording->call.label = label;
+        else
+            recording_mark(bundle->recording, &label);
+    }
+    recording_note_turn(bundle->recording, status, peer == ANY_PEER ? NO_PEER : peer);
+}
+
+static __attribute__((cold)) void begin_recording(struct bundle *bundle)
+{
+    bundle->recording = recording_begin(
+        bundle->comm->timeline,
+        &(struct trace_label){"Group", NO_PEER, .figures = {{"calls", bundle->count}}});
+}
 
 /* ---- Running ---- */
 
@@ -73,6 +109,8 @@ static int advance_bundle(struct bundle *bundle, bool review)
     struct courier_news news;
     char title[TITLE_BYTES];
 
+    if (comm->timeline && !bundle->recording)
+        begin_recording(bundle);
     if (control_failed(&comm->control))
         courier_stop(&comm->courier);
     int code = courier_advance(&comm->courier, bundle->errands, bundle->count, &news);
@@ -82,15 +120,17 @@ static int advance_bundle(struct bundle *bundle, bool review)
     if (code || (news.unfinished >= 0 && !moved && review &&
                  watch_is_due(&bundle->watch, comm->settings.options.timeout)))
         investigate(bundle, &news, code);
+    int status = news.unfinished < 0 ? PROGRESS_DONE : moved ? PROGRESS_MOVED : PROGRESS_STUCK;
     if (control_failed(&comm->control) && news.unfinished >= 0) {
         courier_stop(&comm->courier);
-        return comm_failure_of(comm, title_of(&bundle->errands[news.unfinished], news.peer, title));
-    }
-    if (!moved && news.unfinished >= 0)
-        return PROGRESS_STUCK;
-    if (!bundle->watch.explain_until)
+        status =
+            comm_failure_of(comm, title_of(&bundle->errands[news.unfinished], news.peer, title));
+    } else if (status != PROGRESS_STUCK && !bundle->watch.explain_until) {
         watch_note_progress(&bundle->watch, &comm->control);
-    return news.unfinished < 0 ? PROGRESS_DONE : PROGRESS_MOVED;
+    }
+    if (bundle->recording)
+        record_turn(bundle, status, news.peer);
+    return status;
 }
 
 /* The last store lets the communicator be destroyed. */

@@ -15,9 +15,10 @@ enum { TITLE_BYTES = 48 };
 
 struct operation {
     struct comm *comm;
-    struct watch *watch; /* made on the slow path, as a stream has no room for one */
-    int departed;        /* a wait has seen this many of the following ranks leave */
-    bool begun;          /* an access counts in comm->accesses */
+    struct watch *watch;         /* made on the slow path, as a stream has no room for one */
+    struct recording *recording; /* on the timeline, or null */
+    int departed;                /* a wait has seen this many of the following ranks leave */
+    bool begun;                  /* an access counts in comm->accesses */
     union {
         struct access access;
         struct signal_wait wait;
@@ -56,6 +57,8 @@ static inline int end(struct operation *operation, int code)
         watch_note_progress(operation->watch, &operation->comm->control);
         free(operation->watch);
     }
+    if (operation->recording)
+        recording_end(operation->recording, code);
     if (operation->begun)
         operation->comm->accesses--;
     operation->comm->side_calls--;
@@ -110,6 +113,17 @@ static const char *title_of(const struct access *access, char title[TITLE_BYTES]
     return title;
 }
 
+static __attribute__((cold)) void trace_access(struct operation *operation)
+{
+    const struct access *access = &operation->access;
+    const char *title = access->reads ? "Get from" : access->signals ? "PutSignal to" : "Put to";
+
+    operation->recording = recording_begin(
+        operation->comm->timeline,
+        &(struct trace_label){title, access->peer,
+                              .figures = {{"offset", access->offset}, {"bytes", access->bytes}}});
+}
+
 static void investigate_access(struct operation *operation)
 {
     struct comm *comm = operation->comm;
@@ -131,9 +145,12 @@ static int take_access_turn(void *state, bool review)
     char title[TITLE_BYTES];
 
     /* Before looking for a fault: either comm_abort sees this access, or it sees the abort. */
-    if (!operation->begun)
+    if (!operation->begun) {
+        operation->begun = true;
         comm->accesses++;
-    operation->begun = true;
+        if (comm->timeline)
+            trace_access(operation);
+    }
     if (control_failed(&comm->control)) {
         if (access->piece) /* the provider must let go of the program's buffer */
             transport_give_up(&comm->transport);
@@ -226,10 +243,24 @@ static __attribute__((cold)) void investigate_wait(struct operation *operation)
     control_raise(&comm->control, deserted ? LCAL_ERROR_PEER_LOST : LCAL_ERROR_TIMEOUT, true);
 }
 
+static __attribute__((cold)) void trace_wait(struct operation *operation)
+{
+    const struct signal_wait *wait = &operation->wait;
+    size_t offset = (const char *)wait->signal - operation->comm->window;
+
+    operation->recording = recording_begin(
+        operation->comm->timeline,
+        &(struct trace_label){"WaitSignal", NO_PEER,
+                              .figures = {{"offset", offset}, {"value", wait->value}}});
+}
+
 static inline int take_wait_turn(void *state, bool review)
 {
     struct operation *operation = state;
     struct comm *comm = operation->comm;
+
+    if (comm->timeline && !operation->recording)
+        trace_wait(operation);
     bool busy = transport_progress(&comm->transport);
 
     if (control_failed(&comm->control))
@@ -247,6 +278,7 @@ int one_sided_wait(struct comm *comm, const struct signal_wait *wait, struct str
 
     operation.comm = comm;
     operation.watch = NULL;
+    operation.recording = NULL;
     operation.departed = 0;
     operation.begun = false;
     operation.wait = *wait;

@@ -81,7 +81,8 @@ int prepared_commit(struct prepared *prepared)
         .request = {prepared->comm, prepared->call,
                     prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
                     prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
-                    prepared->is_spaced ? prepared->spacings : NULL, &prepared->route},
+                    prepared->is_spaced ? prepared->spacings : NULL, &prepared->route,
+                    prepared->name},
         .prepared = prepared};
 
     TRY(failure_of(prepared));
@@ -101,6 +102,16 @@ int prepared_commit(struct prepared *prepared)
     return 0;
 }
 
+static __attribute__((cold)) struct recording *trace_wait(const struct prepared *prepared,
+                                                          uint64_t waited)
+{
+    struct trace_label label = {"Wait", NO_PEER,
+                                .figures = {{"repeat", waited % prepared->repeats}}};
+
+    snprintf(label.name, sizeof(label.name), "%s", prepared->name);
+    return recording_begin(prepared->comm->timeline, &label);
+}
+
 int prepared_wait(struct prepared *prepared)
 {
     uint64_t committed = prepared->committed;
@@ -115,10 +126,13 @@ int prepared_wait(struct prepared *prepared)
     /* Another thread may abort and destroy the communicator, and must then wait for this one. */
     struct comm *comm = prepared->comm;
     comm->side_calls++;
+    struct recording *recording = comm->timeline ? trace_wait(prepared, waited) : NULL;
     int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
     atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
     if (!code && prepared->finished <= waited)
         code = failure_of(prepared);
+    if (recording)
+        recording_end(recording, code);
     comm->side_calls--;
     return code;
 }

@@ -37,7 +37,7 @@ static __attribute__((cold)) int fail(struct request *request)
             dfx_log_calls(comm, LOG_WARN);
     }
     if (request->begun && comm->timeline)
-        timeline_note_turn(comm->timeline, PROGRESS_DONE, 0);
+        timeline_note_turn(comm->timeline, code, NO_PEER);
     if (request->begun)
         comm->ended = request->number;
     else
@@ -122,7 +122,7 @@ int request_take_turn(void *state, bool review)
         request->begun = true;
         history_begin(&comm->history, request->number, &request->call);
         if (comm->timeline)
-            timeline_begin_call(comm->timeline, request->number, &request->call);
+            timeline_begin_call(comm->timeline, request->number, &request->call, request->name);
         if (!control_failed(&comm->control))
             status = begin(request);
     }

@@ -12,6 +12,7 @@ struct request {
     void *output;
     const struct spacing *spacings; /* the input's and the output's, or null */
     struct route *route; /* the caller's own, kept for repeats of this very call; or null */
+    const char *name;    /* a prepared operation's, or null */
     void *copies;        /* of the spacings, while the request is queued */
 
     uint64_t number;

@@ -1,23 +1,49 @@
-/* A rank's latest collective calls and waits, for LCCL_TRACE_FILE in the Chrome trace format. The
- * thread that runs a call is the one that records it. */
+/* A rank's latest calls and waits, kept for LCCL_TRACE_FILE. The thread that runs a call is the one
+ * that records it. Collectives run one at a time, so they share lane 0; any other call takes a free
+ * lane for as long as it runs. */
 #ifndef COMM_TIMELINE_H
 #define COMM_TIMELINE_H
 
 #include "base/wait.h"
-#include "collectives/call.h"
+#include "comm/trace_file.h"
 
 struct timeline;
+
+/* A call under way. Its maker sets `call.label`, at any time before the end. */
+struct recording {
+    struct timeline *timeline;
+    struct trace_event call;
+    int64_t stuck_since; /* 0 while it moves */
+    int64_t stuck_until;
+    int awaited;
+};
 
 /* Gives null if the file's name is empty. It may hold %h and %p. */
 int timeline_open(const char *file, struct timeline **timeline);
 void timeline_close(struct timeline *timeline); /* also takes null */
 
-void timeline_begin_call(struct timeline *timeline, uint64_t number, const struct call *call);
+/* Adds this rank's tracks to the file. Warns if it cannot. */
+void timeline_write(struct timeline *timeline, uint64_t token, int rank, int size);
 
-/* After each turn of the call. `awaited` counts only if it was stuck. */
-void timeline_note_turn(struct timeline *timeline, enum progress progress, int awaited);
+/* For collectives. `name` may be null, and a turn is as in recording_note_turn. */
+void timeline_begin_call(struct timeline *timeline, uint64_t number, const struct call *call,
+                         const char *name);
+void timeline_note_turn(struct timeline *timeline, int status, int awaited);
 
-/* Adds this rank's track to the file, which other ranks may share. Warns if it cannot. */
-void timeline_write(const struct timeline *timeline, uint64_t token, int rank, int size);
+/* For other calls. Null if all lanes are taken. */
+struct recording *recording_begin(struct timeline *timeline, const struct trace_label *label);
+
+/* Takes what a turn of the call returned, and ends the recording if the call has ended. `awaited`
+ * counts only if it was stuck, and may be NO_PEER. */
+void recording_note_turn(struct recording *recording, int status, int awaited);
+
+/* Records a part of the call, with no length. */
+void recording_mark(struct recording *recording, const struct trace_label *label);
+
+/* `code` is the call's. */
+static inline void recording_end(struct recording *recording, int code)
+{
+    recording_note_turn(recording, code, NO_PEER);
+}
 
 #endif
