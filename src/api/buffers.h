@@ -5,8 +5,7 @@
 #include <inttypes.h>
 
 #include "api/comm_handle.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "base/inline.h"
 
 /* Gives the size of `blocks` blocks of `count` elements. */
 INLINE int check_count(int64_t count, HcclDataType type, int blocks, int64_t *bytes)

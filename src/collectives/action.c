@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/inline.h"
 #include "device_emu/heap.h"
 
 #define OUTBOX_PAYS (16 * KIB) /* for the wait until it is returned */
@@ -107,9 +108,9 @@ static void fold_stretches(struct engine *engine, struct lane *lane, const struc
     }
 }
 
-/* Reserves and folds, with every refinement. */
-static __attribute__((noinline)) int produce(struct engine *engine, struct lane *lane,
-                                             const struct action *action, struct parcel *parcel)
+/* Reserves and folds. */
+static int produce(struct engine *engine, struct lane *lane, const struct action *action,
+                   struct parcel *parcel)
 {
     struct gauge *gauge = &engine->route->gauge;
     int rooms = action->recipient_count;
@@ -138,29 +139,6 @@ static __attribute__((noinline)) int produce(struct engine *engine, struct lane 
     return 0;
 }
 
-/* The same for one short stretch, where the refinements would be most of the work. */
-static inline int produce_short(struct engine *engine, struct lane *lane,
-                                const struct action *action, const struct parcel *parcel,
-                                size_t bytes)
-{
-    struct fold fold = {lane->sources, lane->targets, action->operand_count,
-                        .divisor = action->divisor, .bytes = bytes};
-
-    for (; fold.target_count < action->recipient_count; fold.target_count++) {
-        struct link *link = action->to[fold.target_count];
-        struct room room;
-        int status = link->calls->reserve(link, parcel, &room);
-
-        if (status)
-            return engine_await(engine, link, status);
-        lane->targets[fold.target_count] = room.space;
-    }
-    lane->targets[fold.target_count] = aim(lane, action, action->stretches);
-    fold.target_count += lane->targets[fold.target_count] != NULL;
-    action->kernel(&fold);
-    return 0;
-}
-
 /* ---- The whole action ---- */
 
 /* The signatures of an uneven call differ by exactly what the two ends' counts do. */
@@ -175,51 +153,65 @@ explain_counts(const struct engine *engine, const struct action *action, const s
                      link->peer, theirs, engine->transport->rank, action->salt);
 }
 
-static inline int run_action(struct engine *engine, struct lane *lane, const struct action *action)
+INLINE int await_operands(struct engine *engine, struct lane *lane, const struct action *action,
+                          uint64_t signature, size_t bytes)
 {
-    uint64_t signature = engine->signature + action->salt;
-    size_t length = stretch_length(action->stretches, lane->advance);
-    int status;
+    for (int i = lane->arrived; i < action->operand_count; i++) {
+        struct link *link = action->from[i];
+        int status = link ? link->calls->peek(link, signature, bytes, &lane->sources[i]) : 0;
 
-    for (int i = 1; i < action->stretch_count; i++)
+        if (!status)
+            continue;
+        lane->arrived = i;
+        if (status == LCAL_ERROR_MISMATCH)
+            explain_counts(engine, action, link);
+        return engine_await(engine, link, status);
+    }
+    return 0;
+}
+
+/* Releasing comes first: it finds out whether what was read can be trusted. */
+INLINE int hand_over(struct engine *engine, struct lane *lane, const struct action *action,
+                     const struct parcel *parcel)
+{
+    lane->arrived = 0;
+    for (int i = 0; i < action->operand_count; i++) {
+        struct link *link = action->from[i];
+        int status = link ? link->calls->release(link) : 0;
+
+        if (status)
+            return engine_await(engine, link, status);
+    }
+    for (int i = 0; i < action->recipient_count; i++)
+        action->to[i]->calls->post(action->to[i], parcel);
+    return 0;
+}
+
+INLINE struct parcel parcel_for(const struct engine *engine, const struct action *action,
+                                size_t length)
+{
+    return (struct parcel){.signature = engine->signature + action->salt,
+                           .bytes = length * action->result_size,
+                           .landing = NO_LANDING,
+                           .answer = action->result_size == action->operand_size};
+}
+
+static int run_action(struct engine *engine, struct lane *lane, const struct action *action)
+{
+    size_t length = 0;
+
+    for (int i = 0; i < action->stretch_count; i++)
         length += stretch_length(&action->stretches[i], lane->advance);
     /* Even an empty call exchanges its first slice, so that signatures are compared. */
     if (!length && lane->slice)
         return 0;
 
-    size_t bytes = length * action->operand_size;
-    for (int i = lane->arrived; i < action->operand_count; i++) {
-        struct link *link = action->from[i];
-
-        if (link && (status = link->calls->peek(link, signature, bytes, &lane->sources[i]))) {
-            lane->arrived = i;
-            if (status == LCAL_ERROR_MISMATCH)
-                explain_counts(engine, action, link);
-            return engine_await(engine, link, status);
-        }
-    }
-    struct parcel parcel = {.signature = signature,
-                            .bytes = length * action->result_size,
-                            .landing = NO_LANDING,
-                            .answer = action->result_size == action->operand_size};
-    status = engine->route->large || action->stretch_count > 1
-                 ? produce(engine, lane, action, &parcel)
-                 : produce_short(engine, lane, action, &parcel, bytes);
-    lane->arrived = status ? action->operand_count : 0;
-    if (status)
-        return status;
-
-    /* Releasing comes first: it finds out whether what was read can be trusted. */
-    for (int i = 0; i < action->operand_count; i++) {
-        struct link *link = action->from[i];
-
-        if (link && (status = link->calls->release(link)))
-            return engine_await(engine, link, status);
-    }
-    for (int i = 0; i < action->recipient_count; i++) {
-        action->to[i]->calls->post(action->to[i], &parcel);
+    struct parcel parcel = parcel_for(engine, action, length);
+    TRY(await_operands(engine, lane, action, parcel.signature, length * action->operand_size));
+    TRY(produce(engine, lane, action, &parcel));
+    TRY(hand_over(engine, lane, action, &parcel));
+    for (int i = 0; i < action->recipient_count; i++)
         lane->unsettled |= action->to[i]->unsettled;
-    }
     return 0;
 }
 
@@ -228,4 +220,46 @@ int actions_run(struct engine *engine, struct lane *lane)
     for (; lane->action < lane->schedule->end; lane->action++)
         TRY(run_action(engine, lane, lane->action));
     return 0;
+}
+
+/* ---- In a brief route, where lending and streaming would be most of the work ---- */
+
+INLINE int run_brief_action(struct engine *engine, struct lane *lane, const struct action *action)
+{
+    size_t length = MIN(action->stretches->full, action->stretches->extent);
+    struct parcel parcel = parcel_for(engine, action, length);
+    struct fold fold = {lane->sources, lane->targets, action->operand_count,
+                        .divisor = action->divisor, .bytes = length * action->operand_size};
+
+    TRY(await_operands(engine, lane, action, parcel.signature, fold.bytes));
+    for (; fold.target_count < action->recipient_count; fold.target_count++) {
+        struct link *link = action->to[fold.target_count];
+        struct room room;
+        int status = link->calls->reserve(link, &parcel, &room);
+
+        if (status)
+            return engine_await(engine, link, status);
+        lane->targets[fold.target_count] = room.space;
+    }
+    lane->targets[fold.target_count] = aim(lane, action, action->stretches);
+    fold.target_count += lane->targets[fold.target_count] != NULL;
+    action->kernel(&fold);
+    return hand_over(engine, lane, action, &parcel);
+}
+
+int actions_run_brief(struct engine *engine)
+{
+    struct lane *lane = engine->lanes;
+    const struct action *first = lane->action;
+
+    for (const struct action *action = first; action < lane->schedule->end; action++) {
+        int status = run_brief_action(engine, lane, action);
+
+        if (status) {
+            lane->action = action;
+            return status < 0 ? status : action == first ? PROGRESS_STUCK : PROGRESS_MOVED;
+        }
+    }
+    engine->lanes_left = 0;
+    return PROGRESS_DONE;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/inline.h"
 #include "collectives/action.h"
 #include "device_emu/heap.h"
 
@@ -84,7 +85,7 @@ static inline int run_lanes(struct engine *engine)
 }
 
 /* What the transport finishes may belong to another call, so only the lanes can report progress. */
-int engine_advance(struct engine *engine)
+OUTLINE int advance_slices(struct engine *engine)
 {
     for (int looks = 1;; looks++) {
         int progress = run_lanes(engine);
@@ -93,6 +94,11 @@ int engine_advance(struct engine *engine)
             progress == PROGRESS_MOVED || looks == MOST_LOOKS)
             return progress;
     }
+}
+
+int engine_advance(struct engine *engine)
+{
+    return engine->route->brief ? actions_run_brief(engine) : advance_slices(engine);
 }
 
 /* ---- Calls ---- */
@@ -163,14 +169,10 @@ static int prepare_large_call(struct engine *engine)
     return 0;
 }
 
-int engine_begin(struct engine *engine, struct route *route, uint64_t sequence, const void *input,
-                 void *output)
+OUTLINE int begin_lanes(struct engine *engine)
 {
-    engine->route = route;
-    engine->signature = hash_add(route->signature, sequence);
-    engine->buffers[INPUT] = (char *)input;
-    engine->buffers[OUTPUT] = output;
-    engine->lanes_left = route->lanes;
+    const struct route *route = engine->route;
+
     engine->streams_output = false;
     for (int index = 0; index < route->lanes; index++) {
         struct lane *lane = &engine->lanes[index];
@@ -183,6 +185,24 @@ int engine_begin(struct engine *engine, struct route *route, uint64_t sequence, 
         start_slice(engine, lane, index);
     }
     return route->large ? prepare_large_call(engine) : 0;
+}
+
+int engine_begin(struct engine *engine, struct route *route, uint64_t sequence, const void *input,
+                 void *output)
+{
+    struct lane *lane = engine->lanes;
+
+    engine->route = route;
+    engine->signature = hash_add(route->signature, sequence);
+    engine->buffers[INPUT] = (char *)input;
+    engine->buffers[OUTPUT] = output;
+    engine->lanes_left = route->lanes;
+    if (!route->brief || route->schedules->most_peers > lane->most_peers ||
+        route->schedules->scratch_bytes > lane->scratch_bytes)
+        return begin_lanes(engine);
+    lane->schedule = route->schedules;
+    start_slice(engine, lane, 0);
+    return 0;
 }
 
 void engine_give_up(struct engine *engine)

@@ -37,6 +37,16 @@ struct slicing route_cut_slices(const struct transport_shape *shape, const struc
     return slicing;
 }
 
+static bool is_brief(const struct route *route, const struct transport_shape *shape)
+{
+    const struct schedule *schedule = route->schedules;
+
+    for (const struct action *action = schedule->actions; action < schedule->end; action++)
+        if (action->stretch_count > 1)
+            return false;
+    return route->slicing.count == 1 && !route->large && !transport_uses_fabric(shape);
+}
+
 int route_work_out(struct route *route, const struct program *programs, int lanes,
                    const struct transport_shape *shape, const struct call *call,
                    const struct spacing *spacings)
@@ -61,6 +71,7 @@ int route_work_out(struct route *route, const struct program *programs, int lane
     for (int lane = 0; lane < route->lanes; lane++)
         TRY(schedule_write(&route->schedules[lane], &programs[lane].plan, programs[lane].links,
                            call, spacings, &route->slicing));
+    route->brief = is_brief(route, shape);
     return 0;
 }
 

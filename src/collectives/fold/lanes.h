@@ -1,5 +1,7 @@
 /* The arithmetic of a fold, for one vector of results: decode, combine, divide, encode.
  *
+ * Types and operators reach these functions as constants, so one branch of each switch remains.
+ *
  * Every NaN leaves as all ones. Which operand's payload an instruction keeps depends on the CPU and
  * on the compiler's choice of registers, and ranks must agree on every bit. */
 #ifndef COLLECTIVES_FOLD_LANES_H

@@ -9,14 +9,7 @@
 #include <emmintrin.h>
 #endif
 
-/* Types and operators reach these functions as constants, so one branch of each switch remains.
- * Debug and sanitizer builds would spend minutes on the copies. */
-#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define INLINE static inline __attribute__((always_inline))
-#else
-#define INLINE static inline
-#endif
-#define OUTLINE static __attribute__((noinline))
+#include "base/inline.h"
 
 typedef int8_t i8_vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t u8_vector __attribute__((vector_size(VECTOR_BYTES)));
