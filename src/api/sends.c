@@ -5,67 +5,75 @@
 #include "comm/batch.h"
 #include "lcal_ext.h"
 
-/* A call that waits for LcclGroupEnd. Its handles are looked up again then. */
-struct grouped {
-    LcalCommPtr comm;
-    aclrtStream stream;
-    struct batch_entry entry;
-};
-
-enum { FEW = 8 };
-
-static _Thread_local struct group {
+/* The calls that wait for LcclGroupEnd. A call outside a group is a group of one. */
+struct group {
     int depth;
     int count;
-    struct grouped few[FEW];
-    struct grouped *many; /* takes over once `few` is full */
-} group;
+    struct batch_entry few[FEW_ENTRIES];
+    struct batch_entry *many; /* takes over once `few` is full */
+};
 
-static int find_handles(struct grouped *call)
+/* Out of line, or the compiler would ask the dynamic linker for the address at each use. */
+OUTLINE struct group *this_threads_group(void)
 {
-    TRY(comm_find(call->comm, &call->entry.comm));
-    return comm_find_stream(call->entry.comm, call->stream, &call->entry.stream);
+    static _Thread_local struct group group;
+
+    return &group;
 }
 
-static int check(struct grouped *call)
+static struct batch_entry *entries_of(struct group *group)
 {
-    const struct errand *errand = &call->entry.errand;
+    return group->many ? group->many : group->few;
+}
+
+OUTLINE int double_room(struct group *group)
+{
+    struct batch_entry *many = realloc(group->many, 2 * group->count * sizeof(*many));
+
+    if (!many)
+        return error_no_memory("a group");
+    for (int i = 0; !group->many && i < FEW_ENTRIES; i++)
+        many[i] = group->few[i];
+    group->many = many;
+    return 0;
+}
+
+INLINE int find_handles(struct batch_entry *entry)
+{
+    TRY(comm_find(entry->comm_handle, &entry->comm));
+    return comm_find_stream(entry->comm, entry->stream_handle, &entry->stream);
+}
+
+INLINE int check(struct batch_entry *entry)
+{
+    const struct errand *errand = &entry->errand;
     int64_t bytes;
 
-    TRY(find_handles(call));
+    TRY(find_handles(entry));
     TRY(check_count(errand->count, errand->type, 1, &bytes));
-    if (errand->peer < (errand->sends ? 0 : LCCL_ANY_PEER) ||
-        errand->peer >= call->entry.comm->size)
-        return REFUSE("peer is %d; use 0 to %d", errand->peer, call->entry.comm->size - 1);
+    if (errand->peer < (errand->sends ? 0 : LCCL_ANY_PEER) || errand->peer >= entry->comm->size)
+        return REFUSE("peer is %d; use 0 to %d", errand->peer, entry->comm->size - 1);
     if (errand->tag < 0)
         return REFUSE("tag is %d; it cannot be negative", errand->tag);
     return check_buffer(errand->buffer, errand->sends ? "send" : "receive", bytes, errand->type);
 }
 
-static int add_to_group(struct group *open, const struct grouped *call)
+INLINE int submit(struct errand errand, LcalCommPtr comm, aclrtStream stream)
 {
-    bool full = open->count >= FEW && !(open->count & (open->count - 1));
+    struct group *group = this_threads_group();
 
-    if (full) {
-        struct grouped *many = realloc(open->many, 2 * open->count * sizeof(*many));
-
-        if (!many)
-            return error_no_memory("a group");
-        for (int i = 0; !open->many && i < FEW; i++)
-            many[i] = open->few[i];
-        open->many = many;
-    }
-    (open->many ? open->many : open->few)[open->count++] = *call;
-    return 0;
-}
-
-static int submit(struct errand errand, LcalCommPtr comm, aclrtStream stream)
-{
-    struct grouped call = {comm, stream, {.errand = errand}};
-
-    if (check(&call) != 0)
+    if (group->count >= FEW_ENTRIES && !(group->count & (group->count - 1)))
+        TRY(double_room(group));
+    struct batch_entry *entry = &entries_of(group)[group->count];
+    entry->errand = errand;
+    entry->comm_handle = comm;
+    entry->stream_handle = stream;
+    if (check(entry) != 0)
         return REFUSE("%s: %s", errand.sends ? "Send" : "Recv", error_text());
-    return group.depth ? add_to_group(&group, &call) : batch_submit(&call.entry, 1);
+    if (!group->depth)
+        return batch_submit(entry, 1);
+    group->count++;
+    return 0;
 }
 
 int LcclSend(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
@@ -89,34 +97,26 @@ int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int 
 
 int LcclGroupStart(void)
 {
-    group.depth++;
+    this_threads_group()->depth++;
     return 0;
 }
 
 int LcclGroupEnd(void)
 {
-    struct group *open = &group;
-    struct batch_entry few[FEW];
+    struct group *group = this_threads_group();
+    struct batch_entry *entries = entries_of(group);
+    int code = 0;
 
-    if (!open->depth)
+    if (!group->depth)
         return REFUSE("LcclGroupEnd has no LcclGroupStart on this thread");
-    if (--open->depth)
+    if (--group->depth)
         return 0;
-
-    struct grouped *calls = open->many ? open->many : open->few;
-    int count = open->count;
-    struct batch_entry *entries = count > FEW ? malloc(count * sizeof(*entries)) : few;
-    int code = entries ? 0 : error_no_memory("a group");
-    for (int i = 0; i < count && !code; i++) {
-        code = find_handles(&calls[i]);
-        entries[i] = calls[i].entry;
-    }
-    free(open->many);
-    open->many = NULL;
-    open->count = 0;
+    for (int i = 0; i < group->count && !code; i++)
+        code = find_handles(&entries[i]); /* which may have been destroyed meanwhile */
     if (!code)
-        code = batch_submit(entries, count);
-    if (entries != few)
-        free(entries);
+        code = batch_submit(entries, group->count);
+    free(group->many);
+    group->many = NULL;
+    group->count = 0;
     return code;
 }

@@ -1,8 +1,10 @@
 #include "comm/batch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/inline.h"
 #include "device_emu/stream.h"
 
 enum { TITLE_BYTES = 64 };
@@ -14,7 +16,7 @@ struct bundle {
     int count;
     uint64_t moves;
     struct recording *recording; /* on the timeline, or null */
-    struct watch watch;
+    struct watch watch;          /* comes last */
 };
 
 /* All that goes to one stream. */
@@ -77,7 +79,8 @@ static const char *title_of(const struct errand *errand, int peer, char title[TI
 }
 
 /* `code` is the courier's error, or 0 if the errand is merely stuck. */
-static void investigate(struct bundle *bundle, const struct courier_news *news, int code)
+static __attribute__((cold)) void investigate(struct bundle *bundle,
+                                              const struct courier_news *news, int code)
 {
     struct comm *comm = bundle->comm;
     char title[TITLE_BYTES];
@@ -103,8 +106,9 @@ static void investigate(struct bundle *bundle, const struct courier_news *news, 
 }
 
 /* Returns an enum progress or an error code. */
-static int advance_bundle(struct bundle *bundle, bool review)
+static int advance_bundle(void *state, bool review)
 {
+    struct bundle *bundle = state;
     struct comm *comm = bundle->comm;
     struct courier_news news;
     char title[TITLE_BYTES];
@@ -176,12 +180,21 @@ static int take_turn_on_stream(void *state, bool review)
 
 /* ---- Submitting ---- */
 
+/* Clearing the watch's message too would take a fifth of a short send's time. */
+static void open_bundle(struct bundle *bundle, struct comm *comm, struct errand *errands, int count)
+{
+    memset(bundle, 0, offsetof(struct bundle, watch.unexplained));
+    bundle->comm = comm;
+    bundle->errands = errands;
+    bundle->count = count;
+}
+
 /* Moves in the entries that share the stream and the communicator of the first. */
 static void add_bundle(struct batch *batch, struct batch_entry *first, struct batch_entry *end)
 {
     struct bundle *bundle = &batch->bundles[batch->count++];
 
-    *bundle = (struct bundle){first->comm, batch->errands};
+    open_bundle(bundle, first->comm, batch->errands, 0);
     for (struct batch_entry *entry = first; entry < end; entry++) {
         if (entry->stream != first->stream || entry->comm != first->comm)
             continue;
@@ -260,11 +273,13 @@ static void discard(struct batch *batch)
     free(batch);
 }
 
-int batch_submit(struct batch_entry *entries, int count)
+OUTLINE int submit_batches(struct batch_entry *entries, int count)
 {
     struct batch *batch = NULL;
-    int code = make_batches(entries, count, &batch);
 
+    for (int i = 0; i < count; i++)
+        entries[i].placed = NULL;
+    int code = make_batches(entries, count, &batch);
     if (!code)
         code = accept_errands(entries, count);
     for (struct batch *next; batch; batch = next) {
@@ -282,5 +297,27 @@ int batch_submit(struct batch_entry *entries, int count)
             code = stream_run_here(take_turn, batch);
         discard(batch);
     }
+    return code;
+}
+
+/* The usual case, a few errands on one communicator's null stream, needs no batch. */
+int batch_submit(struct batch_entry *entries, int count)
+{
+    struct errand errands[FEW_ENTRIES];
+
+    if (count == 0 || count > FEW_ENTRIES)
+        return submit_batches(entries, count);
+    struct comm *comm = entries->comm;
+    for (int i = 0; i < count; i++) {
+        if (entries[i].stream || entries[i].comm != comm)
+            return submit_batches(entries, count);
+        errands[i] = entries[i].errand;
+    }
+    struct bundle bundle;
+    open_bundle(&bundle, comm, errands, count);
+    TRY(courier_accept(&comm->courier, errands, count));
+    comm->side_calls++;
+    int code = stream_run_here(advance_bundle, &bundle);
+    comm->side_calls--;
     return code;
 }

@@ -5,14 +5,17 @@
 #include "comm/comm.h"
 
 struct batch_entry {
+    struct errand errand;
     struct comm *comm;
     struct stream *stream; /* null to run on this thread */
-    struct errand errand;
-    struct errand *placed; /* starts null; batch_submit's own */
+    void *comm_handle;     /* the program's names for those two */
+    void *stream_handle;
+    struct errand *placed; /* batch_submit's own */
 };
 
-/* Takes checked arguments. What is on the null stream has finished when
- * this returns. */
+enum { FEW_ENTRIES = 8 };
+
+/* Takes checked arguments. What is on the null stream has finished when this returns. */
 int batch_submit(struct batch_entry *entries, int count);
 
 #endif
