@@ -1,141 +1,24 @@
 #include "comm/batch.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/clock.h"
 #include "base/inline.h"
+#include "comm/bundle.h"
 #include "device_emu/stream.h"
-
-enum { TITLE_BYTES = 64 };
-
-/* A batch's errands on one communicator. */
-struct bundle {
-    struct comm *comm; /* null once the bundle has ended */
-    struct errand *errands;
-    int count;
-    uint64_t moves;
-    struct recording *recording; /* on the timeline, or null */
-    struct watch watch;          /* comes last */
-};
 
 /* All that goes to one stream. */
 struct batch {
     struct stream *stream;
     size_t bytes;
-    struct batch *next; /* of the same group, until it is submitted */
-    struct bundle *bundles;
+    struct batch *next;     /* of the same group, until it is submitted */
+    struct bundle *bundles; /* one for each communicator */
     int count;
     int failure_code;
     char failure[ERROR_TEXT_BYTES];
     struct errand *errands; /* the room that no bundle has taken yet */
 };
 
-/* ---- The timeline ---- */
-
-static struct trace_label label_of(const struct errand *errand)
-{
-    bool from_any = errand->peer == ANY_PEER;
-
-    return (struct trace_label){
-        errand->sends ? "Send to"
-        : from_any    ? "Recv from any rank"
-                      : "Recv from",
-        from_any ? NO_PEER : errand->peer,
-        .figures = {{"tag", errand->tag}, {"bytes", errand->count * type_size(errand->type)}}};
-}
-
-/* The labels wait for the end, when the courier has let go and each receive knows its sender. */
-static __attribute__((cold)) void record_turn(const struct bundle *bundle, int status, int peer)
-{
-    for (int i = 0; status <= PROGRESS_DONE && i < bundle->count; i++) {
-        struct trace_label label = label_of(&bundle->errands[i]);
-
-        if (bundle->count == 1)
-            bundle->recording->call.label = label;
-        else
-            recording_mark(bundle->recording, &label);
-    }
-    recording_note_turn(bundle->recording, status, peer == ANY_PEER ? NO_PEER : peer);
-}
-
-static __attribute__((cold)) void begin_recording(struct bundle *bundle)
-{
-    bundle->recording = recording_begin(
-        bundle->comm->timeline,
-        &(struct trace_label){"Group", NO_PEER, .figures = {{"calls", bundle->count}}});
-}
-
 /* ---- Running ---- */
-
-static const char *title_of(const struct errand *errand, int peer, char title[TITLE_BYTES])
-{
-    if (peer == ANY_PEER)
-        snprintf(title, TITLE_BYTES, "Recv from any rank, tag %d", errand->tag);
-    else
-        snprintf(title, TITLE_BYTES, "%s rank %d, tag %d", errand->sends ? "Send to" : "Recv from",
-                 peer, errand->tag);
-    return title;
-}
-
-/* `code` is the courier's error, or 0 if the errand is merely stuck. */
-static __attribute__((cold)) void investigate(struct bundle *bundle,
-                                              const struct courier_news *news, int code)
-{
-    struct comm *comm = bundle->comm;
-    char title[TITLE_BYTES];
-    struct watched watched = {
-        .control = &comm->control,
-        .transport = &comm->transport,
-        .timeout = comm->settings.options.timeout,
-        .peer = news->peer == ANY_PEER ? comm->rank : news->peer,
-        .title = title_of(&bundle->errands[MAX(news->unfinished, 0)], news->peer, title)};
-
-    if (code == LCAL_ERROR_MISMATCH) {
-        error_format("Recv: %s", error_text());
-        control_raise(&comm->control, code, true);
-    } else if (code) {
-        watch_explain(&bundle->watch, &watched, code);
-    } else if (watched.peer != comm->rank) {
-        watch_look(&bundle->watch, &watched);
-    } else if (clock_now() - bundle->watch.stalled_since >= watched.timeout) {
-        error_format("%s: nothing came to rank %d in %g s; check the tags, or raise LCCL_TIMEOUT",
-                     title, comm->rank, clock_seconds(watched.timeout));
-        control_raise(&comm->control, LCAL_ERROR_TIMEOUT, true);
-    }
-}
-
-/* Returns an enum progress or an error code. */
-static int advance_bundle(void *state, bool review)
-{
-    struct bundle *bundle = state;
-    struct comm *comm = bundle->comm;
-    struct courier_news news;
-    char title[TITLE_BYTES];
-
-    if (comm->timeline && !bundle->recording)
-        begin_recording(bundle);
-    if (control_failed(&comm->control))
-        courier_stop(&comm->courier);
-    int code = courier_advance(&comm->courier, bundle->errands, bundle->count, &news);
-    bool moved = news.moves != bundle->moves;
-
-    bundle->moves = news.moves;
-    if (code || (news.unfinished >= 0 && !moved && review &&
-                 watch_is_due(&bundle->watch, comm->settings.options.timeout)))
-        investigate(bundle, &news, code);
-    int status = news.unfinished < 0 ? PROGRESS_DONE : moved ? PROGRESS_MOVED : PROGRESS_STUCK;
-    if (control_failed(&comm->control) && news.unfinished >= 0) {
-        courier_stop(&comm->courier);
-        status =
-            comm_failure_of(comm, title_of(&bundle->errands[news.unfinished], news.peer, title));
-    } else if (status != PROGRESS_STUCK && !bundle->watch.explain_until) {
-        watch_note_progress(&bundle->watch, &comm->control);
-    }
-    if (bundle->recording)
-        record_turn(bundle, status, news.peer);
-    return status;
-}
 
 /* The last store lets the communicator be destroyed. */
 static void end_bundle(struct batch *batch, struct bundle *bundle, int code)
@@ -157,7 +40,7 @@ static int take_turn(void *state, bool review)
     for (struct bundle *bundle = batch->bundles; bundle < batch->bundles + batch->count; bundle++) {
         if (!bundle->comm)
             continue;
-        int status = advance_bundle(bundle, review);
+        int status = bundle_take_turn(bundle, review);
         if (status <= PROGRESS_DONE)
             end_bundle(batch, bundle, status);
         moved |= status != PROGRESS_STUCK;
@@ -180,21 +63,12 @@ static int take_turn_on_stream(void *state, bool review)
 
 /* ---- Submitting ---- */
 
-/* Clearing the watch's message too would take a fifth of a short send's time. */
-static void open_bundle(struct bundle *bundle, struct comm *comm, struct errand *errands, int count)
-{
-    memset(bundle, 0, offsetof(struct bundle, watch.unexplained));
-    bundle->comm = comm;
-    bundle->errands = errands;
-    bundle->count = count;
-}
-
 /* Moves in the entries that share the stream and the communicator of the first. */
 static void add_bundle(struct batch *batch, struct batch_entry *first, struct batch_entry *end)
 {
     struct bundle *bundle = &batch->bundles[batch->count++];
 
-    open_bundle(bundle, first->comm, batch->errands, 0);
+    bundle_open(bundle, first->comm, batch->errands, 0);
     for (struct batch_entry *entry = first; entry < end; entry++) {
         if (entry->stream != first->stream || entry->comm != first->comm)
             continue;
@@ -314,10 +188,10 @@ int batch_submit(struct batch_entry *entries, int count)
         errands[i] = entries[i].errand;
     }
     struct bundle bundle;
-    open_bundle(&bundle, comm, errands, count);
+    bundle_open(&bundle, comm, errands, count);
     TRY(courier_accept(&comm->courier, errands, count));
     comm->side_calls++;
-    int code = stream_run_here(advance_bundle, &bundle);
+    int code = stream_run_here(bundle_take_turn, &bundle);
     comm->side_calls--;
     return code;
 }
