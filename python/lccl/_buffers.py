@@ -112,9 +112,22 @@ def _read_only_address(view: memoryview) -> int:
     return address
 
 
+_tensor_types: set[type] = set()
+
+
+def _learn_tensor_type(kind: Any) -> None:
+    """A wrapper, such as a DTensor, has a `data_ptr` that points at nothing."""
+    plain = sys.modules["torch"].Tensor
+    if not issubclass(kind, plain) or kind.__torch_dispatch__ is not plain.__torch_dispatch__:
+        raise TypeError(f"LCCL takes plain tensors, not {kind.__name__}")
+    _tensor_types.add(kind)
+
+
 def locate(buffer: Any, written: bool) -> tuple[int, int, Element, object]:
     """The address, the count of the library's values, their type, and what holds them in place."""
     if hasattr(buffer, "data_ptr"):
+        if type(buffer) not in _tensor_types:
+            _learn_tensor_type(type(buffer))
         if not (buffer.is_cpu and buffer.is_contiguous()) or buffer.is_conj() or buffer.is_neg():
             raise ValueError("the tensor must be on the CPU, contiguous and not a conjugate view")
         element = TENSOR_ELEMENTS[buffer.dtype]

@@ -8,12 +8,14 @@ every WAIT_MS, which is what lets Ctrl-C through.
 import atexit
 import ctypes
 import math
+import multiprocessing.util
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from ctypes import byref, c_int, c_void_p
+from typing import Any
 
 from lccl import _library as library
 from lccl._library import STREAM_NOT_FINISHED, Error, Function, synchronize
@@ -32,8 +34,9 @@ def unique_id() -> bytes:
     return made.raw
 
 
-def _make_handle(function: Callable[[object], int]) -> int | None:
-    """Meeting other ranks blocks in C, so another thread does it while this one hears Ctrl-C."""
+def _make_handle(function: Callable[[object], int], parent: "Channel | None" = None) -> int | None:
+    """Meeting other ranks blocks in C, so another thread does it while this one hears Ctrl-C.
+    That aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
     outcome: Future[int | None] = Future()
 
     def meet() -> None:
@@ -45,25 +48,46 @@ def _make_handle(function: Callable[[object], int]) -> int | None:
         else:
             outcome.set_result(handle.value)
 
-    threading.Thread(target=meet, name="lccl-init", daemon=True).start()
-    return outcome.result()
+    try:
+        threading.Thread(target=meet, name="lccl-init", daemon=True).start()
+        return outcome.result()
+    except BaseException:
+        if parent and not outcome.done():
+            parent._abandoned_meeting = outcome
+            parent.abort()
+        outcome.add_done_callback(
+            lambda _: outcome.exception() or library.destroy(outcome.result())
+        )
+        raise
+
+
+def _memory_of(buffer: Any) -> object:
+    """A tensor lets go of its storage when the program assigns to its `data`."""
+    return buffer.untyped_storage() if hasattr(buffer, "untyped_storage") else buffer
+
+
+def _ends_without_exit_handlers() -> bool:
+    """The processes that `multiprocessing` forks end in os._exit, which peers take for a crash."""
+    spawned = multiprocessing.get_start_method(allow_none=True) == "spawn"
+    return multiprocessing.parent_process() is not None and not spawned
 
 
 class Request:
     """A call in flight. Its buffers stay alive until it ends, even if the request is dropped."""
 
     __module__ = "lccl"
-    __slots__ = ("_channel", "_error", "_keep", "_lock", "_sender", "_stream", "_then", "_unwanted")
 
     def __init__(
         self,
         channel: "Channel",
+        function: Function,
         stream: int,
         keep: object,
         then: Callable[[], None] | None,
         sender: c_int | None,
     ) -> None:
         self._channel = channel
+        self._function = function
         self._stream: int | None = stream
         self._keep = keep
         self._then = then
@@ -145,10 +169,14 @@ class Channel:
         self.local_size: int = args[3]
         self.idle_streams: list[int] = []
         self.in_flight: set[Request] = set()
+        self._streams: list[int] = []
+        self._abandoned_meeting: Future[int | None] | None = None
         self._error_type = error_type
         self._starts_before_sweep = 0
         self._process = os.getpid()
         _open_channels.add(self)
+        if _ends_without_exit_handlers():
+            multiprocessing.util.Finalize(None, self.close, (EXIT_PATIENCE,), exitpriority=0)
 
     @classmethod
     def join(
@@ -161,6 +189,7 @@ class Channel:
         timeout: float | None = None,
         error_type: type[Error] = Error,
     ) -> "Channel":
+        id = None if id is None else bytes(memoryview(id))
         if id is not None and len(id) != library.UNIQUE_ID_BYTES:
             raise ValueError(f"the id has {len(id)} bytes; pass one from lccl.unique_id()")
         if timeout is not None and not timeout > 0:
@@ -172,7 +201,7 @@ class Channel:
             address=None if address is None else address.encode(),
             listenSocket=-1,
             windowBytes=WINDOW_MIB << 20,
-            initTimeout=timeout or 0,
+            initTimeout=0 if os.environ.get("LCCL_INIT_TIMEOUT") else timeout or 0,
             timeout=timeout or 0,
         )
         handle = _make_handle(lambda out: library.init_by_config(size, rank, byref(config), out))
@@ -185,11 +214,11 @@ class Channel:
         )
 
     def split(self, color: int, key: int) -> "Channel | None":
-        handle = _make_handle(lambda out: library.split(self.handle, color, key, out))
+        handle = _make_handle(lambda out: library.split(self.handle, color, key, out), self)
         return Channel(handle) if handle else None
 
     def shrink(self) -> "Channel":
-        return Channel(_make_handle(lambda out: library.shrink(self.handle, out)))
+        return Channel(_make_handle(lambda out: library.shrink(self.handle, out), self))
 
     def run(self, function: Function, *arguments: object) -> None:
         """Makes a call and waits for it. An interrupted call aborts the communicator, since its
@@ -216,19 +245,19 @@ class Channel:
         self,
         function: Function,
         arguments: tuple[object, ...],
-        keep: object,
+        keep: Sequence[object],
         then: Callable[[], None] | None = None,
         sender: c_int | None = None,
     ) -> Request:
-        """Queues a call. `keep` lives until it ends, and `then` runs once it has succeeded."""
+        """Queues a call. Its buffers, `keep`, live until it ends. `then` runs if it succeeds."""
         self._starts_before_sweep -= 1
         if self._starts_before_sweep < 0 and self.in_flight:
-            self.sweep()
+            self._sweep()
         try:
             stream = self.idle_streams.pop()
         except IndexError:
             stream = self._new_stream()
-        request = Request(self, stream, keep, then, sender)
+        request = Request(self, function, stream, [*map(_memory_of, keep)], then, sender)
         # Under the lock, or another thread's sweep would take the empty stream for a finished call.
         with request._lock:
             self.in_flight.add(request)
@@ -238,11 +267,22 @@ class Channel:
                 request.wait()
         return request
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         """Ends the finished calls that nobody has waited for, which lets their buffers go."""
         for request in list(self.in_flight):
             request.done()
         self._starts_before_sweep = len(self.in_flight)
+
+    def collectives_so_far(self) -> Callable[[], None]:
+        """Gives a function that ends those now in flight. Their failures stay with them."""
+        apart = library.send, library.receive
+        earlier = [request for request in list(self.in_flight) if request._function not in apart]
+
+        def end() -> None:
+            for request in earlier:
+                request._advance_until(math.inf)
+
+        return end
 
     def failure(self) -> int:
         """The code of the failure that has stuck to the communicator, or 0."""
@@ -274,17 +314,32 @@ class Channel:
             self.abort()
             for request in requests:
                 request._advance_until(math.inf)
+        while self._has_work():  # the blocking calls of other threads
+            if time.monotonic() > deadline:
+                self.abort()
+            time.sleep(0.001)
         handle, self.handle = self.handle, None
         _open_channels.discard(self)
         while self.idle_streams:
             library.destroy_stream(self.idle_streams.pop())
-        library.destroy(handle)
+        if self._abandoned_meeting:  # its thread may still be using the handle
+            self._abandoned_meeting.add_done_callback(lambda _: library.destroy(handle))
+        else:
+            library.destroy(handle)
+
+    def _has_work(self) -> bool:
+        status = c_int()
+        return any(
+            not library.query_stream(stream, byref(status)) and status.value
+            for stream in self._streams
+        )
 
     def _new_stream(self) -> int:
         if self.handle is None:
             raise self.explain(library.PARA_CHECK_FAIL)
         stream = c_void_p()
         library.check(library.create_stream(byref(stream)))
+        self._streams.append(stream.value or 0)
         return stream.value or 0
 
 

@@ -1,5 +1,6 @@
 """The direct interface."""
 
+import math
 import os
 from collections.abc import Sequence
 from ctypes import addressof, c_int
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 from lccl import _library as library
 from lccl._buffers import Element, locate, refuse_operator
-from lccl._channel import Channel, Request
+from lccl._channel import EXIT_PATIENCE, Channel, Request
 from lccl._library import Function, as_int
 
 Operator = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -94,12 +95,12 @@ class Communicator:
     # ---- Collectives ----
 
     def barrier(self, *, wait: bool = True) -> Request | None:
-        return self._call(wait, None, library.barrier)
+        return self._call(wait, (), library.barrier)
 
     def broadcast(self, buffer: Any, root: int = 0, *, wait: bool = True) -> Request | None:
         address, count, element, pin = locate(buffer, root != self._channel.rank)
         root = as_int("root", root)
-        return self._call(wait, pin, library.broadcast, address, count, element.type, root)
+        return self._call(wait, [pin], library.broadcast, address, count, element.type, root)
 
     def all_reduce(
         self, buffer: Any, out: Any = None, *, op: Operator = "sum", wait: bool = True
@@ -219,7 +220,7 @@ class Communicator:
     def isend(self, buffer: Any, peer: int, *, tag: int = 0) -> Request:
         address, count, element, pin = locate(buffer, False)
         envelope = as_int("peer", peer), as_int("tag", tag)
-        return self._channel.start(library.send, (address, count, element.type, *envelope), pin)
+        return self._channel.start(library.send, (address, count, element.type, *envelope), [pin])
 
     def recv(self, buffer: Any, peer: int | None = None, *, tag: int = 0) -> int:
         """Receives from `peer`, or from any rank. Returns the sender."""
@@ -229,7 +230,7 @@ class Communicator:
 
     def irecv(self, buffer: Any, peer: int | None = None, *, tag: int = 0) -> Request:
         arguments, sender, pin = self._receive_arguments(buffer, peer, tag)
-        return self._channel.start(library.receive, arguments, pin, sender=sender)
+        return self._channel.start(library.receive, arguments, [pin], sender=sender)
 
     # ---- Life ----
 
@@ -253,8 +254,9 @@ class Communicator:
     def __enter__(self) -> "Communicator":  # noqa: PYI034 - Self needs Python 3.11
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error_type: object, *_: object) -> None:
+        """An exception is not held back by calls that the peers may never join."""
+        self._channel.close(EXIT_PATIENCE if error_type else math.inf)
 
     @classmethod
     def _around(cls, channel: Channel) -> "Communicator":
@@ -263,7 +265,7 @@ class Communicator:
         return communicator
 
     def _call(
-        self, wait: bool, keep: object, function: Function, *arguments: Any
+        self, wait: bool, keep: Sequence[object], function: Function, *arguments: Any
     ) -> Request | None:
         if wait:
             self._channel.run(function, *arguments)

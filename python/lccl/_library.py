@@ -83,6 +83,7 @@ malloc = _declare("aclrtMalloc", _pointer, ctypes.c_size_t, c_int)
 free = _declare("aclrtFree", _pointer)
 create_stream = _declare("aclrtCreateStream", _pointer)
 destroy_stream = _declare("aclrtDestroyStream", _pointer)
+query_stream = _declare("aclrtStreamQuery", _pointer, _pointer)
 synchronize = _declare("aclrtSynchronizeStreamWithTimeout", _pointer, c_int)
 
 barrier = _queued("LcclBarrier")

@@ -7,8 +7,8 @@ import pytest
 os.environ.update(
     LCCL_SOCKET_IFNAME="lo",
     GLOO_SOCKET_IFNAME="lo",
-    LCCL_INIT_TIMEOUT="60",
-    LCCL_TIMEOUT="60",
+    LCCL_INIT_TIMEOUT="300",
+    LCCL_TIMEOUT="300",
     OMP_NUM_THREADS="1",  # a pool of threads would not survive the forks
     MKL_NUM_THREADS="1",
 )

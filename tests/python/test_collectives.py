@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -142,7 +143,7 @@ def test_unusual_tensors_keep_their_meaning() -> None:
         whole = torch.full((4,), float(rank))
         dist.all_gather_single(whole, whole.chunk(2)[rank])
         assert whole.tolist() == [0, 0, 1, 1]
-        dist.all_to_all_single(whole, whole, [2, 2], [2, 2])
+        dist.all_to_all_single(whole, whole, np.array([2, 2]), np.array([2, 2]))
         assert whole.eq(rank).all()
 
     run_world(2, body)

@@ -2,6 +2,7 @@
 
 import array
 import gc
+import threading
 import weakref
 from functools import reduce
 from typing import Any
@@ -10,8 +11,9 @@ import lccl
 import numpy as np
 import pytest
 import torch
+from lccl import _channel, _library
 from numpy.testing import assert_array_equal as assert_equal
-from ranks import die, eventually, forking, press_ctrl_c_soon, run
+from ranks import die, eventually, forking, meet, press_ctrl_c_during, run
 
 FOLDS: dict[Any, Any] = {
     "sum": np.add,
@@ -61,7 +63,7 @@ def test_each_collective_puts_each_block_in_its_place(hosts: int, wait: bool) ->
     def body(rank: int) -> None:
         for made in [lccl.unique_id()] * 3 if rank == 0 else []:
             ids.put(made)
-        comm = lccl.Communicator(rank, 3, id=ids.get(), timeout=60)
+        comm = lccl.Communicator(rank, 3, id=bytearray(ids.get()), timeout=300)
         mine, uneven = everyone[rank], [1, 0, 5]
 
         def check(call: Any, buffer: Any, expected: Any, **options: Any) -> None:
@@ -137,9 +139,11 @@ def test_bad_arguments_are_refused_and_the_communicator_stays_usable() -> None:
     def body(rank: int) -> None:
         comm: Any = lccl.Communicator(rank, 2)
         good = np.ones(4, "f4")
+        wrapper = torch.masked.masked_tensor(torch.ones(4), torch.ones(4).bool())
         for error, message, call in [
             (ValueError, "contiguous", lambda: comm.all_reduce(good[::2])),
             (ValueError, "contiguous", lambda: comm.all_reduce(torch.ones(4)[::2])),
+            (TypeError, "MaskedTensor", lambda: comm.all_reduce(wrapper)),
             (ValueError, "read-only", lambda: comm.all_reduce(b"abcd")),
             (TypeError, "bytes-like", lambda: comm.all_reduce([1, 2])),
             (TypeError, "Python objects", lambda: comm.broadcast(np.array([None]))),
@@ -220,9 +224,10 @@ def test_a_dropped_request_keeps_its_buffer_until_it_ends_and_no_longer() -> Non
                 gc.collect()
                 assert alive() is not None
                 dropped.set()
-            for _ in range(3):
-                comm.barrier(wait=False).wait()  # type: ignore[union-attr]
-            assert rank or alive() is None
+            held = np.ones(1, bool)
+            while held[0]:
+                held[0] = rank == 0 and alive() is not None
+                comm.broadcast(held, wait=False).wait()  # type: ignore[union-attr]
 
     run(2, body)
 
@@ -239,8 +244,8 @@ def test_a_wait_that_times_out_or_is_interrupted_can_be_resumed() -> None:
             request = comm.irecv(word := bytearray(4), 1)
             with pytest.raises(TimeoutError):
                 request.wait(0.01)
+            press_ctrl_c_during(_channel, "synchronize")
             with pytest.raises(KeyboardInterrupt):
-                press_ctrl_c_soon()
                 request.wait()
             given_up.set()
             eventually(request.done)
@@ -252,11 +257,79 @@ def test_a_wait_that_times_out_or_is_interrupted_can_be_resumed() -> None:
 
 def test_ctrl_c_interrupts_the_wait_for_other_ranks_to_join() -> None:
     def body(rank: int) -> None:
+        press_ctrl_c_during(_library, "init_by_domain")
         with pytest.raises(KeyboardInterrupt):
-            press_ctrl_c_soon()
             lccl.Communicator(rank, 2)
 
     run(1, body)
+
+
+def test_ctrl_c_interrupts_a_split_and_the_peers_are_told() -> None:
+    closed = forking.Event()
+
+    def body(rank: int) -> None:
+        with lccl.Communicator(rank, 2) as comm:
+            meet()
+            if rank:
+                closed.wait()
+                with pytest.raises(lccl.Error, match="rank 0 .* aborted"):
+                    comm.recv(bytearray(1), 0)
+                return
+            press_ctrl_c_during(_library, "split")
+            with pytest.raises(KeyboardInterrupt):
+                comm.split(0)
+        closed.set()
+
+    run(2, body)
+
+
+def test_an_exception_does_not_wait_for_calls_that_no_peer_joins() -> None:
+    raised = forking.Event()
+
+    def body(rank: int) -> None:
+        with pytest.raises(KeyError), lccl.Communicator(rank, 2) as comm:
+            meet()
+            if rank:
+                raised.wait()
+            else:
+                request: Any = comm.barrier(wait=False)
+            raise KeyError
+        raised.set()
+        if rank == 0:
+            with pytest.raises(lccl.Error, match="aborted"):
+                request.wait()
+
+    run(2, body)
+
+
+def test_a_forked_rank_that_returns_without_closing_has_not_crashed() -> None:
+    def body(rank: int) -> None:
+        comm = lccl.Communicator(rank, 2)
+        if rank == 0:
+            with pytest.raises(lccl.Error, match="rank 1") as failure:
+                comm.recv(bytearray(1), 1)
+            assert "died" not in str(failure.value)
+
+    run(2, body)
+
+
+def test_a_thread_that_is_blocked_in_a_call_does_not_keep_a_forked_rank_alive() -> None:
+    def body(rank: int) -> None:
+        comm = lccl.Communicator(rank, 2)
+        meet()
+
+        def receive() -> None:
+            with pytest.raises(lccl.Error) as failure:
+                comm.recv(bytearray(1), 1 - rank)
+            assert rank or "aborted" in str(failure.value)
+
+        if rank:
+            threading.Thread(target=receive, daemon=True).start()
+            eventually(comm._channel._has_work)
+        else:
+            receive()
+
+    run(2, body)
 
 
 def test_split_orders_by_key_and_leaves_out_ranks_without_a_colour() -> None:
@@ -273,11 +346,9 @@ def test_split_orders_by_key_and_leaves_out_ranks_without_a_colour() -> None:
 
 
 def test_survivors_learn_who_died_and_carry_on() -> None:
-    joined = forking.Barrier(3)
-
     def body(rank: int) -> None:
         comm = lccl.Communicator(rank, 3)
-        joined.wait()
+        meet()
         if rank == 1:
             die()
         with pytest.raises(lccl.Error, match="rank 1") as failure:

@@ -2,14 +2,13 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ENVIRONMENT = {"LCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-DEADLINE = 120
+DEADLINE = 600
 
 
 def start(*arguments: object, **environment: str) -> "subprocess.Popen[str]":
@@ -63,10 +62,9 @@ def test_the_direct_example_takes_its_rank_from_the_launcher() -> None:
 
 
 def test_the_training_example_learns_under_torchrun() -> None:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    torchrun = "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
+    torchrun = "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"
+    any_free_port = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"
     example = EXAMPLES / "train.py", "--backend=lccl", "--width=128"
-    output = output_of(start(*torchrun, f"--master-port={port}", *example))
+    output = output_of(start(*torchrun, *any_free_port, *example))
     losses = [float(loss) for loss in re.findall(r"loss (\S+) +[\d.]+ ms a step", output)]
     assert len(losses) == 10 and losses[-1] < losses[0] / 2

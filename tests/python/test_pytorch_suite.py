@@ -19,8 +19,14 @@ os.environ.update(BACKEND="lccl", WORLD_SIZE="2")
 
 from torch.testing._internal.distributed import distributed_test as suite
 
+suite.default_pg_timeout = ranks.DEADLINE
+
 
 class TestLCCL(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
     def setUp(self) -> None:
         super().setUp()
         self._start_processes(ranks.forking.Process)
+
+    def _barrier(self, wait_for: int | None = None, timeout: float = 0) -> None:
+        """The suite gives a rank 10 s to arrive, which a busy machine may not."""
+        suite.Barrier.sync(wait_for, ranks.DEADLINE)

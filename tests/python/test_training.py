@@ -1,6 +1,7 @@
 """PyTorch's ways of training in parallel give the same numbers over LCCL as over Gloo."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -10,7 +11,9 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from ranks import run, run_world, world
 from torch import Tensor, nn
+from torch.distributed import checkpoint
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
@@ -147,5 +150,20 @@ def test_fsdp2_divides_gradients_by_a_custom_factor() -> None:
             model(torch.ones(12)).sum().backward()  # type: ignore[operator]
         gradient: Any = sharded[0].weight.grad  # type: ignore[index]
         torch.testing.assert_close(gradient.full_tensor() * 4, alone[0].weight.grad)
+
+    run_world(2, body)
+
+
+def test_a_sharded_model_is_loaded_from_rank_0_and_saved_in_the_background(tmp_path: Path) -> None:
+    def body(rank: int) -> None:
+        weights = {name: tensor + 1 for name, tensor in network().state_dict().items()}
+        mesh = init_device_mesh("cpu", (2,))
+        model: Any = fully_shard(network(), mesh=mesh)
+        options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+        set_model_state_dict(model, {} if rank else dict(weights), options=options)
+        saving: Any = checkpoint.async_save(model.state_dict(), checkpoint_id=tmp_path)
+        saving.result()
+        checkpoint.load(loaded := network().state_dict(), checkpoint_id=tmp_path)
+        torch.testing.assert_close(dict(loaded), weights)
 
     run_world(2, body)

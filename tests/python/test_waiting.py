@@ -9,7 +9,8 @@ import lccl
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import die, eventually, forking, press_ctrl_c_soon, run, run_world, world
+from lccl import _channel
+from ranks import die, eventually, forking, meet, press_ctrl_c_during, run, run_world, world
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -54,6 +55,40 @@ def test_data_moves_while_the_rank_makes_no_call() -> None:
     run_world(2, body)
 
 
+def test_a_call_keeps_the_memory_that_its_tensor_has_let_go_of() -> None:
+    let_go = forking.Event()
+
+    def body(rank: int) -> None:
+        if rank:
+            let_go.wait()
+        work = dist.all_reduce(tensor := torch.ones(1 << 24), async_op=True)
+        if rank == 0:
+            tensor.data = torch.empty(0)
+            let_go.set()
+        work.wait()
+        assert tensor.eq(2).all()
+
+    run_world(2, body)
+
+
+@pytest.mark.parametrize("async_op", [False, True])
+def test_after_a_barrier_earlier_results_are_in_place(async_op: bool) -> None:
+    queued = forking.Event()
+
+    def body(rank: int) -> None:
+        if rank:
+            queued.wait()
+        unwatched, watched = torch.ones(4)[::2], torch.ones(2048, 1024).t()
+        dist.all_reduce(watched, async_op=True).get_future()  # another thread will copy it back
+        dist.all_reduce(unwatched, async_op=True)
+        work = dist.barrier(async_op=True) if async_op else None
+        queued.set()
+        work.wait() if work else dist.barrier()
+        assert watched[-1, -1] == 2 and unwatched.eq(2).all()
+
+    run_world(2, body)
+
+
 def test_many_calls_in_flight_can_be_waited_for_in_any_order() -> None:
     def body(rank: int) -> None:
         tensors = [torch.tensor([n + rank]) for n in range(1000)]
@@ -86,16 +121,13 @@ def test_a_callback_may_wait_for_a_collective_and_a_receive_holds_up_no_future()
 
 
 def test_the_timeout_of_a_group_names_the_missing_rank() -> None:
-    timed_out = forking.Event()
-
     def body(rank: int) -> None:
-        dist.barrier()
-        group = dist.new_group(timeout=timedelta(seconds=3))
+        group: Any = dist.new_group(timeout=timedelta(seconds=0.2))
+        meet()
         if rank:
-            timed_out.wait()
+            eventually(group._channel.failure)
         with pytest.raises(dist.DistBackendError, match="rank 1") as failure:
             dist.all_reduce(torch.ones(1), group=group)
-        timed_out.set()
         assert isinstance(failure.value, lccl.Error) and failure.value.code == -5
         dist.barrier()
 
@@ -129,8 +161,8 @@ def test_ctrl_c_interrupts_a_collective_and_the_peers_are_told() -> None:
 
     def body(rank: int) -> None:
         if rank == 0:
+            press_ctrl_c_during(_channel, "synchronize")
             with pytest.raises(KeyboardInterrupt):
-                press_ctrl_c_soon()
                 dist.all_reduce(torch.ones(1))
             interrupted.set()
             return
@@ -158,12 +190,10 @@ def test_a_mismatch_raises_on_every_rank(async_op: bool) -> None:
 
 @pytest.mark.parametrize("hosts", [1, 3])
 def test_a_dead_rank_fails_the_backward_pass_of_every_other(hosts: int) -> None:
-    ready = forking.Barrier(3)
-
     def body(rank: int) -> None:
         model = DistributedDataParallel(torch.nn.Linear(4, 4))
         loss = model(torch.ones(4)).sum()
-        ready.wait()
+        meet()
         if rank == 1:
             die()
         with pytest.raises(RuntimeError, match="rank 1"):

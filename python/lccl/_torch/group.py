@@ -3,6 +3,7 @@
 # PyTorch's stubs list overloads that its own calls never use.
 # mypy: disable-error-code="override, assignment"
 
+import operator
 from collections.abc import Sequence
 from ctypes import addressof, c_int
 from datetime import timedelta
@@ -171,7 +172,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         tensor = _only(tensors)
         target, then = self._in_place(tensor, written=root != self._channel.rank)
         arguments = target.data_ptr(), *measure(target), as_int("the root", root)
-        return self._call(opts, library.broadcast, arguments, target, then, [tensor])
+        return self._call(opts, library.broadcast, arguments, [target], then, [tensor])
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = _ROOTED) -> Any:
         check_types(output, input)
@@ -236,7 +237,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         target, then = writable(output)
         sent = self._split_rows(source, input_split_sizes)
         received = self._split_rows(target, output_split_sizes)
-        if input_split_sizes or output_split_sizes:
+        if len(input_split_sizes) or len(output_split_sizes):
             if source.data_ptr() == target.data_ptr():
                 source = source.detach().clone()
             return self._all_to_all_v(source, sent, target, received, opts, then, [output])
@@ -269,12 +270,11 @@ class ProcessGroupLCCL(dist.ProcessGroup):
 
     def barrier(self, opts: Any = _ROOTED) -> Any:
         """Collectives end in order, so afterwards every earlier one has its result in place."""
+        then = self._channel.collectives_so_far()
         if opts.asyncOp or opts.timeout <= timedelta(0):
-            work = self._call(opts, library.barrier, (), None, None, [])
-        else:
-            work = self._call(_ROOTED, library.barrier, (), None, None, [])
-            work.wait(opts.timeout)
-        self._channel.sweep()
+            return self._call(opts, library.barrier, (), (), then, [])
+        work = self._call(_ROOTED, library.barrier, (), (), then, [])
+        work.wait(opts.timeout)
         return work
 
     # The names that PyTorch used before 2.13.
@@ -290,20 +290,29 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         source = readable(_only(tensors))
         envelope = as_int("the peer", peer), as_int("the tag", tag)
         arguments = source.data_ptr(), *measure(source), *envelope
-        return Work([self._channel.start(library.send, arguments, source)], tensors, None)
+        return Work([self._channel.start(library.send, arguments, [source])], tensors, None)
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         target, then = writable(_only(tensors))
         sender = c_int()
         envelope = as_int("the peer", peer), as_int("the tag", tag)
         arguments = target.data_ptr(), *measure(target), *envelope, addressof(sender)
-        request = self._channel.start(library.receive, arguments, target, then, sender)
+        request = self._channel.start(library.receive, arguments, [target], then, sender)
         return Work([request], tensors, None)
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, library.ANY_PEER, tag)
 
     # ---- Life. The base class would pass these on to C++ backends, and this group has none. ----
+
+    supports_splitting = False
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self if device.type == "cpu" else super()._get_backend(device)
 
     def getBackendName(self) -> str:
         return "lccl"
@@ -334,7 +343,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         opts: Any,
         function: Function,
         arguments: tuple[object, ...],
-        keep: object,
+        keep: Sequence[object],
         then: Then,
         outputs: Tensors,
     ) -> Any:
@@ -369,10 +378,8 @@ class ProcessGroupLCCL(dist.ProcessGroup):
     def _split_rows(self, tensor: Tensor, rows: Sequence[int]) -> list[int]:
         """The counts of blocks that are cut along the first dimension, equally by default."""
         size, length = self._channel.size, len(tensor)
-        rows = rows or [length // size] * size
+        rows = [*map(operator.index, rows)] or [length // size] * size
         if len(rows) != size or sum(rows) != length:
-            raise ValueError(
-                f"splits of {list(rows)} do not divide {length} rows among {size} ranks"
-            )
+            raise ValueError(f"splits of {rows} do not divide {length} rows among {size} ranks")
         row = measure(tensor)[0] // max(length, 1)
         return [count * row for count in rows]

@@ -13,9 +13,10 @@ import torch
 import torch.distributed as dist
 
 from lccl import _library as library
-from lccl._channel import EXIT_PATIENCE, Channel, Request, settle_all
+from lccl._channel import Channel, Request, settle_all
 
 HEAD_START = 0.005  # seconds; enough for a bucket of DDP's default size, and a peer a little late
+CALLBACK_PATIENCE = 30  # seconds for the program's callbacks when the interpreter exits
 
 
 def head_start(channel: Channel) -> float:
@@ -90,7 +91,7 @@ def _stop_completers() -> None:
     for completer in list(_running):
         completer.stop()
         if completer._thread:
-            completer._thread.join(EXIT_PATIENCE)
+            completer._thread.join(CALLBACK_PATIENCE)
 
 
 class Work(dist.Work):
