@@ -27,3 +27,7 @@ endforeach()
 
 add_executable(put_perf put_perf.c)
 target_link_libraries(put_perf PRIVATE bench_harness Threads::Threads)
+
+# compare.py compiles a copy of its own. This one keeps the source under the build's checks.
+add_executable(floors floors.c)
+target_link_libraries(floors PRIVATE bench_harness Threads::Threads)

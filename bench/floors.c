@@ -3,48 +3,18 @@
  * each size given in bytes. Prints JSON, in microseconds.
  */
 #include <pthread.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "harness/fail.h"
+#include "harness/timing.h"
 
 enum { ROUNDS = 9, TRIPS = 10000, BYTES_A_ROUND = 4 << 20, PAGE = 4096 };
 
 static alignas(128) atomic_long ball;
-
-static double microseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double times[ROUNDS])
-{
-    qsort(times, ROUNDS, sizeof(double), compare_times);
-    return times[ROUNDS / 2];
-}
-
-static void bind_to(int cpu)
-{
-    cpu_set_t set;
-
-    CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
-    if (sched_setaffinity(0, sizeof(set), &set) != 0)
-        fail(EXIT_FAILURE, "cannot run on CPU %d", cpu);
-}
 
 /* Relaxed: the count is all that passes between the threads. */
 static void return_ball(long count)
@@ -56,7 +26,7 @@ static void return_ball(long count)
 
 static void *play_partner(void *cpu)
 {
-    bind_to(*(int *)cpu);
+    timing_bind(*(int *)cpu);
     for (long trip = 0; trip < ROUNDS * TRIPS; trip++)
         return_ball(2 * trip + 1);
     return NULL;
@@ -67,18 +37,18 @@ static double time_round_trip(int cpu, int other_cpu)
     double times[ROUNDS];
     pthread_t partner;
 
-    bind_to(cpu);
+    timing_bind(cpu);
     if (pthread_create(&partner, NULL, play_partner, &other_cpu) != 0)
         fail(EXIT_FAILURE, "cannot start a thread");
     for (long round = 0; round < ROUNDS; round++) {
-        double start = microseconds();
+        double start = timing_microseconds();
 
         for (long trip = round * TRIPS; trip < (round + 1) * TRIPS; trip++)
             return_ball(2 * trip);
-        times[round] = (microseconds() - start) / TRIPS;
+        times[round] = (timing_microseconds() - start) / TRIPS;
     }
     pthread_join(partner, NULL);
-    return median(times);
+    return timing_median(times, ROUNDS);
 }
 
 /* On AMD, libc's memcpy is many times slower between neighbouring blocks from malloc. */
@@ -96,15 +66,15 @@ static double time_memcpy(size_t bytes)
     double times[ROUNDS];
 
     for (int round = 0; round < ROUNDS; round++) {
-        double start = microseconds();
+        double start = timing_microseconds();
 
         for (size_t i = 0; i < copies; i++)
             copy(to, from, bytes);
-        times[round] = (microseconds() - start) / (double)copies;
+        times[round] = (timing_microseconds() - start) / (double)copies;
     }
     free(from);
     free(to);
-    return median(times);
+    return timing_median(times, ROUNDS);
 }
 
 static long long parse_number(const char *text, long long least)

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "harness/timing.h"
 #include "lcal_ext.h"
 #include "lcal_queue.h"
 
@@ -23,20 +23,6 @@ static int call(int way, int count, LcclHandle handle, LcalCommPtr comm, aclrtSt
            (way == ON_STREAM && aclrtSynchronizeStream(stream));
 }
 
-static double microseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
-static int by_value(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 static int compare(int rank, int count, LcalCommPtr comm, aclrtStream stream)
 {
     LcclOperation operation = LCCL_OPERATION_INIT;
@@ -49,18 +35,16 @@ static int compare(int rank, int count, LcalCommPtr comm, aclrtStream stream)
     operation.count = count;
     int failed = LcclPrepare(&operation, comm, &handle);
     for (int turn = 0; turn < WAYS * ROUNDS; turn++) {
-        double began = microseconds();
+        double began = timing_microseconds();
 
         for (int i = 0; i < calls && !failed; i++)
             failed = call(turn % WAYS, count, handle, comm, stream);
-        times[turn % WAYS][turn / WAYS] = (microseconds() - began) / calls;
+        times[turn % WAYS][turn / WAYS] = (timing_microseconds() - began) / calls;
     }
-    for (int way = 0; way < WAYS; way++)
-        qsort(times[way], ROUNDS, sizeof(double), by_value);
     if (rank == 0 && !failed)
         printf("%8zu B: prepared %.3f us, on a stream %.3f us, on the null stream %.3f us\n",
-               count * sizeof(float), times[PREPARED][ROUNDS / 2], times[ON_STREAM][ROUNDS / 2],
-               times[ON_NULL][ROUNDS / 2]);
+               count * sizeof(float), timing_median(times[PREPARED], ROUNDS),
+               timing_median(times[ON_STREAM], ROUNDS), timing_median(times[ON_NULL], ROUNDS));
     return failed || LcclRelease(handle);
 }
 
@@ -73,7 +57,12 @@ int main(void)
 
     snprintf(job, sizeof(job), "prepared_cost %d", (int)getpid());
     setenv("LCCL_JOB_ID", job, 1);
-    int rank = fork() == 0;
+    pid_t child = fork();
+    if (child < 0) {
+        perror("fork");
+        return EXIT_FAILURE;
+    }
+    int rank = child == 0;
     int failed = LcalCommInitRankLocal(2, rank, &comm) || aclrtCreateStream(&stream) ||
                  compare(rank, 2, comm, stream) || compare(rank, 256, comm, stream) ||
                  compare(rank, MOST_COUNT, comm, stream) || LcclCommDestroy(comm);

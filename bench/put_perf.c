@@ -8,9 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "harness/fail.h"
+#include "harness/timing.h"
 #include "lcal_shmem.h"
 
 enum { ROUNDS = 101, TRIPS = 2000, COPIES = 4, LARGE = 16 << 20, PAGE = 4096 };
@@ -34,14 +34,6 @@ struct player {
 };
 
 #define CALL(call) ((code = (call)) ? fail_on_error(code, #call) : (void)0)
-
-static double microseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
 
 static void *copy_of(const struct player *self, void *symmetric, int rank)
 {
@@ -112,10 +104,7 @@ static void bind_to_nth(int index)
         fail(EXIT_USAGE, "a round trip needs two CPUs");
     while (!CPU_ISSET(cpu, &set) || index-- > 0)
         cpu++;
-    CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
-    if (sched_setaffinity(0, sizeof(set), &set) != 0)
-        fail(EXIT_FAILURE, "cannot run on CPU %d", cpu);
+    timing_bind(cpu);
 }
 
 static void *run(void *player)
@@ -131,21 +120,16 @@ static void *run(void *player)
     for (int round = 0; round < ROUNDS; round++) {
         for (enum contender contender = 0; contender < CONTENDERS; contender++) {
             CALL(LcclBarrier(self->comm, NULL));
-            double start = microseconds();
+            double start = timing_microseconds();
             int repeats = play(self, contender, &self->courts[round]);
 
-            self->times[contender][round] = (microseconds() - start) / repeats;
+            self->times[contender][round] = (timing_microseconds() - start) / repeats;
         }
     }
     free(self->source);
     CALL(LcclBarrier(self->comm, NULL));
     CALL(LcclCommDestroy(self->comm));
     return NULL;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 int main(int argc, char **argv)
@@ -161,10 +145,8 @@ int main(int argc, char **argv)
         fail(EXIT_FAILURE, "cannot start a thread");
     run(&players[0]);
     pthread_join(partner, NULL);
-    for (enum contender contender = 0; contender < CONTENDERS; contender++) {
-        qsort(players[0].times[contender], ROUNDS, sizeof(double), compare_times);
-        median[contender] = players[0].times[contender][ROUNDS / 2];
-    }
+    for (enum contender contender = 0; contender < CONTENDERS; contender++)
+        median[contender] = timing_median(players[0].times[contender], ROUNDS);
     printf("round trip, one bare cache line        %7.1f ns\n", median[ONE_LINE] * 1e3);
     printf("round trip, a bare line each way       %7.1f ns\n", median[TWO_LINES] * 1e3);
     printf("round trip, 8-byte put with signal     %7.1f ns    %.2f and %.2f times those\n",

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "fail.h"
 #include "pattern.h"
+#include "timing.h"
 
 enum { USUAL_ROUNDS = 9, FEWEST_ROUNDS = 3, FEWEST_CALLS = 2 };
 static const double round_seconds = 0.003;
@@ -27,14 +27,6 @@ struct runner {
     double rounds[MOST_ROUNDS];
     struct pattern input;
 };
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static void runner_init(struct runner *runner, const struct job *job, const struct point *point,
                         enum place place, const struct side *side)
@@ -88,11 +80,11 @@ static double run_calls(struct runner *runner, int calls)
             call->root = 0;
         /* An unchanged input would stay in the cache of a peer that reads it in place. */
         pattern_write(&runner->input, ++runner->phase, runner->send_count, call->send);
-        start = nanoseconds();
+        start = timing_nanoseconds();
         code = runner->function(call);
         if (call->stream && code == LCAL_SUCCESS)
             code = aclrtSynchronizeStream(call->stream);
-        total += nanoseconds() - start;
+        total += timing_nanoseconds() - start;
         if (code != LCAL_SUCCESS)
             fail_on_error(code, runner->point->collective->name);
     }
@@ -141,9 +133,9 @@ static double fit_round(struct runner *runner)
         double seconds;
 
         job_barrier(runner->job);
-        start = nanoseconds();
+        start = timing_nanoseconds();
         run_calls(runner, calls);
-        seconds = (double)(nanoseconds() - start) * 1e-9;
+        seconds = (double)(timing_nanoseconds() - start) * 1e-9;
         job_max(runner->job, &seconds, 1);
         /* A few calls that took about a round may just have been interrupted. */
         if (seconds > 4 * round_seconds || (seconds > round_seconds / 8 && calls > 4)) {
@@ -168,20 +160,14 @@ static int plan_rounds(const struct options *options, struct runner *runners, in
     return (int)fmax(FEWEST_ROUNDS, fmin(USUAL_ROUNDS, side_seconds / longest)) | 1;
 }
 
-static int compare_seconds(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static struct result conclude(struct runner *runner, int rounds)
 {
     double wrong = (double)runner->wrong;
 
     job_max(runner->job, runner->rounds, rounds);
     job_sum(runner->job, &wrong, 1);
-    qsort(runner->rounds, rounds, sizeof(double), compare_seconds);
     return (struct result){
-        .seconds = (runner->rounds[(rounds - 1) / 2] + runner->rounds[rounds / 2]) / 2,
+        .seconds = timing_median(runner->rounds, rounds),
         /* The sum may have come through the very library that is wrong. */
         .wrong = (int64_t)fmax(wrong, (double)runner->wrong),
     };

@@ -29,8 +29,7 @@ struct report report_open(const struct job *job);
 void report_heading(const struct report *report, const struct collective *collective);
 void report_row(struct report *report, const struct row *row);
 
-/* Under --write-tuning. results holds auto's and then each algorithm's; best is an index of names.
- */
+/* Under --write-tuning. results holds auto's and then each algorithm's; best indexes names. */
 void report_tuning_heading(const struct report *report, const struct collective *collective,
                            const char *const *names, int count);
 void report_tuning_row(struct report *report, const struct point *point, const char *const *names,

@@ -66,7 +66,7 @@ static void copy_lines(const char *path, const char *shape, const char *dropped,
                  "%s does not start with '%s', so it is left as it is: name another file", path,
                  first_line);
         its_shape = after_keyword(words, "shape");
-        if (its_shape && strcmp(its_shape, shape) != 0)
+        if (its_shape && strcasecmp(its_shape, shape) != 0)
             fail(EXIT_FAILURE,
                  "%s is for the shape '%s' and this job is '%s', so it is left as it is: name "
                  "another file",
