@@ -1,6 +1,7 @@
 /* lccl-info, run as a user would. */
 #include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -69,6 +70,7 @@ Test(info, bad_flags_are_refused_by_name)
         {"plan --collective broadcast --algorithm doubling", "not an algorithm of broadcast"},
         {"simulate --latency 5", "--latency: '5' is not a time"},
         {"simulate --bandwidth 0GB", "is not a rate"},
+        {"simulate --hosts 2 --ranks 16", "give --ranks-per-host instead"},
         {"simulate --hosts 1000", "over the limit of 4096"},
     };
 
@@ -114,10 +116,12 @@ Test(info, a_files_name_stays_text_in_the_picture_and_in_json)
 Test(info, plan_names_the_algorithm_and_slices_that_a_real_job_logs)
 {
     const char *sizes[] = {"8", "4K", "3M"};
+    /* Unlike nproc, this heeds a container's CPU quota, as a job does. */
+    long cores = strtol(shell_run(0, "lccl-info | sed -n 's/^CPUs: //p'"), NULL, 10);
 
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         const char *output = shell_run(
-            0, "LCCL_TOPO=flat lccl-info plan --ranks 3 --cores $(nproc) --size %s", sizes[i]);
+            0, "LCCL_TOPO=flat lccl-info plan --ranks 3 --cores %ld --size %s", cores, sizes[i]);
         char name[32];
         char slices[16];
         char wanted[96];
@@ -169,6 +173,8 @@ Test(info, simulate_labels_its_figures_and_takes_the_given_network)
                 "lccl-info simulate --ranks-per-host 1 --hosts 2 --sizes 1M --collective broadcast "
                 "--bandwidth 8Mbit",
                 " 1.05 s");
+    expect_says(0, "lccl-info simulate --latency '7 us' --bandwidth '25 Gbit/s'",
+                "latency 7 us, overhead 3 us, bandwidth 25 Gbit/s");
     expect_says(0, "lccl-info simulate", "Simulated time");
     expect_says(0, "lccl-info simulate --json", "\"simulated_seconds\"");
 }

@@ -233,6 +233,8 @@ static int reconcile(struct flags *flags)
 {
     const struct algorithm *applicable;
 
+    if (flags->hosts.count && flags->ranks && !flags->ranks_per_host)
+        return REFUSE("--hosts sets the job's size; give --ranks-per-host instead of --ranks");
     flags->describes_job = flags->ranks || flags->ranks_per_host;
     flags->ranks = flags->ranks ?: flags->ranks_per_host ?: 8;
     flags->ranks_per_host = flags->ranks_per_host ?: flags->ranks;

@@ -14,8 +14,9 @@ struct unit {
 static const struct unit sizes[] = {{"B", 1},        {"KiB", 0x1p10}, {"MiB", 0x1p20},
                                     {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0}};
 static const struct unit times[] = {{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {0}};
-static const struct unit rates[] = {
-    {"Mbit", 1e6 / 8}, {"Gbit", 1e9 / 8}, {"MB", 1e6}, {"GB", 1e9}, {0}};
+static const struct unit rates[] = {{"Mbit", 1e6 / 8}, {"Gbit", 1e9 / 8},   {"MB", 1e6},
+                                    {"GB", 1e9},       {"Mbit/s", 1e6 / 8}, {"Gbit/s", 1e9 / 8},
+                                    {"MB/s", 1e6},     {"GB/s", 1e9},       {0}};
 
 static struct quantity write_in(const struct unit *unit, double value)
 {
@@ -44,8 +45,9 @@ static double read_in(const struct unit *unit, const char *word)
 {
     char *end;
     double number = strtod(word, &end);
+    const char *name = end + strspn(end, " ");
 
-    while (unit->name && strcmp(end, unit->name) != 0)
+    while (unit->name && strcmp(name, unit->name) != 0)
         unit++;
     return unit->name && end != word ? number * unit->worth : -1;
 }

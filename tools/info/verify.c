@@ -7,7 +7,7 @@
 /* Past this, proving every root takes longer than a person will wait unasked. */
 enum { MOST_RANKS_FOR_EVERY_ROOT = 64 };
 
-#define NEVER UINT64_MAX
+#define NOT_CHOSEN UINT64_MAX
 
 /* The least and the greatest size at which an algorithm is chosen. */
 struct range {
@@ -40,7 +40,7 @@ static struct range find_range(const struct job *job, enum collective collective
                                const struct algorithm *algorithm)
 {
     const struct tuning_rules *rules = &job->selector.tuning.rules[collective];
-    struct range range = {NEVER, 0};
+    struct range range = {NOT_CHOSEN, 0};
 
     for (uint64_t size = 0; size < LARGEST_SIZE; size += size / 128 + 1)
         try_size(job, collective, algorithm, size, &range);
@@ -71,8 +71,7 @@ static int prove(struct verification *verification, enum collective collective,
 {
     const char *name = collective_traits[collective].name;
     char sizes[80] = "never";
-    /* Plans count blocks and not bytes, so these two share theirs, which are the costliest of all.
-     */
+    /* Plans count blocks and not bytes, so these two share theirs, the costliest of all. */
     bool known = collective == ALLTOALLV && algorithm == verification->proved_alltoall &&
                  algorithm->write[ALLTOALLV] == algorithm->write[ALLTOALL];
     int code = known ? 0 : prove_roots(verification, collective, algorithm);
@@ -82,12 +81,12 @@ static int prove(struct verification *verification, enum collective collective,
     if (collective == ALLTOALL && !code)
         verification->proved_alltoall = algorithm;
     ++*(code ? &verification->flawed : &verification->proved);
-    if (range.from != NEVER)
+    if (range.from != NOT_CHOSEN)
         snprintf(sizes, sizeof(sizes), "%s to %s", units_size(range.from).text,
                  units_size(range.to).text);
     output_text("%-15s %-13s %-21s %s%s\n", name, algorithm->name, sizes,
                 code ? "FLAW: " : "proved", code ? error_text() : "");
-    json_t *chosen = range.from == NEVER
+    json_t *chosen = range.from == NOT_CHOSEN
                          ? json_null()
                          : json_pack("[II]", (json_int_t)range.from, (json_int_t)range.to);
     json_array_append_new(verification->proofs,
@@ -107,7 +106,7 @@ static int prove_collective(struct verification *verification, enum collective c
         if (!algorithm->write[collective] || (flags->algorithm && flags->algorithm != algorithm))
             continue;
         struct range range = find_range(verification->job, collective, algorithm);
-        if (range.from != NEVER || flags->algorithm || flags->every_algorithm)
+        if (range.from != NOT_CHOSEN || flags->algorithm || flags->every_algorithm)
             TRY(prove(verification, collective, algorithm, range));
     }
     return 0;
