@@ -166,8 +166,7 @@ int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int 
 int LcclGroupStart(void);
 int LcclGroupEnd(void);
 
-/* ---- What the library chose. Collectives are named as in LCCL_ALGO: "allreduce" and so on. ----
- */
+/* ---- What the library chose. Collectives are named as in LCCL_ALGO, such as "allreduce". ---- */
 
 typedef struct LcalChoice {
     const char *algorithm; /* as in LCCL_ALGO */

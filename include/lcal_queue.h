@@ -21,8 +21,7 @@ typedef enum LcclOperationKind {
     LCCL_OPERATION_ALLTOALL = 3,
     LCCL_OPERATION_ALLTOALLV = 4,
     /* One-sided: recvBuf is symmetric, recvDispls[r] says where this rank's block goes in rank r's
-     * copy, and recvCounts is not used. A repeat has finished when all ranks' blocks have arrived.
-     */
+     * copy, and recvCounts is not used. A repeat ends when all ranks' blocks have arrived. */
     LCCL_OPERATION_ALLTOALLV_WRITE = 5
 } LcclOperationKind;
 

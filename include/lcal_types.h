@@ -14,7 +14,7 @@ typedef struct LcalUniqueId {
 /* After any code but LCAL_SUCCESS, LcalGetLastError() names the cause. */
 enum {
     LCAL_SUCCESS = 0,
-    LCAL_ERROR_NOT_INITIALIZED = -1,
+    LCAL_ERROR_NOT_INITIALIZED = -1, /* never returned, nor is the next; LCAL programs name them */
     LCAL_ERROR_MKIRT = -2,
     LCAL_ERROR_PARA_CHECK_FAIL = -3, /* a bad argument or setting; nothing was queued */
     LCAL_ERROR_INTERNAL = -4,

@@ -55,8 +55,7 @@ static aclError check_range(const char *role, const void *start, size_t room, si
     return ACL_SUCCESS;
 }
 
-/* The kind need not match the pointers, since any memory of the process can stand for a device's.
- */
+/* The kind need not match the pointers: any memory of the process can stand for a device's. */
 aclError aclrtMemcpyAsync(void *dst, size_t dstMax, const void *src, size_t bytes,
                           aclrtMemcpyKind kind, aclrtStream stream)
 {

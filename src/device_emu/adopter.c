@@ -90,12 +90,11 @@ static enum finding look(void)
 /* True if the bell rang. */
 static bool rest(int64_t duration)
 {
-    int64_t end = clock_now() + duration;
+    struct timespec end = clock_timespec(clock_now() + duration);
 
     if (!adopter_watched_streams)
         return sem_wait(&bell) == 0;
-    return sem_clockwait(&bell, CLOCK_MONOTONIC,
-                         &(struct timespec){.tv_sec = end / SECOND, .tv_nsec = end % SECOND}) == 0;
+    return sem_clockwait(&bell, CLOCK_MONOTONIC, &end) == 0;
 }
 
 static void *run(void *unused)

@@ -7,6 +7,10 @@
 #include "topology/backend.h"
 
 _Static_assert((int)LCAL_TOPO_DOMAIN_COUNT == (int)PLACE_DEPTH, "a plug-in reports every domain");
+_Static_assert((int)LCAL_TOPO_PACKAGE == DOMAIN_PACKAGE &&
+                   (int)LCAL_TOPO_NUMA_NODE == DOMAIN_NUMA_NODE &&
+                   (int)LCAL_TOPO_CACHE == DOMAIN_CACHE,
+               "a plug-in numbers the domains as the library does");
 
 struct plugin {
     void *library;
@@ -52,7 +56,7 @@ static int open_plugin(struct topology *topology, const char *file)
     plugin->table = dlsym(plugin->library, "lcalTopoPlugin");
     TRY(check_table(plugin->table));
     for (int depth = 0; depth < PLACE_DEPTH; depth++)
-        topology->nesting[depth] = plugin->table->nesting[depth]; /* numbered alike */
+        topology->nesting[depth] = plugin->table->nesting[depth];
     topology->is_this_system = plugin->table->bindMemory;
     return LCAL_SUCCESS;
 }

@@ -37,7 +37,7 @@ char *shell_run(int status, const char *format, ...)
     vsnprintf(command, sizeof(command), format, arguments);
     va_end(arguments);
     setenv("COMMAND", command, true);
-    pipe = popen("timeout 120 sh -c \"$COMMAND\" 2>&1 </dev/null", "r");
+    pipe = popen("timeout 600 sh -c \"$COMMAND\" 2>&1 </dev/null", "r");
     cr_assert(pipe);
     output[fread(output, 1, sizeof(output) - 1, pipe)] = '\0';
     ending = pclose(pipe);

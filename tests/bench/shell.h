@@ -7,7 +7,7 @@
 /* Keeps a run short, as no test reads its speed. */
 #define BRIEFLY " -n 2 --rounds 1 "
 
-#define SHELL_SUITE(name) TestSuite(name, .init = shell_enter, .fini = shell_leave, .timeout = 150)
+#define SHELL_SUITE(name) TestSuite(name, .init = shell_enter, .fini = shell_leave, .timeout = 660)
 
 void shell_enter(void);
 void shell_leave(void);

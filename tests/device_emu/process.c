@@ -77,6 +77,10 @@ Test(process, a_forked_child_is_cut_off_from_its_parent_and_can_start_afresh)
     OK(mapping_open(file, MIB, &old.window));
     old.device[0] = old.window[0] = 1;
     gate_submit(inside(old.stream), &gate);
+    /* A thread that is still starting may hold a sanitizer's lock, which the child would inherit.
+     */
+    while (gate.polls < 2)
+        clock_sleep(MILLISECOND);
     cr_assert(holds_in_child(scribbles_on_its_own_copy, &old));
     cr_assert(holds_in_child(starts_afresh, NULL));
     cr_assert(old.device[0] == 1 && old.window[0] == 1);
