@@ -1,20 +1,34 @@
-/* What a communicator costs: forks some ranks, and prints the worst time that init took, and the
- * most resident memory and descriptors that a rank gained by init and by collectives of up to
- * BYTES.
+/* What a communicator costs. It forks some ranks, and prints the worst rank's figures: the time,
+ * the bytes sent and the descriptors kept by init; and the resident memory and descriptors gained
+ * once it has also run collectives of up to BYTES.
  *
  *     init_cost RANKS [BYTES]
  */
 #include <dirent.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "lcal_ext.h"
 
-enum { MILLISECONDS, MEBIBYTES, DESCRIPTORS, FIGURES };
+enum { MILLISECONDS, KIBIBYTES_SENT, MEBIBYTES, DESCRIPTORS, FIGURES };
+
+static _Atomic int64_t bytes_sent;
+
+/* Takes the place of the C library's, also for LCCL. */
+__attribute__((visibility("default"))) ssize_t send(int socket, const void *data, size_t bytes,
+                                                    int flags)
+{
+    ssize_t sent = sendto(socket, data, bytes, flags, NULL, 0);
+
+    bytes_sent += sent > 0 ? sent : 0;
+    return sent;
+}
 
 static void must(int code)
 {
@@ -35,6 +49,7 @@ static void take_figures(double figures[FIGURES])
         perror("/proc");
         exit(1);
     }
+    figures[KIBIBYTES_SENT] = (double)bytes_sent / 1024;
     figures[MEBIBYTES] = strtod(strchr(line, ' '), NULL) * getpagesize() / (1 << 20);
     for (figures[DESCRIPTORS] = 0; readdir(descriptors);)
         figures[DESCRIPTORS]++;
@@ -60,6 +75,13 @@ static void exercise(LcalCommPtr comm, int rank, int ranks, int8_t *data, int64_
     must(LcclBroadcast(data, bytes, HCCL_DATA_TYPE_INT8, 0, comm, NULL));
 }
 
+static void keep_worst_gain(LcalCommPtr comm, const double before[FIGURES], double now[FIGURES])
+{
+    for (int i = 0; i < FIGURES; i++)
+        now[i] -= before[i];
+    must(LcclAllReduce(now, now, FIGURES, HCCL_DATA_TYPE_FP64, HCCL_REDUCE_MAX, comm, NULL));
+}
+
 static int run_rank(int rank, int ranks, int64_t bytes)
 {
     int8_t *data = malloc(bytes);
@@ -75,13 +97,13 @@ static int run_rank(int rank, int ranks, int64_t bytes)
     for (int64_t size = bytes; size; size /= 16)
         exercise(comm, rank, ranks, data, size);
     take_figures(after);
-    after[MILLISECONDS] = formed[MILLISECONDS];
-    for (int i = 0; i < FIGURES; i++)
-        after[i] -= before[i];
-    must(LcclAllReduce(after, after, FIGURES, HCCL_DATA_TYPE_FP64, HCCL_REDUCE_MAX, comm, NULL));
+    keep_worst_gain(comm, before, formed);
+    keep_worst_gain(comm, before, after);
     if (rank == 0)
-        printf("%d ranks: init %.1f ms, %.1f MiB resident, %.0f descriptors\n", ranks,
-               after[MILLISECONDS], after[MEBIBYTES], after[DESCRIPTORS]);
+        printf("%d ranks: init %.1f ms, %.0f KiB sent, %.0f descriptors; after calls %.1f MiB "
+               "resident, %.0f descriptors\n",
+               ranks, formed[MILLISECONDS], formed[KIBIBYTES_SENT], formed[DESCRIPTORS],
+               after[MEBIBYTES], after[DESCRIPTORS]);
     free(data);
     return LcclCommDestroy(comm) != 0;
 }

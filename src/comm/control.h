@@ -8,23 +8,17 @@
 
 #include "comm/history.h"
 #include "comm/member.h"
+#include "comm/wire/doors.h"
 #include "comm/wire/switchboard.h"
-#include "topology/interface.h"
-#include "transport/transport.h"
 
-/* Plain data: ranks exchange these three. */
-struct control_card {
-    uint64_t local_name;
-    union address tcp;
-};
-
-/* A communicator's first failure. It sticks, and reaches every rank. */
+/* A communicator's first failure. It sticks, and reaches every rank. Plain data. */
 struct fault {
     int32_t code;
     int32_t names_call; /* the text starts with the call that it is about */
     char text[ERROR_TEXT_BYTES];
 };
 
+/* How a rank stands, as it answers any that asks. Plain data. */
 struct status {
     struct recent_calls calls;
     struct suspect {
@@ -33,14 +27,16 @@ struct status {
     } suspect;
     struct regrouping {
         int32_t stage;
-        struct control_card venue;
-        uint8_t survivors[MOST_RANKS / 8];
+        struct doors venue;
+        struct rank_set survivors;
     } regrouping; /* see shrink.c */
 };
 
+enum presence { PEER_PRESENT, PEER_LEFT, PEER_VANISHED };
+
 /* What is known of a peer. */
 struct report {
-    enum { PEER_PRESENT, PEER_LEFT, PEER_VANISHED } presence;
+    enum presence presence;
     int64_t answered_at; /* 0 if `status` is unknown */
     int64_t silent_for;  /* since it was asked */
     bool cannot_ask;     /* this rank lacks the memory or descriptors */
@@ -69,16 +65,14 @@ struct control {
     pthread_t thread;
 };
 
-/* Setting up: open; exchange cards and learn each; start. `interface` is null if all ranks are on
- * this machine. `control` starts zeroed and can be closed at any point. */
+/* Setting up: open; learn the neighbours' doors; connect, by exchange.h; learn all the others';
+ * start. `interface` is null if all ranks are on this host. `control` starts zeroed and can be
+ * closed at any point. */
 int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
-                 struct control_card *card);
-void control_learn(struct control *control, int rank, const struct control_card *card);
+                 struct doors *doors);
+void control_learn(struct control *control, int rank, const struct doors *doors);
 int control_start(struct control *control);
-
-/* 1 while this rank's connections are being made, then 0 or an error code. */
-int control_connecting(struct control *control, int64_t deadline);
 
 /* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);

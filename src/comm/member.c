@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "transport/transport.h"
 
 int member_identify(const char *host_id, struct member *member)
 {

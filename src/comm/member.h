@@ -1,10 +1,11 @@
-/* Who a rank is. */
+/* Who a rank is, and who the ranks are. */
 #ifndef COMM_MEMBER_H
 #define COMM_MEMBER_H
 
 #include <stdint.h>
 
 #include "base/text.h"
+#include "transport/transport.h"
 
 /* Plain data: ranks exchange it. */
 struct member {
@@ -14,6 +15,36 @@ struct member {
     int32_t pid;
     char name[36]; /* the host's, for messages only */
 };
+
+struct roster {
+    uint64_t token; /* random, and known only to this communicator */
+    struct member members[];
+};
+
+/* Plain data too. */
+struct rank_set {
+    uint8_t bits[MOST_RANKS / 8];
+};
+
+static inline void rank_set_add(struct rank_set *set, int rank)
+{
+    set->bits[rank / 8] |= 1 << rank % 8;
+}
+
+static inline bool rank_set_has(const struct rank_set *set, int rank)
+{
+    return set->bits[rank / 8] >> rank % 8 & 1;
+}
+
+/* How many of its ranks are lower than this one. */
+static inline int rank_set_count_below(const struct rank_set *set, int rank)
+{
+    int count = 0;
+
+    for (int lower = 0; lower < rank; lower++)
+        count += rank_set_has(set, lower);
+    return count;
+}
 
 /* Even if it fails, the member can be described. */
 int member_identify(const char *host_id, struct member *member);

@@ -4,10 +4,10 @@
 
 #include "comm/comm.h"
 
-/* `card` starts zeroed, and is for the other ranks. */
-int offspring_hold_meeting(const struct comm *comm, struct control_card *card);
+/* The doors are for the other ranks. */
+int offspring_hold_meeting(const struct comm *comm, struct doors *doors);
 
 /* The venue of the meeting that `holder` holds. */
-struct venue offspring_venue(const struct comm *comm, int holder, const struct control_card *card);
+struct venue offspring_venue(const struct comm *comm, int holder, const struct doors *doors);
 
 #endif

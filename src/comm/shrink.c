@@ -21,11 +21,6 @@ struct shrink {
     struct regrouping invitation; /* the latest that this rank has followed */
 };
 
-static bool is_invited(const struct regrouping *invitation, int rank)
-{
-    return invitation->survivors[rank / 8] >> rank % 8 & 1;
-}
-
 static bool is_gone(const struct report *report)
 {
     return report->presence != PEER_PRESENT ||
@@ -69,7 +64,7 @@ static int lead(struct shrink *shrink)
             continue;
         if (report.status.regrouping.stage == STAGE_NONE || report.silent_for > SILENCE / 20)
             status = not_yet(shrink, rank);
-        invitation.survivors[rank / 8] |= 1 << rank % 8;
+        rank_set_add(&invitation.survivors, rank);
     }
     if (status)
         return status;
@@ -89,7 +84,8 @@ static int seek_invitation(struct shrink *shrink)
         TRY(inquire(shrink, shrink->leader, &report));
         if (is_gone(&report))
             continue;
-        if (theirs->stage != STAGE_INVITING || !is_invited(theirs, shrink->comm->rank) ||
+        if (theirs->stage != STAGE_INVITING ||
+            !rank_set_has(&theirs->survivors, shrink->comm->rank) ||
             theirs->venue.local_name == shrink->invitation.venue.local_name)
             return not_yet(shrink, shrink->leader);
         shrink->invitation = *theirs;
@@ -103,13 +99,9 @@ static int follow_invitation(const struct shrink *shrink, int64_t patience, stru
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
     struct venue venue = offspring_venue(comm, shrink->leader, &shrink->invitation.venue);
-    int rank = 0;
-    int size = 0;
+    int rank = rank_set_count_below(&shrink->invitation.survivors, comm->rank);
+    int size = rank_set_count_below(&shrink->invitation.survivors, comm->size);
 
-    for (int old = 0; old < comm->size; old++) {
-        rank += old < comm->rank && is_invited(&shrink->invitation, old);
-        size += is_invited(&shrink->invitation, old);
-    }
     settings.join_timeout = patience;
     settings.options.init_timeout = MIN(settings.options.init_timeout, 4 * patience);
     TRY(comm_create(&settings, &venue, rank, size, survivors));

@@ -8,7 +8,7 @@ struct wish {
     int32_t colour;
     int32_t key;
     int32_t code; /* of holding the meeting */
-    struct control_card venue;
+    struct doors venue;
 };
 
 struct seat {

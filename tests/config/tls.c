@@ -213,7 +213,7 @@ Test(tls, the_largest_frame_passes_a_full_socket_and_a_closed_one_raises_no_sign
     struct channel *dialler = channel_open(ends[0], true, false, &secret);
     struct channel *listener = channel_open(ends[1], false, false, &secret);
 
-    channel_send_borrowed(dialler, 7, data, sizeof(data));
+    channel_send(dialler, 7, data, sizeof(data));
     while (!channel_read(listener, &frame)) {
         cr_assert(listener->state < CHANNEL_ENDED && !channel_read(dialler, &frame));
         channel_write(dialler);

@@ -28,12 +28,13 @@ bool __wrap_channel_read(struct channel *channel, struct frame *frame)
 {
     if (!__real_channel_read(channel, frame))
         return false;
-    bool first_welcome =
-        channel->dialled && channel->peer < 0 && frame->type == SAY_WELCOME && !trap.welcomed;
+    if (!channel->dialled || channel->peer >= 0) /* it is not a rank's channel to the meeting */
+        return true;
+    bool first_welcome = frame->type == SAY_WELCOME && !trap.welcomed;
     trap.welcomed |= first_welcome;
     if (first_welcome && hooks.welcomes)
         ++*hooks.welcomes;
-    if (trap.steps_left && (first_welcome || frame->type == SAY_ROSTER) && --trap.steps_left == 0) {
+    if (trap.steps_left && (first_welcome || frame->type == SAY_ANSWER) && --trap.steps_left == 0) {
         if (hooks.signalled_at)
             *hooks.signalled_at = clock_now();
         kill(getpid(), trap.signal);

@@ -24,3 +24,21 @@ struct socket_address innards_control_address(LcalCommPtr comm, int listener)
                       &address.length) == 0);
     return address;
 }
+
+void innards_ask(LcalCommPtr comm, int peer)
+{
+    int64_t began = clock_now();
+
+    for (struct report report = {0}; report.answered_at < began; clock_sleep(MILLISECOND))
+        control_inquire(&comm_of(comm)->control, peer, 0, &report);
+}
+
+int innards_control_connections(LcalCommPtr comm)
+{
+    struct control *control = &comm_of(comm)->control;
+
+    pthread_mutex_lock(&control->lock);
+    int count = control->board.count;
+    pthread_mutex_unlock(&control->lock);
+    return count;
+}

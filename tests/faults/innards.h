@@ -10,4 +10,9 @@ struct options *innards_options(LcalCommPtr comm);
 
 struct socket_address innards_control_address(LcalCommPtr comm, int listener);
 
+/* Asks the peer how it stands, as a long wait would, and returns once it has answered. */
+void innards_ask(LcalCommPtr comm, int peer);
+
+int innards_control_connections(LcalCommPtr comm);
+
 #endif

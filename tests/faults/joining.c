@@ -107,7 +107,7 @@ static void stop_in_init(const struct rank *self)
     LcalCommPtr comm;
 
     if (self->job->victims == RANK_BIT(self->rank))
-        hooks_signal_at(STEP_ROSTER, SIGSTOP);
+        hooks_signal_at(STEP_SEATED, SIGSTOP);
     CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_TIMEOUT,
                 holder_stops ? "stopped answering" : "rank 1 did not finish init");
     CHECK(!holder_stops || scene_blames(self, 0));
@@ -119,4 +119,32 @@ Test(joining, a_rank_stopped_in_init_is_named_even_if_it_holds_the_meeting)
         cr_assert(job_run(stop_in_init,
                           (struct job){3, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=1.5"),
                                        .victims = RANK_BIT(victim)}));
+}
+
+/* The others then wait for each other's cards, some of them for a rank that itself only waits. */
+static void stop_amid_the_cards(const struct rank *self)
+{
+    LcalUniqueId id = rank_share_id(self, 0);
+    LcalCommPtr comm;
+
+    if (self->rank == 3)
+        hooks_signal_at(STEP_INTRODUCED, SIGSTOP);
+    CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_TIMEOUT,
+                "rank 3 did not finish init");
+}
+
+Test(joining, a_rank_stopped_amid_the_exchange_of_cards_is_named_and_not_those_it_holds_up)
+{
+    cr_assert(job_run(stop_amid_the_cards,
+                      (struct job){6, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=3"),
+                                   .victims = RANK_BIT(3)}));
+}
+
+JOB_TEST(joining, the_window_backend_is_refused_across_hosts, 3,
+         .environment = ENVIRONMENT("2:LCCL_HOSTID=elsewhere"))
+{
+    LcalCommPtr comm;
+
+    CHECK_ERROR(LcalCommInitRankLocal(self->size, self->rank, &comm), LCAL_ERROR_PARA_CHECK_FAIL,
+                "is window, but rank 2 (host elsewhere");
 }

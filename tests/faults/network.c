@@ -41,6 +41,27 @@ Test(network, a_cut_in_a_mixed_job_is_blamed_on_the_far_side_and_each_side_can_s
     cr_assert(job_run(cut_the_wire, (struct job){3, JOB_MIXED, .namespaces = true}));
 }
 
+/* Both reach the meeting. Their packets for each other go to a card that does not exist. */
+static void join_despite_a_gap(const struct rank *self)
+{
+    LcalUniqueId id = rank_share_id(self, 0);
+    LcalCommPtr comm;
+
+    if (self->rank > 0)
+        CHECK(network_command("ip neighbour add 10.77.0.%d lladdr 02:00:00:00:00:01 dev %s",
+                              4 - self->rank, NETWORK_INTERFACE));
+    CHECK_BLAME(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_TIMEOUT, self, 2);
+    CHECK(strstr(LcalGetLastError(), "cannot be reached from rank 1"));
+}
+
+Test(network, two_hosts_that_cannot_reach_each_other_in_init_are_named)
+{
+    SKIP_WITHOUT_NAMESPACES();
+    cr_assert(job_run(join_despite_a_gap,
+                      (struct job){3, JOB_FABRIC, .namespaces = true,
+                                   .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=5")}));
+}
+
 static void lose_packets(const struct rank *self)
 {
     if (self->rank == 1)

@@ -143,3 +143,23 @@ SCENE_TEST(stalls, abort_ends_a_call_that_waits_for_a_stopped_peer)
 {
     cr_assert(job_run(abort_past_a_stopped_peer, (struct job){4, backend}));
 }
+
+/* Of four ranks, each has dialled those 1 and 2 on, but not the one 3 on. */
+JOB_TEST(stalls, a_connection_made_for_a_question_is_closed_later_without_alarm_in_a_mixed_job, 4,
+         JOB_MIXED)
+{
+    LcalCommPtr comm = rank_join(self);
+    int stranger = (self->rank + 3) % self->size;
+
+    innards_ask(comm, stranger);
+    rank_barrier(self);
+    while (innards_control_connections(comm) > 4)
+        clock_sleep(10 * MILLISECOND);
+    rank_barrier(self);
+    CHECK(innards_control_connections(comm) == 4);
+    rank_barrier(self);
+    innards_ask(comm, stranger);
+    CHECK_OK(scene_sum(comm, SMALL));
+    rank_barrier(self);
+    CHECK_OK(LcclCommDestroy(comm));
+}

@@ -2,14 +2,24 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "comm/contact.h"
+#include "comm/exchange.h"
 #include "comm/watch.h"
 #include "script.h"
 
-enum { RANKS = 4, HELLO_BYTES = 16, TIMEOUT_IN_LOOKS = 8 };
+enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
 
-const uint16_t script_lengths[] = {sizeof(struct status), sizeof(struct fault), HELLO_BYTES};
+const uint16_t script_lengths[] = {sizeof(struct status), sizeof(struct fault),
+                                   sizeof(struct hello), sizeof(uint64_t), 2 * sizeof(uint64_t)};
+
+/* The meeting has a fuzzer of its own. Here it only ends an exchange that the input does not. */
+int __wrap_rendezvous_check(struct rendezvous *rendezvous)
+{
+    (void)rendezvous;
+    return clock_now() > 2 * SECOND ? LCAL_ERROR_TIMEOUT : 0;
+}
 
 void script_finale(struct switchboard *board)
 {
@@ -32,12 +42,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
     script_begin(data, bytes);
     history_begin(&history, 1, &(struct call){.count = 1});
-    if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct control_card){0}) != 0)
+    if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct doors){0}) != 0)
         abort();
-    control_connecting(&control, NEVER);
+    exchange_all(&control, &(struct rendezvous){0}, &job.token, sizeof(job.token),
+                 (uint64_t[RANKS]){0});
     while (script_play(&control.board)) {
         if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
             watch_look(&watch, &watched);
+        contact_hang_up_idle(&control);
         clock_sleep(LOOK_INTERVAL);
     }
     if (control_failed(&control) && control_fault(&control)->code >= 0)

@@ -3,8 +3,8 @@
 #include "comm/rendezvous/protocol.h"
 #include "script.h"
 
-const uint16_t script_lengths[] = {sizeof(struct application), sizeof(struct failure), 8,
-                                   MOST_SHARE_BYTES};
+const uint16_t script_lengths[] = {sizeof(struct application), sizeof(struct failure),
+                                   sizeof(struct doors), sizeof(int32_t)};
 
 /* A meeting has no deadline until somebody joins. */
 void script_finale(struct switchboard *board)

@@ -9,35 +9,34 @@
 enum { RANKS = 2 };
 
 const uint16_t script_lengths[] = {sizeof(struct welcome), sizeof(struct failure),
-                                   sizeof(struct roster) + RANKS * sizeof(struct member),
-                                   RANKS * sizeof(uint64_t)};
+                                   sizeof(struct seating), 2 * sizeof(struct introduction)};
 
 void script_finale(struct switchboard *board)
 {
     (void)board;
 }
 
-static int take_part(struct rendezvous *rendezvous, struct roster *roster)
+static int take_part(struct rendezvous *rendezvous)
 {
     struct application application = {.size = RANKS, .patience = SECOND, .timeout = SECOND};
-    uint64_t shares[RANKS] = {0};
+    struct introduction introductions[MOST_INTRODUCTIONS];
+    struct seating seating;
 
-    TRY(rendezvous_join(rendezvous, &(struct venue){.is_near = true}, &application, roster));
-    TRY(rendezvous_share(rendezvous, &roster->token, sizeof(*shares), shares));
-    TRY(rendezvous_listen(rendezvous, 0));
-    return rendezvous_finish(rendezvous);
+    TRY(rendezvous_join(rendezvous, &(struct venue){.is_near = true}, &application, &seating));
+    TRY(rendezvous_say_listening(rendezvous, &(struct doors){0}, introductions));
+    TRY(rendezvous_check(rendezvous));
+    TRY(rendezvous_say_connected(rendezvous));
+    return rendezvous_say_finished(rendezvous);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    struct roster *roster = malloc(sizeof(*roster) + RANKS * sizeof(struct member));
     struct rendezvous rendezvous;
 
     script_begin(data, bytes);
-    int code = take_part(&rendezvous, roster);
+    int code = take_part(&rendezvous);
     if (code > 0)
         abort();
     rendezvous_leave(&rendezvous, code, "rank 0");
-    free(roster);
     return 0;
 }

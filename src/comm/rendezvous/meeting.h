@@ -1,5 +1,5 @@
-/* The meeting: a thread that admits a communicator's ranks, checks that they agree, and relays what
- * they share during init. It ends by itself. */
+/* The meeting: a thread that admits a communicator's ranks, checks that they agree, introduces
+ * them, and tells all of a failure in init. It holds a socket to each, and ends by itself. */
 #ifndef COMM_RENDEZVOUS_MEETING_H
 #define COMM_RENDEZVOUS_MEETING_H
 

@@ -1,24 +1,48 @@
 /* What the ranks and their meeting say to each other.
  *
- *     rank                    meeting
- *     JOIN  application  ->
- *                        <-   WELCOME  the member that holds the meeting
- *                        <-   ROSTER   a token and every member, once all have joined
- *     SHARE bytes        ->
- *                        <-   ROSTER   every rank's bytes; and so on, any number of times
- *     FINISH             ->
- *                        <-   ROSTER   empty
+ *     rank                       meeting
+ *     JOIN  application     ->
+ *                           <-   WELCOME  the member that holds the meeting
+ *                           <-   ANSWER   the rank's seating
+ *     LISTENING  its doors  ->
+ *                           <-   ANSWER   introductions to its neighbours in the control channel
+ *     CONNECTED             ->
+ *                           <-   ANSWER   empty
+ *     FINISHED              ->
+ *                           <-   ANSWER   empty
+ *
+ * The meeting answers once every rank has spoken. No answer lists all ranks, or the meeting would
+ * send p^2 entries: they learn of each other by comm/exchange.h, before they say CONNECTED. There
+ * they wait for one another, so if time runs out the meeting sends ROLL_CALL, and blames those that
+ * do not reply WAITING.
  *
  * Either may send FAILURE at any time, a rank also instead of JOIN. The meeting passes the first
  * one on to all. */
 #ifndef COMM_RENDEZVOUS_PROTOCOL_H
 #define COMM_RENDEZVOUS_PROTOCOL_H
 
+#include "base/arithmetic.h"
+#include "base/clock.h"
 #include "comm/member.h"
+#include "comm/wire/doors.h"
 
-enum { SAY_JOIN = 1, SAY_WELCOME, SAY_SHARE, SAY_FINISH, SAY_ROSTER, SAY_FAILURE };
+enum {
+    SAY_JOIN = 1,
+    SAY_WELCOME,
+    SAY_LISTENING,
+    SAY_CONNECTED,
+    SAY_FINISHED,
+    SAY_FAILURE,
+    SAY_ANSWER,
+    SAY_ROLL_CALL,
+    SAY_WAITING, /* carries the int32_t rank that it is trying to connect to, or -1 */
+};
 
-enum { MOST_SHARE_BYTES = 512, MOST_TERMS = 8 };
+#define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
+
+enum { MOST_TERMS = 8, MOST_INTRODUCTIONS = 24 };
+
+_Static_assert(MOST_RANKS <= 1 << MOST_INTRODUCTIONS / 2, "two for each distance");
 
 /* Something that all ranks must agree on. */
 struct term {
@@ -31,6 +55,7 @@ struct application {
     int32_t version;
     int32_t rank;
     int32_t size;
+    int32_t needs_one_host;
     struct member member;
     int64_t patience; /* how much longer it waits for the others to join */
     int64_t timeout;  /* and for the whole init */
@@ -42,10 +67,31 @@ struct welcome {
     struct member member;
 };
 
-struct roster {
-    uint64_t token; /* random, and known only to this communicator */
-    struct member members[];
+/* What a rank must know of the others to open its sockets. */
+struct seating {
+    uint64_t token;
+    int32_t most_on_one_host;
+    int32_t spans_machines;
+    struct rank_set on_this_host;
 };
+
+struct introduction {
+    struct member member;
+    struct doors doors;
+};
+
+static inline int introduction_count(int size)
+{
+    return 2 * log2_up(size);
+}
+
+/* The ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
+static inline int introduced_rank(int rank, int size, int index)
+{
+    int distance = 1 << index / 2;
+
+    return wrap(index % 2 ? rank - distance : rank + distance, size);
+}
 
 struct failure {
     int32_t code;

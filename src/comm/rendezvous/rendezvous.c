@@ -4,8 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/arithmetic.h"
-#include "base/clock.h"
 #include "comm/rendezvous/meeting.h"
 
 /* The meeting keeps the deadline, since it knows who is missing. A rank gives up only this much
@@ -23,9 +21,11 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
     } else if (frame->type == SAY_FAILURE && frame->bytes == sizeof(self->failure) &&
                ((const struct failure *)frame->data)->code < 0) {
         memcpy(&self->failure, frame->data, frame->bytes);
-    } else if (frame->type == SAY_ROSTER && self->answer && frame->bytes == self->answer_bytes) {
+    } else if (frame->type == SAY_ANSWER && self->answer && frame->bytes == self->answer_bytes) {
         memcpy(self->answer, frame->data, frame->bytes);
         self->answer = NULL;
+    } else if (frame->type == SAY_ROLL_CALL) {
+        channel_send(channel, SAY_WAITING, &self->dialling, sizeof(self->dialling));
     } else {
         channel_hang_up(channel);
     }
@@ -70,18 +70,23 @@ static int check(const struct rendezvous *self)
                      describe_holder(self, who));
 }
 
-static int await_answer(struct rendezvous *self)
+static int check_in_time(const struct rendezvous *self)
 {
     char who[MEMBER_TEXT_BYTES];
 
+    TRY(check(self));
+    if (clock_now() < self->deadline)
+        return 0;
+    return error_set(LCAL_ERROR_TIMEOUT,
+                     "%s, which holds the rendezvous, stopped answering; check it and the network",
+                     describe_holder(self, who));
+}
+
+static int await_answer(struct rendezvous *self)
+{
     while (self->answer) {
-        TRY(check(self));
-        if (clock_now() >= self->deadline + MEETING_LEEWAY)
-            return error_set(LCAL_ERROR_TIMEOUT,
-                             "%s, which holds the rendezvous, stopped answering; check it and the "
-                             "network",
-                             describe_holder(self, who));
-        switchboard_serve(&self->board, self->deadline + MEETING_LEEWAY, NULL);
+        TRY(check_in_time(self));
+        switchboard_serve(&self->board, self->deadline, NULL);
     }
     return 0;
 }
@@ -180,15 +185,16 @@ static int give_up_joining(const struct rendezvous *self, const struct venue *ve
 }
 
 int rendezvous_join(struct rendezvous *self, const struct venue *given,
-                    const struct application *application, struct roster *roster)
+                    const struct application *application, struct seating *seating)
 {
     struct venue venue = *given;
     int64_t began = clock_now();
 
     *self = (struct rendezvous){
-        .deadline = began + application->timeout,
-        .answer = roster,
-        .answer_bytes = sizeof(*roster) + application->size * sizeof(struct member),
+        .deadline = began + application->timeout + TIME_FOR_ROLL_CALL + MEETING_LEEWAY,
+        .dialling = -1,
+        .answer = seating,
+        .answer_bytes = sizeof(*seating),
         .size = application->size,
     };
     switchboard_init(&self->board, &venue.secret, &calls, self);
@@ -203,37 +209,49 @@ int rendezvous_join(struct rendezvous *self, const struct venue *given,
     }
 }
 
-/* ---- Sharing ---- */
+/* ---- The later rounds ---- */
 
-static int take_part(struct rendezvous *self, uint32_t type, const void *own, size_t bytes,
-                     void *all)
+static int say(struct rendezvous *self, struct frame words, void *answer, size_t answer_bytes)
 {
     TRY(check(self));
-    self->answer = bytes ? all : self;
-    self->answer_bytes = self->size * bytes;
-    channel_send(self->channel, type, own, bytes);
+    self->answer = answer ?: self; /* an empty one is awaited too */
+    self->answer_bytes = answer_bytes;
+    channel_send(self->channel, words.type, words.data, words.bytes);
     return await_answer(self);
 }
 
-int rendezvous_share(struct rendezvous *self, const void *own, size_t bytes, void *all)
+int rendezvous_say_listening(struct rendezvous *self, const struct doors *doors,
+                             struct introduction introductions[MOST_INTRODUCTIONS])
 {
-    return take_part(self, SAY_SHARE, own, bytes, all);
+    return say(self, (struct frame){SAY_LISTENING, sizeof(*doors), doors}, introductions,
+               introduction_count(self->size) * sizeof(*introductions));
 }
 
-int rendezvous_finish(struct rendezvous *self)
+int rendezvous_say_connected(struct rendezvous *self)
 {
-    return take_part(self, SAY_FINISH, NULL, 0, NULL);
+    return say(self, (struct frame){SAY_CONNECTED}, NULL, 0);
 }
 
-int rendezvous_listen(struct rendezvous *self, int64_t duration)
+int rendezvous_say_finished(struct rendezvous *self)
 {
-    int64_t until = clock_now() + duration;
+    return say(self, (struct frame){SAY_FINISHED}, NULL, 0);
+}
 
-    do {
-        TRY(check(self));
+int rendezvous_check(struct rendezvous *self)
+{
+    switchboard_serve(&self->board, 0, NULL);
+    return check_in_time(self);
+}
+
+int rendezvous_explain(struct rendezvous *self, int code)
+{
+    int64_t until = clock_now() + TIME_FOR_NEWS;
+
+    if (!code || code == LCAL_ERROR_OUT_OF_MEMORY)
+        return code;
+    while (self->channel && !self->failure.code && clock_now() < until)
         switchboard_serve(&self->board, until, NULL);
-    } while (clock_now() < until);
-    return check(self);
+    return check(self) ?: code;
 }
 
 /* ---- Leaving ---- */

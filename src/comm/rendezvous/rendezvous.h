@@ -7,6 +7,8 @@
 #include "comm/rendezvous/venue.h"
 #include "comm/wire/switchboard.h"
 
+#define TIME_FOR_NEWS (300 * MILLISECOND)
+
 struct rendezvous {
     struct switchboard board;
     struct channel *channel; /* null once it has ended */
@@ -17,25 +19,27 @@ struct rendezvous {
     struct welcome welcome;
     struct failure failure;
     int64_t deadline;
-    void *answer; /* where the awaited answer goes; null once it has come */
+    int32_t dialling; /* for the roll call: the rank that this one is trying to connect to, or -1 */
+    void *answer;     /* where the awaited answer goes; null once it has come */
     size_t answer_bytes;
     int size;
 };
 
-/* Returns once all ranks have joined. `roster` has room for them. Leave afterwards, whatever the
- * result. */
+/* The rounds of protocol.h, in order. Each returns once all ranks have come as far. Leave
+ * afterwards, whatever the result. */
 int rendezvous_join(struct rendezvous *rendezvous, const struct venue *venue,
-                    const struct application *application, struct roster *roster);
+                    const struct application *application, struct seating *seating);
+int rendezvous_say_listening(struct rendezvous *rendezvous, const struct doors *doors,
+                             struct introduction introductions[MOST_INTRODUCTIONS]);
+int rendezvous_say_connected(struct rendezvous *rendezvous);
+int rendezvous_say_finished(struct rendezvous *rendezvous);
 
-/* Gives every rank's `bytes`, by rank. With none, it is a barrier. */
-int rendezvous_share(struct rendezvous *rendezvous, const void *own, size_t bytes, void *all);
+/* Returns the meeting's failure, if one has come. It does not wait. */
+int rendezvous_check(struct rendezvous *rendezvous);
 
-/* The last barrier. */
-int rendezvous_finish(struct rendezvous *rendezvous);
-
-/* Listens for a while, or just once if that is 0, and returns the meeting's failure if one comes.
- */
-int rendezvous_listen(struct rendezvous *rendezvous, int64_t duration);
+/* For an error that is most likely the echo of a peer's failure. Waits a moment for the meeting to
+ * give the cause, and returns that, or else `code`. */
+int rendezvous_explain(struct rendezvous *rendezvous, int code);
 
 /* Tells the others of this rank's failure, if `code` is one that they do not know. Keeps the
  * error's message. */

@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "comm/member.h"
-#include "topology/interface.h"
+#include "comm/wire/doors.h"
 
 enum { ID_FORMAT = 1, ID_SECRET_BYTES = 32 };
 
@@ -23,8 +23,7 @@ struct id {
     char magic[4];
     uint32_t format;
     uint64_t machine;
-    uint64_t local_name;
-    union address tcp; /* of family 0 if there is none */
+    struct doors doors;
     uint8_t secret[ID_SECRET_BYTES];
     uint32_t checksum;
 };
@@ -71,8 +70,7 @@ int venue_to_id(const struct venue *venue, LcalUniqueId *result)
     memcpy(id.magic, id_magic, sizeof(id_magic));
     id.format = ID_FORMAT;
     id.machine = self.machine;
-    id.local_name = venue->local_name;
-    memcpy(&id.tcp, &venue->tcp, venue->tcp.length);
+    doors_write(&id.doors, venue->local_name, &venue->tcp);
     memcpy(id.secret, venue->secret.bytes, sizeof(id.secret));
     id.checksum = checksum_of(&id);
     memset(result, 0, sizeof(*result));
@@ -100,11 +98,10 @@ int venue_from_id(const LcalUniqueId *given, struct venue *venue)
                          "the unique id is damaged; pass on all its %d bytes, as bytes",
                          LCAL_UNIQUE_ID_BYTES);
     TRY(member_identify("", &self));
-    *venue = (struct venue){.local_name = id.local_name,
+    *venue = (struct venue){.local_name = id.doors.local_name,
+                            .tcp = doors_tcp(&id.doors),
                             .is_near = id.machine == self.machine,
                             .secret.length = ID_SECRET_BYTES};
-    if (id.tcp.any.sa_family == AF_INET || id.tcp.any.sa_family == AF_INET6)
-        venue->tcp = socket_tcp(&id.tcp.any, ntohs(id.tcp.v4.sin_port));
     memcpy(venue->secret.bytes, id.secret, sizeof(id.secret));
     return 0;
 }

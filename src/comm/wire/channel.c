@@ -21,9 +21,9 @@ struct frame_header {
 
 struct outgoing {
     struct outgoing *next;
-    const char *data;
-    size_t left;
-    char copy[];
+    size_t bytes;
+    size_t sent;
+    char data[];
 };
 
 static const char magic[8] = "LCCL\r\n\0\1";
@@ -67,16 +67,16 @@ bool channel_has_heard(const struct channel *channel)
 /* ---- Writing ---- */
 
 static void enqueue(struct channel *channel, struct outgoing **queue, const void *data,
-                    size_t bytes, bool borrowed)
+                    size_t bytes)
 {
-    struct outgoing *outgoing = malloc(sizeof(*outgoing) + (borrowed ? 0 : bytes));
+    struct outgoing *outgoing = malloc(sizeof(*outgoing) + bytes);
 
     if (!outgoing) {
         end(channel, ENOMEM);
         return;
     }
-    *outgoing = (struct outgoing){.left = bytes};
-    outgoing->data = borrowed ? data : memcpy(outgoing->copy, data, bytes);
+    *outgoing = (struct outgoing){.bytes = bytes};
+    memcpy(outgoing->data, data, bytes);
     while (*queue)
         queue = &(*queue)->next;
     *queue = outgoing;
@@ -108,8 +108,10 @@ void channel_write(struct channel *channel)
     while (secure(channel) && has_queued(channel)) {
         struct outgoing **queue = channel->handshake ? &channel->handshake : &channel->frames;
         struct outgoing *first = *queue;
-        ssize_t sent = channel->tls ? tls_send(channel->tls, first->data, first->left)
-                                    : send(channel->socket, first->data, first->left,
+        const char *rest = first->data + first->sent;
+        size_t left = first->bytes - first->sent;
+        ssize_t sent = channel->tls ? tls_send(channel->tls, rest, left)
+                                    : send(channel->socket, rest, left,
                                            MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
 
         if (sent < 0 && errno == EAGAIN)
@@ -117,12 +119,10 @@ void channel_write(struct channel *channel)
         /* A proven channel ends by reading, as its peer's last words may still be waiting. */
         if (sent < 0 && (channel->state == CHANNEL_NEW || is_exhaustion(errno)))
             end(channel, errno);
-        if (sent < 0 || (size_t)sent == first->left) {
+        if (sent < 0 || (size_t)sent == left)
             drop_first(queue);
-        } else {
-            first->data += sent;
-            first->left -= sent;
-        }
+        else
+            first->sent += sent;
     }
     /* Closing a TCP socket may destroy what it has yet to deliver, so the peer closes first. */
     if (channel->hanging_up && (channel->local || channel->state != CHANNEL_PROVEN))
@@ -131,27 +131,16 @@ void channel_write(struct channel *channel)
         shutdown(channel->socket, SHUT_WR);
 }
 
-static void send_frame(struct channel *channel, uint32_t type, const void *data, size_t bytes,
-                       bool borrowed)
+void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes)
 {
     struct frame_header header = {type, (uint32_t)bytes};
 
     if (channel->hanging_up)
         return;
-    enqueue(channel, &channel->frames, &header, sizeof(header), false);
+    enqueue(channel, &channel->frames, &header, sizeof(header));
     if (bytes)
-        enqueue(channel, &channel->frames, data, bytes, borrowed);
+        enqueue(channel, &channel->frames, data, bytes);
     channel_write(channel);
-}
-
-void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes)
-{
-    send_frame(channel, type, data, bytes, false);
-}
-
-void channel_send_borrowed(struct channel *channel, uint32_t type, const void *data, size_t bytes)
-{
-    send_frame(channel, type, data, bytes, true);
 }
 
 void channel_hang_up(struct channel *channel)
@@ -172,7 +161,7 @@ static void send_greeting(struct channel *channel)
         end(channel, errno);
     memcpy(channel->dialled ? challenge->dialler_nonce : challenge->listener_nonce, greeting.nonce,
            NONCE_BYTES);
-    enqueue(channel, &channel->handshake, &greeting, sizeof(greeting), false);
+    enqueue(channel, &channel->handshake, &greeting, sizeof(greeting));
 }
 
 /* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
@@ -183,7 +172,7 @@ static void send_proof(struct channel *channel, bool convinced)
     channel->challenge.from_dialler = channel->dialled;
     if (convinced && !proof_make(channel->secret, &channel->challenge, channel->local, proof))
         end(channel, ENOMEM);
-    enqueue(channel, &channel->handshake, proof, sizeof(proof), false);
+    enqueue(channel, &channel->handshake, proof, sizeof(proof));
 }
 
 static void hear_greeting(struct channel *channel)

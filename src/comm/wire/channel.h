@@ -56,9 +56,8 @@ struct channel {
 struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret);
 void channel_free(struct channel *channel);
 
-/* Queues a frame and writes what it can. A borrowed one is not copied, and must outlast that. */
+/* Queues a copy of the frame, and writes what it can. */
 void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes);
-void channel_send_borrowed(struct channel *channel, uint32_t type, const void *data, size_t bytes);
 
 /* Ends the channel once what is queued has been delivered. */
 void channel_hang_up(struct channel *channel);

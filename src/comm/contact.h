@@ -1,0 +1,51 @@
+/* One peer as the control channel knows it. This is for the channel's own files. Once its thread
+ * runs, every call needs its lock. */
+#ifndef COMM_CONTACT_H
+#define COMM_CONTACT_H
+
+#include "comm/control.h"
+
+enum {
+    TELL_HELLO = 1, /* a struct hello; a dialler's first words */
+    TELL_PARCEL,    /* see exchange.c */
+    TELL_FORMED,
+    TELL_QUESTION,
+    TELL_STATUS,  /* a struct status */
+    TELL_FAULT,   /* a struct fault */
+    TELL_THANKS,  /* the dialler has no more questions, and hangs up */
+    TELL_GOODBYE, /* a struct status */
+};
+
+struct hello {
+    uint64_t token;
+    int32_t from;
+    int32_t to;
+};
+
+struct contact {
+    struct doors doors;
+    struct channel *channel; /* the one that we dialled */
+    enum presence presence;
+    int lacking; /* errno, if the last attempt to reach it failed at this end */
+    int64_t dialled_at;
+    int64_t asked_at; /* when the open question was last pressed; 0 if there is none */
+    int64_t silent_for;
+    int64_t answered_at;
+    struct status *status;
+    void *parcel; /* what it sent in init, until that is taken */
+    size_t parcel_bytes;
+};
+
+/* Unless it has a channel, or was dialled just now. */
+void contact_dial(struct control *control, int rank);
+
+/* Asks how it stands, unless that question is still open. */
+void contact_ask(struct control *control, int rank);
+
+void contact_hear_status(struct control *control, int rank, const struct frame *frame);
+
+/* Hangs up on the ranks that were dialled only for a question, and have not been asked lately.
+ * Returns when to do so again. */
+int64_t contact_hang_up_idle(struct control *control);
+
+#endif
