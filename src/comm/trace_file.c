@@ -10,8 +10,8 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-/* Times count from an origin on the wall clock, which hosts have in common. Viewers read them as
- * doubles, and counted from 1970 they would be rounded to a quarter of a microsecond. */
+/* Times count from an origin on the wall clock, which hosts have in common. Most JSON parsers read
+ * them as doubles, which counted from 1970 would be rounded to a quarter of a microsecond. */
 static const char opening[] = "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"originUnixSeconds\":";
 static const char after_origin[] = "},\"traceEvents\":[";
 

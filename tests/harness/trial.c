@@ -138,8 +138,9 @@ static _Noreturn void fail(const struct trial *trial, const char *reason)
     check_fail(__FILE__, __LINE__,
                "%s by %s, count %" PRId64 ", type %d, op %d, root %d, seed %" PRIu64
                ", %s, memories %d and %d: %s",
-               traits->title, choice.algorithm, trial->count, trial->type, trial->op, trial->root,
-               trial->seed, trial->in_place ? "in place" : "out of place", trial->send_memory,
+               trial->shifts ? "Shift" : traits->title, trial->shifts ? "sends" : choice.algorithm,
+               trial->count, trial->type, trial->op, trial->root, trial->seed,
+               trial->in_place ? "in place" : "out of place", trial->send_memory,
                trial->receive_memory, cause);
 }
 
@@ -168,9 +169,12 @@ static int input_blocks(const struct trial *trial)
 {
     switch (trial->collective) {
     case REDUCESCATTER:
+    case ALLTOALL:
         return trial->size;
     case BROADCAST:
         return trial->rank == trial->root;
+    case SCATTER:
+        return trial->rank == trial->root ? trial->size : 0;
     default:
         return 1;
     }
@@ -178,25 +182,61 @@ static int input_blocks(const struct trial *trial)
 
 static int output_blocks(const struct trial *trial)
 {
-    return trial->collective == ALLGATHER ? trial->size : 1;
+    switch (trial->collective) {
+    case ALLGATHER:
+    case ALLTOALL:
+        return trial->size;
+    case REDUCE:
+        return trial->rank == trial->root;
+    case GATHER:
+        return trial->rank == trial->root ? trial->size : 0;
+    default:
+        return 1;
+    }
+}
+
+static int shift_source(const struct trial *trial)
+{
+    return (trial->rank + trial->size - trial->root) % trial->size;
 }
 
 static struct stretch output_block(const struct trial *trial, int block)
 {
+    int64_t own = trial->rank * trial->count;
+
     switch (trial->collective) {
     case ALLGATHER:
+    case GATHER:
         return (struct stretch){block, 0, trial->count};
     case REDUCESCATTER:
-        return (struct stretch){ALL_RANKS, trial->rank * trial->count, trial->count};
+        return (struct stretch){ALL_RANKS, own, trial->count};
     case BROADCAST:
         return (struct stretch){trial->root, 0, trial->count};
+    case SCATTER:
+        return (struct stretch){trial->root, own, trial->count};
+    case ALLTOALL:
+        return (struct stretch){block, own, trial->count};
     default:
-        return (struct stretch){ALL_RANKS, 0, trial->count};
+        return (struct stretch){trial->shifts ? shift_source(trial) : ALL_RANKS, 0, trial->count};
     }
+}
+
+/* Tags are few, so that shifts in flight together often share one and must match in order. */
+static int shift(const struct trial *t, aclrtStream stream)
+{
+    int target = (t->rank + t->root) % t->size;
+    int tag = (int)(t->seed % 2);
+
+    CHECK_OK(LcclGroupStart());
+    CHECK_OK(LcclSend(t->send, t->count, t->type, target, tag, t->comm, stream));
+    CHECK_OK(LcclRecv(t->receive, t->count, t->type, shift_source(t), tag, t->comm, stream));
+    return LcclGroupEnd();
 }
 
 int trial_call(const struct trial *t, aclrtStream stream)
 {
+    if (t->shifts)
+        return shift(t, stream);
     switch (t->collective) {
     case ALLREDUCE:
         return LcclAllReduce(t->send, t->receive, t->count, t->type, t->op, t->comm, stream);
@@ -206,6 +246,14 @@ int trial_call(const struct trial *t, aclrtStream stream)
         return LcclReduceScatter(t->send, t->receive, t->count, t->type, t->op, t->comm, stream);
     case BROADCAST:
         return LcclBroadcast(t->receive, t->count, t->type, t->root, t->comm, stream);
+    case REDUCE:
+        return LcclReduce(t->send, t->receive, t->count, t->type, t->op, t->root, t->comm, stream);
+    case GATHER:
+        return LcclGather(t->send, t->receive, t->count, t->type, t->root, t->comm, stream);
+    case SCATTER:
+        return LcclScatter(t->send, t->receive, t->count, t->type, t->root, t->comm, stream);
+    case ALLTOALL:
+        return LcclAlltoAll(t->send, t->receive, t->count, t->type, t->comm, stream);
     default:
         fail(t, "the reference lacks this collective");
     }
@@ -234,7 +282,7 @@ void trial_prepare(struct trial *trial, LcalCommPtr comm)
     int outputs = output_blocks(trial);
     int held = trial->in_place && inputs > outputs ? inputs : outputs;
     trial->buffers[0] = buffer_make(trial->receive_memory, held * block, offset);
-    trial->receive = trial->buffers[0].data + (outputs < held ? trial->rank * block : 0);
+    trial->receive = trial->buffers[0].data + (outputs && outputs < held ? trial->rank * block : 0);
     if (trial->in_place) {
         trial->send = trial->buffers[0].data + (inputs && inputs < held ? trial->rank * block : 0);
     } else {
@@ -257,7 +305,7 @@ void trial_finish(struct trial *trial)
 
     for (int block = 0; block < output_blocks(trial); block++)
         expect(trial, "the output", trial->receive + block * bytes, output_block(trial, block));
-    if (!trial->in_place)
+    if (!trial->in_place || !output_blocks(trial))
         expect(trial, "the input", trial->send, whole_input(trial));
     trial_free(trial);
 }
@@ -299,7 +347,9 @@ static enum memory draw_memory(uint64_t *state)
 
 struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes)
 {
-    struct trial trial = {.collective = trial_random(common) % TRIAL_COLLECTIVES};
+    static const enum collective known[] = {ALLREDUCE, ALLGATHER, REDUCESCATTER, BROADCAST,
+                                            REDUCE,    GATHER,    SCATTER,       ALLTOALL};
+    struct trial trial = {known[trial_random(common) % (sizeof(known) / sizeof(*known))]};
     const struct collective_traits *traits = &collective_traits[trial.collective];
     size_t bytes = 64;
 
@@ -317,5 +367,17 @@ struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_b
     trial.send_memory = draw_memory(own);
     trial.receive_memory = draw_memory(own);
     trial.offset = trial_random(own) % 8;
+    return trial;
+}
+
+struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t most_bytes)
+{
+    struct trial trial = trial_draw(common, own, size, most_bytes);
+
+    if (trial_random(common) % 8 == 0) {
+        trial.collective = ALLREDUCE;
+        trial.shifts = true;
+        trial.in_place = false;
+    }
     return trial;
 }

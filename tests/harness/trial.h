@@ -9,7 +9,8 @@
 #include "harness/buffer.h"
 #include "harness/check.h"
 
-/* The reference knows the collectives below this number. */
+/* Sweeps take the collectives below this number. The reference, and trial_draw, also know Reduce,
+ * Gather, Scatter and AlltoAll. */
 enum { TRIAL_COLLECTIVES = BROADCAST + 1 };
 
 enum { TRIAL_TYPES = 17, TRIAL_OPS = 8 };
@@ -31,6 +32,7 @@ struct trial {
     int root;
     enum payload payload;
     uint64_t seed;
+    bool shifts; /* instead of an AllReduce, each rank sends to the one `root` places on */
 
     /* Each rank's own choice. */
     bool in_place;
@@ -50,7 +52,7 @@ void trial_run(struct trial trial, LcalCommPtr comm);
 /* The same for a call that may fail: gives its code, and checks the result if it succeeds. */
 int trial_attempt(struct trial trial, LcalCommPtr comm);
 
-/* Runs it as each collective in turn. */
+/* Runs it as each of the TRIAL_COLLECTIVES in turn. */
 void trial_run_each(struct trial trial, LcalCommPtr comm);
 
 /* trial_run in steps. trial_finish checks and frees; after a failed call, only trial_free. */
@@ -65,6 +67,9 @@ bool trial_can_reduce(HcclDataType type, HcclReduceOp op);
 /* A valid call whose larger buffer has up to `most_bytes`, and far fewer as a rule. All ranks pass
  * the same `common` state, and each its `own`. */
 struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes);
+
+/* The same, but one call in eight is a send and a receive. */
+struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t most_bytes);
 
 /* The next number of a seeded sequence. */
 uint64_t trial_random(uint64_t *state);

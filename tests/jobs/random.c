@@ -1,4 +1,4 @@
-/* Seeded mixtures of everything. A failure prints the call. */
+/* Seeded mixtures of the even collectives and sends. A failure prints the call. */
 #include <criterion/criterion.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -36,7 +36,7 @@ static void make_calls(const struct rank *self, LcalCommPtr comm)
     for (int call = 0; call < calls; call++) {
         struct trial *trial = &trials[in_flight++];
 
-        *trial = trial_draw(&common, &own, self->size, 2 * MIB);
+        *trial = trial_draw_with_shifts(&common, &own, self->size, 2 * MIB);
         if (call % 3 == 0) {
             trial->payload = PAYLOAD_FLAGS;
             trial->seed = trial_random(&common) % (call + 1);

@@ -25,7 +25,7 @@ static bool is_named(const json_t *event, const char *name)
     return strcmp(json_string_value(json_object_get(event, "name")), name) == 0;
 }
 
-/* Viewers drop an event that partly overlaps another of its track, as they see it in doubles. */
+/* The format allows no two events of a track to overlap in part, also when read as doubles. */
 static void check_nesting(void)
 {
     const double slack = 0.0005; /* half of the last digit */

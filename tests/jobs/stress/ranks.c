@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "harness/trial.h"
+#include "lcal_shmem.h"
 
 enum { RANKS = 3, STREAMS = 3, BATCH = 4, CALLS = 200, SECONDS = 280 };
 
@@ -20,6 +21,11 @@ struct round {
     pthread_barrier_t barrier; /* of the ranks and the bystander */
 };
 
+static void check_unless_aborted(int code)
+{
+    CHECK_THAT(code == 0 || code == LCAL_ERROR_ABORTED, "%s", LcalGetLastError());
+}
+
 /* False once the communicator has failed. */
 static bool run_batch(LcalCommPtr comm, aclrtStream streams[STREAMS], uint64_t *common,
                       uint64_t *own)
@@ -28,18 +34,28 @@ static bool run_batch(LcalCommPtr comm, aclrtStream streams[STREAMS], uint64_t *
     int failure;
 
     for (int i = 0; i < BATCH; i++) {
-        trials[i] = trial_draw(common, own, RANKS, 256 * KIB);
+        trials[i] = trial_draw_with_shifts(common, own, RANKS, 256 * KIB);
         trial_prepare(&trials[i], comm);
-        int code = trial_call(&trials[i], streams[trial_random(own) % STREAMS]);
-        CHECK_THAT(code == 0 || code == LCAL_ERROR_ABORTED, "%s", LcalGetLastError());
+        check_unless_aborted(trial_call(&trials[i], streams[trial_random(own) % STREAMS]));
     }
     for (int i = 1; i < STREAMS; i++)
         aclrtSynchronizeStream(streams[i]);
     CHECK_OK(LcalCommGetAsyncError(comm, &failure));
-    CHECK_THAT(failure == 0 || failure == LCAL_ERROR_ABORTED, "%s", LcalGetLastError());
+    check_unless_aborted(failure);
     for (int i = 0; i < BATCH; i++)
         (failure ? trial_free : trial_finish)(&trials[i]);
     return !failure;
+}
+
+/* The next batch runs beside these two, and synchronises their streams. */
+static void signal_next_rank(LcalCommPtr comm, int rank, uint64_t *signal, uint64_t value,
+                             aclrtStream streams[STREAMS], uint64_t *own)
+{
+    check_unless_aborted(LcclPutSignal(NULL, NULL, 0, signal, value, LCAL_SIGNAL_SET,
+                                       (rank + 1) % RANKS, comm,
+                                       streams[trial_random(own) % STREAMS]));
+    check_unless_aborted(
+        LcclWaitSignal(signal, LCAL_CMP_GE, value, comm, streams[trial_random(own) % STREAMS]));
 }
 
 static void *be_rank(void *argument)
@@ -50,12 +66,15 @@ static void *be_rank(void *argument)
     uint64_t own = trial_random(&common) + rank;
     aclrtStream streams[STREAMS] = {NULL};
     bool working = true;
+    uint64_t *signal;
 
     CHECK_OK(LcalCommInitThread(rank, RANKS, "stress", &round->comms[rank]));
+    CHECK_OK(LcalSymMalloc(round->comms[rank], sizeof(*signal), (void **)&signal));
     for (int i = 1; i < STREAMS; i++)
         CHECK_OK(aclrtCreateStream(&streams[i]));
     pthread_barrier_wait(&round->barrier);
     for (int call = 0; working && (round->aborts || call < CALLS); call += BATCH) {
+        signal_next_rank(round->comms[rank], rank, signal, call + 1, streams, &own);
         working = run_batch(round->comms[rank], streams, &common, &own);
         atomic_fetch_add_explicit(&round->calls, BATCH, memory_order_relaxed);
     }
@@ -115,6 +134,7 @@ int main(void)
         for (int algorithm = 0; algorithm < COUNT_OF(algorithms); algorithm++) {
             setenv("LCCL_BACKEND", backends[backend], true);
             setenv("LCCL_ALGO", algorithms[algorithm], true);
+            setenv("LCCL_TRACE_FILE", algorithm % 2 ? "/dev/null" : "", true);
             run_round(++seed, false);
             run_round(++seed, true);
         }
