@@ -111,6 +111,18 @@ static void raise_exhaustion(struct control *control, int cause)
                  false);
 }
 
+static void raise_refusal(struct control *control, const struct channel *channel)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
+                 "the same CA",
+                 control->job.rank,
+                 member_describe(&control->job.members[channel->peer], channel->peer, who),
+                 channel->tls_failure);
+    raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
+}
+
 static void ended(void *owner, struct channel *channel)
 {
     struct control *control = owner;
@@ -135,6 +147,8 @@ static void ended(void *owner, struct channel *channel)
     } else if (channel->state != CHANNEL_ENDED) {
         /* It may have left cleanly, which is no fault unless somebody waits for it. */
         contact->presence = PEER_VANISHED;
+        if (*channel->tls_failure)
+            raise_refusal(control, channel);
     }
 }
 

@@ -96,6 +96,12 @@ static inline const struct fault *control_fault(const struct control *control)
     return &control->fault;
 }
 
+/* The fault's code with its message set, or 0. */
+static inline int control_failure(const struct control *control)
+{
+    return control_failed(control) ? error_set(control->fault.code, "%s", control->fault.text) : 0;
+}
+
 /* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
 

@@ -22,8 +22,7 @@ static int await_news(const struct exchange *exchange)
 {
     struct control *control = exchange->control;
 
-    if (control_failed(control))
-        return error_set(control_fault(control)->code, "%s", control_fault(control)->text);
+    TRY(control_failure(control));
     errno = control->board.exhausted;
     if (errno) /* the caller cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
@@ -36,6 +35,7 @@ static int check_reachable(const struct control *control, int rank)
     const struct contact *contact = &control->contacts[rank];
     char who[MEMBER_TEXT_BYTES];
 
+    TRY(control_failure(control));
     member_describe(&control->job.members[rank], rank, who);
     errno = contact->lacking;
     if (contact->lacking)

@@ -29,14 +29,14 @@ static void write_files(struct identity *identity, const char *password)
     BIO_free(certificate);
 }
 
-struct identity identity_make(const char *name, const struct identity *issuer, int days,
-                              const char *password)
+static struct identity make(const char *name, const struct identity *issuer, bool is_ca, int days,
+                            const char *password)
 {
     struct identity made = {EVP_PKEY_Q_keygen(NULL, NULL, "ED25519"), X509_new()};
     const struct identity *signer = issuer ?: &made;
     X509 *certificate = made.certificate;
     X509_EXTENSION *role =
-        X509V3_EXT_conf_nid(NULL, NULL, NID_basic_constraints, issuer ? "CA:FALSE" : "CA:TRUE");
+        X509V3_EXT_conf_nid(NULL, NULL, NID_basic_constraints, is_ca ? "CA:TRUE" : "CA:FALSE");
 
     CHECK(X509_set_version(certificate, X509_VERSION_3));
     CHECK(X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
@@ -49,6 +49,17 @@ struct identity identity_make(const char *name, const struct identity *issuer, i
     X509_EXTENSION_free(role);
     write_files(&made, password);
     return made;
+}
+
+struct identity identity_make(const char *name, const struct identity *issuer, int days,
+                              const char *password)
+{
+    return make(name, issuer, !issuer, days, password);
+}
+
+struct identity identity_make_intermediate(const char *name, const struct identity *issuer)
+{
+    return make(name, issuer, true, 1, NULL);
 }
 
 const char *identity_bundle(const struct identity *one, const struct identity *other)

@@ -16,6 +16,9 @@ struct identity {
 struct identity identity_make(const char *name, const struct identity *issuer, int days,
                               const char *password);
 
+/* A CA that is not a root. */
+struct identity identity_make_intermediate(const char *name, const struct identity *issuer);
+
 /* A CA file that trusts both. Valid until the next call. */
 const char *identity_bundle(const struct identity *one, const struct identity *other);
 

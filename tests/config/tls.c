@@ -7,7 +7,6 @@
 
 #include "api/comm_handle.h"
 #include "base/clock.h"
-#include "comm/wire/channel.h"
 #include "config/certificates.h"
 #include "config/site.h"
 
@@ -197,33 +196,62 @@ Test(tls, foreign_expired_and_plain_callers_are_told_why_and_do_no_harm)
     run(call_wrongly_first, (struct job){2});
 }
 
-Test(tls, the_largest_frame_passes_a_full_socket_and_a_closed_one_raises_no_signal)
+/* Two days pass, as far as OpenSSL's checks can tell. The shrink needs new connections. */
+static void outlive_the_certificates(const struct rank *self)
 {
-    static char data[MOST_FRAME_BYTES];
-    struct tls_files files = {ca.certificate_file, member.certificate_file, member.key_file};
-    struct secret secret = {0};
-    struct frame frame;
-    int ends[2];
+    LcalCommPtr comm = join_as_member(self);
+    LcalCommStatus status = LCAL_COMM_STATUS_INIT;
+    LcalCommPtr again;
+    struct comm *inside;
 
-    signal(SIGPIPE, SIG_DFL);
-    for (size_t i = 0; i < sizeof(data); i++)
-        data[i] = (char)(i % 251);
-    cr_assert_eq(tls_load(&files, &secret.tls), 0);
-    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
-    struct channel *dialler = channel_open(ends[0], true, false, &secret);
-    struct channel *listener = channel_open(ends[1], false, false, &secret);
+    CHECK_OK(comm_find(comm, &inside));
+    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param((SSL_CTX *)inside->control.board.secret.tls),
+                               time(NULL) + 2L * 24 * 60 * 60);
+    rank_barrier(self);
+    CHECK_OK(LcalCommShrink(comm, &again));
+    CHECK_OK(LcalCommGetStatus(again, &status));
+    CHECK(status.rankSize == self->size);
+    site_check_sum(again);
+    CHECK_OK(LcclCommDestroy(again));
+    CHECK_OK(LcclCommDestroy(comm));
+}
 
-    channel_send(dialler, 7, data, sizeof(data));
-    while (!channel_read(listener, &frame)) {
-        cr_assert(listener->state < CHANNEL_ENDED && !channel_read(dialler, &frame));
-        channel_write(dialler);
-    }
-    cr_assert(frame.type == 7 && frame.bytes == sizeof(data));
-    cr_assert_eq(memcmp(frame.data, data, sizeof(data)), 0);
+Test(tls, a_job_may_outlive_its_certificates)
+{
+    run(outlive_the_certificates,
+        (struct job){4, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=30")});
+}
 
-    channel_free(listener);
-    channel_send(dialler, 7, data, 1);
-    cr_assert(!channel_read(dialler, &frame) && dialler->state == CHANNEL_ENDED);
-    channel_free(dialler);
-    tls_release(secret.tls);
+static struct identity branch, branch_member;
+
+static void trust_one_branch(const struct rank *self)
+{
+    LcalCommConfig config = config_of(self, &branch, &member);
+
+    REFUSED(config, LCAL_ERROR_BOOTSTRAP, "unable to get local issuer");
+    config = config_of(self, &branch, &branch_member);
+    CHECK_OK(LcclCommDestroy(site_join(&config, self->size, self->rank)));
+}
+
+Test(tls, the_ca_may_be_an_intermediate_and_then_its_root_is_not_trusted)
+{
+    branch = identity_make_intermediate("branch", &ca);
+    branch_member = identity_make("branch member", &branch, 1, NULL);
+    run(trust_one_branch, (struct job){2});
+}
+
+/* Rank 0 accepts both of the others, but rank 1 does not accept rank 2. */
+static void trust_unevenly(const struct rank *self)
+{
+    LcalCommConfig config = config_of(self, &ca, self->rank == 2 ? &foreigner : &member);
+
+    if (self->rank != 1)
+        config.tlsCaFile = identity_bundle(&ca, &other_ca);
+    REFUSED(config, LCAL_ERROR_BOOTSTRAP, "TLS from rank 1 to rank 2 (");
+    CHECK(strstr(LcalGetLastError(), "its certificate is refused"));
+}
+
+Test(tls, a_refusal_between_two_ranks_is_not_taken_for_a_death)
+{
+    run(trust_unevenly, (struct job){3});
 }

@@ -13,7 +13,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 
-/* A struct tls is an SSL_CTX, which has the count of references. */
+/* A struct tls is an SSL_CTX, which has the count of references. In place of a pointer, its
+ * application data holds the time when it was loaded. */
 
 struct tls_session {
     SSL *ssl;
@@ -154,12 +155,32 @@ static int check_own_certificate(SSL_CTX *context, const char *path, int purpose
     return code;
 }
 
+/* Ranks dial each other for as long as the job runs, so a certificate that was current at init
+ * must stay good. */
+static int forgive_later_expiry(int is_valid, X509_STORE_CTX *check)
+{
+    if (is_valid || X509_STORE_CTX_get_error(check) != X509_V_ERR_CERT_HAS_EXPIRED)
+        return is_valid;
+    const SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
+    time_t loaded_at = (time_t)(intptr_t)SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
+
+    if (X509_cmp_time(X509_get0_notAfter(X509_STORE_CTX_get_current_cert(check)), &loaded_at) <= 0)
+        return false;
+    X509_STORE_CTX_set_error(check, X509_V_OK);
+    return true;
+}
+
 static int configure(SSL_CTX *context, const struct tls_files *files)
 {
     struct password_request request = {files};
 
+    if (!SSL_CTX_set_app_data(context, (void *)(intptr_t)time(NULL)))
+        return error_no_memory("TLS");
+    /* Or a job's own CA would do only with its root beside it, which admits far more. */
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+                       forgive_later_expiry);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_default_passwd_cb(context, ask_password);
@@ -246,23 +267,32 @@ static void note_reason(struct tls_session *session)
                  by_peer ? "it refused this end: " : "", reason);
 }
 
-/* Turns OpenSSL's result into a system call's. */
+static void forget_errors(void)
+{
+    ERR_clear_error();
+    errno = 0;
+}
+
+/* Turns OpenSSL's result into a system call's. Its versions report a failed allocation in
+ * different ways, but all leave malloc's errno. */
 static int translate(struct tls_session *session, int result)
 {
+    bool lacks_memory = errno == ENOMEM;
     int error = SSL_get_error(session->ssl, result);
 
     session->wants_to_write = error == SSL_ERROR_WANT_WRITE;
     if (result > 0)
         return result;
-    if (error == SSL_ERROR_SSL)
+    if (error == SSL_ERROR_SSL && !lacks_memory)
         note_reason(session);
-    errno = error == SSL_ERROR_SSL ? EACCES : session->cause;
+    ERR_clear_error(); /* this may be the program's thread */
+    errno = lacks_memory ? ENOMEM : error == SSL_ERROR_SSL ? EACCES : session->cause;
     return errno ? -1 : 0;
 }
 
 int tls_shake(struct tls_session *session)
 {
-    ERR_clear_error();
+    forget_errors();
     int result = translate(session, SSL_do_handshake(session->ssl));
     session->has_shaken = result > 0;
     return result;
@@ -270,7 +300,7 @@ int tls_shake(struct tls_session *session)
 
 ssize_t tls_send(struct tls_session *session, const void *data, size_t bytes)
 {
-    ERR_clear_error();
+    forget_errors();
     int sent = translate(session, SSL_write(session->ssl, data, (int)MIN(bytes, INT_MAX)));
     if (!sent)
         errno = EPIPE;
@@ -281,7 +311,7 @@ ssize_t tls_send(struct tls_session *session, const void *data, size_t bytes)
  * nothing back that poll would miss. */
 ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes)
 {
-    ERR_clear_error();
+    forget_errors();
     return translate(session, SSL_read(session->ssl, buffer, (int)MIN(bytes, INT_MAX)));
 }
 
