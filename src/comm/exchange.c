@@ -11,7 +11,7 @@
 #include "comm/contact.h"
 
 /* How long a rank waits for its neighbours between looks at the meeting. */
-#define GLANCE (20 * MILLISECOND)
+#define GLANCE (50 * MILLISECOND)
 
 struct exchange {
     struct control *control;

@@ -174,6 +174,7 @@ static int configure(SSL_CTX *context, const struct tls_files *files)
 {
     struct password_request request = {files};
 
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
     if (!SSL_CTX_set_app_data(context, (void *)(intptr_t)time(NULL)))
         return error_no_memory("TLS");
     /* Or a job's own CA would do only with its root beside it, which admits far more. */

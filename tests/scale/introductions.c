@@ -1,0 +1,137 @@
+/* The meeting and the exchange of cards, for more ranks than a small machine has the memory to
+ * link. Ranks are threads that claim to be on several hosts, and open no transport.
+ * LCCL_TEST_RANKS sets their number. */
+#include <criterion/criterion.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "comm/cards.h"
+#include "comm/exchange.h"
+#include "comm/rendezvous/meeting.h"
+#include "harness/job.h"
+#include "scale/crowd.h"
+
+TestSuite(introductions, .timeout = TEST_SECONDS);
+
+enum { IN_A_PROCESS = 16 };
+
+struct plot {
+    int size;
+    int on_a_host;
+    struct venue venue;
+};
+
+struct actor {
+    const struct plot *plot;
+    int rank;
+    pthread_t thread;
+};
+
+static void exchange_cards(const struct application *own, struct rendezvous *rendezvous,
+                           struct control *control, const struct secret *secret, uint64_t token)
+{
+    struct member *members = calloc(own->size, sizeof(*members));
+    struct card *cards = calloc(own->size, sizeof(*cards));
+    struct control_job job = {own->rank, own->size, token, members, &(struct history){0}};
+    struct card card = {.introduction.member = own->member};
+    struct introduction neighbours[MOST_INTRODUCTIONS];
+    struct interface loopback;
+
+    CHECK(members && cards);
+    members[own->rank] = own->member;
+    CHECK_OK(interface_choose("=lo", NULL, NULL, &loopback));
+    CHECK_OK(control_open(control, &job, secret, &loopback, &card.introduction.doors));
+    CHECK_OK(rendezvous_say_listening(rendezvous, &card.introduction.doors, neighbours));
+    for (int i = 0; i < introduction_count(own->size); i++) {
+        int rank = introduced_rank(own->rank, own->size, i);
+
+        members[rank] = neighbours[i].member;
+        control_learn(control, rank, &neighbours[i].doors);
+    }
+    CHECK_OK(exchange_all(control, rendezvous, &card, sizeof(card), cards));
+    for (int rank = 0; rank < own->size; rank++)
+        CHECK(cards[rank].introduction.member.pid == rank);
+    free(cards);
+    CHECK_OK(control_start(control));
+    CHECK_OK(rendezvous_say_connected(rendezvous));
+    CHECK_OK(rendezvous_say_finished(rendezvous));
+    control_close(control);
+    free(members);
+}
+
+static void *act(void *argument)
+{
+    const struct actor *actor = argument;
+    const struct plot *plot = actor->plot;
+    int host = actor->rank / plot->on_a_host;
+    struct application own = {.rank = actor->rank,
+                              .size = plot->size,
+                              .member = {.host = host, .pid = actor->rank},
+                              .patience = JOB_SECONDS * SECOND,
+                              .timeout = JOB_SECONDS * SECOND};
+    struct rendezvous rendezvous;
+    struct seating seating;
+
+    int code = rendezvous_join(&rendezvous, &plot->venue, &own, &seating);
+    if (plot->on_a_host > MOST_LOCAL_RANKS) {
+        CHECK_ERROR(code, LCAL_ERROR_NOT_SUPPORTED, "257 ranks are on one host");
+    } else {
+        CHECK_OK(code);
+        CHECK(seating.most_on_one_host == plot->on_a_host);
+        for (int rank = 0; rank < plot->size; rank++)
+            CHECK(rank_set_has(&seating.on_this_host, rank) == (rank / plot->on_a_host == host));
+        exchange_cards(&own, &rendezvous, &(struct control){0}, &plot->venue.secret, seating.token);
+    }
+    rendezvous_leave(&rendezvous, 0, "");
+    return NULL;
+}
+
+static void run_threads(int process, const void *argument)
+{
+    const struct plot *plot = argument;
+    int count = MIN(IN_A_PROCESS, plot->size - process * IN_A_PROCESS);
+    struct actor actors[IN_A_PROCESS];
+
+    for (int i = 0; i < count; i++) {
+        actors[i] = (struct actor){plot, process * IN_A_PROCESS + i};
+        CHECK(pthread_create(&actors[i].thread, NULL, act, &actors[i]) == 0);
+    }
+    for (int i = 0; i < count; i++)
+        pthread_join(actors[i].thread, NULL);
+}
+
+/* Rank 0 of the harness holds the meeting, and rank 1 forks the actors. */
+static void stage(const struct rank *self)
+{
+    struct plot *plot = self->scratch;
+
+    if (self->rank == 0) {
+        *plot = *(const struct plot *)self->argument;
+        crowd_limit_descriptors(MAX(USUAL_DESCRIPTORS, plot->size + 64));
+        CHECK_OK(venue_make(NULL, &plot->venue));
+        CHECK_OK(meeting_hold_new(&plot->venue));
+    }
+    rank_barrier(self);
+    if (self->rank == 1) {
+        crowd_limit_descriptors(USUAL_DESCRIPTORS);
+        crowd_run((int)divide_up(plot->size, IN_A_PROCESS), run_threads, plot);
+    }
+    rank_barrier(self);
+    if (self->rank == 0)
+        dprintf(STDOUT_FILENO, "the meeting of %d ranks sent %lld KiB\n", plot->size,
+                (long long)crowd_check_bytes_sent(plot->size) / 1024);
+}
+
+Test(introductions, hundreds_of_ranks_on_uneven_hosts_get_every_card)
+{
+    struct plot plot = {atoi(getenv("LCCL_TEST_RANKS") ?: "300"), 64};
+
+    cr_assert(plot.size >= plot.on_a_host && plot.size <= MOST_RANKS);
+    cr_assert(job_run(stage, (struct job){2, .seconds = JOB_SECONDS, .argument = &plot}));
+}
+
+Test(introductions, a_host_with_257_ranks_is_refused_on_every_rank)
+{
+    cr_assert(job_run(
+        stage, (struct job){2, .seconds = JOB_SECONDS, .argument = &(struct plot){258, 257}}));
+}
