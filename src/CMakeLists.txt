@@ -22,11 +22,10 @@ foreach(layer base device_emu topology transport collectives comm api)
 endforeach()
 
 # Only these files may use instructions beyond the baseline; fold.c checks the CPU for them.
-# PREFETCHW needs no check: the CPUs with AVX2 that lack it ignore it.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set_property(SOURCE collectives/fold/avx2.c PROPERTY COMPILE_OPTIONS -mavx2 -mf16c -mprfchw)
+  set_property(SOURCE collectives/fold/avx2.c PROPERTY COMPILE_OPTIONS -mavx2 -mf16c)
   set_property(SOURCE collectives/fold/avx512.c PROPERTY COMPILE_OPTIONS
-    -mavx512f -mavx512bw -mavx512dq -mprfchw -ffp-contract=off)
+    -mavx512f -mavx512bw -mavx512dq -ffp-contract=off)
 endif()
 
 # nodelete: the library's threads and fork handlers must outlive a dlclose.

@@ -80,26 +80,36 @@ static void add_target(struct fold *fold, char **targets, char *target, bool str
         targets[fold->streamed++] = target;
 }
 
+/* To stream half, a copy takes turns within its targets, and a fold from one target to the next. */
 static void fold_stretches(struct engine *engine, struct lane *lane, const struct action *action,
                            int rooms, bool streams_cold)
 {
+    bool halves = engine->streaming == STREAM_HALF && !streams_cold;
+    bool copies = action->operand_count == 1;
     size_t offset = 0;
 
     for (int index = 0; index < action->stretch_count; index++) {
         const struct stretch *stretch = &action->stretches[index];
         size_t length = stretch_length(stretch, lane->advance);
-        struct fold fold = {lane->sources, lane->targets, action->operand_count,
-                            .divisor = action->divisor, .bytes = length * action->operand_size};
+        struct fold fold = {lane->sources,
+                            lane->targets,
+                            action->operand_count,
+                            .divisor = action->divisor,
+                            .bytes = length * action->operand_size,
+                            .streams_half = halves && copies};
         char *kept = aim(lane, action, stretch);
 
         if (kept)
             add_target(&fold, lane->targets, kept,
-                       engine->streams_output && stretch->target_buffer == OUTPUT);
-        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++)
+                       engine->streaming && stretch->target_buffer == OUTPUT);
+        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++) {
+            bool skips = halves && !copies && fold.target_count % 2;
+
             if (room->space)
                 add_target(&fold, lane->targets, room->space + offset,
                            (room->is_cold && streams_cold) ||
-                               (room->is_output && engine->streams_output));
+                               (room->is_output && engine->streaming && !skips));
+        }
         if (fold.target_count)
             action->kernel(&fold);
         offset += length * action->result_size;

@@ -6,8 +6,9 @@
 #include "collectives/action.h"
 #include "device_emu/heap.h"
 
-/* When a host's outputs together are this large, they will not be in a cache when they are read. */
-#define STREAMING_PAYS (16 * MIB)
+/* The last cache of a small host, and the least that a core of a large one has. */
+#define HOST_CACHE (32 * MIB)
+#define CORE_CACHE (2 * MIB)
 
 enum { MOST_LOOKS = 8 };
 
@@ -147,18 +148,28 @@ static void offer_output(const struct engine *engine, const struct schedule *sch
                                           engine->route->output_bytes);
 }
 
+/* A core writes through the caches and around them by different queues, and is faster using both.
+ * That ends when the half left to the caches is far too large for them as well. */
+static enum streaming choose_streaming(const struct engine *engine, bool in_place)
+{
+    const struct route *route = engine->route;
+    size_t cache = MAX(HOST_CACHE / engine->transport->neighbours, CORE_CACHE);
+    size_t touched = route->output_bytes + (in_place ? 0 : route->input_bytes);
+
+    /* What is folded in place has just been read, so its lines are in the cache anyway. */
+    if (touched < cache || (in_place && collective_traits[route->call.collective].reduces))
+        return STREAM_NONE;
+    return touched < 8 * cache ? STREAM_HALF : STREAM_ALL;
+}
+
 static int prepare_large_call(struct engine *engine)
 {
     struct route *route = engine->route;
-    const struct collective_traits *traits = &collective_traits[route->call.collective];
     bool in_place = ranges_overlap((uintptr_t)engine->buffers[INPUT], route->input_bytes,
                                    (uintptr_t)engine->buffers[OUTPUT], route->output_bytes);
 
     engine->least_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
-    /* What is folded in place has just been read, so its lines are in the cache anyway. */
-    engine->streams_output =
-        route->output_bytes * engine->transport->neighbours >= STREAMING_PAYS &&
-        !(in_place && traits->reduces);
+    engine->streaming = choose_streaming(engine, in_place);
     gauge_begin(&route->gauge);
     for (int index = 0; index < route->lanes; index++) {
         if (!engine->lanes[index].outbox && route->schedules[index].most_peers > 1 &&
@@ -173,7 +184,7 @@ OUTLINE int begin_lanes(struct engine *engine)
 {
     const struct route *route = engine->route;
 
-    engine->streams_output = false;
+    engine->streaming = STREAM_NONE;
     for (int index = 0; index < route->lanes; index++) {
         struct lane *lane = &engine->lanes[index];
 

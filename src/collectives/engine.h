@@ -6,6 +6,9 @@
 #include "base/wait.h"
 #include "collectives/route.h"
 
+/* How much of the outputs is written around the caches. */
+enum streaming { STREAM_NONE, STREAM_HALF, STREAM_ALL };
+
 /* One lane's place in the call. */
 struct lane {
     const struct schedule *schedule;
@@ -38,7 +41,7 @@ struct engine {
 
     /* For a large route. */
     enum lending least_lending; /* that a step needs in this call */
-    bool streams_output;        /* which is too large to stay in the caches */
+    enum streaming streaming;
 
     struct lane lanes[MOST_LANES];
 };

@@ -38,9 +38,13 @@ Test(kernels, every_short_length_is_exact_between_guard_pages)
 
 static struct trial with_random_targets(struct trial trial)
 {
-    trial.count = trial_random(trial_random(2) ? 6000 : 600) / reference_size(trial.operation.to);
+    /* Only a fold of few sources is cut into parts, and only if it is long. */
+    unsigned longest = trial_random(2) ? 600 : trial.source_count > 2 ? 6000 : 40000;
+
+    trial.count = trial_random(longest) / reference_size(trial.operation.to);
     trial.target_count = 1 + (int)trial_random(3);
     trial.streamed = (int)trial_random(trial.target_count + 1);
+    trial.streams_half = trial_random(2);
     trial.placement = trial_random(PLACEMENTS);
     trial.in_place = trial.operation.from == trial.operation.to && trial_random(2);
     return trial;

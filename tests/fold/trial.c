@@ -123,7 +123,8 @@ void trial_run(struct trial trial)
                         trial.target_count,
                         trial.streamed,
                         trial.divisor,
-                        bytes};
+                        bytes,
+                        trial.streams_half};
     for (size_t i = 0; i < trial.count; i++) {
         uint64_t bits = reference_fold(trial.operation, &fold, i);
         memcpy(result + i * wide, &bits, wide);

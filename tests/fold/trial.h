@@ -20,6 +20,7 @@ struct trial {
     size_t count;
     int source_count, target_count, streamed, divisor;
     enum placement placement;
+    bool streams_half;
     bool in_place;    /* the first target is one of the sources */
     bool every_value; /* the first source counts up through the bit patterns */
 };

@@ -5,6 +5,7 @@
 #ifndef COLLECTIVES_FOLD_FOLD_H
 #define COLLECTIVES_FOLD_FOLD_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "hccl.h"
@@ -18,6 +19,7 @@ struct fold {
     int streamed; /* this many leading targets will not be read soon, and may bypass the caches */
     int divisor;  /* AVG divides the result by this; 1 for a partial sum */
     size_t bytes; /* of each source */
+    bool streams_half; /* only about half of each streamed target need bypass them */
 };
 
 typedef void fold_kernel(const struct fold *fold);

@@ -14,9 +14,8 @@ enum {
     BLOCK_VECTORS = 4,
     BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
     LARGE_BYTES = 2048, /* below this, aligning and streaming cost more than they save */
-    CLAIM_AHEAD_BYTES = 256,
     SPLIT_BYTES = 8192,
-    PARTS = 4
+    PLACES_READ = 4
 };
 
 /* Before a loop over a block's vectors, which then stay in registers. */
@@ -131,30 +130,20 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
         store_block(fold.targets[t] + at, block);
 }
 
-/* Stores leave the core in order, so each would wait in turn for a line that a peer has read. */
-INLINE void claim_block(struct fold fold, size_t at)
-{
-    for (int t = fold.streamed; t < fold.target_count; t++) {
-        UNROLLED
-        for (int line = 0; line < BLOCK_BYTES; line += CACHE_LINE)
-            __builtin_prefetch(fold.targets[t] + at + line, 1);
-    }
-}
-
-/* A core fetches far memory a third faster from four places at once than from one, so a long fold
- * of few sources advances through four parts together. Returns how far it got. */
+/* A core reads far memory fastest from four places at once, so a long fold of few sources advances
+ * through several parts together. Returns how far it got. */
 INLINE size_t fold_blocks(struct recipe recipe, struct fold fold, size_t at, size_t end)
 {
     size_t blocks = (end - at) / BLOCK_BYTES;
-    size_t parts = end - at >= SPLIT_BYTES && fold.source_count <= 2 ? PARTS : 1;
+    size_t parts = end - at >= SPLIT_BYTES ? MAX(PLACES_READ / fold.source_count, 1) : 1;
     /* An odd length keeps the parts in different cache sets. */
-    size_t part = (parts > 1 ? (blocks / PARTS - 1) | 1 : blocks) * BLOCK_BYTES;
+    size_t part = (parts > 1 ? (blocks / parts - 1) | 1 : blocks) * BLOCK_BYTES;
+    int flip = fold.streams_half && parts > 1 ? fold.streamed : 0;
 
     for (size_t done = 0; done < part; done += BLOCK_BYTES) {
         for (size_t block = at + done; block < at + parts * part; block += part) {
-            if (part - done >= CLAIM_AHEAD_BYTES + BLOCK_BYTES)
-                claim_block(fold, block + CLAIM_AHEAD_BYTES);
             fold_block(recipe, fold, block);
+            fold.streamed ^= flip;
         }
     }
     return at + parts * part;
@@ -204,7 +193,7 @@ INLINE void fold_common_shape(struct recipe recipe, const struct fold *fold, int
     char *targets[] = {fold->targets[0], fold->targets[fold->target_count - 1]};
     if (fold->streamed)
         fold_all(recipe, (struct fold){sources, targets, source_count, fold->target_count,
-                                       fold->streamed, 1, fold->bytes});
+                                       fold->streamed, 1, fold->bytes, fold->streams_half});
     else if (fold->target_count == 1)
         fold_all(recipe, (struct fold){sources, targets, source_count, 1, 0, 1, fold->bytes});
     else
