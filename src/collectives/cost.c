@@ -11,6 +11,7 @@ static const struct price usual_prices[REACH_COUNT] = {
 };
 
 #define CONTEXT_SWITCH 1.5e-6
+#define LEADERS_BURDEN 0.4 /* of the time after the first slice; fitted to the simulator */
 
 static struct machine_tier measure_tier(const struct level *inner, const struct level *outer,
                                         enum reach reach)
@@ -149,6 +150,14 @@ double cost_of_flow(const struct machine *machine, int children, double bytes)
     }
     return waiting(machine, machine->reach, bytes) - waiting(machine, machine->reach, slice) +
            hops + 2 * machine->crowding * rest;
+}
+
+double cost_of_leading(const struct machine *machine, double bytes)
+{
+    if (machine->hosts <= 2 || machine->sharing == 1)
+        return 0;
+    return LEADERS_BURDEN * (cost_of_flow(machine, 2, bytes) -
+                             cost_of_flow(machine, 2, MIN(bytes, machine->message_bytes)));
 }
 
 double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,

@@ -55,6 +55,10 @@ double cost_of_fan(const struct machine *machine, double bytes, bool outward);
 /* Data flows one way through all ranks, slice by slice, each passing it to `children` more. */
 double cost_of_flow(const struct machine *machine, int children, double bytes);
 
+/* What a flow down a tree costs more where a host's leader serves its own ranks as well as the
+ * hosts below it. */
+double cost_of_leading(const struct machine *machine, double bytes);
+
 /* A circulant pass over `members`. */
 double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
                        double bytes);

@@ -110,7 +110,7 @@ Test(collectives, every_algorithm_is_exact_on_mixed_links)
     sweep_ranks(JOB_MIXED);
 }
 
-/* Stores bypass the caches once a host's outputs together have 16 MiB. */
+/* Half of the stores bypass the caches once a host's buffers together have 32 MiB. */
 #define PAST_THE_CACHES (17 * MIB)
 
 static void run_large(const struct rank *self, LcalCommPtr comm)

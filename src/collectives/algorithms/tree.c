@@ -178,13 +178,12 @@ static double cost(const struct machine *machine, enum collective collective, do
 {
     double one_way = cost_of_flow(machine, 2, n);
 
-    /* A host's leader serves its own ranks as well as the hosts below it. */
-    if (collective_traits[collective].rooted && machine->hosts > 2 && machine->sharing > 1)
-        return one_way + 0.4 * (one_way - cost_of_flow(machine, 2, MIN(n, machine->message_bytes)));
+    if (collective_traits[collective].rooted)
+        return one_way + cost_of_leading(machine, n);
     /* One of the two ways carries only subtrees, which have about half of the blocks at most. */
     if (collective_traits[collective].block_per_rank && machine->hosts > 1)
         return one_way + cost_of_flow(machine, 2, n / 2);
-    return collective_traits[collective].rooted ? one_way : 2 * one_way;
+    return 2 * one_way;
 }
 
 const struct algorithm tree_algorithm = {
