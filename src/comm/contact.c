@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-#define REDIAL_PAUSE (20 * MILLISECOND)
 #define LONGEST_GLANCE (100 * MILLISECOND)
 #define LONGEST_IDLE (2 * SECOND)
 

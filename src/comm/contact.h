@@ -3,7 +3,10 @@
 #ifndef COMM_CONTACT_H
 #define COMM_CONTACT_H
 
+#include "base/clock.h"
 #include "comm/control.h"
+
+#define REDIAL_PAUSE (20 * MILLISECOND)
 
 enum {
     TELL_HELLO = 1, /* a struct hello; a dialler's first words */

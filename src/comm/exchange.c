@@ -10,15 +10,13 @@
 
 #include "comm/contact.h"
 
-/* How long a rank waits for its neighbours between looks at the meeting. */
-#define GLANCE (50 * MILLISECOND)
-
 struct exchange {
     struct control *control;
     struct rendezvous *rendezvous;
 };
 
-static int await_news(const struct exchange *exchange)
+/* From a neighbour or the meeting. */
+static int await_news(const struct exchange *exchange, int64_t until)
 {
     struct control *control = exchange->control;
 
@@ -26,8 +24,7 @@ static int await_news(const struct exchange *exchange)
     errno = control->board.exhausted;
     if (errno) /* the caller cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
-    switchboard_serve(&control->board, clock_now() + GLANCE, NULL);
-    return rendezvous_check(exchange->rendezvous);
+    return rendezvous_wait_beside(exchange->rendezvous, &control->board, until);
 }
 
 static int check_reachable(const struct control *control, int rank)
@@ -56,7 +53,7 @@ static int send_parcel(const struct exchange *exchange, int rank, const void *da
     while (!contact->channel || !contact->channel->was_proven) {
         TRY(check_reachable(exchange->control, rank));
         contact_dial(exchange->control, rank);
-        TRY(await_news(exchange));
+        TRY(await_news(exchange, contact->channel ? NEVER : clock_now() + REDIAL_PAUSE));
     }
     exchange->rendezvous->dialling = -1;
     channel_send(contact->channel, TELL_PARCEL, data, bytes);
@@ -68,7 +65,7 @@ static int receive_parcel(const struct exchange *exchange, int rank, void *data,
     struct contact *contact = &exchange->control->contacts[rank];
 
     while (!contact->parcel)
-        TRY(await_news(exchange));
+        TRY(await_news(exchange, NEVER));
     if (contact->parcel_bytes != bytes)
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
     memcpy(data, contact->parcel, bytes);

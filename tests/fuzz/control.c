@@ -15,10 +15,11 @@ const uint16_t script_lengths[] = {sizeof(struct status), sizeof(struct fault),
                                    sizeof(struct hello), sizeof(uint64_t), 2 * sizeof(uint64_t)};
 
 /* The meeting has a fuzzer of its own. Here it only ends an exchange that the input does not. */
-int __wrap_rendezvous_check(struct rendezvous *rendezvous)
+int __wrap_rendezvous_wait_beside(struct rendezvous *rendezvous, struct switchboard *board,
+                                  int64_t until)
 {
-    (void)rendezvous;
-    return clock_now() > 2 * SECOND ? LCAL_ERROR_TIMEOUT : 0;
+    (void)rendezvous, (void)until;
+    return script_play(board) ? 0 : LCAL_ERROR_TIMEOUT;
 }
 
 void script_finale(struct switchboard *board)
@@ -44,8 +45,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     history_begin(&history, 1, &(struct call){.count = 1});
     if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct doors){0}) != 0)
         abort();
-    exchange_all(&control, &(struct rendezvous){0}, &job.token, sizeof(job.token),
-                 (uint64_t[RANKS]){0});
+    if (bytes % 2) /* else the input is all for the watch */
+        exchange_all(&control, &(struct rendezvous){0}, &job.token, sizeof(job.token),
+                     (uint64_t[RANKS]){0});
     while (script_play(&control.board)) {
         if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
             watch_look(&watch, &watched);

@@ -24,7 +24,6 @@ static int take_part(struct rendezvous *rendezvous)
 
     TRY(rendezvous_join(rendezvous, &(struct venue){.is_near = true}, &application, &seating));
     TRY(rendezvous_say_listening(rendezvous, &(struct doors){0}, introductions));
-    TRY(rendezvous_check(rendezvous));
     TRY(rendezvous_say_connected(rendezvous));
     return rendezvous_say_finished(rendezvous);
 }
@@ -34,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct rendezvous rendezvous;
 
     script_begin(data, bytes);
-    int code = take_part(&rendezvous);
+    int code = rendezvous_explain(&rendezvous, take_part(&rendezvous));
     if (code > 0)
         abort();
     rendezvous_leave(&rendezvous, code, "rank 0");

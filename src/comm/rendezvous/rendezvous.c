@@ -237,8 +237,12 @@ int rendezvous_say_finished(struct rendezvous *self)
     return say(self, (struct frame){SAY_FINISHED}, NULL, 0);
 }
 
-int rendezvous_check(struct rendezvous *self)
+int rendezvous_wait_beside(struct rendezvous *self, struct switchboard *other, int64_t until)
 {
+    TRY(check(self));
+    other->bystander = self->channel->socket;
+    switchboard_serve(other, MIN(until, self->deadline), NULL);
+    other->bystander = -1;
     switchboard_serve(&self->board, 0, NULL);
     return check_in_time(self);
 }

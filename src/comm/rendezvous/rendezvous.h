@@ -34,8 +34,9 @@ int rendezvous_say_listening(struct rendezvous *rendezvous, const struct doors *
 int rendezvous_say_connected(struct rendezvous *rendezvous);
 int rendezvous_say_finished(struct rendezvous *rendezvous);
 
-/* Returns the meeting's failure, if one has come. It does not wait. */
-int rendezvous_check(struct rendezvous *rendezvous);
+/* Serves another switchboard once, and stops waiting for it if the meeting speaks. Returns the
+ * meeting's failure, if one has come. */
+int rendezvous_wait_beside(struct rendezvous *rendezvous, struct switchboard *other, int64_t until);
 
 /* For an error that is most likely the echo of a peer's failure. Waits a moment for the meeting to
  * give the cause, and returns that, or else `code`. */

@@ -10,7 +10,10 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, FIXED_POLLS = LISTENER_COUNT + 1 };
+enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16 };
+
+/* The listeners come before these, and the channels after. */
+enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
 
 /* When places are short. A rank greets as it connects, but may be slow to answer on a busy host. */
 #define SILENT_GRACE (100 * MILLISECOND)
@@ -20,8 +23,12 @@ enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, FIXED_POLLS = LISTENER_COUNT + 1
 void switchboard_init(struct switchboard *board, const struct secret *secret,
                       const struct switchboard_calls *calls, void *owner)
 {
-    *board = (struct switchboard){
-        .calls = calls, .owner = owner, .secret = *secret, .listeners = {-1, -1}, .alarm = -1};
+    *board = (struct switchboard){.calls = calls,
+                                  .owner = owner,
+                                  .secret = *secret,
+                                  .listeners = {-1, -1},
+                                  .alarm = -1,
+                                  .bystander = -1};
     tls_hold(secret->tls);
 }
 
@@ -176,7 +183,8 @@ static bool fill_polls(struct switchboard *board, bool deaf)
         return false;
     for (int i = 0; i < LISTENER_COUNT; i++)
         board->polls[i] = (struct pollfd){deaf ? -1 : board->listeners[i], POLLIN};
-    board->polls[LISTENER_COUNT] = (struct pollfd){board->alarm, POLLIN};
+    board->polls[POLL_ALARM] = (struct pollfd){board->alarm, POLLIN};
+    board->polls[POLL_BYSTANDER] = (struct pollfd){board->bystander, POLLIN};
     for (int i = 0; i < board->count; i++)
         board->polls[FIXED_POLLS + i] = (struct pollfd){
             board->channels[i]->socket,
@@ -215,7 +223,7 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
     for (int i = 0; i < LISTENER_COUNT; i++)
         if (board->polls[i].revents && board->listeners[i] >= 0)
             accept_callers(board, i);
-    if (board->polls[LISTENER_COUNT].revents)
+    if (board->polls[POLL_ALARM].revents)
         eventfd_read(board->alarm, &rings);
     remove_ended(board);
 }

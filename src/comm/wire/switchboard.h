@@ -22,6 +22,7 @@ struct switchboard {
     struct secret secret;
     int listeners[LISTENER_COUNT];
     int alarm;     /* an eventfd, or -1 */
+    int bystander; /* a descriptor whose input also ends a wait, and is left unread; or -1 */
     int exhausted; /* errno, once a connection could not be accepted */
     int64_t deaf_until;
     int count;
