@@ -14,6 +14,9 @@ enum stage { STAGE_NONE, STAGE_WILLING, STAGE_INVITING, STAGE_DONE };
 
 enum { NOT_YET = 1 };
 
+/* To each rank: the leader asks it, is asked by it, and holds the meeting. */
+enum { LEADERS_SOCKETS = 3 };
+
 struct shrink {
     struct comm *comm;
     int64_t deadline;
@@ -128,6 +131,7 @@ int comm_shrink(struct comm *comm, struct comm **survivors)
     if (own.status.regrouping.stage == STAGE_DONE)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the communicator has been shrunk already; shrink the new one");
+    TRY(switchboard_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
     comm_abort(comm, "has begun to shrink the communicator; call LcalCommShrink too");
     /* All invited ranks are polling, so one that does not join soon has died. */
     for (int64_t patience = SILENCE;; patience *= 2) {

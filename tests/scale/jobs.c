@@ -21,6 +21,13 @@ static void check_sum(LcalCommPtr comm, int rank, int size, int count)
         CHECK(data[i] == size * (size + 1) * (2 * size + 1) / 6 + size * i);
 }
 
+static void check_shrink_is_refused(LcalCommPtr comm, int size)
+{
+    crowd_limit_descriptors(3 * size);
+    CHECK_ERROR(LcalCommShrink(comm, &(LcalCommPtr){0}), LCAL_ERROR_OUT_OF_MEMORY, "ulimit -n");
+    crowd_limit_descriptors(USUAL_DESCRIPTORS);
+}
+
 /* Ranks are dealt to the hosts in turn, so that no host has a run of them. */
 static void join_and_reduce(int index, const void *argument)
 {
@@ -33,6 +40,8 @@ static void join_and_reduce(int index, const void *argument)
     crowd_check_bytes_sent(size);
     check_sum(comm, rank, size, 1);
     check_sum(comm, rank, size, LARGE);
+    check_shrink_is_refused(comm, size);
+    check_sum(comm, rank, size, 1);
     CHECK_OK(LcclCommDestroy(comm));
 }
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
@@ -16,8 +16,6 @@
 #define GRACE_AFTER_DISPUTE (2 * SECOND)
 #define GRACE_AFTER_FAILURE (400 * MILLISECOND)
 #define TIME_TO_DELIVER (2 * SECOND)
-
-enum { SPARE_DESCRIPTORS = 64 };
 
 struct meeting {
     struct switchboard board;
@@ -57,15 +55,7 @@ static bool is_this_process(const struct meeting *meeting, const struct member *
 
 int meeting_check_descriptors(int size)
 {
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
-        (rlim_t)size + SPARE_DESCRIPTORS <= limit.rlim_cur || size < SPARE_DESCRIPTORS)
-        return 0;
-    return error_set(LCAL_ERROR_OUT_OF_MEMORY,
-                     "the process that holds the rendezvous (pid %d) needs %d descriptors for %d "
-                     "ranks but may have %d; raise the limit with ulimit -n",
-                     (int)getpid(), size + SPARE_DESCRIPTORS, size, (int)limit.rlim_cur);
+    return switchboard_check_limit("the process that holds the rendezvous", size, 1);
 }
 
 static int admit(struct meeting *meeting, struct channel *channel,

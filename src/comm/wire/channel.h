@@ -11,7 +11,7 @@
 #include "comm/wire/proof.h"
 #include "comm/wire/tls.h"
 
-enum { MOST_FRAME_BYTES = 4 << 20 };
+enum { MOST_FRAME_BYTES = 1 << 20 };
 
 enum channel_state {
     CHANNEL_NEW,

@@ -4,13 +4,15 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16 };
+enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64 };
 
 /* The listeners come before these, and the channels after. */
 enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
@@ -80,6 +82,21 @@ bool switchboard_lacks_descriptors(void)
 
     descriptor_close(&probe);
     return lacking;
+}
+
+int switchboard_check_limit(const char *who, int ranks, int sockets_each)
+{
+    int needed = ranks * sockets_each + SPARE_DESCRIPTORS;
+    struct rlimit limit;
+
+    /* For a small job the spare ones would be most of the guess. It may as well try. */
+    if (ranks < SPARE_DESCRIPTORS || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        (rlim_t)needed <= limit.rlim_cur)
+        return 0;
+    return error_set(LCAL_ERROR_OUT_OF_MEMORY,
+                     "%s (pid %d) needs %d descriptors for %d ranks but may have %d; raise the "
+                     "limit with ulimit -n",
+                     who, (int)getpid(), needed, ranks, (int)limit.rlim_cur);
 }
 
 static struct channel *add_channel(struct switchboard *board, int socket, bool dialled, bool local)

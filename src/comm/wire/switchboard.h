@@ -43,6 +43,9 @@ void switchboard_stop_listening(struct switchboard *board);
 /* Whether this process could take no further connection. If so, errno says why. */
 bool switchboard_lacks_descriptors(void);
 
+/* An error about `who` if this process may not have so many sockets to each of so many ranks. */
+int switchboard_check_limit(const char *who, int ranks, int sockets_each);
+
 /* A failure to connect comes later, as the channel's end. Null if out of memory. */
 struct channel *switchboard_dial(struct switchboard *board, const struct socket_address *address);
 
