@@ -6,7 +6,8 @@
 #include "base/inline.h"
 #include "device_emu/heap.h"
 
-#define OUTBOX_PAYS (16 * KIB) /* for the wait until it is returned */
+#define LAST_LOAN_PAYS (12 * KIB) /* in a call of one slice, for the wait until it is returned */
+#define OUTBOX_PAYS (16 * KIB)    /* for the wait until it is returned */
 #define WORTH_GAUGING (8 * KIB)
 #define MOST_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
@@ -39,6 +40,9 @@ static bool weigh_lending(const struct engine *engine, const struct lane *lane,
                           (!rooted || (action->recipient_count == 1 && lane->slice % 2 == 0));
         parcel->push = parcel->patient || action->operand_count > 1;
     }
+    if (!parcel->patient && engine->route->slicing.count == 1 &&
+        parcel->bytes * action->recipient_count < LAST_LOAN_PAYS)
+        parcel->loan = NULL;
     /* Rather than stage a copy for each of several peers, write one and lend that. */
     if (shared || action->recipient_count == 1 || lane->outbox_used ||
         parcel->bytes < OUTBOX_PAYS || engine->transport->neighbours <= 2)
