@@ -91,6 +91,13 @@ static int await_answer(struct rendezvous *self)
     return 0;
 }
 
+/* The place for an answer is the caller's, so one that comes too late must not go there. */
+static int end_round(struct rendezvous *self, int code)
+{
+    self->answer = NULL;
+    return code;
+}
+
 /* ---- Joining ---- */
 
 static int offer_to_hold(struct rendezvous *self, struct venue *venue, int rank)
@@ -184,10 +191,23 @@ static int give_up_joining(const struct rendezvous *self, const struct venue *ve
                      describe_venue(venue, where));
 }
 
-int rendezvous_join(struct rendezvous *self, const struct venue *given,
+static int get_in(struct rendezvous *self, struct venue venue,
+                  const struct application *application, int64_t began)
+{
+    for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
+        TRY(offer_to_hold(self, &venue, application->rank));
+        TRY(knock(self, &venue, *application, began));
+        if (self->welcomed)
+            return 0;
+        if (self->channel || clock_now() >= began + application->patience)
+            return give_up_joining(self, &venue);
+        clock_sleep(pause);
+    }
+}
+
+int rendezvous_join(struct rendezvous *self, const struct venue *venue,
                     const struct application *application, struct seating *seating)
 {
-    struct venue venue = *given;
     int64_t began = clock_now();
 
     *self = (struct rendezvous){
@@ -197,16 +217,8 @@ int rendezvous_join(struct rendezvous *self, const struct venue *given,
         .answer_bytes = sizeof(*seating),
         .size = application->size,
     };
-    switchboard_init(&self->board, &venue.secret, &calls, self);
-    for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
-        TRY(offer_to_hold(self, &venue, application->rank));
-        TRY(knock(self, &venue, *application, began));
-        if (self->welcomed)
-            return await_answer(self);
-        if (self->channel || clock_now() >= began + application->patience)
-            return give_up_joining(self, &venue);
-        clock_sleep(pause);
-    }
+    switchboard_init(&self->board, &venue->secret, &calls, self);
+    return end_round(self, get_in(self, *venue, application, began) ?: await_answer(self));
 }
 
 /* ---- The later rounds ---- */
@@ -217,7 +229,7 @@ static int say(struct rendezvous *self, struct frame words, void *answer, size_t
     self->answer = answer ?: self; /* an empty one is awaited too */
     self->answer_bytes = answer_bytes;
     channel_send(self->channel, words.type, words.data, words.bytes);
-    return await_answer(self);
+    return end_round(self, await_answer(self));
 }
 
 int rendezvous_say_listening(struct rendezvous *self, const struct doors *doors,
