@@ -44,7 +44,7 @@ int LcalCommGetAsyncError(LcalCommPtr handle, int *code)
 
     TRY(comm_find(handle, &comm));
     TRY(require(code, "code"));
-    *code = comm_failure(comm);
+    *code = control_failure(&comm->control);
     return 0;
 }
 

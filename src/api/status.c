@@ -19,7 +19,7 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
     status->callsFinished = comm->history.finished;
     status->callsBegun = comm->history.begun;
     status->callsSubmitted = MAX(comm->submitted, status->callsBegun);
-    status->error = comm_failure(comm);
+    status->error = control_failure(&comm->control);
     status->state = status->error ? LCAL_COMM_FAILED : LCAL_COMM_HEALTHY;
     return 0;
 }

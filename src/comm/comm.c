@@ -33,14 +33,6 @@ int comm_failure_of(const struct comm *comm, const char *title)
                              : error_set(fault->code, "%s: %s", title, fault->text);
 }
 
-int comm_failure(const struct comm *comm)
-{
-    if (!control_failed(&comm->control))
-        return 0;
-    return error_set(control_fault(&comm->control)->code, "%s",
-                     control_fault(&comm->control)->text);
-}
-
 /* What is waited for here ends by a deadline of its own. */
 static void help_streams(struct waiter *waiter)
 {

@@ -4,7 +4,7 @@
 
 #include "collectives/courier.h"
 #include "collectives/router.h"
-#include "comm/rendezvous/protocol.h"
+#include "comm/member.h"
 #include "comm/rendezvous/venue.h"
 #include "comm/symmetric.h"
 #include "comm/timeline.h"
@@ -79,10 +79,7 @@ int comm_shrink(struct comm *comm, struct comm **survivors);
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 
-/* The fault's code with its message set, or 0. */
-int comm_failure(const struct comm *comm);
-
-/* The same, as the failure of the call with this title. There must be a fault. */
+/* The fault's code, with its message set as that of the call with this title. There must be one. */
 int comm_failure_of(const struct comm *comm, const char *title);
 
 /* Says goodbye to the peers. It may be repeated. */

@@ -59,7 +59,7 @@ static int count_votes_on_stream(void *state, bool review)
 {
     struct ballot *ballot = *(struct ballot **)state;
     struct comm *comm = ballot->comm;
-    int code = comm_failure(comm) ?: count_votes(ballot);
+    int code = control_failure(&comm->control) ?: count_votes(ballot);
 
     (void)review;
     if (code)

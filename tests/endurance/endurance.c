@@ -17,7 +17,7 @@ static void report_delay(const char *label, int64_t since)
 static int call_at_random(const struct rank *self, LcalCommPtr comm, uint64_t *common)
 {
     uint64_t own = *common + self->rank;
-    struct trial trial = trial_draw(common, &own, self->size, MOST_BYTES);
+    struct trial trial = trial_draw_with_shifts(common, &own, self->size, MOST_BYTES);
 
     return trial_attempt(trial, comm);
 }

@@ -25,7 +25,8 @@ LcalCommPtr scene_join(const struct rank *self)
 
 bool scene_blames(const struct rank *self, int rank)
 {
-    const char *first = strstr(LcalGetLastError(), "rank ");
+    const char *tag = strstr(LcalGetLastError(), ", tag "); /* a send's title names its peer */
+    const char *first = strstr(tag ? tag : LcalGetLastError(), "rank ");
     char number[32];
     char process[32];
 
