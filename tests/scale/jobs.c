@@ -1,7 +1,9 @@
 /* The largest jobs that a small machine can run, under the usual limit on descriptors. A process of
  * the harness stands for a host, and forks that host's ranks. */
 #include <criterion/criterion.h>
+#include <stdatomic.h>
 
+#include "base/clock.h"
 #include "harness/job.h"
 #include "harness/network.h"
 #include "scale/crowd.h"
@@ -28,6 +30,13 @@ static void check_shrink_is_refused(LcalCommPtr comm, int size)
     crowd_limit_descriptors(USUAL_DESCRIPTORS);
 }
 
+/* A rank that waits in a call asks questions, and the answers would count as bytes of init. */
+static void await_all(atomic_int *arrived, int size)
+{
+    for (++*arrived; *arrived < size;)
+        clock_sleep(20 * MILLISECOND);
+}
+
 /* Ranks are dealt to the hosts in turn, so that no host has a run of them. */
 static void join_and_reduce(int index, const void *argument)
 {
@@ -38,6 +47,7 @@ static void join_and_reduce(int index, const void *argument)
 
     CHECK_OK(LcalCommInitRankLocal(size, rank, &comm));
     crowd_check_bytes_sent(size);
+    await_all(host->scratch, size);
     check_sum(comm, rank, size, 1);
     check_sum(comm, rank, size, LARGE);
     check_shrink_is_refused(comm, size);
