@@ -1,5 +1,6 @@
 #include "comm/trace_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,7 +19,10 @@ static const char after_origin[] = "},\"traceEvents\":[";
 /* Each writer replaces this with its events and adds it again, so the file is always whole JSON. */
 static const char ending[] = "\n]}\n";
 
-enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS };
+enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS, LONGEST_RECORD = 1024 };
+
+#define LOCK_PAUSE (10 * MILLISECOND)
+#define LONGEST_STANDSTILL (10 * SECOND)
 
 /* ---- Opening and closing ---- */
 
@@ -31,20 +35,56 @@ static int64_t write_opening(FILE *stream, int64_t now)
     return origin;
 }
 
+/* Where the next event goes, or -1. A writer that was killed has left part of a record, which is
+ * cut off. */
+static off_t find_end(int descriptor)
+{
+    char tail[LONGEST_RECORD];
+    off_t start = MAX(lseek(descriptor, 0, SEEK_END) - LONGEST_RECORD, 0);
+    ssize_t length = pread(descriptor, tail, sizeof(tail), start);
+    ssize_t at = length - (ssize_t)strlen(ending);
+
+    if (at >= 0 && memcmp(tail + at, ending, strlen(ending)) == 0)
+        return start + at;
+    for (at = length - 2; at >= 0; at--) {
+        off_t end = start + at + (tail[at] == '[');
+
+        if (tail[at + 1] == '\n' && (tail[at] == ',' || tail[at] == '['))
+            return ftruncate(descriptor, end) == 0 ? end : -1;
+    }
+    return -1;
+}
+
 /* Leaves the stream where the next event goes. */
 static bool read_opening(FILE *stream, int64_t *origin)
 {
     char first[sizeof(opening) + 32] = "";
-    char last[sizeof(ending)] = "";
-    long length = (long)strlen(ending);
 
     if (fseek(stream, 0, SEEK_SET) != 0 || !fgets(first, sizeof(first), stream) ||
         strncmp(first, opening, strlen(opening)) != 0)
         return false;
     *origin = strtoll(first + strlen(opening), NULL, 10);
-    return *origin >= 0 && *origin < NEVER / SECOND && fseek(stream, -length, SEEK_END) == 0 &&
-           fread(last, length, 1, stream) && strcmp(last, ending) == 0 &&
-           fseek(stream, -length, SEEK_END) == 0;
+    return *origin >= 0 && *origin < NEVER / SECOND && fflush(stream) == 0 &&
+           fseeko(stream, find_end(fileno(stream)), SEEK_SET) == 0;
+}
+
+/* The queue may be long, but its head may also be stopped, so this waits while the file grows. */
+static bool lock(int descriptor)
+{
+    off_t known = -1;
+    int64_t still_for = 0;
+
+    while (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
+        int64_t began = clock_now();
+
+        clock_sleep(LOCK_PAUSE);
+        off_t bytes = lseek(descriptor, 0, SEEK_END);
+        still_for = bytes == known ? still_for + MIN(clock_now() - began, LOCK_PAUSE) : 0;
+        known = bytes;
+        if (still_for > LONGEST_STANDSTILL)
+            return false;
+    }
+    return true;
 }
 
 int trace_file_open(struct trace_file *file, const char *path)
@@ -61,7 +101,13 @@ int trace_file_open(struct trace_file *file, const char *path)
             close(descriptor);
         return code;
     }
-    flock(descriptor, LOCK_EX);
+    if (!lock(descriptor)) {
+        fclose(file->stream);
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "another process keeps LCCL_TRACE_FILE '%s' locked; see whether it is "
+                         "stopped, or name another file",
+                         path);
+    }
     clock_gettime(CLOCK_REALTIME, &wall);
     file->shift = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
     if (lseek(descriptor, 0, SEEK_END) == 0) {

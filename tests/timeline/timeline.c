@@ -2,7 +2,9 @@
 #include <criterion/criterion.h>
 #include <jansson.h>
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
@@ -282,6 +284,50 @@ Test(timeline, only_the_latest_events_are_kept)
     trace(make_many_calls, (struct job){.size = 1});
     cr_expect_eq(count_events("Barrier", 0), 32767);
     cr_expect_eq(count_events("Broadcast", 0), 1);
+}
+
+static void tick(int signal)
+{
+    (void)signal;
+}
+
+static void write_amid_signals(const struct rank *self)
+{
+    CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL) == 0);
+    LcalCommPtr comm = rank_join(self);
+    for (int i = 0; i < 5000; i++)
+        CHECK_OK(LcclBarrier(comm, NULL));
+    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL) == 0);
+    CHECK_OK(LcclCommDestroy(comm));
+    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
+}
+
+Test(timeline, a_timer_signal_costs_no_rank_its_turn_to_write)
+{
+    trace(write_amid_signals, (struct job){2});
+    cr_expect_eq(count_events("Barrier", 0), 2 * 5000);
+}
+
+static void tear_the_file(const struct rank *self)
+{
+    FILE *file = fopen(getenv("LCCL_TRACE_FILE"), "r+");
+
+    for (int job = 0; job < 2; job++) {
+        LcalCommPtr comm = rank_join(self);
+
+        for (int i = 0; i < 3; i++)
+            CHECK_OK(LcclBarrier(comm, NULL));
+        CHECK_OK(LcclCommDestroy(comm));
+        if (job == 0)
+            CHECK(fseek(file, -20, SEEK_END) == 0 && ftruncate(fileno(file), ftell(file)) == 0);
+    }
+    fclose(file);
+}
+
+Test(timeline, a_job_adds_to_a_file_whose_last_writer_was_killed)
+{
+    trace(tear_the_file, (struct job){1});
+    cr_expect_eq(count_events("Barrier", 0), 2 + 3);
 }
 
 static void name_another_file(const struct rank *self)
