@@ -240,7 +240,7 @@ int actions_run(struct engine *engine, struct lane *lane)
 
 INLINE int run_brief_action(struct engine *engine, struct lane *lane, const struct action *action)
 {
-    size_t length = MIN(action->stretches->full, action->stretches->extent);
+    size_t length = stretch_length(action->stretches, 0);
     struct parcel parcel = parcel_for(engine, action, length);
     struct fold fold = {lane->sources, lane->targets, action->operand_count,
                         .divisor = action->divisor, .bytes = length * action->operand_size};

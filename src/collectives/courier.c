@@ -36,9 +36,10 @@ static int start_send(struct courier *courier, struct errand *send)
     if (!is_next_in_line(courier, send))
         return 0;
     if (!correspondent) { /* to this rank itself */
+        TRY(inbox_deliver(courier, &(struct heading){send->peer, envelope, send->count},
+                          send->buffer));
         reach(courier, send, ERRAND_DONE);
-        return inbox_deliver(courier, &(struct heading){send->peer, envelope, send->count},
-                             send->buffer);
+        return 0;
     }
     envelope.kind = is_short ? LETTER : ANNOUNCEMENT;
     envelope.bytes = is_short ? bytes_of(send) : sizeof(send->count);

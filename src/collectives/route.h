@@ -20,7 +20,7 @@ struct route {
     struct slicing slicing;
     int lanes;  /* in use */
     bool large; /* messages are long enough for lending to pay */
-    bool brief; /* one short slice over windows, so nothing is lent and no link needs polling */
+    bool brief; /* one short slice over windows, so this rank lends nothing and polls no fabric */
     bool dense; /* blocks lie back to back, where a peer would look for them */
     size_t input_bytes;
     size_t output_bytes;

@@ -4,7 +4,7 @@
 
 #include "collectives/courier.h"
 #include "collectives/router.h"
-#include "comm/member.h"
+#include "comm/rendezvous/protocol.h"
 #include "comm/rendezvous/venue.h"
 #include "comm/symmetric.h"
 #include "comm/timeline.h"

@@ -9,7 +9,6 @@
 #define TURN_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
 #define STREAMED_BYTES TURN_BYTES /* from here on a copy would only flush the caches */
 #define ASK_INTERVAL (100 * MILLISECOND)
-#define TIME_FOR_DEATH_NOTICE SECOND /* a peer's death explains a broken link better */
 
 enum { TITLE_BYTES = 48 };
 

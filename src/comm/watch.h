@@ -5,6 +5,8 @@
 
 #include "comm/control.h"
 
+#define TIME_FOR_DEATH_NOTICE SECOND /* a peer's death explains a broken link better */
+
 /* Zero it to begin. */
 struct watch {
     int64_t stalled_since; /* 0 while the call moves */

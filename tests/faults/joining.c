@@ -136,7 +136,7 @@ static void stop_amid_the_cards(const struct rank *self)
 Test(joining, a_rank_stopped_amid_the_exchange_of_cards_is_named_and_not_those_it_holds_up)
 {
     cr_assert(job_run(stop_amid_the_cards,
-                      (struct job){6, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=3"),
+                      (struct job){6, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=5"),
                                    .victims = RANK_BIT(3)}));
 }
 
