@@ -13,7 +13,7 @@ static int post(struct link *link, union envelope envelope, const void *payload)
     struct room room;
 
     TRY(link->calls->reserve(link, &parcel, &room));
-    copy(room.space, payload, parcel.bytes);
+    fold_copy(room.space, payload, parcel.bytes, false);
     link->calls->post(link, &parcel);
     return 0;
 }

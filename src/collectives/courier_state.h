@@ -34,12 +34,6 @@ struct correspondent {
     struct flow flows[2];
 };
 
-static inline void copy(void *target, const void *source, size_t bytes)
-{
-    fold_find_copy()(
-        &(struct fold){(const char *[]){source}, (char *[]){target}, 1, 1, .bytes = bytes});
-}
-
 static inline size_t bytes_of(const struct errand *errand)
 {
     return errand->count * type_size(errand->type);

@@ -40,7 +40,7 @@ static int match(struct courier *courier, struct errand *receive, const struct h
         *receive->sender = heading->peer;
     receive->number = heading->number;
     if (heading->envelope.kind == LETTER)
-        copy(receive->buffer, payload, bytes_of(receive));
+        fold_copy(receive->buffer, payload, bytes_of(receive), false);
     reach(courier, receive, heading->envelope.kind == LETTER ? ERRAND_DONE : ERRAND_ANNOUNCED);
     return 0;
 }
@@ -60,7 +60,7 @@ int inbox_deliver(struct courier *courier, const struct heading *heading, const 
     if (!*end)
         return error_no_memory("a message that no receive was ready for");
     **end = (struct letter){.heading = *heading};
-    copy((*end)->payload, payload, bytes);
+    fold_copy((*end)->payload, payload, bytes, false);
     courier->moves++;
     return 0;
 }

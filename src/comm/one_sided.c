@@ -81,13 +81,7 @@ static inline int submit(struct operation *operation, task_poll *poll, size_t by
 
 void one_sided_copy(char *to, const char *from, size_t bytes)
 {
-    fold_find_copy()(&(struct fold){.sources = &from,
-                                    .targets = &to,
-                                    .source_count = 1,
-                                    .target_count = 1,
-                                    .streamed = bytes >= STREAMED_BYTES,
-                                    .divisor = 1,
-                                    .bytes = bytes});
+    fold_copy(to, from, bytes, bytes >= STREAMED_BYTES);
 }
 
 static int advance_mapped(struct access *access, char *window)

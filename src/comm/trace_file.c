@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <openssl/asn1.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -139,22 +140,11 @@ int trace_file_close(struct trace_file *file, const char *path)
 /* The length of the well-formed UTF-8 character that starts here, or 0. */
 static int character_bytes(const unsigned char *text)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-
-    if (*text < 0x80)
-        return 1;
-    if (*text < 0xc0 || *text >= 0xf8)
-        return 0;
-
-    int length = *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
-    uint32_t point = *text & 0x7fU >> length;
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3f);
-    }
+    unsigned long point = 0;
+    int length = UTF8_getc(text, (int)strnlen((const char *)text, 4), &point);
     bool is_surrogate = point >= 0xd800 && point < 0xe000;
-    return point >= least[length] && point <= 0x10ffff && !is_surrogate ? length : 0;
+
+    return length > 0 && point <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
 static void write_escaped(FILE *stream, const char *text)

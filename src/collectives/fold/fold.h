@@ -37,6 +37,12 @@ fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp
  * between unlike alignments. */
 fold_kernel *fold_find_copy(void);
 
+static inline void fold_copy(void *target, const void *source, size_t bytes, bool streamed)
+{
+    fold_find_copy()(&(struct fold){(const char *[]){source}, (char *[]){target}, 1, 1, streamed,
+                                    .bytes = bytes});
+}
+
 static inline HcclDataType fold_wide_type(HcclDataType narrow)
 {
     return narrow == HCCL_DATA_TYPE_INT8 ? HCCL_DATA_TYPE_INT32 : HCCL_DATA_TYPE_FP32;
