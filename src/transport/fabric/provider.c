@@ -44,9 +44,11 @@ static void load(void)
     static const int signals[] = {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT};
     struct sigaction handlers[COUNT_OF(signals)];
 
-    /* In 2.x, rxm crashes when a connection closes amid a message that it sends in segments, as on
-     * an abort or a peer's death. Only the environment can turn those segments off. */
+    /* Version 2 can crash when a connection closes amid a message, as on an abort or a peer's
+     * death: rxm if the message comes in segments, and tcp if it has put the message aside as
+     * unmatched. We need neither, and only the environment can turn them off. */
     setenv("FI_OFI_RXM_SAR_LIMIT", "0", false);
+    setenv("FI_TCP_MAX_SAVED", "0", false);
     for (int i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], NULL, &handlers[i]);
     void *library = dlopen("libfabric.so.1", RTLD_NOW);
