@@ -1,4 +1,4 @@
-/* The rest of a communicator's life after init: abort, shrink, split and destroy. */
+/* The rest of a communicator's life after init: abort, split and destroy. */
 #include "api/comm_handle.h"
 #include "lcal_ext.h"
 
@@ -9,18 +9,6 @@ int LcalCommAbort(LcalCommPtr handle)
     TRY(comm_find(handle, &comm));
     comm_abort(comm, "aborted the communicator; destroy or shrink it");
     return 0;
-}
-
-int LcalCommShrink(LcalCommPtr handle, LcalCommPtr *survivors)
-{
-    struct comm *comm;
-    struct comm *smaller;
-
-    TRY(require(survivors, "the place for the new communicator"));
-    *survivors = NULL;
-    TRY(comm_find(handle, &comm));
-    TRY(comm_shrink(comm, &smaller));
-    return comm_publish(smaller, survivors);
 }
 
 int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)

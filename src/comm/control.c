@@ -38,8 +38,20 @@ static void raise_locked(struct control *control, int code, bool names_call)
     adopt_fault(control, &fault);
 }
 
+static struct suspect chief_suspect(const struct control *control)
+{
+    struct stall chief = {NEVER, .suspect.rank = -1};
+
+    for (const struct stall *stall = control->stalls;
+         stall < control->stalls + MAX_STALLS && !chief.is_collective; stall++)
+        if (stall->since && (stall->is_collective || stall->since < chief.since))
+            chief = *stall;
+    return chief.suspect;
+}
+
 static const struct status *own_status(struct control *control)
 {
+    control->own.suspect = chief_suspect(control);
     history_copy(control->job.history, &control->own.calls);
     return &control->own;
 }
@@ -207,10 +219,22 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
     pthread_mutex_unlock(&control->lock);
 }
 
-void control_set_suspect(struct control *control, struct suspect suspect)
+/* The first place is kept for the collective, of which one runs at a time. */
+void control_set_stall(struct control *control, int *ticket, struct stall stall)
 {
     pthread_mutex_lock(&control->lock);
-    control->own.suspect = suspect;
+    for (int i = !stall.is_collective; !*ticket && i < MAX_STALLS; i++)
+        if (!control->stalls[i].since)
+            *ticket = i + 1;
+    if (*ticket)
+        control->stalls[*ticket - 1] = stall;
+    pthread_mutex_unlock(&control->lock);
+}
+
+void control_clear_stall(struct control *control, int ticket)
+{
+    pthread_mutex_lock(&control->lock);
+    control->stalls[ticket - 1].since = 0;
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -266,7 +290,6 @@ int control_open(struct control *control, const struct control_job *job,
     if (!control->contacts)
         return error_no_memory("the control channel");
     control->job = *job;
-    control->own.suspect.rank = -1;
     pthread_mutex_init(&control->lock, NULL);
     switchboard_init(&control->board, secret, &calls, control);
     if (job->size == 1)
@@ -289,10 +312,10 @@ int control_start(struct control *control)
     return 0;
 }
 
-void control_leave(struct control *control)
+int control_leave(struct control *control)
 {
     if (!control->contacts || control->stopping)
-        return;
+        return 0;
     pthread_mutex_lock(&control->lock);
     switchboard_ring(&control->board);
     control->stopping = true;
@@ -305,6 +328,7 @@ void control_leave(struct control *control)
     switchboard_close(&control->board,
                       clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1));
     pthread_mutex_unlock(&control->lock);
+    return 0;
 }
 
 void control_close(struct control *control)

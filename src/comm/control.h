@@ -32,6 +32,15 @@ struct status {
     } regrouping; /* see shrink.c */
 };
 
+/* One of this rank's waits that does not move. */
+struct stall {
+    int64_t since; /* 0 if there is none */
+    bool is_collective;
+    struct suspect suspect;
+};
+
+enum { MAX_STALLS = 16 };
+
 enum presence { PEER_PRESENT, PEER_LEFT, PEER_VANISHED };
 
 /* What is known of a peer. */
@@ -56,7 +65,8 @@ struct control {
     struct control_job job;
     pthread_mutex_t lock;
     struct fault fault;
-    struct status own; /* but for the calls */
+    struct status own; /* but for the calls and the suspect */
+    struct stall stalls[MAX_STALLS];
     struct contact *contacts;
     struct switchboard board;
     bool formed;
@@ -78,8 +88,9 @@ int control_start(struct control *control);
 void control_announce_formed(struct control *control);
 bool control_heard_formed(struct control *control);
 
-/* Says goodbye, which tells a clean exit from a crash, and stops. May be repeated. */
-void control_leave(struct control *control);
+/* Says goodbye, which tells a clean exit from a crash, and stops. Returns a failure that leaving
+ * finds, with its message set. May be repeated. */
+int control_leave(struct control *control);
 void control_close(struct control *control);
 
 static inline bool control_failed(const struct control *control)
@@ -105,8 +116,10 @@ static inline int control_failure(const struct control *control)
 /* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
 
-/* Change what this rank answers. */
-void control_set_suspect(struct control *control, struct suspect suspect);
+/* Change what this rank answers. Its suspect is that of the stalled collective, or else of the
+ * oldest stall. A ticket starts as 0, and stays so while there is no room for another stall. */
+void control_set_stall(struct control *control, int *ticket, struct stall stall);
+void control_clear_stall(struct control *control, int ticket);
 void control_set_regrouping(struct control *control, const struct regrouping *regrouping);
 
 #endif

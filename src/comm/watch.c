@@ -16,10 +16,10 @@ enum reason { IS_SLOW, IS_SILENT, IS_ABSENT };
 
 void watch_reset(struct watch *watch, struct control *control)
 {
-    if (watch->published)
-        control_set_suspect(control, (struct suspect){.rank = -1});
+    if (watch->ticket)
+        control_clear_stall(control, watch->ticket);
     watch->stalled_since = 0;
-    watch->published = false;
+    watch->ticket = 0;
     watch->departed = 0;
 }
 
@@ -216,8 +216,8 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
         return blame_departed(watched, peer);
 
     watch->suspect = find_suspect(watched, peer);
-    watch->published = true;
-    control_set_suspect(watched->control, watch->suspect);
+    control_set_stall(watched->control, &watch->ticket,
+                      (struct stall){watch->stalled_since, watched->number != 0, watch->suspect});
     if (stalled >= watched->timeout)
         return blame(watch, watched);
     if (stalled < TIME_FOR_DEATH_NOTICE)
@@ -227,15 +227,62 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
     return peer->silent_for ? 0 : transport_failure(watched->transport);
 }
 
+/* ---- Waits with nobody to blame ---- */
+
+/* Asks as many ranks ahead as have been found gone, so that a large job takes few looks. */
+static bool have_all_peers_left(struct watch *watch, struct control *control)
+{
+    int size = control->job.size;
+    int last = MIN(2 * watch->peers_gone + 1, size - 1);
+    struct report peer;
+
+    for (int distance = watch->peers_gone + 1; distance <= last; distance++) {
+        control_inquire(control, (control->job.rank + distance) % size, 2 * ASK_INTERVAL, &peer);
+        if (peer.presence != PEER_PRESENT && distance == watch->peers_gone + 1)
+            watch->peers_gone++;
+    }
+    return size > 1 && watch->peers_gone == size - 1;
+}
+
+static int judge_open_wait(struct watch *watch, const struct watched *watched)
+{
+    const struct control_job *job = &watched->control->job;
+    int64_t stalled = clock_now() - watch->stalled_since;
+    bool from_any = watched->peer == WATCH_ANY_PEER;
+    char who[MEMBER_TEXT_BYTES];
+
+    watch->departed += from_any && have_all_peers_left(watch, watched->control);
+    if (watch->departed > LOOKS_AFTER_DEPARTURE)
+        return error_set(LCAL_ERROR_PEER_LOST,
+                         "%s%s exited or destroyed its communicator; see its output",
+                         who_is(watched, (job->rank + 1) % job->size, who),
+                         job->size > 2 ? ", like every other peer," : "");
+    if (stalled >= watched->timeout)
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "nothing came to rank %d in %g s; check the tags, look at the rank that "
+                         "should send or signal, or raise LCCL_TIMEOUT",
+                         job->rank, clock_seconds(watched->timeout));
+    bool may_be_broken = from_any && !watch->departed && stalled >= TIME_FOR_DEATH_NOTICE;
+    int broken = may_be_broken ? transport_failure(watched->transport) : 0;
+    if (broken)
+        error_format("%s failed: %s", who_is(watched, job->rank, who), error_text());
+    return broken;
+}
+
+/* ---- Looking ---- */
+
 void watch_look(struct watch *watch, const struct watched *watched)
 {
+    bool has_peer = watched->peer != WATCH_ANY_PEER && watched->peer != watched->control->job.rank;
     struct report peer;
     int code = 0;
 
-    control_inquire(watched->control, watched->peer,
-                    watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
-    if (!watch->disputed)
-        compare_calls(watch, watched, &peer);
+    if (has_peer) {
+        control_inquire(watched->control, watched->peer,
+                        watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
+        if (!watch->disputed)
+            compare_calls(watch, watched, &peer);
+    }
     if (watch->explain_until) {
         bool last_chance = clock_now() >= watch->explain_until;
 
@@ -244,7 +291,7 @@ void watch_look(struct watch *watch, const struct watched *watched)
         if (last_chance)
             code = error_set(watch->unexplained.code, "%s", watch->unexplained.text);
     } else {
-        code = judge_stall(watch, watched, &peer);
+        code = has_peer ? judge_stall(watch, watched, &peer) : judge_open_wait(watch, watched);
     }
     if (code)
         raise_about_call(watched, code);

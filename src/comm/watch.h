@@ -7,13 +7,16 @@
 
 #define TIME_FOR_DEATH_NOTICE SECOND /* a peer's death explains a broken link better */
 
+enum { WATCH_ANY_PEER = -1 };
+
 /* Zero it to begin. */
 struct watch {
     int64_t stalled_since; /* 0 while the call moves */
     int64_t next_look;
     struct suspect suspect;
-    bool published;
+    int ticket;               /* under which the suspect is published; see control_set_stall */
     int departed;             /* how many looks in a row found the awaited peer gone */
+    int peers_gone;           /* of the ranks after this one, in a wait for any peer */
     uint64_t disputed;        /* the call that ranks disagree on, or 0 */
     int witness;              /* a rank that differs from this one there */
     int64_t explain_until;    /* if not 0, the call has failed, and only the message is wanting */
@@ -25,7 +28,7 @@ struct watched {
     struct control *control;
     struct transport *transport;
     int64_t timeout;
-    int peer;
+    int peer;          /* may be this rank, or WATCH_ANY_PEER if any rank can end the wait */
     const char *title; /* such as "AllReduce #12" */
     uint64_t number;   /* of the collective call; 0 for any other wait */
 };
