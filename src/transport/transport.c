@@ -141,10 +141,31 @@ int transport_failure(struct transport *transport)
     return transport->fabric ? fabric_failure(transport->fabric) : 0;
 }
 
+int transport_flush(struct transport *transport, int *peer)
+{
+    return transport->fabric ? fabric_flush(transport->fabric, peer) : PROGRESS_DONE;
+}
+
+void transport_forget(struct transport *transport, int peer)
+{
+    if (transport->fabric)
+        fabric_forget(transport->fabric, peer);
+}
+
+void transport_linger(struct transport *transport)
+{
+    if (transport->fabric)
+        fabric_linger(transport->fabric);
+}
+
 bool transport_part(struct transport *transport)
 {
-    transport_progress(transport);
-    return !transport->fabric || fabric_part(transport->fabric);
+    int peer;
+
+    if (transport_flush(transport, &peer) != PROGRESS_DONE)
+        return false;
+    transport_linger(transport);
+    return true;
 }
 
 void transport_give_up(struct transport *transport)

@@ -80,7 +80,19 @@ static inline bool transport_progress(struct transport *transport)
 /* A failure that would otherwise show only as silence, with its message set; or 0. */
 int transport_failure(struct transport *transport);
 
-/* True once all that was sent is known to have arrived. Call it until then before closing. */
+/* One turn of the wait before closing; returns an enum progress. It is done once all that this rank
+ * sent is known to have arrived. Until then `peer` is a rank that may lack some of it; a failed
+ * transfer leaves it stuck, and shows in transport_failure. It also acks what this rank received.
+ */
+int transport_flush(struct transport *transport, int *peer);
+
+/* A flush no longer waits for this peer, which has left. */
+void transport_forget(struct transport *transport, int peer);
+
+/* After a flush, blocks until the peers have heard our acks, since closing can discard them; but
+ * for a quarter of a second at most. */
+void transport_linger(struct transport *transport);
+
 bool transport_part(struct transport *transport);
 
 /* Takes back all loans and offers for good. Afterwards only a peer's write to device memory, begun

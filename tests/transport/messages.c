@@ -121,8 +121,7 @@ TEST_EVERY_LINK(what_was_sent_before_parting_can_be_read_after_the_sender_has_go
     must_send(ends[0], parcel_of(1, 8));
     must_send(ends[0], parcel_of(2, 100 * KIB));
     assert_ok(EVENTUALLY(ends[0]->calls->settle(ends[0])));
-    while (!transport_part(&ranks[0]))
-        pair_progress();
+    must_flush(0);
     transport_close(&ranks[0]);
     ranks[0] = (struct transport){0};
     must_receive(ends[1], 1, 8);

@@ -74,6 +74,14 @@ void pair_progress(void)
     }
 }
 
+void must_flush(int rank)
+{
+    int peer;
+
+    while (transport_flush(&ranks[rank], &peer) != PROGRESS_DONE)
+        pair_progress();
+}
+
 static char byte_of(uint64_t signature, size_t index)
 {
     return (char)hash_add(signature << 32, index);

@@ -9,13 +9,9 @@
 extern struct transport ranks[2];
 extern struct link *ends[2]; /* by rank, on lane 0 */
 
-/* Defines a test for each kind of link. */
-#define TEST_EVERY_LINK(name)                                                                      \
+/* Defines a test for each kind of fabric link. */
+#define TEST_FABRICS(name)                                                                         \
     static void name(void);                                                                        \
-    Test(window, name)                                                                             \
-    {                                                                                              \
-        name();                                                                                    \
-    }                                                                                              \
     Test(fabric, name)                                                                             \
     {                                                                                              \
         name();                                                                                    \
@@ -25,6 +21,15 @@ extern struct link *ends[2]; /* by rank, on lane 0 */
         name();                                                                                    \
     }                                                                                              \
     static void name(void)
+
+/* Defines a test for each kind of link. */
+#define TEST_EVERY_LINK(name)                                                                      \
+    static void name(void);                                                                        \
+    Test(window, name)                                                                             \
+    {                                                                                              \
+        name();                                                                                    \
+    }                                                                                              \
+    TEST_FABRICS(name)
 
 #define assert_ok(call) cr_assert_eq(call, 0, "%s", error_text())
 
@@ -38,6 +43,7 @@ extern struct link *ends[2]; /* by rank, on lane 0 */
     })
 
 void pair_progress(void);
+void must_flush(int rank);
 
 /* A payload depends on its signature, so that no message passes for another. */
 void payload_write(char *payload, uint64_t signature, size_t bytes);

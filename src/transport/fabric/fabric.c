@@ -9,6 +9,7 @@ enum { POSTED_RECEIVES = 4, KEEPER_BURST = 64 };
 #define KEEPER_BUSY (100 * MICROSECOND)
 #define KEEPER_WATCHFUL (4 * MILLISECOND)
 #define KEEPER_IDLE (32 * MILLISECOND)
+#define ACK_DELAY (30 * MILLISECOND)
 
 /* ---- Arrivals ---- */
 
@@ -48,12 +49,8 @@ static void header_received(void *owner, struct transfer *transfer, size_t bytes
             fabric->broken_peer = header->source;
     }
     if (link) {
-        uint8_t *parting = &fabric->parting[header->source];
-
         link->refunded = MAX(link->refunded, header->returned);
-        *parting = MAX(*parting, header->kind >= KIND_GOODBYE ? PARTED : ACQUAINTED);
-        if (header->kind == KIND_GOODBYE)
-            fabric_link_send_notice(link, (struct header){.kind = KIND_FAREWELL});
+        fabric_flush_noticed(link, header);
         if (header->kind == KIND_DATA) {
             fabric_link_arrived(link, transfer);
             return;
@@ -80,6 +77,7 @@ static void *keep(void *argument)
 {
     struct fabric *fabric = argument;
     int64_t pause = KEEPER_WATCHFUL;
+    int64_t next_acks = 0;
 
     pthread_mutex_lock(&fabric->lock);
     while (!fabric->closing) {
@@ -90,6 +88,10 @@ static void *keep(void *argument)
         pthread_cond_clockwait(&fabric->keeper_wake, &fabric->lock, CLOCK_MONOTONIC, &until);
         while (!fabric->polled && moved < KEEPER_BURST && endpoint_progress(fabric->endpoint))
             moved++;
+        if (clock_now() >= next_acks) {
+            fabric_ack_overdue(fabric);
+            next_acks = clock_now() + ACK_DELAY;
+        }
         pause = fabric->polled ? KEEPER_WATCHFUL
                 : moved        ? KEEPER_BUSY
                                : MIN(2 * pause, KEEPER_IDLE);
@@ -115,8 +117,8 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
     pthread_mutex_init(&fabric->lock, NULL);
     pthread_cond_init(&fabric->keeper_wake, NULL);
     fabric->links = calloc((size_t)job->size * job->lanes, sizeof(struct fabric_link *));
-    fabric->parting = calloc(job->size, sizeof(*fabric->parting));
-    if (!fabric->links || !fabric->parting)
+    fabric->peers = calloc(job->size, sizeof(*fabric->peers));
+    if (!fabric->links || !fabric->peers)
         return error_no_memory("the fabric's links");
     return endpoint_open(site, job->size, sizes, &fabric->endpoint, card);
 }
@@ -156,25 +158,6 @@ int fabric_failure(struct fabric *fabric)
     return code;
 }
 
-bool fabric_part(struct fabric *fabric)
-{
-    bool parted = true;
-
-    pthread_mutex_lock(&fabric->lock);
-    for (int index = 0; index < fabric->job.size * fabric->job.lanes; index++) {
-        struct fabric_link *link = fabric->links[index];
-        uint8_t *parting = &fabric->parting[index / fabric->job.lanes];
-
-        if (link && (*parting == ACQUAINTED || (*parting == STRANGER && link->spent))) {
-            *parting = PARTING;
-            fabric_link_send_notice(link, (struct header){.kind = KIND_GOODBYE});
-        }
-        parted &= *parting != PARTING;
-    }
-    pthread_mutex_unlock(&fabric->lock);
-    return parted;
-}
-
 void fabric_shut(struct fabric *fabric)
 {
     pthread_mutex_lock(&fabric->lock);
@@ -196,7 +179,7 @@ void fabric_close(struct fabric *fabric)
     for (int index = 0; fabric->links && index < fabric->job.size * fabric->job.lanes; index++)
         free(fabric->links[index]);
     free(fabric->links);
-    free(fabric->parting);
+    free(fabric->peers);
     pthread_cond_destroy(&fabric->keeper_wake);
     pthread_mutex_destroy(&fabric->lock);
     free(fabric);

@@ -40,9 +40,10 @@ bool fabric_progress(struct fabric *fabric);
 /* A failure that would otherwise show only as silence, with its message set; or 0. */
 int fabric_failure(struct fabric *fabric);
 
-/* A message that has left may not have arrived. This asks every peer that we have dealt with to
- * confirm, and is true once all have. Call it until then, with progress in between. */
-bool fabric_part(struct fabric *fabric);
+/* These three do the work of their namesakes in transport.h. */
+int fabric_flush(struct fabric *fabric, int *peer);
+void fabric_forget(struct fabric *fabric, int peer);
+void fabric_linger(struct fabric *fabric);
 
 /* Stops all traffic, so that no buffer of the program is touched again. */
 void fabric_shut(struct fabric *fabric);

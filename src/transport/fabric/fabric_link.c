@@ -16,7 +16,7 @@ static void notice_sent(void *owner, struct transfer *transfer, size_t bytes)
 
     (void)bytes;
     if (transfer->failed) /* the peer has left, and needs no more notices */
-        link->fabric->parting[link->link.peer] = PARTED;
+        peer_of(link)->parting = PARTED;
     endpoint_recycle(link->fabric->endpoint, transfer);
 }
 
@@ -58,6 +58,7 @@ static void send_header(struct fabric_link *link, struct transfer *transfer, str
     header.source = link->fabric->job.rank;
     header.lane = link->lane;
     header.returned = link->returned_and_told = link->returned;
+    header.arrived = peer_of(link)->arrived_and_told = peer_of(link)->arrived;
     *header_of(transfer) = header;
     transfer->done = header.kind == KIND_DATA ? data_sent : notice_sent;
     send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, 0);
@@ -111,6 +112,8 @@ static void fabric_post(struct link *base, const struct parcel *parcel)
 
     pthread_mutex_lock(&fabric->lock);
     link->reserved = NULL;
+    peer_of(link)->posted++;
+    peer_of(link)->said_goodbye = false;
     link->spent += cost_of(fabric, parcel->bytes);
     link->sends_under_way++;
     if (parcel->bytes <= SHORT_PAYLOAD) {
@@ -131,12 +134,13 @@ static void fabric_post(struct link *base, const struct parcel *parcel)
     link_count_sent(base, parcel->bytes);
 }
 
+/* A peer that has everything may leave before the provider reports the sends as done. */
 static int fabric_settle(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    base->unsettled = link->sends_under_way > 0;
+    base->unsettled = link->sends_under_way > 0 && peer_of(link)->acked < peer_of(link)->posted;
     pthread_mutex_unlock(&link->fabric->lock);
     return base->unsettled ? LINK_AGAIN : 0;
 }
@@ -147,10 +151,12 @@ static void payload_received(void *owner, struct transfer *transfer, size_t byte
 {
     struct arrival *arrival = transfer->detail;
 
-    if (transfer->failed || bytes != arrival->bytes)
+    if (transfer->failed || bytes != arrival->bytes) {
         fabric_link_fall_silent(owner);
-    else
-        arrival->transfer = transfer;
+        return;
+    }
+    arrival->transfer = transfer;
+    fabric_count_arrival(owner);
 }
 
 static void receive_payload(struct fabric_link *link, const struct header *header,
@@ -185,6 +191,7 @@ void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer)
     if (header->bytes <= SHORT_PAYLOAD) {
         arrival->payload = transfer->storage + PAYLOAD_OFFSET;
         arrival->transfer = transfer;
+        fabric_count_arrival(link);
     } else {
         receive_payload(link, header, arrival);
         endpoint_recycle(link->fabric->endpoint, transfer);

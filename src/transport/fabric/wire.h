@@ -1,5 +1,6 @@
 /* What the fabric's parts share: fabric.c, which runs the endpoint and sorts what arrives;
- * fabric_link.c, which is the links' side; and fabric_access.c, for puts and gets.
+ * fabric_link.c, which is the links' side; fabric_access.c, for puts and gets; and fabric_flush.c,
+ * which knows what has arrived.
  *
  * Every message begins as a header, which lands in one of a few receives that are always posted.
  * A short payload follows its header in the same message. A long one is a message of its own, whose
@@ -26,7 +27,8 @@ enum kind {
     KIND_SIGNAL_SET, /* `signature` is the value, and `landing` the offset */
     KIND_SIGNAL_ADD,
     KIND_SIGNALLED,
-    KIND_GOODBYE, /* these two come last */
+    KIND_ACK,
+    KIND_GOODBYE, /* `sequence` is how many messages the sender has posted to the receiver */
     KIND_FAREWELL,
 };
 
@@ -35,6 +37,7 @@ struct header {
     uint64_t sequence;
     uint64_t signature;
     uint64_t returned; /* all the credits that the sender has given back on this link */
+    uint64_t arrived;  /* all the receiver's messages, on any lane, that the sender has had whole */
     int64_t landing;
     uint32_t bytes;
     uint16_t source;
@@ -79,6 +82,19 @@ struct fabric_link {
 
 enum parting { STRANGER, ACQUAINTED, PARTING, PARTED };
 
+/* The counts are of data messages, on all lanes together. */
+struct fabric_peer {
+    uint64_t posted;
+    uint64_t acked;
+    uint64_t arrived;
+    uint64_t arrived_and_told;
+    uint64_t arrived_long_ago; /* when fabric_ack_overdue last looked */
+    uint64_t ack_up_to;        /* the peer is waiting to hear of this many */
+    enum parting parting;
+    bool said_goodbye; /* we did, and have posted nothing since */
+    bool forgotten;
+};
+
 struct fabric {
     struct fabric_job job;
     pthread_mutex_t lock; /* guards everything below, and the links */
@@ -86,9 +102,10 @@ struct fabric {
     char *window;
     size_t window_bytes;
     struct fabric_link **links; /* by peer, then lane */
-    uint8_t *parting;           /* by peer */
-    int broken_peer;            /* the first that a payload failed to reach or come from, or -1 */
-    bool polled;                /* since the keeper last looked */
+    struct fabric_peer *peers;
+    uint64_t acked_at_last_flush;
+    int broken_peer; /* the first that a payload failed to reach or come from, or -1 */
+    bool polled;     /* since the keeper last looked */
     bool has_keeper;
     bool closing;
     pthread_cond_t keeper_wake;
@@ -98,6 +115,11 @@ struct fabric {
 static inline struct header *header_of(struct transfer *transfer)
 {
     return (struct header *)(transfer->storage + PAYLOAD_OFFSET) - 1;
+}
+
+static inline struct fabric_peer *peer_of(const struct fabric_link *link)
+{
+    return &link->fabric->peers[link->link.peer];
 }
 
 /* Headers have tag 0. */
@@ -112,5 +134,8 @@ void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
 void fabric_link_send_notice(struct fabric_link *link, struct header header);
 void fabric_link_fall_silent(struct fabric_link *link);
 void fabric_access_noticed(struct fabric_link *link, const struct header *header);
+void fabric_flush_noticed(struct fabric_link *link, const struct header *header);
+void fabric_count_arrival(struct fabric_link *link);
+void fabric_ack_overdue(struct fabric *fabric);
 
 #endif
