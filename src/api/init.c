@@ -28,16 +28,18 @@ static int begin_init(int rank, int size, LcalCommPtr *handle, struct comm_setti
     return comm_read_settings(settings);
 }
 
-static int join(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
+static int join(const struct comm_settings *settings, const struct venue *given, int rank, int size,
                 LcalCommPtr *handle)
 {
+    struct venue venue = *given;
     struct comm *comm;
 
-    if (venue->holder == HELD_BY_FIRST && size > MOST_LOCAL_RANKS)
+    if (venue.holder == HELD_BY_FIRST && size > MOST_LOCAL_RANKS)
         return REFUSE("rankSize is %d, over the limit of %d on one host; to span hosts, use a "
                       "unique id or LCAL_COMM_ID",
                       size, MOST_LOCAL_RANKS);
-    TRY(comm_create(settings, venue, rank, size, &comm));
+    TRY(venue_reserve_for_launch(&venue, &settings->options, rank, size));
+    TRY(comm_create(settings, &venue, rank, size, &comm));
     return comm_publish(comm, handle);
 }
 

@@ -6,6 +6,7 @@
 #include "comm/cards.h"
 #include "comm/dfx.h"
 #include "comm/exchange.h"
+#include "comm/offspring.h"
 
 struct setup {
     struct comm *comm;
@@ -180,6 +181,16 @@ static int form(struct setup *setup)
     return finish(setup);
 }
 
+/* In a split this comes before the meeting is told, so that all ranks report the same cause. */
+static void tell_parent(const struct setup *setup, int code)
+{
+    bool may_be_echo = setup->rendezvous.failure.code || code == LCAL_ERROR_PEER_LOST ||
+                       code == LCAL_ERROR_BOOTSTRAP;
+
+    if (code && setup->venue->parent)
+        offspring_fail_parent(setup->venue->parent, code, may_be_echo);
+}
+
 static int set_up(struct setup *setup)
 {
     struct comm *comm = setup->comm;
@@ -198,6 +209,7 @@ static int set_up(struct setup *setup)
         return error_no_memory("a communicator");
 
     int code = form(setup);
+    tell_parent(setup, code);
     rendezvous_leave(&setup->rendezvous, code,
                      member_describe(&setup->application.member, comm->rank, who));
     return code;
@@ -238,9 +250,11 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
 
     int code = member_identify(settings->options.host_id, self)
                    ?: create(&setup, settings, rank, size, result);
-    /* A bad setting leaves the venue as it was, for another try. */
-    if (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1 && !setup.rendezvous.welcomed &&
-        !setup.rendezvous.failure.code)
+    tell_parent(&setup, code);
+    /* A bad setting leaves most venues as they were, for another try. */
+    bool spoils_venue =
+        (code && venue->is_held_for_one_try) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
+    if (spoils_venue && !setup.rendezvous.welcomed && !setup.rendezvous.failure.code)
         rendezvous_excuse(venue, rank, code, member_describe(self, rank, who));
     if (!code)
         dfx_log_setup(*result, LOG_INFO);

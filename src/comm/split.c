@@ -1,4 +1,7 @@
-/* Split: the ranks share their colours, the first of each holds a meeting, and they share where. */
+/* Split: the ranks share their colours, the first of each holds a meeting, and they share where.
+ *
+ * A split that fails anywhere fails the parent, which every rank watches until its part is made. So
+ * no rank waits for one that has died or given up. */
 #include <stdlib.h>
 
 #include "comm/offspring.h"
@@ -7,7 +10,6 @@
 struct wish {
     int32_t colour;
     int32_t key;
-    int32_t code; /* of holding the meeting */
     struct doors venue;
 };
 
@@ -41,24 +43,35 @@ static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
     return seat;
 }
 
+static int fail(struct comm *comm, int code)
+{
+    offspring_fail_parent(&comm->control, code, false);
+    return comm_failure_of(comm, "Split");
+}
+
 static int split(struct comm *comm, struct wish *wishes, struct comm **part)
 {
     struct wish *own = &wishes[comm->rank];
 
     TRY(share(comm, wishes));
     struct seat seat = find_seat(comm, wishes);
-    if (own->colour >= 0 && seat.holder == comm->rank)
-        own->code = offspring_hold_meeting(comm, &own->venue);
-    TRY(share(comm, wishes));
-    if (own->colour < 0 || own->code)
-        return own->code;
-    if (wishes[seat.holder].code)
-        return error_set(wishes[seat.holder].code,
-                         "rank %d could not hold the rendezvous of the split; see its error",
-                         seat.holder);
+    bool holds = own->colour >= 0 && seat.holder == comm->rank;
+    struct doors doors = {0};
+    int code = holds ? offspring_hold_meeting(comm, &doors) : 0;
+    if (code)
+        return fail(comm, code);
+
+    own->venue = doors;
+    code = share(comm, wishes);
+    if (code && holds)
+        offspring_cancel_meeting(comm, &doors, code);
+    if (code || own->colour < 0)
+        return code;
 
     struct venue venue = offspring_venue(comm, seat.holder, &wishes[seat.holder].venue);
-    return comm_create(&comm->settings, &venue, seat.rank, seat.size, part);
+    venue.parent = &comm->control;
+    code = comm_create(&comm->settings, &venue, seat.rank, seat.size, part);
+    return code ? comm_failure_of(comm, "Split") : 0;
 }
 
 int comm_split(struct comm *comm, int colour, int key, struct comm **part)
@@ -67,7 +80,7 @@ int comm_split(struct comm *comm, int colour, int key, struct comm **part)
 
     *part = NULL;
     if (!wishes)
-        return error_no_memory("a split");
+        return fail(comm, error_no_memory("a split"));
     wishes[comm->rank].colour = colour;
     wishes[comm->rank].key = key;
     int code = split(comm, wishes, part);

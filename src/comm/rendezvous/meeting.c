@@ -20,9 +20,10 @@
 struct meeting {
     struct switchboard board;
     struct welcome welcome;
-    uint32_t awaited; /* what every rank is to say next; 0 once they have finished */
-    int speakers;     /* how many have said it */
-    int64_t deadline; /* for that */
+    struct launch launch; /* of the rank that holds it */
+    uint32_t awaited;     /* what every rank is to say next; 0 once they have finished */
+    int speakers;         /* how many have said it */
+    int64_t deadline;     /* for that */
     int64_t init_deadline;
     struct failure failure;
     bool has_called_roll;
@@ -97,6 +98,11 @@ static void hear_application(struct meeting *meeting, struct channel *channel,
         channel_hang_up(channel);
         return;
     }
+    if (launcher_tells_apart(&meeting->launch, &application.launch)) {
+        channel_send(channel, SAY_OCCUPIED, NULL, 0);
+        channel_hang_up(channel);
+        return;
+    }
     if (guests_disagree_with(&meeting->guests, &application))
         meeting->deadline = MIN(meeting->deadline, now + GRACE_AFTER_DISPUTE);
     meeting->speakers++;
@@ -115,6 +121,8 @@ static void hear_application(struct meeting *meeting, struct channel *channel,
 static int close_the_doors(struct meeting *meeting)
 {
     switchboard_stop_listening(&meeting->board); /* the venue is free for another communicator */
+    if (!meeting->guests.size)
+        return error_set(LCAL_ERROR_TIMEOUT, "no rank joined in time");
     TRY(guests_check(&meeting->guests));
     meeting->awaited = SAY_LISTENING;
     meeting->speakers = 0;
@@ -171,7 +179,8 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
     bool is_guest = channel->peer >= 0;
     int code = 0;
 
-    if (frame->type == SAY_FAILURE && frame->bytes == sizeof(*failure) && failure->code < 0 &&
+    if ((frame->type == SAY_FAILURE || frame->type == SAY_CANCEL) &&
+        frame->bytes == sizeof(*failure) && failure->code < 0 &&
         (is_guest || is_joining(meeting))) {
         meeting->speakers += !is_guest;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
@@ -183,7 +192,7 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
         channel_hang_up(channel);
     }
     if (code)
-        fail(meeting, code, GRACE_AFTER_FAILURE);
+        fail(meeting, code, frame->type == SAY_CANCEL ? 0 : GRACE_AFTER_FAILURE);
 }
 
 static void ended(void *owner, struct channel *channel)
@@ -300,8 +309,10 @@ int meeting_hold(struct venue *venue)
         return error_no_memory("the rendezvous");
     switchboard_init(&meeting->board, &venue->secret, &calls, meeting);
     meeting->awaited = SAY_JOIN;
-    meeting->deadline = meeting->init_deadline = NEVER;
+    meeting->deadline = venue->lifetime ? clock_now() + venue->lifetime : NEVER;
+    meeting->init_deadline = NEVER;
     meeting->welcome.rank = -1;
+    meeting->launch = venue->launch;
     int code = member_identify("", &meeting->welcome.member);
     if (!code)
         code = open_doors(meeting, venue);

@@ -17,13 +17,16 @@
  * do not reply WAITING.
  *
  * Either may send FAILURE at any time, a rank also instead of JOIN. The meeting passes the first
- * one on to all. */
+ * one on to all. A rank sends CANCEL in its place if all learn of the failure by other means, so
+ * that the meeting waits for nobody. To a JOIN from another launch the meeting replies OCCUPIED,
+ * and that rank tries again until its own rank 0 has the address. */
 #ifndef COMM_RENDEZVOUS_PROTOCOL_H
 #define COMM_RENDEZVOUS_PROTOCOL_H
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "comm/member.h"
+#include "comm/rendezvous/launcher.h"
 #include "comm/wire/doors.h"
 
 enum {
@@ -36,6 +39,8 @@ enum {
     SAY_ANSWER,
     SAY_ROLL_CALL,
     SAY_WAITING, /* carries the int32_t rank that it is trying to connect to, or -1 */
+    SAY_OCCUPIED,
+    SAY_CANCEL,
 };
 
 #define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
@@ -60,6 +65,7 @@ struct application {
     int64_t patience; /* how much longer it waits for the others to join */
     int64_t timeout;  /* and for the whole init */
     struct term terms[MOST_TERMS];
+    struct launch launch;
 };
 
 struct welcome {

@@ -4,12 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "comm/control.h"
 #include "comm/rendezvous/meeting.h"
 
 /* The meeting keeps the deadline, since it knows who is missing. A rank gives up only this much
  * later. */
 #define MEETING_LEEWAY SECOND
 #define LONGEST_RETRY (100 * MILLISECOND)
+#define PARENT_POLL_INTERVAL (20 * MILLISECOND)
+#define TIME_BEFORE_ADVICE (3 * SECOND)
 
 static void heard(void *owner, struct channel *channel, const struct frame *frame)
 {
@@ -27,6 +31,7 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
     } else if (frame->type == SAY_ROLL_CALL) {
         channel_send(channel, SAY_WAITING, &self->dialling, sizeof(self->dialling));
     } else {
+        self->found_occupied |= frame->type == SAY_OCCUPIED;
         channel_hang_up(channel);
     }
 }
@@ -53,11 +58,29 @@ static const char *describe_holder(const struct rendezvous *self, char text[MEMB
     return text;
 }
 
-/* The meeting's failure or loss, if any. */
+static bool has_parent_failed(const struct rendezvous *self)
+{
+    return self->parent && control_failed(self->parent);
+}
+
+static bool has_failed(const struct rendezvous *self)
+{
+    return self->failure.code || has_parent_failed(self);
+}
+
+/* When a wait must end, since nothing wakes it if the parent fails. */
+static int64_t wake_time(const struct rendezvous *self, int64_t until)
+{
+    return self->parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
+}
+
+/* The parent's failure, or the meeting's failure or loss, if any. */
 static int check(const struct rendezvous *self)
 {
     char who[MEMBER_TEXT_BYTES];
 
+    if (has_parent_failed(self))
+        return control_failure(self->parent);
     if (self->failure.code)
         return error_set(self->failure.code, "%.*s", ERROR_TEXT_BYTES - 1, self->failure.text);
     if (self->channel)
@@ -82,11 +105,12 @@ static int check_in_time(const struct rendezvous *self)
                      describe_holder(self, who));
 }
 
-static int await_answer(struct rendezvous *self)
+/* Returns 0 without the answer if `until` comes first. */
+static int await_answer(struct rendezvous *self, int64_t until)
 {
-    while (self->answer) {
+    while (self->answer && clock_now() < until) {
         TRY(check_in_time(self));
-        switchboard_serve(&self->board, self->deadline, NULL);
+        switchboard_serve(&self->board, wake_time(self, MIN(until, self->deadline)), NULL);
     }
     return 0;
 }
@@ -155,12 +179,13 @@ static int knock(struct rendezvous *self, const struct venue *venue, struct appl
     TRY(dial(self, &address));
     application.patience -= clock_now() - began;
     application.timeout -= clock_now() - began;
+    application.launch = venue->launch;
     channel_send(self->channel, SAY_JOIN, &application, sizeof(application));
-    while (self->channel && !self->welcomed && !self->failure.code && clock_now() < give_up)
-        switchboard_serve(&self->board, give_up, NULL);
+    while (self->channel && !self->welcomed && !has_failed(self) && clock_now() < give_up)
+        switchboard_serve(&self->board, wake_time(self, give_up), NULL);
 
-    if (self->welcomed || self->channel || self->failure.code)
-        return self->failure.code ? check(self) : 0;
+    if (self->welcomed || self->channel || has_failed(self))
+        return has_failed(self) ? check(self) : 0;
     if (self->ending.state == CHANNEL_FAILED_HERE)
         return check(self);
     if (self->ending.state == CHANNEL_DENIED && !venue->is_shared)
@@ -179,6 +204,10 @@ static int give_up_joining(const struct rendezvous *self, const struct venue *ve
 
     if (self->ending.state == CHANNEL_DENIED)
         return explain_denial(self, venue);
+    if (self->found_occupied)
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "another launch kept %s for too long; give each job its own port",
+                         describe_venue(venue, where));
     if (self->was_hung_up_on && venue->holder == HELD_BY_RANK_0)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "what listens on %s hung up, and rank 0 did not answer there in time; "
@@ -191,9 +220,18 @@ static int give_up_joining(const struct rendezvous *self, const struct venue *ve
                      describe_venue(venue, where));
 }
 
+/* Soon enough for somebody who watches the log, and before the deadline. */
+static int64_t time_to_advise(const struct application *application, int64_t began)
+{
+    return began + MIN(TIME_BEFORE_ADVICE, application->patience / 2);
+}
+
 static int get_in(struct rendezvous *self, struct venue venue,
                   const struct application *application, int64_t began)
 {
+    int64_t advise_at = time_to_advise(application, began);
+    char where[SOCKET_TEXT_BYTES];
+
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
         TRY(offer_to_hold(self, &venue, application->rank));
         TRY(knock(self, &venue, *application, began));
@@ -201,8 +239,26 @@ static int get_in(struct rendezvous *self, struct venue venue,
             return 0;
         if (self->channel || clock_now() >= began + application->patience)
             return give_up_joining(self, &venue);
+        if (self->found_occupied && clock_now() >= advise_at) {
+            log_line(LOG_WARN,
+                     "rank %d waits for another launch to leave %s; if the two are one job, give "
+                     "every rank the same LCCL_JOB_ID",
+                     application->rank, describe_venue(&venue, where));
+            advise_at = NEVER;
+        }
         clock_sleep(pause);
     }
+}
+
+static int await_seating(struct rendezvous *self, const struct venue *venue,
+                         const struct application *application, int64_t began)
+{
+    int code = await_answer(self, time_to_advise(application, began));
+
+    if (!code && self->answer && self->holds && venue->advises_early)
+        log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", application->rank,
+                 application->size, venue->advice);
+    return code ?: await_answer(self, NEVER);
 }
 
 int rendezvous_join(struct rendezvous *self, const struct venue *venue,
@@ -216,9 +272,14 @@ int rendezvous_join(struct rendezvous *self, const struct venue *venue,
         .answer = seating,
         .answer_bytes = sizeof(*seating),
         .size = application->size,
+        .parent = venue->parent,
     };
     switchboard_init(&self->board, &venue->secret, &calls, self);
-    return end_round(self, get_in(self, *venue, application, began) ?: await_answer(self));
+    int code =
+        get_in(self, *venue, application, began) ?: await_seating(self, venue, application, began);
+    if (code == LCAL_ERROR_TIMEOUT && venue->advice)
+        error_format("%s; %s", error_text(), venue->advice);
+    return end_round(self, code);
 }
 
 /* ---- The later rounds ---- */
@@ -229,7 +290,7 @@ static int say(struct rendezvous *self, struct frame words, void *answer, size_t
     self->answer = answer ?: self; /* an empty one is awaited too */
     self->answer_bytes = answer_bytes;
     channel_send(self->channel, words.type, words.data, words.bytes);
-    return end_round(self, await_answer(self));
+    return end_round(self, await_answer(self, NEVER));
 }
 
 int rendezvous_say_listening(struct rendezvous *self, const struct doors *doors,
@@ -253,7 +314,7 @@ int rendezvous_wait_beside(struct rendezvous *self, struct switchboard *other, i
 {
     TRY(check(self));
     other->bystander = self->channel->socket;
-    switchboard_serve(other, MIN(until, self->deadline), NULL);
+    switchboard_serve(other, wake_time(self, MIN(until, self->deadline)), NULL);
     other->bystander = -1;
     switchboard_serve(&self->board, 0, NULL);
     return check_in_time(self);
@@ -265,8 +326,8 @@ int rendezvous_explain(struct rendezvous *self, int code)
 
     if (!code || code == LCAL_ERROR_OUT_OF_MEMORY)
         return code;
-    while (self->channel && !self->failure.code && clock_now() < until)
-        switchboard_serve(&self->board, until, NULL);
+    while (self->channel && !has_failed(self) && clock_now() < until)
+        switchboard_serve(&self->board, wake_time(self, until), NULL);
     return check(self) ?: code;
 }
 
@@ -278,6 +339,12 @@ static struct failure own_failure(int code, const char *who)
 
     snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s", who, error_text());
     return failure;
+}
+
+static void say_failure(struct rendezvous *self, const struct failure *failure)
+{
+    channel_send(self->channel, has_parent_failed(self) ? SAY_CANCEL : SAY_FAILURE, failure,
+                 sizeof(*failure));
 }
 
 /* The meeting hangs up when it has told everyone. If it is in this process, the program must not
@@ -296,17 +363,17 @@ void rendezvous_leave(struct rendezvous *self, int code, const char *who)
     if (code && self->channel && self->welcomed && !self->failure.code) {
         struct failure failure = own_failure(code, who);
 
-        channel_send(self->channel, SAY_FAILURE, &failure, sizeof(failure));
+        say_failure(self, &failure);
     }
     if (hosts)
         await_hang_up(self, until);
-    switchboard_close(&self->board, code ? until : 0);
+    switchboard_close(&self->board, code && !has_parent_failed(self) ? until : 0);
 }
 
 void rendezvous_excuse(const struct venue *given, int rank, int code, const char *who)
 {
     struct failure failure = own_failure(code, who);
-    struct rendezvous self = {0};
+    struct rendezvous self = {.parent = given->parent};
     struct venue venue = *given;
     int64_t until = clock_now() + MEETING_LEEWAY;
     char message[ERROR_TEXT_BYTES];
@@ -316,7 +383,7 @@ void rendezvous_excuse(const struct venue *given, int rank, int code, const char
     offer_to_hold(&self, &venue, rank); /* if that fails, another rank may yet be holding it */
     struct socket_address address = address_of(&venue);
     while (clock_now() < until && dial(&self, &address) == 0) {
-        channel_send(self.channel, SAY_FAILURE, &failure, sizeof(failure));
+        say_failure(&self, &failure);
         await_hang_up(&self, until);
         if (self.ending.state != CHANNEL_FAILED_HERE)
             break;

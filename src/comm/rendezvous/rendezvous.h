@@ -15,6 +15,7 @@ struct rendezvous {
     struct channel ending;   /* what it was then */
     bool holds;              /* this rank started the meeting */
     bool was_hung_up_on;
+    bool found_occupied; /* by another launch, at some try */
     bool welcomed;
     struct welcome welcome;
     struct failure failure;
@@ -23,6 +24,7 @@ struct rendezvous {
     void *answer;     /* where the awaited answer goes; null once it has come */
     size_t answer_bytes;
     int size;
+    const struct control *parent; /* as in the venue */
 };
 
 /* The rounds of protocol.h, in order. Each returns once all ranks have come as far. Leave

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/arithmetic.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -31,6 +30,11 @@ struct id {
 _Static_assert(sizeof(struct id) <= LCAL_UNIQUE_ID_BYTES, "the id fits");
 
 static const char id_magic[4] = {'L', 'C', 'C', 'L'};
+
+static const char advice_for_terminals[] =
+    "to join from another terminal or session, give every rank the same LCCL_JOB_ID";
+static const char advice_for_launches[] =
+    "to join from another launch, give every rank the same LCCL_JOB_ID";
 
 static int use_interface(const struct options *options, int port, struct venue *venue)
 {
@@ -230,17 +234,27 @@ static void venue_by_name(uint64_t name, struct venue *venue)
 
 int venue_of_domain(int domain, const struct options *options, struct venue *venue)
 {
-    static const char *const launchers_ids[] = {
-        "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME", "SLURM_JOB_ID",
-        "SLURM_STEP_ID",  "TORCHELASTIC_RUN_ID",     "MASTER_PORT",
-    };
     uint64_t name = hash_add_text(hash_add(hash_add(1, geteuid()), domain), options->job_id);
 
     if (*options->comm_id)
         return venue_across_hosts(domain, options, venue);
-    for (int i = 0; i < COUNT_OF(launchers_ids) && !*options->job_id; i++)
-        name = hash_add_text(name, getenv(launchers_ids[i]) ?: "");
-    venue_by_name(name, venue);
+    venue_by_name(*options->job_id ? name : hash_add(name, launcher_host_id()), venue);
+    if (*options->job_id)
+        return 0;
+    venue->advises_early = !launcher_started_ranks();
+    venue->advice = venue->advises_early ? advice_for_terminals : advice_for_launches;
+    return 0;
+}
+
+int venue_reserve_for_launch(struct venue *venue, const struct options *options, int rank, int size)
+{
+    struct member self;
+
+    if (venue->holder != HELD_BY_RANK_0 || *options->job_id)
+        return 0;
+    TRY(member_identify(options->host_id, &self));
+    launcher_describe(self.host, rank, size, &venue->launch);
+    venue->advice = launcher_started_ranks() ? advice_for_launches : NULL;
     return 0;
 }
 

@@ -3,8 +3,11 @@
 #define COMM_RENDEZVOUS_VENUE_H
 
 #include "base/socket.h"
+#include "comm/rendezvous/launcher.h"
 #include "comm/wire/proof.h"
 #include "lcal_types.h"
+
+struct control;
 
 enum holder {
     HELD_ALREADY,  /* by whoever made the id */
@@ -20,6 +23,14 @@ struct venue {
     bool is_shared;            /* other jobs may hold it first, so a refusal is not final */
     const int *listener;       /* the program's socket, bound to `tcp` already; or null */
     struct secret secret;
+
+    struct launch launch; /* of this rank, where other launches may come too; or else zeros */
+    const char *advice;   /* how ranks that are kept apart can join, if any can be; or null */
+    bool advises_early;   /* ... and that is likely, so it is logged long before the deadline */
+
+    int64_t lifetime;         /* of a meeting that no rank joins; 0 for no end */
+    bool is_held_for_one_try; /* by this rank, so its meeting must not outlast a failure here */
+    struct control *parent;   /* of the communicator being split, whose failure ends init */
 };
 
 /* A new venue on this machine, with a random secret. It has a TCP address, on the interface that
@@ -29,6 +40,10 @@ int venue_make(const struct options *options, struct venue *venue);
 /* An id names a venue that is held already. */
 int venue_to_id(const struct venue *venue, LcalUniqueId *id);
 int venue_from_id(const LcalUniqueId *id, struct venue *venue);
+
+/* Keeps ranks of other launches out of a venue that has an address, unless the job has a name. */
+int venue_reserve_for_launch(struct venue *venue, const struct options *options, int rank,
+                             int size);
 
 /* Rank 0 holds it at "host:port". */
 int venue_at_address(const char *address, uint64_t instance, const struct options *options,
