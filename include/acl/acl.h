@@ -60,7 +60,9 @@ aclError aclrtGetDevice(int32_t *device);
 aclError aclrtGetDeviceCount(uint32_t *count);
 aclError aclrtSynchronizeDevice(void);
 
-/* Peers on the host can map device memory, so collectives on it skip staging. */
+/* Peers on the host can map device memory, so collectives on it skip staging. A forked child
+ * faults if it touches its parent's. Freeing never waits: device and host memory last until the
+ * work queued before the free, on any stream, has ended. */
 aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void *pointer);
 aclError aclrtMallocHost(void **pointer, size_t bytes);

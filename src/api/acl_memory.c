@@ -1,8 +1,14 @@
 /* The runtime's memory calls. */
+#include <stdlib.h>
+
 #include "api/acl_call.h"
+#include "device_emu/deferred_free.h"
 #include "device_emu/heap.h"
 #include "device_emu/host_memory.h"
 #include "device_emu/transfer.h"
+
+static const struct allocator device = {heap_allocate, heap_retire, heap_release};
+static const struct allocator host = {host_memory_allocate, host_memory_retire, free};
 
 aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy)
 {
@@ -15,13 +21,13 @@ aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy)
                          "aclrtMalloc: the policy %d is not an ACL_MEM_MALLOC_ value", (int)policy);
 
     /* The policy changes nothing: copies and sums measured no faster on huge pages. */
-    return acl_code(heap_allocate(bytes, pointer));
+    return acl_code(deferred_free_allocate(&device, bytes, pointer));
 }
 
 aclError aclrtFree(void *pointer)
 {
     ACL_REQUIRE(pointer);
-    return acl_code(heap_free(pointer));
+    return acl_code(deferred_free(&device, pointer));
 }
 
 aclError aclrtMallocHost(void **pointer, size_t bytes)
@@ -30,13 +36,13 @@ aclError aclrtMallocHost(void **pointer, size_t bytes)
     *pointer = NULL;
     if (!bytes)
         return error_set(ACL_ERROR_INVALID_PARAM, "aclrtMallocHost: the size is 0");
-    return acl_code(host_memory_allocate(bytes, pointer));
+    return acl_code(deferred_free_allocate(&host, bytes, pointer));
 }
 
 aclError aclrtFreeHost(void *pointer)
 {
     ACL_REQUIRE(pointer);
-    return acl_code(host_memory_free(pointer));
+    return acl_code(deferred_free(&host, pointer));
 }
 
 static aclError check_range(const char *role, const void *start, size_t room, size_t bytes)

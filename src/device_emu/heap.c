@@ -1,26 +1,24 @@
-/* The file is mapped in arenas, each at least as large as all before it, so there are few. Blocks
- * are cut from them first fit. The books are kept in private memory, out of peers' reach. */
+/* The file is mapped in arenas, each at least as large as all before it, so there are few. No block
+ * spans two, since the first page of each is never handed out. */
 #include "device_emu/heap.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
-#include <unistd.h>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
+#include "device_emu/heap_blocks.h"
+#include "device_emu/heap_pages.h"
 #include "device_emu/mapping.h"
 
 enum {
-    MOST_ARENAS = 40,
+    MOST_ARENAS = 64,
     LEAST_ARENA_BYTES = 64 * MIB,
-    LARGE_BLOCK_BYTES = 128 * KIB, /* from here on, freeing returns the pages to the system */
+    LARGE_BLOCK_BYTES = 128 * KIB,
     /* Buffers a large power of two apart collide in some L1 caches, which slows a fold severalfold.
-     * Mappings lie side by side, as do blocks, so both get an odd number of pages added. */
+     * Mappings lie side by side, as do large blocks, so both get an odd number of pages added. */
     ARENA_SKEW_PAGES = 37,
     BLOCK_SKEW_PAGES = 1,
 };
@@ -31,24 +29,21 @@ struct arena {
     uint64_t offset;
 };
 
-/* No block spans two arenas, since the first page of each is never handed out. */
-struct block {
-    char *start;
-    size_t bytes;
-    size_t asked_bytes;
-    bool quarantined;
-    struct block *next_free;
+struct detached {
+    struct page_range pages;
+    const struct detached *next;
 };
 
 /* These only grow, and are read without the lock. */
 static struct arena arenas[MOST_ARENAS];
 static atomic_int arena_count;
+static int inherited_arenas; /* the first so many are a parent process's */
+static const struct detached *_Atomic detached_list;
 static atomic_int file = -1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct block *free_blocks; /* by address */
-static void *live_blocks;         /* a search tree */
-static size_t live_bytes;
+static void *used_blocks; /* a search tree of the live and the retired */
+static size_t used_bytes;
 
 static void lock_heap(void)
 {
@@ -62,24 +57,39 @@ static void unlock_heap(void)
 
 static void restart_in_child(void)
 {
-    for (struct arena *arena = arenas; arena < arenas + arena_count; arena++) {
-        if (mmap(arena->start, arena->bytes, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file, (off_t)arena->offset) == MAP_FAILED)
-            mprotect(arena->start, arena->bytes, PROT_READ);
-    }
-    if (file >= 0)
-        close(file);
+    for (; inherited_arenas < arena_count; inherited_arenas++)
+        mapping_forbid(arenas[inherited_arenas].start, arenas[inherited_arenas].bytes);
     file = -1;
-    arena_count = 0;
-    free_blocks = NULL;
-    live_blocks = NULL;
-    live_bytes = 0;
+    used_blocks = NULL;
+    used_bytes = 0;
+    heap_blocks_forget();
     unlock_heap();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(lock_heap, unlock_heap, restart_in_child);
+}
+
+/* ---- Finding ---- */
+
+static const struct arena *arena_around(const void *inside)
+{
+    /* Acquires the release in add_arena. */
+    int count = atomic_load_explicit(&arena_count, memory_order_acquire);
+
+    for (const struct arena *arena = arenas; arena < arenas + count; arena++)
+        if ((uintptr_t)inside - (uintptr_t)arena->start < arena->bytes)
+            return arena;
+    return NULL;
+}
+
+static uint64_t offset_of(const char *inside)
+{
+    const struct arena *arena = arena_around(inside);
+
+    ASSUME(arena);
+    return arena->offset + (inside - arena->start);
 }
 
 /* Blocks that overlap are equal, so one byte finds the block around it. */
@@ -93,206 +103,44 @@ static int compare_blocks(const void *left, const void *right)
     return (uintptr_t)first->start - (uintptr_t)second->start < second->bytes ? 0 : 1;
 }
 
-static struct block *live_block_around(const void *inside)
+static struct block *block_around(const void *inside)
 {
     struct block byte = {.start = (char *)inside, .bytes = 1};
-    struct block **found = tfind(&byte, &live_blocks, compare_blocks);
+    struct block **found = tfind(&byte, &used_blocks, compare_blocks);
 
     return found ? *found : NULL;
 }
 
-static void merge_with_next(struct block *block)
-{
-    struct block *next = block->next_free;
-
-    if (next && block->start + block->bytes == next->start) {
-        block->bytes += next->bytes;
-        block->next_free = next->next_free;
-        free(next);
-    }
-}
-
-static void add_free_block(struct block *block)
-{
-    struct block **link = &free_blocks;
-    struct block *before = NULL;
-
-    for (; *link && compare_blocks(*link, block) < 0; link = &before->next_free)
-        before = *link;
-    block->next_free = *link;
-    *link = block;
-    merge_with_next(block);
-    if (before)
-        merge_with_next(before);
-}
-
-static int add_arena(size_t least_bytes)
-{
-    size_t page = getpagesize();
-    int count = arena_count;
-    uint64_t offset = count ? arenas[count - 1].offset + arenas[count - 1].bytes : 0;
-    size_t bytes =
-        round_up(MAX(least_bytes, MAX(offset, LEAST_ARENA_BYTES)), MIB) + ARENA_SKEW_PAGES * page;
-
-    /* Not one of descriptor.h's, since a forked child needs it before closing it. */
-    if (file < 0)
-        file = memfd_create("lccl-device", MFD_CLOEXEC);
-    if (file < 0)
-        return error_system(LCAL_ERROR_INTERNAL, "cannot create device memory");
-    TRY(mapping_resize_file(file, offset + bytes));
-
-    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
-    if (start == MAP_FAILED)
-        return error_system(LCAL_ERROR_INTERNAL, "cannot map %zu bytes of device memory", bytes);
-
-    struct block *block = malloc(sizeof(*block));
-    if (!block) {
-        munmap(start, bytes);
-        return error_no_memory("device memory");
-    }
-    *block = (struct block){.start = start + page, .bytes = bytes - page};
-    add_free_block(block);
-    arenas[count] = (struct arena){start, bytes, offset};
-    /* Released to the acquires in heap_locate, and in a peer's heap_view_find. */
-    atomic_store_explicit(&arena_count, count + 1, memory_order_release);
-    atomic_store_explicit(&((struct heap_header *)arenas[0].start)->file_bytes, offset + bytes,
-                          memory_order_release);
-    return 0;
-}
-
-/* Gives the block an address, out of the first free one that has room. */
-static bool place(struct block *block)
-{
-    for (struct block **link = &free_blocks; *link; link = &(*link)->next_free) {
-        struct block *room = *link;
-
-        if (room->bytes < block->bytes)
-            continue;
-        block->start = room->start;
-        room->start += block->bytes;
-        room->bytes -= block->bytes;
-        if (!room->bytes) {
-            *link = room->next_free;
-            free(room);
-        }
-        return true;
-    }
-    return false;
-}
-
-static int check_capacity(size_t bytes)
-{
-    static size_t machine_bytes;
-    struct sysinfo machine;
-
-    if (!machine_bytes && sysinfo(&machine) == 0)
-        machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
-    if (bytes > machine_bytes - live_bytes)
-        return error_set(LCAL_ERROR_OUT_OF_MEMORY,
-                         "cannot allocate %zu bytes of device memory: %zu are in use, and the "
-                         "machine has %zu",
-                         bytes, live_bytes, machine_bytes);
-    return 0;
-}
-
-static int allocate(size_t bytes, void **start)
-{
-    size_t skew = bytes >= LARGE_BLOCK_BYTES ? BLOCK_SKEW_PAGES * getpagesize() : 0;
-
-    TRY(check_capacity(bytes));
-
-    struct block *block = malloc(sizeof(*block));
-    if (!block)
-        return error_no_memory("device memory");
-    *block =
-        (struct block){.bytes = round_up(MAX(bytes, 1), CACHE_LINE) + skew, .asked_bytes = bytes};
-    while (!place(block)) {
-        int code = add_arena(block->bytes);
-
-        if (code) {
-            free(block);
-            return code;
-        }
-    }
-    if (!tsearch(block, &live_blocks, compare_blocks)) {
-        add_free_block(block);
-        return error_no_memory("device memory");
-    }
-    live_bytes += bytes;
-    *start = block->start;
-    return 0;
-}
-
-int heap_allocate(size_t bytes, void **start)
-{
-    lock_heap();
-    int code = allocate(bytes, start);
-    unlock_heap();
-    return code;
-}
-
-static void return_pages(const struct block *block)
-{
-    uint64_t offset;
-
-    if (block->bytes >= LARGE_BLOCK_BYTES && heap_locate(block->start, block->bytes, &offset))
-        fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-                  (off_t)block->bytes);
-}
-
-static int release(void *start)
-{
-    struct block *block = live_block_around(start);
-
-    if (!block || block->start != start)
-        return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
-                         "%p did not come from aclrtMalloc in this process, or is already freed",
-                         start);
-    tdelete(block, &live_blocks, compare_blocks);
-    live_bytes -= block->asked_bytes;
-    return_pages(block);
-    if (block->quarantined)
-        free(block);
-    else
-        add_free_block(block);
-    return 0;
-}
-
-int heap_free(void *start)
-{
-    lock_heap();
-    int code = release(start);
-    unlock_heap();
-    return code;
-}
-
 bool heap_locate(const void *start, size_t bytes, uint64_t *offset)
 {
-    /* Acquires the release in add_arena. */
-    int count = atomic_load_explicit(&arena_count, memory_order_acquire);
+    const struct arena *arena = arena_around(start);
 
-    for (const struct arena *arena = arenas; arena < arenas + count; arena++) {
-        size_t within = (uintptr_t)start - (uintptr_t)arena->start;
+    if (!arena || arena < arenas + inherited_arenas)
+        return false;
+    for (const struct detached *one = detached_list; one; one = one->next)
+        if (ranges_overlap((uintptr_t)start, bytes, (uintptr_t)one->pages.start,
+                           page_range_bytes(one->pages)))
+            return false;
 
-        if (within < arena->bytes) {
-            *offset = arena->offset + within;
-            return bytes <= arena->bytes - within;
-        }
-    }
-    return false;
+    size_t within = (const char *)start - arena->start;
+    *offset = arena->offset + within;
+    return bytes <= arena->bytes - within;
 }
 
 int heap_check(const void *start, size_t bytes)
 {
-    uint64_t offset;
+    const struct arena *arena = arena_around(start);
     int code = 0;
 
-    if (!heap_locate(start, 1, &offset))
+    if (!arena)
         return 0;
+    if (arena < arenas + inherited_arenas)
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                         "the device memory at %p is the parent's, from before a fork", start);
     lock_heap();
-    const struct block *block = live_block_around(start);
+    const struct block *block = block_around(start);
     size_t within = block ? (const char *)start - block->start : 0;
-    if (!block)
+    if (!block || block->state != BLOCK_LIVE)
         code = error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the device memory at %p is freed, or was never allocated", start);
     else if (within > block->asked_bytes || bytes > block->asked_bytes - within)
@@ -308,10 +156,192 @@ int heap_file(void)
     return file;
 }
 
+/* ---- Allocating ---- */
+
+static int resize_file(size_t bytes)
+{
+    int created;
+
+    if (file >= 0)
+        return mapping_resize_file(file, bytes);
+    TRY(mapping_create_file("lccl-device", bytes, &created));
+    file = created;
+    return 0;
+}
+
+static int add_arena(size_t least_bytes)
+{
+    size_t page = page_bytes();
+    int count = arena_count;
+    uint64_t offset =
+        count > inherited_arenas ? arenas[count - 1].offset + arenas[count - 1].bytes : 0;
+    size_t bytes =
+        round_up(MAX(least_bytes, MAX(offset, LEAST_ARENA_BYTES)), MIB) + ARENA_SKEW_PAGES * page;
+
+    if (count == MOST_ARENAS)
+        return error_set(LCAL_ERROR_OUT_OF_MEMORY, "too many forks have each left device memory");
+    TRY(resize_file(offset + bytes));
+
+    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    if (start == MAP_FAILED)
+        return error_system(LCAL_ERROR_INTERNAL, "cannot map %zu bytes", bytes);
+
+    int code = heap_blocks_add(start + page, bytes - page);
+    if (code) {
+        munmap(start, bytes);
+        return code;
+    }
+    arenas[count] = (struct arena){start, bytes, offset};
+    /* Released to the acquires in arena_around, and in a peer's heap_view_find. */
+    atomic_store_explicit(&arena_count, count + 1, memory_order_release);
+    atomic_store_explicit(&((struct heap_header *)arenas[inherited_arenas].start)->file_bytes,
+                          offset + bytes, memory_order_release);
+    return 0;
+}
+
+static size_t block_bytes_for(size_t bytes)
+{
+    size_t page = page_bytes();
+
+    if (bytes < page)
+        return round_up(MAX(bytes, 1), CACHE_LINE);
+    return round_up(bytes, page) + (bytes >= LARGE_BLOCK_BYTES ? BLOCK_SKEW_PAGES * page : 0);
+}
+
+static int put_to_use(struct block *block, struct page_range absent)
+{
+    if (page_range_bytes(absent))
+        TRY(heap_pages_commit(file, offset_of(absent.start), page_range_bytes(absent)));
+    return tsearch(block, &used_blocks, compare_blocks) ? 0 : error_no_memory("the heap's books");
+}
+
+static int allocate(size_t bytes, void **start)
+{
+    struct block *block;
+    struct page_range absent;
+
+    if (bytes > heap_pages_machine_bytes() - used_bytes)
+        return error_set(LCAL_ERROR_OUT_OF_MEMORY, "%zu are in use, and the machine has %zu",
+                         used_bytes, heap_pages_machine_bytes());
+    for (;;) {
+        TRY(heap_blocks_take(block_bytes_for(bytes), &block, &absent));
+        if (block)
+            break;
+        TRY(add_arena(block_bytes_for(bytes)));
+    }
+
+    int code = put_to_use(block, absent);
+    if (code) {
+        heap_blocks_put(block, false);
+        return code;
+    }
+    block->asked_bytes = bytes;
+    used_bytes += bytes;
+    *start = block->start;
+    return 0;
+}
+
+int heap_allocate(size_t bytes, void **start)
+{
+    lock_heap();
+    int code = allocate(bytes, start);
+    unlock_heap();
+    return code ? error_set(code, "cannot allocate %zu bytes of device memory: %s", bytes,
+                            error_text())
+                : 0;
+}
+
+/* ---- Freeing ---- */
+
+int heap_retire(void *start)
+{
+    lock_heap();
+    struct block *block = block_around(start);
+    bool live = block && block->start == start && block->state == BLOCK_LIVE;
+    if (live)
+        block->state = BLOCK_RETIRED;
+    unlock_heap();
+    return live ? 0
+                : error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                            "%p did not come from aclrtMalloc in this process, or is already freed",
+                            start);
+}
+
+static bool map_again(struct page_range pages, int sharing)
+{
+    return mmap(pages.start, page_range_bytes(pages), PROT_READ | PROT_WRITE, sharing | MAP_FIXED,
+                file, (off_t)offset_of(pages.start)) != MAP_FAILED;
+}
+
+void heap_release(void *start)
+{
+    lock_heap();
+    struct block *block = block_around(start);
+    struct page_range pages = pages_within(block->start, block->bytes);
+
+    tdelete(block, &used_blocks, compare_blocks);
+    used_bytes -= block->asked_bytes;
+    if (!block->quarantined)
+        heap_blocks_put(block, true);
+    else if (map_again(pages, MAP_SHARED))
+        heap_pages_return(pages);
+    unlock_heap();
+}
+
+int heap_free(void *start)
+{
+    TRY(heap_retire(start));
+    heap_release(start);
+    return 0;
+}
+
+/* ---- Keeping a peer out ---- */
+
+struct page_range heap_exclusive_pages(char *start, size_t bytes)
+{
+    struct page_range pages = pages_within(start, bytes);
+
+    if (pages.end == start + bytes || pages.end < pages.start)
+        return pages;
+    lock_heap();
+    const struct block *block = block_around(start);
+    if (block && block->bytes >= page_bytes() && block->start + block->asked_bytes == start + bytes)
+        pages.end = page_above(start + bytes);
+    unlock_heap();
+    return pages;
+}
+
+static int detach(struct page_range pages)
+{
+    struct block *block = block_around(pages.start);
+    struct detached *detached = malloc(sizeof(*detached));
+
+    if (block)
+        block->quarantined = true;
+    if (!detached)
+        return error_no_memory("the heap's books");
+    *detached = (struct detached){pages, detached_list};
+    detached_list = detached;
+    if (!map_again(pages, MAP_PRIVATE))
+        return error_system(LCAL_ERROR_INTERNAL, "cannot remap device memory");
+    /* A private mapping shows the file until each page is written. */
+    for (volatile char *page = pages.start; page < pages.end; page += page_bytes())
+        *page = *page;
+    return 0;
+}
+
+int heap_detach(struct page_range pages)
+{
+    lock_heap();
+    int code = detach(pages);
+    unlock_heap();
+    return code;
+}
+
 void heap_quarantine(const void *inside)
 {
     lock_heap();
-    struct block *block = live_block_around(inside);
+    struct block *block = block_around(inside);
     if (block)
         block->quarantined = true;
     unlock_heap();

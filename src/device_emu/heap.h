@@ -1,8 +1,7 @@
 /* Device memory. All of a process's is carved from one growing file, so a peer that has that file
  * can reach any allocation, made earlier or later, by its offset.
  *
- * A forked child starts an empty heap. What it inherited is ordinary memory to it, copied on write;
- * pages that it has not written go on showing the parent's. */
+ * A forked child starts an empty heap, and faults if it touches what it inherited. */
 #ifndef DEVICE_EMU_HEAP_H
 #define DEVICE_EMU_HEAP_H
 
@@ -10,11 +9,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Aligned to a cache line at least. Refuses more, in all, than the machine's memory. */
+#include "device_emu/page_range.h"
+
+/* Aligned to a cache line, and to a page if it is that large. Refuses what would pass the machine's
+ * memory or a limit on it. */
 int heap_allocate(size_t bytes, void **start);
+
+/* Freeing has two steps. Once retired, an allocation is refused by heap_retire and heap_check, but
+ * keeps its contents until it is released. heap_free takes both steps. */
+int heap_retire(void *start);
+void heap_release(void *start);
 int heap_free(void *start);
 
-/* Whether a whole range is device memory, and where in the file. Takes no lock: a few ns. */
+/* Whether peers can reach a whole range, and where in the file. Takes no lock: a few ns. */
 bool heap_locate(const void *start, size_t bytes, uint64_t *offset);
 
 /* Refuses a range that starts in device memory but is not inside one live allocation. */
@@ -23,8 +30,15 @@ int heap_check(const void *start, size_t bytes);
 /* The file, to pass to peers. It exists once heap_locate has found anything. */
 int heap_file(void);
 
-/* A stopped peer may wake and finish a write, so the allocation around `inside`, lent to a failed
- * call, is never handed out again once freed. Ignores other memory. */
+/* The pages that hold nothing of the program's but this range of device memory. */
+struct page_range heap_exclusive_pages(char *start, size_t bytes);
+
+/* Puts private copies behind pages of one allocation, so that a peer's write to the file no longer
+ * shows there. Other threads may read them meanwhile, but not write. From then on heap_locate does
+ * not find them, and the allocation's space is never handed out again. */
+int heap_detach(struct page_range pages);
+
+/* The allocation around `inside` is never handed out again once freed. Ignores other memory. */
 void heap_quarantine(const void *inside);
 
 /* What the file starts with, so that a view needs no descriptor to learn how far it may grow. */

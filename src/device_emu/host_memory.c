@@ -50,7 +50,7 @@ int host_memory_allocate(size_t bytes, void **start)
     return 0;
 }
 
-int host_memory_free(void *start)
+int host_memory_retire(void *start)
 {
     lock_live();
     bool was_live = tdelete(start, &live, compare_addresses);
@@ -58,6 +58,5 @@ int host_memory_free(void *start)
     if (!was_live)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "%p did not come from aclrtMallocHost, or is already freed", start);
-    free(start);
     return 0;
 }

@@ -6,6 +6,8 @@
 
 /* Aligned to a cache line. */
 int host_memory_allocate(size_t bytes, void **start);
-int host_memory_free(void *start);
+
+/* Takes it off the record; the caller then passes it to free. */
+int host_memory_retire(void *start);
 
 #endif

@@ -38,20 +38,24 @@ static void unlock_mappings(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void make_private(const void *node, VISIT visit, int depth)
+void mapping_forbid(char *start, size_t bytes)
+{
+    if (mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        mprotect(start, bytes, PROT_NONE);
+}
+
+static void forbid_node(const void *node, VISIT visit, int depth)
 {
     const struct mapping *mapping = *(struct mapping *const *)node;
 
     (void)depth;
-    if ((visit == leaf || visit == postorder) &&
-        mmap(mapping->start, mapping->bytes, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
-        mprotect(mapping->start, mapping->bytes, PROT_NONE);
+    if (visit == leaf || visit == postorder)
+        mapping_forbid(mapping->start, mapping->bytes);
 }
 
 static void detach_child(void)
 {
-    twalk(mappings, make_private);
+    twalk(mappings, forbid_node);
     unlock_mappings();
 }
 

@@ -56,16 +56,43 @@ Test(memory, freeing_a_large_block_returns_its_pages)
     cr_assert_lt((size_t)status.st_blocks * 512, 5 * MIB);
 }
 
-Test(memory, a_quarantined_block_is_not_handed_out_again)
+Test(memory, detached_pages_keep_their_contents_and_no_longer_follow_the_file)
 {
-    char *memory = new_device_memory(1000);
+    const size_t page = page_bytes();
+    char *memory = memset(new_device_memory(4 * page), 1, 4 * page);
+    uint64_t offset;
+
+    cr_assert(heap_locate(memory + page, page, &offset));
+    OK(heap_detach(pages_within(memory + page, page)));
+    cr_assert_eq(pwrite(heap_file(), "late", 4, (off_t)offset), 4);
+    cr_assert(is_filled(memory, 1, 4 * page));
+    cr_assert_not(heap_locate(memory, page + 1, &offset));
+    cr_assert(heap_locate(memory, page, &offset) && heap_locate(memory + 2 * page, page, &offset));
+    REFUSED(aclrtMemset(memory + page, 4 * page, 0, 4 * page), "overrun");
+}
+
+Test(memory, a_block_with_detached_pages_is_not_handed_out_again)
+{
+    const size_t page = page_bytes();
+    char *memory = new_device_memory(2 * page);
 
     OK(aclrtFree(memory));
-    cr_assert_eq(new_device_memory(1000), memory);
-    heap_quarantine(memory + 500);
-    heap_quarantine(&memory);
+    cr_assert_eq(new_device_memory(2 * page), memory);
+    OK(heap_detach(pages_within(memory + page, page)));
     OK(aclrtFree(memory));
-    cr_assert_geq((char *)new_device_memory(1), memory + 1000);
+    cr_assert_geq((char *)new_device_memory(1), memory + 2 * page);
+}
+
+Test(memory, a_ranges_exclusive_pages_include_padding_but_no_other_data)
+{
+    const size_t page = page_bytes();
+    char *memory = new_device_memory(2 * page + 100);
+    struct page_range whole = heap_exclusive_pages(memory, 2 * page + 100);
+    struct page_range inner = heap_exclusive_pages(memory + 1, 2 * page + 98);
+
+    cr_assert(whole.start == memory && whole.end == memory + 3 * page);
+    cr_assert(inner.start == memory + page && inner.end == memory + 2 * page);
+    cr_assert_eq(page_range_bytes(heap_exclusive_pages(new_device_memory(100), 100)), 0);
 }
 
 Test(memory, only_device_memory_is_located)

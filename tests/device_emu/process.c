@@ -1,8 +1,11 @@
 /* The runtime as a guest in a process: its settings, forks, signals and resources. */
 #include <dirent.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
@@ -40,15 +43,32 @@ struct inheritance {
     char *window;
 };
 
-static bool scribbles_on_its_own_copy(void *argument)
+/* The kernel says EFAULT where the program itself would get a signal. */
+static bool faults(const char *address)
+{
+    int ends[2];
+
+    return pipe(ends) == 0 && write(ends[1], address, 1) < 0 && errno == EFAULT;
+}
+
+static bool is_taken(char *address)
+{
+    char *page = address - (uintptr_t)address % getpagesize();
+
+    return mmap(page, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != page;
+}
+
+static bool is_cut_off(void *argument)
 {
     struct inheritance *old = argument;
-    bool inherited = old->device[0] == 1 && old->window[0] == 0;
     uint64_t offset;
+    void *own;
 
-    old->device[0] = old->window[0] = 2;
-    return inherited && !heap_locate(old->device, 1, &offset) &&
-           aclrtFree(old->device) == ACL_ERROR_INVALID_PARAM &&
+    return aclrtMalloc(&own, MIB, 0) == ACL_SUCCESS && faults(old->device) && faults(old->window) &&
+           is_taken(old->device) && is_taken(old->window) &&
+           !heap_locate(old->device, 1, &offset) &&
+           aclrtMemset(old->device, 1, 2, 1) == ACL_ERROR_INVALID_PARAM &&
+           strstr(error_text(), "fork") && aclrtFree(old->device) == ACL_ERROR_INVALID_PARAM &&
            aclrtSynchronizeStream(old->stream) == ACL_ERROR_INVALID_PARAM &&
            aclrtSynchronizeEvent(old->event) == ACL_ERROR_INVALID_PARAM;
 }
@@ -81,7 +101,7 @@ Test(process, a_forked_child_is_cut_off_from_its_parent_and_can_start_afresh)
      */
     while (gate.polls < 2)
         clock_sleep(MILLISECOND);
-    cr_assert(holds_in_child(scribbles_on_its_own_copy, &old));
+    cr_assert(holds_in_child(is_cut_off, &old));
     cr_assert(holds_in_child(starts_afresh, NULL));
     cr_assert(old.device[0] == 1 && old.window[0] == 1);
     gate.open = true;

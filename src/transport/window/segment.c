@@ -4,6 +4,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "device_emu/heap.h"
 #include "device_emu/mapping.h"
 #include "transport/window/postbox.h"
@@ -13,13 +14,22 @@
 /* Buffers that lie a large power of two apart evict each other from the first-level cache. */
 #define WINDOW_SKEW (37 * ALIGNMENT)
 
+enum { PREFETCHED_BYTES = 2 * CACHE_LINE };
 enum { SEGMENT_LABEL = -1 }; /* a heap's label is its rank */
+
+static size_t record_offset(const struct segment *segment, int writer, int owner, int lane)
+{
+    size_t pair = (size_t)owner * segment->size + writer;
+
+    return round_up((size_t)segment->size * CACHE_LINE, PREFETCHED_BYTES) +
+           (pair * segment->lanes + lane) * sizeof(struct push_record);
+}
 
 static size_t area_offset(const struct segment *segment, int low, int high, int lane)
 {
     size_t pair = (size_t)high * (high - 1) / 2 + low;
 
-    return round_up((size_t)segment->size * CACHE_LINE, ALIGNMENT) +
+    return round_up(record_offset(segment, 0, segment->size, 0), ALIGNMENT) +
            (pair * segment->lanes + lane) * segment->area_bytes;
 }
 
@@ -147,4 +157,35 @@ int segment_borrow(struct segment *segment, int peer, uint64_t offset, size_t by
     if (!neighbour->heap)
         return error_set(LCAL_ERROR_TRANSPORT, "a peer lent memory that it never shared");
     return heap_view_find(neighbour->heap, offset, bytes, start);
+}
+
+struct push_record *segment_push_record(const struct segment *segment, int writer, int owner,
+                                        int lane)
+{
+    return (struct push_record *)(segment->start + record_offset(segment, writer, owner, lane));
+}
+
+/* A record may belong to another call of this rank, which revokes it when it fails in turn. */
+void segment_revoke(const struct segment *segment, char *output, size_t bytes)
+{
+    const struct push_record *records = segment_push_record(segment, 0, segment->self, 0);
+    uint64_t offset;
+
+    if (!heap_locate(output, bytes, &offset))
+        return;
+
+    struct page_range exclusive = heap_exclusive_pages(output, bytes);
+    for (int index = 0; index < segment->size * segment->lanes; index++) {
+        uint64_t pushed_bytes = records[index].bytes;
+        uint64_t within = records[index].offset - offset;
+
+        if (!pushed_bytes || within >= bytes)
+            continue;
+
+        struct page_range pages =
+            page_range_clip(pages_around(output + within, pushed_bytes), exclusive);
+        if (page_range_bytes(pages) && heap_detach(pages))
+            log_line(LOG_WARN, "a stopped peer may yet write to the output at %p: %s",
+                     (void *)output, error_text());
+    }
 }

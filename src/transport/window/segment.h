@@ -1,6 +1,6 @@
-/* The memory that a host's ranks share. One file holds, in this order: a word for each rank, an
- * area for each lane of each pair of ranks, and the programs' windows. Ranks are numbered within
- * the host here. */
+/* The memory that a host's ranks share. One file holds, in this order: a word for each rank, a push
+ * record for each lane from each rank to each, an area for each lane of each pair of ranks, and the
+ * programs' windows. Ranks are numbered within the host here. */
 #ifndef TRANSPORT_WINDOW_SEGMENT_H
 #define TRANSPORT_WINDOW_SEGMENT_H
 
@@ -46,6 +46,28 @@ static inline atomic_bool *segment_gave_up(const struct segment *segment, int ra
 {
     return (atomic_bool *)(segment->start + (size_t)rank * CACHE_LINE);
 }
+
+/* A push is a write straight into a peer's output. Its writer can be stopped halfway for any length
+ * of time, so it records the range first, and a peer that gives up takes those pages away:
+ *
+ *     writer                            owner of the output
+ *     records the range                 sets its word in segment_gave_up
+ *     reads the word: if set, no push   reads the records
+ *     writes, and clears the record     detaches the pages of any that stands
+ *
+ * Either sees the other's first step. Only pages that hold nothing but the output are pushed to, so
+ * no other data is disturbed. */
+struct push_record {
+    _Alignas(CACHE_LINE) _Atomic uint64_t bytes; /* 0 between pushes */
+    _Atomic uint64_t offset;                     /* in the owner's heap */
+};
+
+struct push_record *segment_push_record(const struct segment *segment, int writer, int owner,
+                                        int lane);
+
+/* For the thread whose call has failed, once this rank has given up. Afterwards no push reaches the
+ * call's output. */
+void segment_revoke(const struct segment *segment, char *output, size_t bytes);
 
 /* Whether `peer` can reach a range of this rank's memory, and by which offset. */
 bool segment_lend(struct segment *segment, int peer, const void *start, size_t bytes,

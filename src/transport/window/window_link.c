@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/testing.h"
+#include "device_emu/heap.h"
 
 enum { CELLS = 16, CELL_PAYLOAD = 40, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
 
@@ -18,7 +19,6 @@ enum { CELLS = 16, CELL_PAYLOAD = 40, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * L
 enum { IN_CELL = SLOTS, IN_SENDER, IN_RECEIVER };
 
 #define PAGE (4 * KIB)
-#define NOT_LENT UINT64_MAX
 
 struct cell {
     _Atomic uint64_t sequence; /* of the message in it, from 1 */
@@ -41,7 +41,7 @@ struct direction {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t released;
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t offer_signature;
     uint64_t offer_offset;
-    uint64_t offer_bytes;
+    uint64_t offer_start, offer_end; /* the part of the output that may be pushed to */
 };
 
 _Static_assert(2 * sizeof(struct direction) <= PAGE, "the slots start on the second page");
@@ -66,6 +66,7 @@ struct window_link {
     uint64_t lent_until;
     char *offered; /* null if the latest offer lent nothing */
     bool peer_offers;
+    struct push_record *push;
     char *slots;
     size_t slot_bytes;
     struct segment *segment;
@@ -97,6 +98,14 @@ static int reserve_slot(struct window_link *link, bool answer)
     return peer_has_released(link, link->home_busy_until[home]) ? 0 : LINK_AGAIN;
 }
 
+/* False if the receiver has given up. Sequentially consistent: see struct push_record. */
+static bool begin_push(struct window_link *link, uint64_t offset, size_t bytes)
+{
+    atomic_store_explicit(&link->push->offset, offset, memory_order_release);
+    link->push->bytes = bytes;
+    return !*segment_gave_up(link->segment, link->neighbour);
+}
+
 /* Leaves the room empty if the receiver does not lend its output. */
 static int reserve_output(struct window_link *link, const struct parcel *parcel, struct room *room)
 {
@@ -105,7 +114,9 @@ static int reserve_output(struct window_link *link, const struct parcel *parcel,
     /* Acquires the release in window_offer. The offer stands until this message has arrived. */
     if (atomic_load_explicit(&out->offer_signature, memory_order_acquire) != parcel->signature)
         return parcel->patient ? LINK_AGAIN : 0;
-    if (out->offer_offset == NOT_LENT || parcel->landing + parcel->bytes > out->offer_bytes)
+    if ((uint64_t)parcel->landing < out->offer_start ||
+        parcel->landing + parcel->bytes > out->offer_end ||
+        !begin_push(link, out->offer_offset + parcel->landing, parcel->bytes))
         return 0;
     room->is_output = room->is_cold = true;
     link->reserved = IN_RECEIVER;
@@ -155,6 +166,8 @@ static void window_post(struct link *base, const struct parcel *parcel)
         memcpy(cell->payload + at, link->tiny + at, sizeof(uint64_t));
     if (where > IN_CELL)
         cell->offset = link->offset;
+    if (where == IN_RECEIVER) /* releases the payload to segment_revoke */
+        atomic_store_explicit(&link->push->bytes, 0, memory_order_release);
     cell->signature = parcel->signature;
     cell->bytes = (uint16_t)parcel->bytes;
     cell->where = (uint8_t)where;
@@ -244,14 +257,18 @@ static int window_release(struct link *base)
 static void window_offer(struct link *base, uint64_t signature, char *output, size_t bytes)
 {
     struct window_link *link = (struct window_link *)base;
-    uint64_t offset;
-    bool lent = segment_lend(link->segment, link->neighbour, output, bytes, &offset);
+    struct direction *in = link->in;
+    uint64_t offset = 0;
+    struct page_range pages = {0};
 
-    link->offered = lent ? output : NULL;
-    link->in->offer_offset = lent ? offset : NOT_LENT;
-    link->in->offer_bytes = bytes;
+    if (segment_lend(link->segment, link->neighbour, output, bytes, &offset))
+        pages = heap_exclusive_pages(output, bytes);
+    link->offered = page_range_bytes(pages) ? output : NULL;
+    in->offer_offset = offset;
+    in->offer_start = link->offered ? pages.start - output : 0;
+    in->offer_end = link->offered ? MIN((size_t)(pages.end - output), bytes) : 0;
     /* Released to the acquire in reserve_output. */
-    atomic_store_explicit(&link->in->offer_signature, signature, memory_order_release);
+    atomic_store_explicit(&in->offer_signature, signature, memory_order_release);
 }
 
 static int window_settle(struct link *base)
@@ -302,6 +319,7 @@ struct link *window_link_open(struct segment *segment, int neighbour, int lane, 
         .held_count = 1,
         .held = {side},
         .first_home = TRAVELLERS + side * LINK_DEPTH,
+        .push = segment_push_record(segment, segment->self, neighbour, lane),
         .slots = area + PAGE,
         .slot_bytes = slot_stride(capacity),
         .segment = segment,

@@ -1,0 +1,20 @@
+/* Frees memory in stream order: it lasts until the work queued before the free, on any stream, has
+ * ended. The free itself never waits, since that work may depend on the caller's next call. */
+#ifndef DEVICE_EMU_DEFERRED_FREE_H
+#define DEVICE_EMU_DEFERRED_FREE_H
+
+#include <stddef.h>
+
+struct allocator {
+    int (*allocate)(size_t bytes, void **start);
+    int (*retire)(void *start);   /* refuses what is not live, and makes it so no longer */
+    void (*release)(void *start); /* lets retired memory go */
+};
+
+int deferred_free(const struct allocator *allocator, void *start);
+
+/* When memory is short, waits for deferred frees, for as long as the work before them goes on
+ * ending. */
+int deferred_free_allocate(const struct allocator *allocator, size_t bytes, void **start);
+
+#endif

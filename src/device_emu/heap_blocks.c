@@ -1,0 +1,191 @@
+/* Free blocks are kept in bins by size, four for each power of two. */
+#include "device_emu/heap_blocks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "device_emu/heap_pages.h"
+
+enum { BIN_BITS = 2, BINS = 64 << BIN_BITS, MAX_CACHED_BYTES = 4 * MIB };
+
+LIST_HEAD(block_list, block);
+
+static struct block_list bins[BINS];
+static struct block_list cache; /* the free blocks that keep pages */
+static size_t cached_bytes;
+
+static int bin_of(size_t bytes)
+{
+    int power = 63 - __builtin_clzll(bytes);
+
+    return (power << BIN_BITS) + (int)(bytes >> (power - BIN_BITS)) % (1 << BIN_BITS);
+}
+
+/* ---- Free blocks and their pages ---- */
+
+static void list_free(struct block *block)
+{
+    block->state = BLOCK_FREE;
+    LIST_INSERT_HEAD(&bins[bin_of(block->bytes)], block, in_bin);
+    if (page_range_bytes(block->cached))
+        LIST_INSERT_HEAD(&cache, block, in_cache);
+    cached_bytes += page_range_bytes(block->cached);
+}
+
+static void unlist_free(struct block *block)
+{
+    LIST_REMOVE(block, in_bin);
+    if (page_range_bytes(block->cached))
+        LIST_REMOVE(block, in_cache);
+    cached_bytes -= page_range_bytes(block->cached);
+}
+
+static void empty_cache(void)
+{
+    for (struct block *block = LIST_FIRST(&cache); block; block = LIST_NEXT(block, in_cache)) {
+        heap_pages_return(block->cached);
+        block->cached = (struct page_range){0};
+    }
+    LIST_INIT(&cache);
+    cached_bytes = 0;
+}
+
+/* Extends a run of pages by another if they touch, and otherwise returns the other. */
+static void join_runs(struct page_range *run, struct page_range other)
+{
+    if (!page_range_bytes(other))
+        return;
+    if (!page_range_bytes(*run))
+        *run = other;
+    else if (other.start <= run->end && run->start <= other.end)
+        *run = (struct page_range){MIN(run->start, other.start), MAX(run->end, other.end)};
+    else
+        heap_pages_return(other);
+}
+
+/* ---- Cutting ---- */
+
+/* Moves a free block's first bytes to a new block, which is in no list. */
+static struct block *cut_front(struct block *room, size_t bytes)
+{
+    struct block *front = malloc(sizeof(*front));
+
+    if (!front)
+        return NULL;
+    *front = (struct block){room->start, bytes, .before = room->before, .after = room};
+    if (room->before)
+        room->before->after = front;
+    unlist_free(room);
+    room->before = front;
+    room->start += bytes;
+    room->bytes -= bytes;
+    room->cached = page_range_clip(room->cached, pages_within(room->start, room->bytes));
+    list_free(room);
+    return front;
+}
+
+static size_t padding_for(const struct block *room, size_t bytes)
+{
+    return bytes < page_bytes() ? 0 : page_above(room->start) - room->start;
+}
+
+static struct block *find_room(size_t bytes)
+{
+    for (int bin = bin_of(bytes); bin < BINS; bin++) {
+        struct block *room = LIST_FIRST(&bins[bin]);
+
+        if (room && room->bytes >= bytes + padding_for(room, bytes))
+            return room;
+    }
+    return NULL;
+}
+
+/* A page that it shares with the block before it is present already. */
+static struct page_range absent_pages(const struct block *room, size_t bytes)
+{
+    struct page_range pages = {page_above(room->start), page_above(room->start + bytes)};
+
+    if (room->cached.start == pages.start)
+        pages.start = MIN(room->cached.end, pages.end);
+    return pages;
+}
+
+int heap_blocks_take(size_t bytes, struct block **block, struct page_range *absent)
+{
+    struct block *room = *block = find_room(bytes);
+
+    if (!room)
+        return 0;
+    if (padding_for(room, bytes)) {
+        struct block *padding = cut_front(room, padding_for(room, bytes));
+
+        if (!padding)
+            return error_no_memory("the heap's books");
+        list_free(padding);
+    }
+    *absent = absent_pages(room, bytes);
+    if (room->bytes == bytes)
+        unlist_free(room);
+    else if (!(*block = cut_front(room, bytes)))
+        return error_no_memory("the heap's books");
+    (*block)->state = BLOCK_LIVE;
+    return 0;
+}
+
+/* ---- Merging ---- */
+
+/* Gives the pages that the neighbour kept. */
+static struct page_range absorb(struct block *block, struct block *neighbour)
+{
+    if (!neighbour || neighbour->state != BLOCK_FREE)
+        return (struct page_range){0};
+
+    struct page_range cached = neighbour->cached;
+    unlist_free(neighbour);
+    block->bytes += neighbour->bytes;
+    if (neighbour == block->before) {
+        block->start = neighbour->start;
+        block->before = neighbour->before;
+    } else {
+        block->after = neighbour->after;
+    }
+    if (block->before)
+        block->before->after = block;
+    if (block->after)
+        block->after->before = block;
+    free(neighbour);
+    return cached;
+}
+
+void heap_blocks_put(struct block *block, bool present)
+{
+    struct page_range own = pages_around(block->start, block->bytes);
+    struct page_range lower = absorb(block, block->before);
+    struct page_range upper = absorb(block, block->after);
+
+    block->cached = page_range_clip(own, pages_within(block->start, block->bytes));
+    join_runs(&block->cached, lower);
+    join_runs(&block->cached, upper);
+    list_free(block);
+    if (!present || cached_bytes > MAX_CACHED_BYTES)
+        empty_cache();
+}
+
+int heap_blocks_add(char *start, size_t bytes)
+{
+    struct block *block = malloc(sizeof(*block));
+
+    if (!block)
+        return error_no_memory("the heap's books");
+    *block = (struct block){start, bytes};
+    list_free(block);
+    return 0;
+}
+
+void heap_blocks_forget(void)
+{
+    memset(bins, 0, sizeof(bins));
+    LIST_INIT(&cache);
+    cached_bytes = 0;
+}
