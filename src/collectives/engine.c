@@ -5,6 +5,7 @@
 #include "base/inline.h"
 #include "collectives/action.h"
 #include "device_emu/heap.h"
+#include "transport/window/segment.h"
 
 /* The last cache of a small host, and the least that a core of a large one has. */
 #define HOST_CACHE (32 * MIB)
@@ -220,7 +221,8 @@ void engine_give_up(struct engine *engine)
 {
     transport_give_up(engine->transport);
     if (engine->lanes_left)
-        heap_quarantine(engine->buffers[OUTPUT]);
+        segment_revoke(engine->transport->segment, engine->buffers[OUTPUT],
+                       engine->route->output_bytes);
     engine->lanes_left = 0;
 }
 

@@ -337,12 +337,3 @@ int heap_detach(struct page_range pages)
     unlock_heap();
     return code;
 }
-
-void heap_quarantine(const void *inside)
-{
-    lock_heap();
-    struct block *block = block_around(inside);
-    if (block)
-        block->quarantined = true;
-    unlock_heap();
-}

@@ -38,9 +38,6 @@ struct page_range heap_exclusive_pages(char *start, size_t bytes);
  * not find them, and the allocation's space is never handed out again. */
 int heap_detach(struct page_range pages);
 
-/* The allocation around `inside` is never handed out again once freed. Ignores other memory. */
-void heap_quarantine(const void *inside);
-
 /* What the file starts with, so that a view needs no descriptor to learn how far it may grow. */
 struct heap_header {
     _Atomic uint64_t file_bytes;
