@@ -12,7 +12,8 @@ enum { BIN_BITS = 2, BINS = 64 << BIN_BITS, MAX_CACHED_BYTES = 4 * MIB };
 LIST_HEAD(block_list, block);
 
 static struct block_list bins[BINS];
-static struct block_list cache; /* the free blocks that keep pages */
+static uint64_t filled_bins[BINS / 64]; /* a bit for each */
+static struct block_list cache;         /* the free blocks that keep pages */
 static size_t cached_bytes;
 
 static int bin_of(size_t bytes)
@@ -22,12 +23,27 @@ static int bin_of(size_t bytes)
     return (power << BIN_BITS) + (int)(bytes >> (power - BIN_BITS)) % (1 << BIN_BITS);
 }
 
+/* The first from `bin` on that holds a block, or BINS. */
+static int next_filled(int bin)
+{
+    for (; bin < BINS; bin += 64 - bin % 64) {
+        uint64_t bits = filled_bins[bin / 64] >> bin % 64;
+
+        if (bits)
+            return bin + __builtin_ctzll(bits);
+    }
+    return BINS;
+}
+
 /* ---- Free blocks and their pages ---- */
 
 static void list_free(struct block *block)
 {
+    int bin = bin_of(block->bytes);
+
     block->state = BLOCK_FREE;
-    LIST_INSERT_HEAD(&bins[bin_of(block->bytes)], block, in_bin);
+    LIST_INSERT_HEAD(&bins[bin], block, in_bin);
+    filled_bins[bin / 64] |= UINT64_C(1) << bin % 64;
     if (page_range_bytes(block->cached))
         LIST_INSERT_HEAD(&cache, block, in_cache);
     cached_bytes += page_range_bytes(block->cached);
@@ -35,7 +51,11 @@ static void list_free(struct block *block)
 
 static void unlist_free(struct block *block)
 {
+    int bin = bin_of(block->bytes);
+
     LIST_REMOVE(block, in_bin);
+    if (LIST_EMPTY(&bins[bin]))
+        filled_bins[bin / 64] &= ~(UINT64_C(1) << bin % 64);
     if (page_range_bytes(block->cached))
         LIST_REMOVE(block, in_cache);
     cached_bytes -= page_range_bytes(block->cached);
@@ -92,10 +112,10 @@ static size_t padding_for(const struct block *room, size_t bytes)
 
 static struct block *find_room(size_t bytes)
 {
-    for (int bin = bin_of(bytes); bin < BINS; bin++) {
+    for (int bin = next_filled(bin_of(bytes)); bin < BINS; bin = next_filled(bin + 1)) {
         struct block *room = LIST_FIRST(&bins[bin]);
 
-        if (room && room->bytes >= bytes + padding_for(room, bytes))
+        if (room->bytes >= bytes + padding_for(room, bytes))
             return room;
     }
     return NULL;
@@ -186,6 +206,7 @@ int heap_blocks_add(char *start, size_t bytes)
 void heap_blocks_forget(void)
 {
     memset(bins, 0, sizeof(bins));
+    memset(filled_bins, 0, sizeof(filled_bins));
     LIST_INIT(&cache);
     cached_bytes = 0;
 }
