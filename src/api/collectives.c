@@ -1,6 +1,6 @@
-/* The collectives: check the arguments, build a request, submit it. */
+/* The collectives: check the arguments, build an operation, submit it. */
 #include "api/buffers.h"
-#include "comm/request.h"
+#include "comm/ops/collective_op.h"
 #include "lcal_ext.h"
 
 struct arguments {
@@ -44,7 +44,7 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
     return 0;
 }
 
-INLINE int make_request(struct arguments *given, LcalCommPtr handle, struct request *request)
+INLINE int make_op(struct arguments *given, LcalCommPtr handle, struct collective_op *op)
 {
     const struct collective_traits *traits = &collective_traits[given->collective];
     struct comm *comm;
@@ -63,21 +63,21 @@ INLINE int make_request(struct arguments *given, LcalCommPtr handle, struct requ
                                  given->op, given->root);
     const struct spacing *spacings = traits->uneven ? given->spacings : NULL;
     TRY(check_buffers(comm, &call, spacings, given->send, given->receive));
-    *request = (struct request){comm, call, given->send, given->receive, spacings};
+    *op = (struct collective_op){.comm = comm, call, given->send, given->receive, spacings};
     return 0;
 }
 
 INLINE int submit(struct arguments given, LcalCommPtr comm, aclrtStream handle)
 {
-    struct request request;
+    struct collective_op op;
     struct stream *stream;
-    int code = make_request(&given, comm, &request);
+    int code = make_op(&given, comm, &op);
 
     if (!code)
-        code = comm_find_stream(request.comm, handle, &stream);
+        code = comm_find_stream(op.comm, handle, &stream);
     if (code)
         return error_set(code, "%s: %s", collective_traits[given.collective].title, error_text());
-    return request_submit(&request, stream);
+    return collective_op_submit(&op, stream);
 }
 
 int LcclAllReduce(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType,

@@ -22,6 +22,14 @@ static inline int comm_find(LcalCommPtr handle, struct comm **comm)
     return *comm ? 0 : refuse_handle(handle);
 }
 
+/* For the calls that any thread may make at any time. It finds a communicator that is being
+ * destroyed too, and keeps that from being freed until handle_unpin. */
+static inline int comm_pin(LcalCommPtr handle, struct comm **comm)
+{
+    *comm = handle_pin(HANDLE_COMM, handle);
+    return *comm ? 0 : refuse_handle(handle);
+}
+
 /* Gives null if the call is to run on this thread. */
 static inline int comm_find_stream(const struct comm *comm, aclrtStream handle,
                                    struct stream **stream)
@@ -44,8 +52,10 @@ static inline int comm_publish(struct comm *comm, LcalCommPtr *handle)
 {
     int code = handle_open(HANDLE_COMM, comm, handle);
 
-    if (code)
-        comm_destroy(comm);
+    if (code) {
+        comm_finish(comm);
+        comm_release(comm);
+    }
     return code;
 }
 

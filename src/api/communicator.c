@@ -1,13 +1,15 @@
 /* The rest of a communicator's life after init: abort, split and destroy. */
 #include "api/comm_handle.h"
+#include "base/log.h"
 #include "lcal_ext.h"
 
 int LcalCommAbort(LcalCommPtr handle)
 {
     struct comm *comm;
 
-    TRY(comm_find(handle, &comm));
+    TRY(comm_pin(handle, &comm));
     comm_abort(comm, "aborted the communicator; destroy or shrink it");
+    handle_unpin(handle);
     return 0;
 }
 
@@ -25,12 +27,22 @@ int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
 
 int LcclCommDestroy(LcalCommPtr handle)
 {
-    struct comm *comm = handle_close(HANDLE_COMM, handle);
+    struct comm *comm;
 
-    if (!comm)
+    TRY(comm_pin(handle, &comm));
+    bool would_hang =
+        !control_failed(&comm->control) && op_driver_waits_for_caller(&comm->driver, UINT64_MAX);
+    handle_unpin(handle);
+    if (would_hang)
+        return REFUSE("a host function cannot destroy a communicator whose calls are queued "
+                      "behind it");
+    if (!handle_retire(HANDLE_COMM, handle))
         return refuse_handle(handle);
-    comm_destroy(comm);
-    return 0;
+
+    int code = comm_finish(comm);
+    handle_drop(handle);
+    comm_release(comm);
+    return code;
 }
 
 /* A program that exits without destroying has not crashed, and its last messages must arrive. */
@@ -39,7 +51,7 @@ __attribute__((destructor)) void comm_leave_all(void)
     for (int index = 0; index < handle_count(); index++) {
         struct comm *comm = handle_at(HANDLE_COMM, index);
 
-        if (comm)
-            comm_leave(comm);
+        if (comm && comm_leave(comm) != 0)
+            log_line(LOG_WARN, "at exit: %s", error_text());
     }
 }

@@ -1,7 +1,7 @@
 /* Calls that look at a communicator, or at what the library would choose, and change nothing. */
 #include "api/comm_handle.h"
 #include "comm/dfx.h"
-#include "comm/prepared.h"
+#include "comm/ops/prepared.h"
 #include "lcal_ext.h"
 
 int LcalGetCommArgsHost(LcalCommPtr handle, LcalCommArgs **commArgs)
@@ -28,7 +28,7 @@ void LcalPrintDFX2Log(LcalCommPtr handle)
 {
     struct comm *comm;
 
-    if (comm_find(handle, &comm) != 0) {
+    if (comm_pin(handle, &comm) != 0) {
         log_line(LOG_ALWAYS, "%s", error_text());
         return;
     }
@@ -36,15 +36,17 @@ void LcalPrintDFX2Log(LcalCommPtr handle)
     dfx_log_peers(comm, LOG_ALWAYS);
     dfx_log_calls(comm, LOG_ALWAYS);
     prepared_log_all(comm, LOG_ALWAYS);
+    handle_unpin(handle);
 }
 
 int LcalCommGetAsyncError(LcalCommPtr handle, int *code)
 {
     struct comm *comm;
 
-    TRY(comm_find(handle, &comm));
     TRY(require(code, "code"));
-    *code = control_failure(&comm->control);
+    TRY(comm_pin(handle, &comm));
+    *code = op_driver_report(&comm->driver, NULL);
+    handle_unpin(handle);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* Prepared operations: checking a description, and the calls on its handle. */
 #include "api/buffers.h"
-#include "comm/prepared.h"
+#include "comm/ops/prepared.h"
 #include "lcal_queue.h"
 
 enum { MOST_REPEATS = 1 << 20 };

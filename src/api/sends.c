@@ -2,15 +2,15 @@
 #include <stdlib.h>
 
 #include "api/buffers.h"
-#include "comm/batch.h"
+#include "comm/ops/p2p_op.h"
 #include "lcal_ext.h"
 
 /* The calls that wait for LcclGroupEnd. A call outside a group is a group of one. */
 struct group {
     int depth;
     int count;
-    struct batch_entry few[FEW_ENTRIES];
-    struct batch_entry *many; /* takes over once `few` is full */
+    struct p2p_submission few[FEW_SUBMISSIONS];
+    struct p2p_submission *many; /* takes over once `few` is full */
 };
 
 /* Out of line, or the compiler would ask the dynamic linker for the address at each use. */
@@ -21,57 +21,60 @@ OUTLINE struct group *this_threads_group(void)
     return &group;
 }
 
-static struct batch_entry *entries_of(struct group *group)
+static struct p2p_submission *entries_of(struct group *group)
 {
     return group->many ? group->many : group->few;
 }
 
 OUTLINE int double_room(struct group *group)
 {
-    struct batch_entry *many = realloc(group->many, 2 * group->count * sizeof(*many));
+    struct p2p_submission *many = realloc(group->many, 2 * group->count * sizeof(*many));
 
     if (!many)
         return error_no_memory("a group");
-    for (int i = 0; !group->many && i < FEW_ENTRIES; i++)
+    for (int i = 0; !group->many && i < FEW_SUBMISSIONS; i++)
         many[i] = group->few[i];
     group->many = many;
     return 0;
 }
 
-INLINE int find_handles(struct batch_entry *entry)
+INLINE int find_handles(struct p2p_submission *entry, struct comm **comm)
 {
-    TRY(comm_find(entry->comm_handle, &entry->comm));
-    return comm_find_stream(entry->comm, entry->stream_handle, &entry->stream);
+    TRY(comm_find(entry->comm_handle, comm));
+    entry->p2p = &(*comm)->p2p;
+    entry->driver = &(*comm)->driver;
+    return comm_find_stream(*comm, entry->stream_handle, &entry->stream);
 }
 
-INLINE int check(struct batch_entry *entry)
+INLINE int check(struct p2p_submission *entry)
 {
-    const struct errand *errand = &entry->errand;
+    const struct p2p_call *call = &entry->call;
+    struct comm *comm;
     int64_t bytes;
 
-    TRY(find_handles(entry));
-    TRY(check_count(errand->count, errand->type, 1, &bytes));
-    if (errand->peer < (errand->sends ? 0 : LCCL_ANY_PEER) || errand->peer >= entry->comm->size)
-        return REFUSE("peer is %d; use 0 to %d", errand->peer, entry->comm->size - 1);
-    if (errand->tag < 0)
-        return REFUSE("tag is %d; it cannot be negative", errand->tag);
-    return check_buffer(errand->buffer, errand->sends ? "send" : "receive", bytes, errand->type);
+    TRY(find_handles(entry, &comm));
+    TRY(check_count(call->count, call->type, 1, &bytes));
+    if (call->peer < (call->sends ? 0 : LCCL_ANY_PEER) || call->peer >= comm->size)
+        return REFUSE("peer is %d; use 0 to %d", call->peer, comm->size - 1);
+    if (call->tag < 0)
+        return REFUSE("tag is %d; it cannot be negative", call->tag);
+    return check_buffer(call->buffer, call->sends ? "send" : "receive", bytes, call->type);
 }
 
-INLINE int submit(struct errand errand, LcalCommPtr comm, aclrtStream stream)
+INLINE int submit(struct p2p_call call, LcalCommPtr comm, aclrtStream stream)
 {
     struct group *group = this_threads_group();
 
-    if (group->count >= FEW_ENTRIES && !(group->count & (group->count - 1)))
+    if (group->count >= FEW_SUBMISSIONS && !(group->count & (group->count - 1)))
         TRY(double_room(group));
-    struct batch_entry *entry = &entries_of(group)[group->count];
-    entry->errand = errand;
+    struct p2p_submission *entry = &entries_of(group)[group->count];
+    entry->call = call;
     entry->comm_handle = comm;
     entry->stream_handle = stream;
     if (check(entry) != 0)
-        return REFUSE("%s: %s", errand.sends ? "Send" : "Recv", error_text());
+        return REFUSE("%s: %s", call.sends ? "Send" : "Recv", error_text());
     if (!group->depth)
-        return batch_submit(entry, 1);
+        return p2p_op_submit(entry, 1);
     group->count++;
     return 0;
 }
@@ -79,20 +82,20 @@ INLINE int submit(struct errand errand, LcalCommPtr comm, aclrtStream stream)
 int LcclSend(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
              aclrtStream stream)
 {
-    return submit((struct errand){true, dataType, peer, tag, count, buf}, comm, stream);
+    return submit((struct p2p_call){true, dataType, peer, tag, count, buf}, comm, stream);
 }
 
 int LcclRecv(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, LcalCommPtr comm,
              aclrtStream stream)
 {
-    return submit((struct errand){false, dataType, peer, tag, count, buf}, comm, stream);
+    return submit((struct p2p_call){false, dataType, peer, tag, count, buf}, comm, stream);
 }
 
 int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int tag, int *sender,
                  LcalCommPtr comm, aclrtStream stream)
 {
     TRY(require(sender, "sender"));
-    return submit((struct errand){false, dataType, peer, tag, count, buf, sender}, comm, stream);
+    return submit((struct p2p_call){false, dataType, peer, tag, count, buf, sender}, comm, stream);
 }
 
 int LcclGroupStart(void)
@@ -104,7 +107,8 @@ int LcclGroupStart(void)
 int LcclGroupEnd(void)
 {
     struct group *group = this_threads_group();
-    struct batch_entry *entries = entries_of(group);
+    struct p2p_submission *entries = entries_of(group);
+    struct comm *comm;
     int code = 0;
 
     if (!group->depth)
@@ -112,9 +116,9 @@ int LcclGroupEnd(void)
     if (--group->depth)
         return 0;
     for (int i = 0; i < group->count && !code; i++)
-        code = find_handles(&entries[i]); /* which may have been destroyed meanwhile */
+        code = find_handles(&entries[i], &comm); /* which may have been destroyed meanwhile */
     if (!code)
-        code = batch_submit(entries, group->count);
+        code = p2p_op_submit(entries, group->count);
     free(group->many);
     group->many = NULL;
     group->count = 0;

@@ -1,6 +1,6 @@
 /* Symmetric memory: check the arguments, then copy at once or submit a task. */
 #include "api/buffers.h"
-#include "comm/one_sided.h"
+#include "comm/ops/one_sided.h"
 
 /* A longer copy runs as a task, so that an abort from another thread can stop it and wait. */
 #define LONGEST_DIRECT_COPY (64 * KIB)
@@ -152,7 +152,7 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
         control_failed(&comm->control)) {
         struct access copy = given.access; /* so that the original can stay in registers */
 
-        return one_sided_access(comm, &copy, stream);
+        return one_sided_access(&comm->driver, &copy, stream);
     }
     one_sided_run_mapped(&given.access, window);
     return 0;
@@ -194,8 +194,8 @@ int LcclWaitSignal(uint64_t *signal, LcalCompare compare, uint64_t value, LcalCo
         code = comm_find_stream(comm, stream_handle, &stream);
     if (code)
         return name_call(code, "WaitSignal");
-    return one_sided_wait(comm, &(struct signal_wait){(_Atomic uint64_t *)signal, value, compare},
-                          stream);
+    struct signal_wait wait = {(_Atomic uint64_t *)signal, offset, value, compare};
+    return one_sided_wait(&comm->driver, &wait, stream);
 }
 
 /* A put ends only once it has arrived, so a stream needs nothing queued. The fence keeps this
@@ -211,5 +211,5 @@ int LcclQuiet(LcalCommPtr handle, aclrtStream stream_handle)
     if (code)
         return name_call(code, "Quiet");
     atomic_thread_fence(memory_order_seq_cst);
-    return !stream && control_failed(&comm->control) ? comm_failure_of(comm, "Quiet") : 0;
+    return stream ? 0 : op_driver_report(&comm->driver, "Quiet");
 }

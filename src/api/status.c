@@ -6,11 +6,11 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
 {
     struct comm *comm;
 
-    TRY(comm_find(handle, &comm));
     TRY(require(status, "status"));
     if (status->version < 1 || status->size < sizeof(*status))
         return REFUSE("status has size %u and version %u; start from LCAL_COMM_STATUS_INIT",
                       status->size, status->version);
+    TRY(comm_pin(handle, &comm));
     status->version = LCAL_COMM_STATUS_VERSION;
     status->rank = comm->rank;
     status->rankSize = comm->size;
@@ -19,8 +19,9 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
     status->callsFinished = comm->history.finished;
     status->callsBegun = comm->history.begun;
     status->callsSubmitted = MAX(comm->submitted, status->callsBegun);
-    status->error = control_failure(&comm->control);
+    status->error = op_driver_report(&comm->driver, NULL);
     status->state = status->error ? LCAL_COMM_FAILED : LCAL_COMM_HEALTHY;
+    handle_unpin(handle);
     return 0;
 }
 

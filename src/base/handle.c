@@ -3,8 +3,11 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/wait.h"
 
 enum { FREE = 0, CLAIMED = 1 }; /* of no kind, so no handle equals them */
+
+#define RETIRED ((uintptr_t)1 << 63) /* added to a handle, whose kind it spoils */
 
 struct handle_entry handle_table[HANDLE_LIMIT];
 static _Atomic uintptr_t last_serial;
@@ -22,8 +25,10 @@ void *handle_at(enum handle_kind kind, int index)
 
 static void forget_all(void)
 {
-    for (int index = 0; index < handle_count(); index++)
+    for (int index = 0; index < handle_count(); index++) {
         handle_table[index].handle = FREE;
+        handle_table[index].pins = 0;
+    }
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -54,13 +59,55 @@ int handle_open(enum handle_kind kind, void *object, void **handle)
                      HANDLE_LIMIT);
 }
 
-void *handle_close(enum handle_kind kind, void *handle)
+static struct handle_entry *entry_of(const void *handle)
+{
+    return &handle_table[(uintptr_t)handle % HANDLE_LIMIT];
+}
+
+static void *replace(enum handle_kind kind, void *handle, uintptr_t replacement)
 {
     uintptr_t value = (uintptr_t)handle;
     void *object = handle_find(kind, handle);
 
-    if (object &&
-        atomic_compare_exchange_strong(&handle_table[value % HANDLE_LIMIT].handle, &value, FREE))
+    if (object && atomic_compare_exchange_strong(&entry_of(handle)->handle, &value, replacement))
         return object;
     return NULL;
+}
+
+void *handle_close(enum handle_kind kind, void *handle)
+{
+    return replace(kind, handle, FREE);
+}
+
+void *handle_retire(enum handle_kind kind, void *handle)
+{
+    return replace(kind, handle, (uintptr_t)handle | RETIRED);
+}
+
+/* Either this sees a pin, or handle_pin sees that the handle has ended. */
+void handle_drop(void *handle)
+{
+    struct handle_entry *entry = entry_of(handle);
+
+    entry->handle = CLAIMED;
+    for (struct waiter waiter = {0}; entry->pins;)
+        waiter_pause(&waiter);
+    entry->handle = FREE;
+}
+
+void *handle_pin(enum handle_kind kind, const void *handle)
+{
+    struct handle_entry *entry = entry_of(handle);
+
+    entry->pins++;
+    if ((uintptr_t)handle >> HANDLE_KIND_SHIFT == kind &&
+        (entry->handle & ~RETIRED) == (uintptr_t)handle)
+        return entry->object;
+    entry->pins--;
+    return NULL;
+}
+
+void handle_unpin(const void *handle)
+{
+    entry_of(handle)->pins--;
 }

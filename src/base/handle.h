@@ -14,6 +14,7 @@ enum { HANDLE_LIMIT = 1 << 16, HANDLE_KIND_SHIFT = 56 };
 struct handle_entry {
     _Atomic uintptr_t handle;
     void *object;
+    atomic_int pins;
 };
 
 extern __attribute__((visibility("hidden"))) struct handle_entry handle_table[HANDLE_LIMIT];
@@ -22,6 +23,16 @@ int handle_open(enum handle_kind kind, void *object, void **handle);
 
 /* Returns the object, or null if the handle was not live. Of two threads, one gets it. */
 void *handle_close(enum handle_kind kind, void *handle);
+
+/* An object that takes a while to destroy is first retired, after which only handle_pin finds it.
+ * handle_retire returns as handle_close does. handle_drop ends the handle, and waits for its pins.
+ */
+void *handle_retire(enum handle_kind kind, void *handle);
+void handle_drop(void *handle);
+
+/* Finds a live or retired object, and keeps handle_drop waiting until it is unpinned. */
+void *handle_pin(enum handle_kind kind, const void *handle);
+void handle_unpin(const void *handle);
 
 /* To visit all objects of a kind: indexes below the count give one or null. */
 int handle_count(void);

@@ -2,11 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "comm/prepared.h"
-#include "device_emu/stream.h"
-
-#define TIME_TO_PART (3 * SECOND)
+#include "comm/ops/flush.h"
+#include "comm/ops/prepared.h"
 
 int comm_read_settings(struct comm_settings *settings)
 {
@@ -19,74 +16,103 @@ int comm_read_settings(struct comm_settings *settings)
 
 void comm_open_engines(struct comm *comm)
 {
+    comm->driver = (struct op_driver){&comm->control, &comm->transport, comm->timeline,
+                                      &comm->settings.options};
+    op_driver_open(&comm->driver);
     comm->engine.transport = &comm->transport;
     router_open(&comm->router, &comm->layout, &comm->selector, &comm->transport);
     pthread_mutex_init(&comm->prepared_lock, NULL);
-    courier_open(&comm->courier, &comm->transport);
+    p2p_open(&comm->p2p, &comm->transport);
 }
 
-int comm_failure_of(const struct comm *comm, const char *title)
+/* An operation ends by a deadline of its own, or once the communicator has failed. After a failure,
+ * one that is still queued will touch nothing of the program's, and may be held up for long. */
+static void await_operations(struct comm *comm)
 {
-    const struct fault *fault = control_fault(&comm->control);
+    struct op_entry *entry = NULL;
 
-    return fault->names_call ? error_set(fault->code, "%s", fault->text)
-                             : error_set(fault->code, "%s: %s", title, fault->text);
-}
+    for (struct waiter waiter = {0};;) {
+        enum op_stage least = control_failed(&comm->control) ? OP_RUNNING : OP_QUEUED;
 
-/* What is waited for here ends by a deadline of its own. */
-static void help_streams(struct waiter *waiter)
-{
-    if (stream_advance_all())
-        *waiter = (struct waiter){0};
-    else
-        waiter_pause(waiter);
+        if ((!entry || entry->stage < least) && !(entry = op_driver_find(&comm->driver, least)))
+            return;
+        if (stream_advance_all())
+            waiter = (struct waiter){0};
+        else
+            waiter_pause(&waiter);
+    }
 }
 
 void comm_abort(struct comm *comm, const char *deed)
 {
-    struct waiter waiter = {0};
     char who[MEMBER_TEXT_BYTES];
 
     error_format("%s %s", member_describe(&comm->roster->members[comm->rank], comm->rank, who),
                  deed);
     control_raise(&comm->control, LCAL_ERROR_ABORTED, false);
-    courier_stop(&comm->courier);
-    /* A call counts as begun before it looks for a fault, so either we see it or it sees ours. */
-    while (comm->history.begun > comm->ended || comm->accesses)
-        help_streams(&waiter);
+    comm->driver.has_reported = true;
+    await_operations(comm);
 }
 
-void comm_leave(struct comm *comm)
+int comm_leave(struct comm *comm)
 {
-    struct waiter waiter = {0};
-    int64_t deadline = clock_now() + TIME_TO_PART;
-
     if (atomic_exchange(&comm->has_left, true))
-        return;
-    while (!control_failed(&comm->control) && !transport_part(&comm->transport))
-        if (waiter_pause(&waiter) && clock_now() > deadline)
-            break;
+        return 0;
+
+    bool was_told = comm->driver.has_reported;
+    int code = flush_run(&comm->driver);
+
+    if (!control_failed(&comm->control))
+        p2p_log_unreceived(&comm->p2p);
     control_leave(&comm->control);
     transport_give_up(&comm->transport);
     if (comm->timeline)
         timeline_write(comm->timeline, comm->roster->token, comm->rank, comm->size);
+    if (was_told || (!code && comm->control.fault_code != LCAL_ERROR_MISMATCH))
+        return 0;
+    return op_driver_report(&comm->driver, "Destroy");
 }
 
-void comm_destroy(struct comm *comm)
+int comm_finish(struct comm *comm)
 {
+    await_operations(comm);
+    prepared_release_all(comm);
+    return comm_leave(comm);
+}
+
+static int poll_release(void *state, bool review)
+{
+    (void)review;
+    comm_release(*(struct comm **)state);
+    return PROGRESS_DONE;
+}
+
+static void skip_release(void *state, const char *cause)
+{
+    (void)cause;
+    poll_release(state, false);
+}
+
+void comm_release(struct comm *comm)
+{
+    struct task again = {poll_release, NULL, &comm, sizeof(struct comm *), 0, skip_release};
     struct waiter waiter = {0};
 
-    while (comm->ended + comm->dropped < comm->submitted || comm->side_calls)
-        help_streams(&waiter);
-    prepared_release_all(comm);
-    comm_leave(comm);
+    for (struct op_entry *entry; (entry = op_driver_find(&comm->driver, OP_QUEUED));) {
+        struct stream *stream = entry->stream;
+
+        if (stream && stream_submit(stream, &again) == 0)
+            return;
+        waiter_pause(&waiter);
+    }
     comm_free(comm);
 }
 
 void comm_free(struct comm *comm)
 {
     control_close(&comm->control);
-    courier_close(&comm->courier);
+    op_driver_close(&comm->driver);
+    p2p_close(&comm->p2p);
     router_close(&comm->router);
     symmetric_close(&comm->symmetric);
     transport_close(&comm->transport);

@@ -2,14 +2,13 @@
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
-#include "collectives/courier.h"
 #include "collectives/router.h"
+#include "comm/ops/op.h"
 #include "comm/rendezvous/protocol.h"
 #include "comm/rendezvous/venue.h"
 #include "comm/symmetric.h"
-#include "comm/timeline.h"
-#include "comm/watch.h"
 #include "comm_args.h"
+#include "p2p/p2p.h"
 
 enum { USUAL_WINDOW_MIB = 200 };
 
@@ -24,24 +23,21 @@ struct comm_settings {
 struct comm {
     /* Collectives run one at a time, in the order of their numbers. */
     _Atomic uint64_t submitted;
-    _Atomic uint64_t ended;   /* the number of the last that has run, well or not */
-    _Atomic uint64_t dropped; /* how many a failure kept from running */
+    _Atomic uint64_t ended; /* the number of the last that has run, well or not */
     int rank;
     int size;
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
+    struct op_driver driver;
     struct engine engine;
-    struct watch watch;
     struct history history;
     struct control control;
     struct router router;
 
     /* Beside them run sends and receives, one-sided calls, the heap's votes and prepared waits. */
-    atomic_int side_calls; /* that have yet to end */
-    struct courier courier;
+    struct p2p p2p;
 
     char *window; /* this rank's, which is the symmetric heap */
     struct symmetric symmetric;
-    atomic_int accesses; /* the puts and gets that have begun as tasks, and not ended */
 
     char *context; /* what the program attached for its kernels */
     size_t context_bytes;
@@ -79,14 +75,15 @@ int comm_shrink(struct comm *comm, struct comm **survivors);
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 
-/* The fault's code, with its message set as that of the call with this title. There must be one. */
-int comm_failure_of(const struct comm *comm, const char *title);
+/* Waits for the data that is under way, and says goodbye to the peers. It may be repeated. Returns
+ * a failure that the program has not been told of, if that may have cost data or is a mismatch. */
+int comm_leave(struct comm *comm);
 
-/* Says goodbye to the peers. It may be repeated. */
-void comm_leave(struct comm *comm);
+/* Waits for the operations in flight, and leaves. Others may abort meanwhile. */
+int comm_finish(struct comm *comm);
 
-/* Finishes queued work, and leaves. */
-void comm_destroy(struct comm *comm);
+/* Frees it after that, or once its streams have passed the operations that a failure left there. */
+void comm_release(struct comm *comm);
 
 /* Frees one whose init did not finish. */
 void comm_free(struct comm *comm);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "comm/offspring.h"
-#include "comm/request.h"
+#include "comm/ops/collective_op.h"
 
 struct wish {
     int32_t colour;
@@ -21,11 +21,12 @@ struct seat {
 
 static int share(struct comm *comm, struct wish *wishes)
 {
-    struct request request = {comm,
-                              call_make(ALLGATHER, sizeof(*wishes), HCCL_DATA_TYPE_UINT8, 0, 0),
-                              &wishes[comm->rank], wishes};
+    struct collective_op op = {.comm = comm,
+                               call_make(ALLGATHER, sizeof(*wishes), HCCL_DATA_TYPE_UINT8, 0, 0),
+                               &wishes[comm->rank],
+                               wishes};
 
-    return request_submit(&request, NULL);
+    return collective_op_submit(&op, NULL);
 }
 
 static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
@@ -46,7 +47,7 @@ static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
 static int fail(struct comm *comm, int code)
 {
     offspring_fail_parent(&comm->control, code, false);
-    return comm_failure_of(comm, "Split");
+    return op_driver_report(&comm->driver, "Split");
 }
 
 static int split(struct comm *comm, struct wish *wishes, struct comm **part)
@@ -71,7 +72,7 @@ static int split(struct comm *comm, struct wish *wishes, struct comm **part)
     struct venue venue = offspring_venue(comm, seat.holder, &wishes[seat.holder].venue);
     venue.parent = &comm->control;
     code = comm_create(&comm->settings, &venue, seat.rank, seat.size, part);
-    return code ? comm_failure_of(comm, "Split") : 0;
+    return code ? op_driver_report(&comm->driver, "Split") : 0;
 }
 
 int comm_split(struct comm *comm, int colour, int key, struct comm **part)

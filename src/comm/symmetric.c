@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "comm/request.h"
+#include "comm/ops/collective_op.h"
 
 struct symmetric_block {
     size_t offset;
@@ -54,32 +54,46 @@ static int count_votes(const struct ballot *ballot)
                      "symmetric heap: %s; every rank must allocate and free alike", buffer);
 }
 
-/* The ranks have acted already, so after a mismatch their heaps differ for good. */
-static int count_votes_on_stream(void *state, bool review)
-{
-    struct ballot *ballot = *(struct ballot **)state;
-    struct comm *comm = ballot->comm;
-    int code = control_failure(&comm->control) ?: count_votes(ballot);
+/* The count on a stream, behind the AllGather of the votes. */
+struct count_op {
+    struct op op;
+    struct ballot *ballot;
+};
 
-    (void)review;
+/* The ranks have acted already, so after a mismatch their heaps differ for good. */
+static int advance_count(struct op *op)
+{
+    int code = count_votes(((struct count_op *)op)->ballot);
+
     if (code)
-        control_raise(&comm->control, code, true);
-    free(ballot);
-    comm->side_calls--;
+        control_raise(op->driver->control, code, true);
     return code;
+}
+
+static void describe_count(const struct op *op, struct text *title)
+{
+    (void)op;
+    text_add(title, "a change to the symmetric heap");
+}
+
+static void end_count(struct op *op, int code)
+{
+    (void)code;
+    free(((struct count_op *)op)->ballot);
 }
 
 static int queue_count(struct ballot *ballot, struct stream *stream)
 {
+    static const struct op_type type = {
+        .advance = advance_count, .describe = describe_count, .end = end_count};
     struct comm *comm = ballot->comm;
+    struct count_op count = {.ballot = ballot};
+    int code = op_open(&count.op, &type, &comm->driver, stream)
+                   ?: op_submit(&count.op, stream,
+                                (struct task){.poll = op_poll, .state_bytes = sizeof(count)});
 
-    comm->side_calls++;
-    int code = stream_submit(stream, &(struct task){.poll = count_votes_on_stream,
-                                                    .state = &ballot,
-                                                    .state_bytes = sizeof(struct ballot *)});
     if (code) {
         comm_abort(comm, "could not queue a change to the symmetric heap");
-        comm->side_calls--;
         free(ballot);
     }
     return code;
@@ -94,9 +108,11 @@ static int agree(struct comm *comm, struct wish wish, struct stream *stream)
     ballot->comm = comm;
     ballot->wishes[comm->rank] = wish;
 
-    struct request request = {comm, call_make(ALLGATHER, sizeof(wish), HCCL_DATA_TYPE_UINT8, 0, 0),
-                              &ballot->wishes[comm->rank], ballot->wishes};
-    int code = request_submit(&request, stream);
+    struct collective_op op = {.comm = comm,
+                               call_make(ALLGATHER, sizeof(wish), HCCL_DATA_TYPE_UINT8, 0, 0),
+                               &ballot->wishes[comm->rank],
+                               ballot->wishes};
+    int code = collective_op_submit(&op, stream);
     if (!code && stream)
         return queue_count(ballot, stream);
     if (!code)

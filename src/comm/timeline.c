@@ -82,20 +82,15 @@ void recording_mark(struct recording *recording, const struct trace_label *label
          &(struct trace_event){now, now, recording->call.lane, .label = *label}, false);
 }
 
-void timeline_begin_call(struct timeline *timeline, uint64_t number, const struct call *call,
-                         const char *name)
+struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number,
+                                      const struct call *call, const char *name)
 {
     struct trace_label label = {collective_traits[call->collective].title, NO_PEER,
                                 .figures = {{"number", number}}, .has_call = true, .call = *call};
 
     if (name)
         snprintf(label.name, sizeof(label.name), "%s", name);
-    begin(timeline, COLLECTIVE_LANE, &label);
-}
-
-void timeline_note_turn(struct timeline *timeline, int status, int awaited)
-{
-    recording_note_turn(&timeline->recordings[COLLECTIVE_LANE], status, awaited);
+    return begin(timeline, COLLECTIVE_LANE, &label);
 }
 
 /* ---- Life ---- */

@@ -25,10 +25,9 @@ void timeline_close(struct timeline *timeline); /* also takes null */
 /* Adds this rank's tracks to the file. Warns if it cannot. */
 void timeline_write(struct timeline *timeline, uint64_t token, int rank, int size);
 
-/* For collectives. `name` may be null, and a turn is as in recording_note_turn. */
-void timeline_begin_call(struct timeline *timeline, uint64_t number, const struct call *call,
-                         const char *name);
-void timeline_note_turn(struct timeline *timeline, int status, int awaited);
+/* For collectives. `name` may be null. */
+struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number,
+                                      const struct call *call, const char *name);
 
 /* For other calls. Null if all lanes are taken. */
 struct recording *recording_begin(struct timeline *timeline, const struct trace_label *label);

@@ -104,6 +104,7 @@ int event_destroy(void *handle)
 /* The state of both kinds of task. */
 struct event_task {
     struct record *record;
+    struct stream *stream; /* that it is queued on */
 };
 
 static void count_task(void *state)
@@ -111,13 +112,13 @@ static void count_task(void *state)
     ((struct event_task *)state)->record->references++;
 }
 
-static int submit(struct stream *stream, task_poll *poll, struct record *record, uint64_t *ticket)
+static int submit(struct stream *stream, task_poll *poll, task_skip *skip, struct record *record,
+                  uint64_t *ticket)
 {
-    struct event_task state = {record};
-    struct task task = {
-        .poll = poll, .admit = count_task, .state = &state, .state_bytes = sizeof(state)};
+    struct event_task state = {record, stream};
 
-    return stream_append(stream, &task, ticket);
+    return stream_append(stream, &(struct task){poll, count_task, &state, sizeof(state), 0, skip},
+                         ticket);
 }
 
 static int poll_record(void *state, bool review)
@@ -129,6 +130,13 @@ static int poll_record(void *state, bool review)
     record->failed = stream_read_failure(record->stream, UINT64_MAX, false, record->failure);
     drop(record);
     return PROGRESS_DONE;
+}
+
+/* A record behind a failure is still made, and carries it. */
+static void skip_record(void *state, const char *cause)
+{
+    (void)cause;
+    poll_record(state, false);
 }
 
 static void record_on_null_stream(struct record *record)
@@ -164,7 +172,7 @@ int event_record(void *handle, struct stream *stream)
     atomic_init(&record->references, 1);
     record->stream = stream;
     if (stream)
-        code = submit(stream, poll_record, record, &record->ticket);
+        code = submit(stream, poll_record, skip_record, record, &record->ticket);
     else
         record_on_null_stream(record);
     drop(code ? record : replace_latest(handle, record));
@@ -173,15 +181,25 @@ int event_record(void *handle, struct stream *stream)
 
 static int poll_hold(void *state, bool review)
 {
-    struct record *record = ((struct event_task *)state)->record;
+    const struct event_task *task = state;
+    struct record *record = task->record;
 
-    (void)review;
-    if (!is_complete(record))
+    if (!is_complete(record)) {
+        if (review)
+            stream_note_awaited(task->stream,
+                                (struct stream_point){record->stream, record->ticket});
         return PROGRESS_STUCK;
+    }
 
     int code = outcome(record);
     drop(record);
     return code;
+}
+
+static void skip_hold(void *state, const char *cause)
+{
+    (void)cause;
+    drop(((struct event_task *)state)->record);
 }
 
 int event_hold_stream(void *handle, struct stream *stream)
@@ -193,7 +211,7 @@ int event_hold_stream(void *handle, struct stream *stream)
         return event_synchronize(handle);
     TRY(take_latest(handle, &record));
 
-    int code = record ? submit(stream, poll_hold, record, &ticket) : 0;
+    int code = record ? submit(stream, poll_hold, skip_hold, record, &ticket) : 0;
     drop(record);
     return code;
 }

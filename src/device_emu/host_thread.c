@@ -1,5 +1,6 @@
 #include "device_emu/host_thread.h"
 
+#include <fenv.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
@@ -19,15 +20,16 @@ struct host_call {
     struct host_thread *host;
     void (*function)(void *);
     void *argument;
+    fenv_t float_mode; /* of the thread that queued it */
     bool handed_over;
     atomic_bool returned;
 };
 
-static _Thread_local const struct stream *served;
+static _Thread_local struct stream *served;
 
-bool host_thread_serves(const struct stream *stream)
+struct stream *host_thread_stream(void)
 {
-    return served == stream;
+    return served;
 }
 
 static struct host_call *next_call(struct host_thread *host)
@@ -44,6 +46,7 @@ static void *run(void *argument)
     served = host->stream;
     for (struct host_call *call; (call = next_call(host));) {
         device_choose(host->stream->device);
+        fesetenv(&call->float_mode);
         call->function(call->argument);
         /* Released to the acquire in poll_call. */
         atomic_store_explicit(&call->returned, true, memory_order_release);
@@ -90,10 +93,10 @@ int stream_launch(struct stream *stream, void (*function)(void *), void *argumen
 {
     stream_lock(stream);
     int code = stream->host_thread ? 0 : start(stream);
-    struct host_call call = {
-        .host = stream->host_thread, .function = function, .argument = argument};
+    struct host_call call = {stream->host_thread, function, argument};
     stream_unlock(stream);
     TRY(code);
+    fegetenv(&call.float_mode);
     return stream_submit(
         stream, &(struct task){.poll = poll_call, .state = &call, .state_bytes = sizeof(call)});
 }

@@ -2,12 +2,10 @@
 #ifndef DEVICE_EMU_HOST_THREAD_H
 #define DEVICE_EMU_HOST_THREAD_H
 
-#include <stdbool.h>
-
 struct stream;
 
-/* Whether the caller is that stream's host thread. */
-bool host_thread_serves(const struct stream *stream);
+/* The stream whose host thread the caller is, or null. */
+struct stream *host_thread_stream(void);
 
 /* For a retired stream, whether or not it has one. */
 void host_thread_stop(struct stream *stream);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/float_mode.h"
 #include "device_emu/adopter.h"
 #include "device_emu/host_thread.h"
 #include "device_emu/stream_state.h"
@@ -29,12 +30,8 @@ static void give_back(struct stream *stream)
 __attribute__((cold)) static void keep_failure(struct stream *stream, uint64_t ticket)
 {
     stream_lock(stream);
-    snprintf(stream->last_failure, ERROR_TEXT_BYTES, "%s", error_text());
-    stream->last_failed_ticket = ticket;
-    if (!stream->failed_ticket) {
-        memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
-        stream->failed_ticket = ticket;
-    }
+    snprintf(stream->failure, ERROR_TEXT_BYTES, "%s", error_text());
+    stream->failed_ticket = ticket;
     stream_unlock(stream);
 }
 
@@ -49,10 +46,30 @@ static void finish_task(struct stream *stream, int code)
     atomic_store_explicit(&stream->finished, ticket, memory_order_release);
 }
 
+__attribute__((cold)) static int skip_head(struct stream *stream)
+{
+    if (stream->head->skip)
+        stream->head->skip(stream->head->state, stream->failure);
+    return PROGRESS_DONE;
+}
+
+__attribute__((cold)) static int poll_in_other_mode(struct slot *slot, bool review)
+{
+    uint32_t own_mode = float_mode_get();
+
+    float_mode_set(slot->float_mode);
+    int result = slot->poll(slot->state, review);
+    float_mode_set(own_mode);
+    return result;
+}
+
 /* For the thread that has taken a stream with work. A task that failed counts as done. */
 static inline enum progress poll_head(struct stream *stream, bool review)
 {
-    int result = stream->head->poll(stream->head->state, review);
+    struct slot *head = stream->head;
+    int result = stream->failed_ticket                  ? skip_head(stream)
+                 : head->float_mode != float_mode_get() ? poll_in_other_mode(head, review)
+                                                        : head->poll(head->state, review);
 
     if (result > PROGRESS_DONE)
         return result;
@@ -102,6 +119,8 @@ static int enqueue(struct stream *stream, const struct task *task, uint64_t *tic
     if (*ticket - stream->finished == stream->slots)
         TRY(add_slot(stream));
     slot->poll = task->poll;
+    slot->skip = task->skip;
+    slot->float_mode = float_mode_get();
     if (task->state_bytes)
         memcpy(slot->state, task->state, task->state_bytes);
     if (task->admit)
@@ -190,10 +209,10 @@ static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
 
         if (stream_reached(stream, ticket))
             return 0;
-        if (!moved && host_thread_serves(stream))
+        if (slow && stream_waits_for_caller(stream, ticket))
             return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
-                             "a host function cannot wait for its own stream, which is waiting "
-                             "for the function to return");
+                             "a host function cannot wait for its own stream, or for one that "
+                             "waits for the function to return");
         if (deadline != NEVER && clock_now() >= deadline)
             return error_set(STREAM_ERROR_DEADLINE,
                              "the wait timed out, with %" PRIu64
@@ -208,12 +227,39 @@ static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
     }
 }
 
+static int drive_for_host_function(struct stream *stream, uint64_t ticket)
+{
+    stream_note_awaited(host_thread_stream(), (struct stream_point){stream, ticket});
+    int code = drive(stream, ticket, NEVER);
+    stream_note_awaited(host_thread_stream(), (struct stream_point){0});
+    return code;
+}
+
+bool stream_waits_for_caller(struct stream *stream, uint64_t ticket)
+{
+    const struct stream *own = host_thread_stream();
+
+    /* A cycle that the caller is not in is broken by a host function that is. */
+    for (struct stream_point point = {stream, ticket}; own && point.stream;) {
+        stream_lock(point.stream);
+        struct stream_point next = point.stream->awaited;
+        stream_unlock(point.stream);
+        if (stream_reached(point.stream, point.ticket))
+            return false;
+        if (point.stream == own)
+            return true;
+        point = next;
+    }
+    return false;
+}
+
 int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline)
 {
     if (stream_reached(stream, ticket))
         return 0;
     stream->synchronizers++;
-    int code = drive(stream, ticket, deadline);
+    int code = host_thread_stream() && deadline == NEVER ? drive_for_host_function(stream, ticket)
+                                                         : drive(stream, ticket, deadline);
     stream->synchronizers--;
     return code;
 }
@@ -227,11 +273,8 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
     bool failed = stream->failed_ticket && stream->failed_ticket <= ticket;
     if (failed)
         memcpy(text, stream->failure, ERROR_TEXT_BYTES);
-    if (failed && forget) {
-        /* Work submitted during the wait may have failed too, anywhere up to the last failure. */
-        stream->failed_ticket = stream->last_failed_ticket > ticket ? ticket + 1 : 0;
-        memcpy(stream->failure, stream->last_failure, ERROR_TEXT_BYTES);
-    }
+    if (failed && forget) /* what was submitted during the wait is behind the failure too */
+        stream->failed_ticket = stream->submitted > ticket ? ticket + 1 : 0;
     stream_unlock(stream);
     return failed;
 }

@@ -1,4 +1,8 @@
-/* A stream is a queue of opaque tasks that any thread may advance. */
+/* A stream is a queue of opaque tasks that any thread may advance. Each task runs in the
+ * floating-point mode of the thread that submitted it.
+ *
+ * Once a task has failed, those behind it would work on bad data. So they are skipped, until a
+ * synchronisation has told the program of the failure. */
 #ifndef DEVICE_EMU_STREAM_H
 #define DEVICE_EMU_STREAM_H
 
@@ -8,12 +12,15 @@
 
 #include "base/wait.h"
 
-enum { TASK_STATE_BYTES = 128 };
+enum { TASK_STATE_BYTES = 144 };
 
 /* One turn of a task: bounded work, no waiting. Returns an enum progress, or an error code with its
  * message set, which also ends the task. `review` says that the caller is on a slow path, so the
  * task should look at its deadline. One thread at a time polls a task, but not always the same. */
 typedef int task_poll(void *state, bool review);
+
+/* Ends a task that has never been polled, because of the failure with this message. */
+typedef void task_skip(void *state, const char *cause);
 
 struct task {
     task_poll *poll;
@@ -23,6 +30,7 @@ struct task {
     const void *state; /* copied into the queue */
     size_t state_bytes;
     size_t work_bytes; /* small tasks get their first turn at once; large ones wake the adopter */
+    task_skip *skip;   /* null if there is nothing to release and nobody to tell */
 };
 
 struct stream;
@@ -93,6 +101,9 @@ int stream_query(struct stream *stream, bool *complete);
 
 /* The function may block, and may call the library. */
 int stream_launch(struct stream *stream, void (*function)(void *), void *argument);
+
+/* Whether the caller is a host function that must return before the stream can reach the ticket. */
+bool stream_waits_for_caller(struct stream *stream, uint64_t ticket);
 
 /* What the waits above return besides LCAL codes. A task's own code would pass for the wait's. */
 enum {

@@ -19,10 +19,17 @@
 struct slot {
     struct slot *next;
     task_poll *poll;
+    task_skip *skip;
+    uint32_t float_mode;
     alignas(max_align_t) char state[TASK_STATE_BYTES];
 };
 
 enum stream_role { STREAM_UNUSED, STREAM_CREATED, STREAM_DEFAULT };
+
+struct stream_point {
+    struct stream *stream; /* may be null */
+    uint64_t ticket;
+};
 
 struct stream {
     /* Read by whoever walks the list, and seldom written. */
@@ -44,10 +51,9 @@ struct stream {
     struct slot *tail;  /* the slot to fill next */
     uint64_t slots;
     struct host_thread *host_thread;
-    _Atomic uint64_t failed_ticket; /* the first failure not yet reported, or 0 */
+    _Atomic uint64_t failed_ticket; /* the first task that failed or was skipped unreported, or 0 */
     char failure[ERROR_TEXT_BYTES];
-    uint64_t last_failed_ticket; /* may lie beyond what the next synchronisation covers */
-    char last_failure[ERROR_TEXT_BYTES];
+    struct stream_point awaited; /* by the head; the wait is over once that has been reached */
 
     /* The adopter's notes. */
     alignas(CACHE_LINE) uint64_t seen_finished;
@@ -86,6 +92,14 @@ static inline bool stream_reached(struct stream *stream, uint64_t ticket)
 static inline bool stream_has_work(struct stream *stream)
 {
     return !stream_reached(stream, stream->submitted);
+}
+
+/* Says what the stream's head waits for, so that a cycle of waits can be found. */
+static inline void stream_note_awaited(struct stream *stream, struct stream_point awaited)
+{
+    stream_lock(stream);
+    stream->awaited = awaited;
+    stream_unlock(stream);
 }
 
 /* Copies out the message of a failure up to the ticket, if there is one. */

@@ -158,16 +158,6 @@ void transport_linger(struct transport *transport)
         fabric_linger(transport->fabric);
 }
 
-bool transport_part(struct transport *transport)
-{
-    int peer;
-
-    if (transport_flush(transport, &peer) != PROGRESS_DONE)
-        return false;
-    transport_linger(transport);
-    return true;
-}
-
 void transport_give_up(struct transport *transport)
 {
     /* Sequentially consistent, so that it is seen before any later write to a loan. Pairs with the

@@ -93,8 +93,6 @@ void transport_forget(struct transport *transport, int peer);
  * for a quarter of a second at most. */
 void transport_linger(struct transport *transport);
 
-bool transport_part(struct transport *transport);
-
 /* Takes back all loans and offers for good. Afterwards only a peer's write to device memory, begun
  * earlier, can still touch the program's buffers. */
 void transport_give_up(struct transport *transport);

@@ -96,20 +96,31 @@ Test(streams, a_wait_that_times_out_leaves_the_work_running)
     cr_assert_eq(status, ACL_STREAM_STATUS_COMPLETE);
 }
 
-Test(streams, the_first_failure_is_reported_once_and_later_tasks_run)
+static void raise_flag(void *flag)
+{
+    *(atomic_bool *)flag = true;
+}
+
+Test(streams, work_behind_a_failure_is_skipped_until_that_is_reported_once)
 {
     aclrtStream stream = new_stream();
     aclrtStreamStatus status;
     struct gate gates[] = {{.failure = "rank 3 is 100%s late"}, {true, .failure = "second"}, {0}};
+    atomic_bool called = false;
+    char byte = 0;
 
     for (int index = 0; index < COUNT_OF(gates); index++)
         gate_submit(inside(stream), &gates[index]);
+    OK(aclrtLaunchHostFunc(stream, raise_flag, &called));
     gates[0].open = gates[2].open = true;
-    sleep_until(&gates[2].passed);
     while (aclrtStreamQuery(stream, &status) == ACL_SUCCESS)
         cr_assert_eq(status, ACL_STREAM_STATUS_NOT_READY);
+    OK(aclrtMemsetAsync(&byte, 1, 1, 1, stream));
     FAILS(aclrtSynchronizeStream(stream), ACL_ERROR_FAILURE, "rank 3 is 100%s late");
+    cr_assert_not(gates[1].polls || gates[2].polls || called || byte);
+    OK(aclrtMemsetAsync(&byte, 1, 2, 1, stream));
     OK(aclrtSynchronizeStream(stream));
+    cr_assert_eq(byte, 2);
 }
 
 Test(streams, destroying_finishes_the_work_and_tells_of_its_failure)
@@ -146,11 +157,6 @@ Test(streams, bad_handles_and_arguments_are_refused)
 static void block_until(void *flag)
 {
     sleep_until(flag);
-}
-
-static void raise_flag(void *flag)
-{
-    *(atomic_bool *)flag = true;
 }
 
 Test(streams, a_blocked_host_function_holds_up_its_own_stream_only)
@@ -199,6 +205,55 @@ Test(streams, a_host_function_may_wait_for_any_stream_but_its_own)
     OK(aclrtDestroyStream(calls.own));
     cr_assert(calls.other_finished);
     cr_assert_eq(calls.refusals, 4);
+}
+
+struct mutual_wait {
+    aclrtStream other;
+    atomic_bool *is_queued;
+    aclError result;
+};
+
+static void wait_for_the_other(void *argument)
+{
+    struct mutual_wait *wait = argument;
+
+    sleep_until(wait->is_queued);
+    wait->result = aclrtSynchronizeStream(wait->other);
+}
+
+Test(streams, a_ring_of_host_functions_that_wait_for_each_other_is_refused)
+{
+    for (int count = 2; count <= 3; count++) {
+        aclrtStream streams[] = {new_stream(), new_stream(), new_stream()};
+        struct mutual_wait waits[3];
+        atomic_bool is_queued = false;
+        int refusals = 0;
+
+        for (int i = 0; i < count; i++) {
+            waits[i] = (struct mutual_wait){streams[(i + 1) % count], &is_queued};
+            OK(aclrtLaunchHostFunc(streams[i], wait_for_the_other, &waits[i]));
+        }
+        is_queued = true;
+        OK(aclrtSynchronizeDevice());
+        for (int i = 0; i < count; i++)
+            refusals += waits[i].result == ACL_ERROR_INVALID_PARAM;
+        cr_assert_geq(refusals, 1);
+    }
+}
+
+Test(streams, a_host_function_cannot_wait_for_a_stream_that_an_event_holds_behind_it)
+{
+    aclrtStream own = new_stream();
+    aclrtEvent event = new_event();
+    atomic_bool is_queued = false;
+    struct mutual_wait wait = {new_stream(), &is_queued};
+
+    OK(aclrtLaunchHostFunc(own, wait_for_the_other, &wait));
+    OK(aclrtRecordEvent(event, own));
+    OK(aclrtStreamWaitEvent(wait.other, event));
+    is_queued = true;
+    OK(aclrtSynchronizeDevice());
+    cr_assert_eq(wait.result, ACL_ERROR_INVALID_PARAM);
 }
 
 static struct stream *default_of(int device)

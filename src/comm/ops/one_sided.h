@@ -1,23 +1,23 @@
-/* Puts, gets and waits for signals, as tasks. A put ends only when its data and its signal have
- * arrived, so the order of a stream is all the ordering that they need. Arguments are checked, and
- * without a stream the call has finished on return. */
-#ifndef COMM_ONE_SIDED_H
-#define COMM_ONE_SIDED_H
+/* Puts, gets and waits for signals, as operations. A put ends only when its data and its signal
+ * have arrived, so the order of a stream is all the ordering that they need. Arguments are checked,
+ * and without a stream the call has finished on return. */
+#ifndef COMM_OPS_ONE_SIDED_H
+#define COMM_OPS_ONE_SIDED_H
 
 #include <string.h>
 
-#include "comm/comm.h"
-#include "device_emu/stream.h"
+#include "comm/ops/op.h"
 #include "lcal_shmem.h"
 
 struct signal_wait {
     const _Atomic uint64_t *signal;
+    size_t offset; /* in the window */
     uint64_t value;
     LcalCompare compare;
 };
 
-int one_sided_access(struct comm *comm, const struct access *access, struct stream *stream);
-int one_sided_wait(struct comm *comm, const struct signal_wait *wait, struct stream *stream);
+int one_sided_access(struct op_driver *driver, const struct access *access, struct stream *stream);
+int one_sided_wait(struct op_driver *driver, const struct signal_wait *wait, struct stream *stream);
 
 static inline const char *one_sided_title(const struct access *access)
 {

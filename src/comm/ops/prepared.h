@@ -1,10 +1,10 @@
 /* A collective that is checked and worked out once, and then run repeat by repeat. Repeats go as
- * ordinary requests to a stream of the communicator's own. */
-#ifndef COMM_PREPARED_H
-#define COMM_PREPARED_H
+ * ordinary operations to a stream of the communicator's own. */
+#ifndef COMM_OPS_PREPARED_H
+#define COMM_OPS_PREPARED_H
 
 #include "base/log.h"
-#include "comm/request.h"
+#include "comm/ops/collective_op.h"
 #include "transport/access.h"
 
 enum { PREPARED_NAME_BYTES = 64 };

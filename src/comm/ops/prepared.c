@@ -1,18 +1,18 @@
-#include "comm/prepared.h"
+#include "comm/ops/prepared.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/handle.h"
-#include "comm/one_sided.h"
+#include "comm/ops/one_sided.h"
 
 #define MISUSE(prepared, ...)                                                                      \
     (error_format(__VA_ARGS__),                                                                    \
      error_set(LCAL_ERROR_PARA_CHECK_FAIL, "operation '%s': %s", (prepared)->name, error_text()))
 
 struct repeat {
-    struct request request;
+    struct collective_op op;
     struct prepared *prepared;
 };
 
@@ -25,7 +25,7 @@ static int take_turn(void *state, bool review)
 {
     struct repeat *repeat = state;
     struct prepared *prepared = repeat->prepared;
-    int status = request_take_turn(&repeat->request, review);
+    int status = collective_op_poll(&repeat->op, review);
     uint64_t finished = atomic_load_explicit(&prepared->finished, memory_order_relaxed);
 
     if (status < 0 && !prepared->failure_code) {
@@ -36,6 +36,13 @@ static int take_turn(void *state, bool review)
     if (status == PROGRESS_DONE) /* releases the output to prepared_query */
         atomic_store_explicit(&prepared->finished, finished + 1, memory_order_release);
     return MAX(status, PROGRESS_DONE);
+}
+
+/* Only a put can have failed before it, and the communicator with that. */
+static void skip(void *state, const char *cause)
+{
+    op_refuse(state, cause);
+    take_turn(state, false);
 }
 
 static int failure_of(const struct prepared *prepared)
@@ -68,7 +75,7 @@ static int queue_puts(const struct prepared *prepared, int repeat)
         struct access put = prepared_put(prepared, (comm->rank + step) % comm->size, repeat);
 
         if (put.bytes)
-            TRY(one_sided_access(comm, &put, prepared->stream));
+            TRY(one_sided_access(&comm->driver, &put, prepared->stream));
     }
     return 0;
 }
@@ -78,11 +85,13 @@ int prepared_commit(struct prepared *prepared)
     uint64_t committed = atomic_load_explicit(&prepared->committed, memory_order_relaxed);
     int index = (int)(committed % prepared->repeats);
     struct repeat repeat = {
-        .request = {prepared->comm, prepared->call,
-                    prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
-                    prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
-                    prepared->is_spaced ? prepared->spacings : NULL, &prepared->route,
-                    prepared->name},
+        .op = {.comm = prepared->comm,
+               prepared->call,
+               prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
+               prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
+               prepared->is_spaced ? prepared->spacings : NULL,
+               &prepared->route,
+               prepared->name},
         .prepared = prepared};
 
     TRY(failure_of(prepared));
@@ -93,10 +102,17 @@ int prepared_commit(struct prepared *prepared)
                       prepared->repeats);
     if (prepared->puts_first)
         TRY(queue_puts(prepared, index));
-    TRY(stream_append(prepared->stream,
-                      &(struct task){take_turn, request_take_number, &repeat, sizeof(repeat),
-                                     call_bytes(&prepared->call, prepared->comm->size)},
-                      &prepared->tickets[index]));
+    TRY(op_open(&repeat.op.op, &collective_op_type, &prepared->comm->driver, prepared->stream));
+
+    int code =
+        stream_append(prepared->stream,
+                      &(struct task){take_turn, collective_op_take_number, &repeat, sizeof(repeat),
+                                     call_bytes(&prepared->call, prepared->comm->size), skip},
+                      &prepared->tickets[index]);
+    if (code) {
+        op_close(&repeat.op.op);
+        return code;
+    }
     /* Releases the ticket to prepared_wait. */
     atomic_store_explicit(&prepared->committed, committed + 1, memory_order_release);
     return 0;
@@ -125,7 +141,8 @@ int prepared_wait(struct prepared *prepared)
     }
     /* Another thread may abort and destroy the communicator, and must then wait for this one. */
     struct comm *comm = prepared->comm;
-    comm->side_calls++;
+    struct op wait;
+    TRY(op_open(&wait, NULL, &comm->driver, NULL));
     struct recording *recording = comm->timeline ? trace_wait(prepared, waited) : NULL;
     int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
     atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
@@ -133,7 +150,7 @@ int prepared_wait(struct prepared *prepared)
         code = failure_of(prepared);
     if (recording)
         recording_end(recording, code);
-    comm->side_calls--;
+    op_close(&wait);
     return code;
 }
 
@@ -214,11 +231,13 @@ void prepared_release_all(struct comm *comm)
 {
     if (comm->prepared_stream)
         stream_destroy(comm->prepared_stream);
+    pthread_mutex_lock(&comm->prepared_lock);
     for (struct prepared *next; comm->prepared; comm->prepared = next) {
         next = comm->prepared->next;
         handle_close(HANDLE_OPERATION, comm->prepared->handle);
         free_prepared(comm->prepared);
     }
+    pthread_mutex_unlock(&comm->prepared_lock);
 }
 
 void prepared_log_all(struct comm *comm, enum log_level level)

@@ -1,0 +1,171 @@
+#include "comm/ops/collective_op.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "comm/dfx.h"
+
+_Static_assert(sizeof(struct collective_op) <= TASK_STATE_BYTES, "a stream can hold one");
+
+/* ---- Running ---- */
+
+static __attribute__((cold)) int await_turn(struct collective_op *self, uint64_t ended)
+{
+    struct op_driver *driver = self->op.driver;
+    bool moved = ended != self->ended_ahead;
+
+    self->ended_ahead = ended;
+    if (!self->op.entry->stream && op_driver_waits_for_caller(driver, self->number))
+        op_driver_raise(driver, error_set(LCAL_ERROR_ABORTED,
+                                          "a host function made a collective call, which must wait "
+                                          "for one that is queued behind the function"));
+    return moved ? PROGRESS_MOVED : PROGRESS_STUCK;
+}
+
+INLINE int start(struct op *op)
+{
+    struct collective_op *self = (struct collective_op *)op;
+    struct comm *comm = self->comm;
+    /* Acquires the release in `end`, and with it the engine. */
+    uint64_t ended = atomic_load_explicit(&comm->ended, memory_order_acquire);
+
+    if (ended + 1 != self->number)
+        return await_turn(self, ended);
+    history_begin(&comm->history, self->number, &self->call);
+    if (comm->timeline)
+        op->recording = timeline_begin_call(comm->timeline, self->number, &self->call, self->name);
+    return PROGRESS_DONE;
+}
+
+/* Each call's signature is made from that of the one before. So once two ranks have differed, no
+ * later call of one accepts a message of the other. */
+INLINE int begin(const struct collective_op *self)
+{
+    struct comm *comm = self->comm;
+    struct route *route = self->route;
+
+    if (!route)
+        TRY(router_find(&comm->router, &self->call, self->spacings, &route));
+    else if (!router_knows(&comm->router, route))
+        TRY(router_work_out(&comm->router, &self->call, self->spacings, route));
+    return engine_begin(&comm->engine, route, comm->engine.signature, self->input, self->output);
+}
+
+INLINE int advance(struct op *op)
+{
+    struct collective_op *self = (struct collective_op *)op;
+
+    if (!self->has_begun) {
+        self->has_begun = true;
+        TRY(begin(self));
+    }
+    return engine_advance(&self->comm->engine);
+}
+
+/* The calls ahead have deadlines once they run, but one may be queued where it never will. */
+static int awaited(const struct op *op)
+{
+    const struct comm *comm = ((const struct collective_op *)op)->comm;
+
+    if (!op->has_started)
+        return comm->history.begun > comm->ended ? OP_AWAITS_ANOTHER : comm->rank;
+    return comm->engine.awaited ? comm->engine.awaited->peer : comm->rank;
+}
+
+static void describe(const struct op *op, struct text *title)
+{
+    const struct collective_op *self = (const struct collective_op *)op;
+
+    text_add(title, "%s #%" PRIu64, collective_traits[self->call.collective].title, self->number);
+    if (op->is_running && !op->has_started && !control_failed(op->driver->control))
+        text_add(title, ", whose earlier call #%" PRIu64 " is stuck in its stream",
+                 self->ended_ahead + 1);
+}
+
+static void cancel(struct op *op)
+{
+    const struct collective_op *self = (const struct collective_op *)op;
+    struct comm *comm = self->comm;
+
+    if (!op->has_started || comm->history.finished + 1 != self->number)
+        return;
+    engine_give_up(&comm->engine);
+    if (control_fault(&comm->control)->code == LCAL_ERROR_TIMEOUT)
+        dfx_log_calls(comm, LOG_WARN);
+}
+
+INLINE void end(struct op *op, int code)
+{
+    const struct collective_op *self = (const struct collective_op *)op;
+    struct comm *comm = self->comm;
+
+    if (!code)
+        atomic_store_explicit(&comm->history.finished, self->number, memory_order_relaxed);
+    if (op->has_started) /* released to the next call's acquire in `start` */
+        atomic_store_explicit(&comm->ended, self->number, memory_order_release);
+    if (self->owns_spacings)
+        free((void *)self->spacings);
+}
+
+const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end};
+
+int collective_op_poll(void *state, bool review)
+{
+    return op_progress(state, &collective_op_type, review);
+}
+
+/* ---- Submitting ---- */
+
+void collective_op_take_number(void *state)
+{
+    struct collective_op *self = state;
+
+    self->number = ++self->comm->submitted;
+    atomic_store_explicit(&self->op.entry->number, self->number, memory_order_relaxed);
+}
+
+/* The program may change its arrays once the call has returned. */
+static int copy_spacings(struct collective_op *self)
+{
+    int size = self->comm->size;
+    struct spacing *copies = malloc(2 * sizeof(*copies) + SPACING_ARRAYS * sizeof(int64_t) * size);
+
+    if (!copies)
+        return error_no_memory("a call's counts");
+    copies[INPUT] = self->spacings[INPUT];
+    copies[OUTPUT] = self->spacings[OUTPUT];
+    spacings_copy_arrays(copies, size, (int64_t *)(copies + 2));
+    self->spacings = copies;
+    self->owns_spacings = true;
+    return 0;
+}
+
+static int queue(struct collective_op *self, struct stream *stream)
+{
+    if (self->spacings)
+        TRY(copy_spacings(self));
+
+    int code = op_open(&self->op, &collective_op_type, &self->comm->driver, stream);
+    if (!code)
+        code = op_submit(&self->op, stream,
+                         (struct task){.poll = collective_op_poll,
+                                       .admit = collective_op_take_number,
+                                       .state_bytes = sizeof(*self),
+                                       .work_bytes = call_bytes(&self->call, self->comm->size)});
+    if (code && self->owns_spacings)
+        free((void *)self->spacings);
+    return code;
+}
+
+int collective_op_submit(struct collective_op *self, struct stream *stream)
+{
+    char text[CALL_TEXT_BYTES];
+
+    if (self->comm->settings.options.debug == LOG_TRACE)
+        log_line(LOG_TRACE, "rank %d: %s", self->comm->rank, call_describe(&self->call, text));
+    if (stream)
+        return queue(self, stream);
+    TRY(op_open(&self->op, &collective_op_type, &self->comm->driver, NULL));
+    collective_op_take_number(self);
+    return stream_run_here(collective_op_poll, self);
+}

@@ -1,0 +1,54 @@
+#include "comm/ops/flush.h"
+
+#include "base/clock.h"
+
+struct flush_op {
+    struct op op;
+    int peer; /* that has yet to confirm */
+};
+
+/* A peer that has left in good order has all that it wanted. */
+static int advance(struct op *op)
+{
+    struct flush_op *self = (struct flush_op *)op;
+    struct op_driver *driver = op->driver;
+    int status = transport_flush(driver->transport, &self->peer);
+    struct report peer;
+
+    if (status != PROGRESS_STUCK || !op->is_watched)
+        return status;
+    control_inquire(driver->control, self->peer, NEVER, &peer);
+    if (peer.presence != PEER_LEFT)
+        return status;
+    transport_forget(driver->transport, self->peer);
+    return PROGRESS_MOVED;
+}
+
+static int awaited(const struct op *op)
+{
+    return ((const struct flush_op *)op)->peer;
+}
+
+static void describe(const struct op *op, struct text *title)
+{
+    text_add(title, "Destroy, with data under way to rank %d", awaited(op));
+}
+
+int flush_run(struct op_driver *driver)
+{
+    static const struct op_type type = {
+        .advance = advance, .awaited = awaited, .describe = describe};
+    struct flush_op self = {0};
+
+    /* With nothing under way, a failure elsewhere costs no data. */
+    if (transport_flush(driver->transport, &self.peer) != PROGRESS_DONE) {
+        int code = op_open(&self.op, &type, driver, NULL);
+
+        if (code)
+            op_driver_raise(driver, code);
+        TRY(code ?: stream_run_here(op_poll, &self));
+    }
+    if (!control_failed(driver->control))
+        transport_linger(driver->transport);
+    return 0;
+}

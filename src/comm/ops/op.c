@@ -1,0 +1,218 @@
+#include "comm/ops/op.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "device_emu/host_thread.h"
+
+enum { TITLE_BYTES = 128 };
+
+static const char skip_words[] = "after a failure on its stream: ";
+
+/* ---- The list ---- */
+
+void op_driver_open(struct op_driver *driver)
+{
+    driver->latest = driver->first.next = &driver->first;
+    pthread_mutex_init(&driver->growing, NULL);
+}
+
+void op_driver_close(struct op_driver *driver)
+{
+    for (struct op_entry *entry = driver->first.next, *next; entry && entry != &driver->first;
+         entry = next) {
+        next = entry->next;
+        free(entry->watch);
+        free(entry);
+    }
+    free(driver->first.watch);
+}
+
+static struct op_entry *add_entry(struct op_entry *before, enum op_stage stage)
+{
+    struct op_entry *entry = malloc(sizeof(*entry));
+
+    if (entry) {
+        *entry = (struct op_entry){stage, .next = before->next};
+        before->next = entry;
+    }
+    return entry;
+}
+
+/* Operations mostly end in order, so the next entry is the likeliest to be free. Trying two lets
+ * the search pass one that is held for long. */
+struct op_entry *op_take_another_entry(struct op_driver *driver, enum op_stage stage)
+{
+    struct op_entry *taken = NULL;
+
+    pthread_mutex_lock(&driver->growing);
+    struct op_entry *entry = driver->latest;
+    for (int tries = 0; tries < 2 && !taken; tries++) {
+        entry = entry->next;
+        if (atomic_compare_exchange_strong(&entry->stage, &(enum op_stage){OP_FREE}, stage))
+            taken = entry;
+    }
+    if (taken || (taken = add_entry(entry, stage)))
+        driver->latest = taken;
+    pthread_mutex_unlock(&driver->growing);
+    return taken;
+}
+
+/* Null once the walk has come round. */
+static struct op_entry *next_entry(const struct op_entry *entry, const struct op_entry *start)
+{
+    struct op_entry *next = entry->next;
+
+    return next == start ? NULL : next;
+}
+
+struct op_entry *op_driver_find(struct op_driver *driver, enum op_stage least)
+{
+    struct op_entry *latest = driver->latest; /* which tends to end last */
+    struct op_entry *entry = latest;
+
+    while (entry && entry->stage < least)
+        entry = next_entry(entry, latest);
+    return entry;
+}
+
+bool op_driver_waits_for_caller(struct op_driver *driver, uint64_t number)
+{
+    struct op_entry *first = host_thread_stream() ? &driver->first : NULL;
+
+    for (struct op_entry *entry = first; entry; entry = next_entry(entry, first)) {
+        struct stream *stream = entry->stream;
+
+        /* A stream that waits for the caller stands still, so the entry is read after that. */
+        if (stream && stream_waits_for_caller(stream, UINT64_MAX) && entry->stage == OP_QUEUED &&
+            entry->stream == stream && (entry->number ?: UINT64_MAX - 1) < number)
+            return true;
+    }
+    return false;
+}
+
+/* ---- Failures ---- */
+
+int op_driver_report(struct op_driver *driver, const char *title)
+{
+    const struct fault *fault = control_fault(driver->control);
+
+    if (!control_failed(driver->control))
+        return 0;
+    driver->has_reported = true;
+    return fault->names_call || !title ? error_set(fault->code, "%s", fault->text)
+                                       : error_set(fault->code, "%s: %s", title, fault->text);
+}
+
+static const char *describe_self(const struct op_driver *driver, char who[MEMBER_TEXT_BYTES])
+{
+    const struct control_job *job = &driver->control->job;
+
+    return member_describe(&job->members[job->rank], job->rank, who);
+}
+
+void op_driver_raise(struct op_driver *driver, int code)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    error_format("%s failed: %s", describe_self(driver, who), error_text());
+    control_raise(driver->control, code, false);
+}
+
+static const char *title_of(const struct op *op, char buffer[TITLE_BYTES])
+{
+    struct text title = text_over(buffer, TITLE_BYTES);
+
+    op->type->describe(op, &title);
+    return buffer;
+}
+
+void op_refuse(struct op *op, const char *cause)
+{
+    const char *echo = strstr(cause, skip_words); /* the cause was itself skipped */
+    char who[MEMBER_TEXT_BYTES];
+    char title[TITLE_BYTES];
+
+    if (control_failed(op->driver->control))
+        return;
+    error_format("%s skipped %s %s%s", describe_self(op->driver, who), title_of(op, title),
+                 skip_words, echo ? echo + strlen(skip_words) : cause);
+    control_raise(op->driver->control, LCAL_ERROR_ABORTED, true);
+}
+
+void op_skip(void *op, const char *cause)
+{
+    op_refuse(op, cause);
+    op_poll(op, false);
+}
+
+/* ---- Turns ---- */
+
+static bool begin_watching(struct op *op)
+{
+    if (!op->entry->watch)
+        op->entry->watch = calloc(1, sizeof(struct watch));
+    op->is_watched = op->entry->watch != NULL;
+    if (!op->is_watched)
+        op_driver_raise(op->driver, error_no_memory("a wait"));
+    return op->is_watched;
+}
+
+/* `code` is the turn's error, or 0 if the operation is merely stuck. */
+static void investigate(struct op *op, int code)
+{
+    const struct op_driver *driver = op->driver;
+    char title[TITLE_BYTES];
+
+    if (!begin_watching(op) || (!code && !watch_is_due(op->entry->watch, driver->options->timeout)))
+        return;
+
+    struct watched watched = {.control = driver->control,
+                              .transport = driver->transport,
+                              .timeout = driver->options->timeout,
+                              .peer = op->type->awaited(op),
+                              .title = title_of(op, title),
+                              .number = op->has_started ? op->entry->number : 0};
+    if (code)
+        watch_explain(op->entry->watch, &watched, code);
+    else if (watched.peer == OP_AWAITS_ANOTHER)
+        watch_note_progress(op->entry->watch, driver->control);
+    else
+        watch_look(op->entry->watch, &watched);
+}
+
+static int fail(struct op *op)
+{
+    char title[TITLE_BYTES];
+
+    if (op->type->cancel)
+        op->type->cancel(op);
+    return op_driver_report(op->driver, title_of(op, title));
+}
+
+int op_conclude_turn(struct op *op, int status, bool review)
+{
+    struct control *control = op->driver->control;
+    bool is_stuck = status < 0 || status >= PROGRESS_STUCK;
+
+    if (is_stuck && (review || status != PROGRESS_STUCK) && !control_failed(control))
+        investigate(op, MIN(status, 0));
+
+    int outcome = !is_stuck ? status : control_failed(control) ? fail(op) : PROGRESS_STUCK;
+    if (op->is_watched && outcome != PROGRESS_STUCK)
+        watch_note_progress(op->entry->watch, control);
+    if (op->recording)
+        recording_note_turn(op->recording, outcome,
+                            outcome == PROGRESS_STUCK ? MAX(op->type->awaited(op), NO_PEER) : 0);
+    if (outcome > PROGRESS_DONE)
+        return status == OP_BUSY ? PROGRESS_MOVED : outcome;
+    if (op->type->end)
+        op->type->end(op, outcome);
+    op_close(op);
+    return outcome;
+}
+
+int op_poll(void *op, bool review)
+{
+    return op_progress(op, ((struct op *)op)->type, review);
+}
