@@ -71,7 +71,8 @@ int LcalGetCommArgsDev(LcalCommPtr comm, GM_ADDR *commArgs);
 /* Logs ranks, links, counters and recent calls. Safe from another thread while a call is stuck. */
 void LcalPrintDFX2Log(LcalCommPtr comm);
 
-/* Finishes queued work, then frees everything. Needs no live peer. */
+/* Finishes queued work, waits for the data that is under way, then frees everything. It frees also
+ * when it returns an error: a mismatch, or a failure that may have cost data, not yet reported. */
 int LcclCommDestroy(LcalCommPtr comm);
 
 #pragma GCC visibility pop
