@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "faults/scene.h"
+#include "lcal_shmem.h"
 
 TestSuite(late_writes, .timeout = TEST_SECONDS);
 
@@ -58,16 +59,14 @@ static void stop_then_go_on(int number)
     mprotect(trap, BYTES / 4, PROT_READ | PROT_WRITE);
 }
 
-/* Its peer reads the input through another mapping, so the trap springs only when this rank makes a
- * result, which is while it writes to the peer. */
-static void write_and_stop(const struct scenario *scenario, char *input, char *output,
-                           LcalCommPtr comm)
+/* Peers read the input through another mapping, so the trap springs only when this rank makes a
+ * result, which is while it writes to them. */
+static void set_trap(char *input)
 {
     trap = input + BYTES * 5 / 8;
     trap -= (uintptr_t)trap % getpagesize();
     CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stop_then_go_on}, NULL) == 0);
     CHECK(mprotect(trap, BYTES / 4, PROT_NONE) == 0);
-    scenario->call(input, output, WRITER, comm, NULL);
 }
 
 /* ---- The owner ---- */
@@ -138,13 +137,15 @@ static void wake_late(const struct rank *self)
     char *output = new_memory(scenario->output_bytes + 2 * scenario->margin, 0) + scenario->margin;
     char *input = scenario->in_place ? output : new_memory(BYTES, 1);
 
-    if (self->rank == WRITER)
-        write_and_stop(scenario, input, output, comm);
-    else
+    if (self->rank == WRITER) {
+        set_trap(input);
+        scenario->call(input, output, WRITER, comm, NULL);
+    } else {
         fail_and_reuse(self, input, output, comm);
+    }
     rank_barrier(self);
     CHECK(self->rank == WRITER || is_filled(output, GOOD, scenario->output_bytes));
-    CHECK_OK(LcclCommDestroy(comm));
+    LcclCommDestroy(comm);
     check_reuse(self, output);
 }
 
@@ -172,3 +173,87 @@ Test(late_writes, data_on_the_same_pages_as_the_output_is_undisturbed)
 {
     cr_assert(holds((struct scenario){all_gather, 2 * BYTES, .margin = 200}));
 }
+
+JOB_TEST(late_writes, none_spoils_a_call_repeated_after_a_shrink, .size = 4,
+         .environment = ENVIRONMENT("LCCL_ALGO=mesh"), .victims = RANK_BIT(2))
+{
+    enum { KILLED = 2, STOPPED = 3 };
+    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr survivors = NULL;
+    char *input = new_memory(BYTES, 1);
+    char *output = new_memory(BYTES, 0);
+    aclrtStream stream = NULL;
+
+    if (self->rank == STOPPED)
+        set_trap(input);
+    if (self->rank == KILLED)
+        CHECK_OK(aclrtCreateStream(&stream));
+    all_reduce(input, output, self->rank, comm, stream);
+    if (self->rank == KILLED) {
+        scene_await_stop(self, STOPPED);
+        raise(SIGKILL);
+    }
+    if (self->rank < KILLED) {
+        CHECK_OK(LcalCommShrink(comm, &survivors));
+        CHECK_OK(all_reduce(input, output, self->rank, survivors, NULL));
+        CHECK_OK(LcclBarrier(survivors, NULL));
+        CHECK(kill(rank_pid(self, STOPPED), SIGCONT) == 0);
+    }
+    rank_barrier(self);
+    if (survivors) {
+        CHECK(is_filled(output, 2, BYTES));
+        CHECK_OK(LcclCommDestroy(survivors));
+    }
+    LcclCommDestroy(comm);
+}
+
+/* ---- On any backend ---- */
+
+/* No trap can stop a write that the kernel or a network card makes. So rank 0 stops the last rank
+ * when the output begins to change, which as a rule is long before the call ends. */
+enum { LONG_BYTES = 16 * MIB };
+
+static void stop_last_rank_amid(const struct rank *self, const volatile char *output)
+{
+    while (!output[0] && !output[LONG_BYTES / 16])
+        sched_yield();
+    CHECK(kill(rank_pid(self, self->size - 1), SIGSTOP) == 0);
+    scene_await_stop(self, self->size - 1);
+}
+
+static void abort_amid_transfer(const struct rank *self, bool gets)
+{
+    LcalCommPtr comm = scene_join(self);
+    char *output = new_memory(LONG_BYTES, 0);
+    int last = self->size - 1;
+    aclrtStream stream;
+    void *input;
+
+    CHECK_OK(LcalSymMalloc(comm, LONG_BYTES, &input));
+    memset(input, 1, LONG_BYTES);
+    rank_barrier(self);
+    if (self->rank == last && !gets)
+        LcclSend(input, LONG_BYTES, HCCL_DATA_TYPE_INT8, 0, 0, comm, NULL);
+    if (self->rank == 0) {
+        CHECK_OK(aclrtCreateStream(&stream));
+        CHECK_OK(gets ? LcclGet(output, input, LONG_BYTES, last, comm, stream)
+                      : LcclRecv(output, LONG_BYTES, HCCL_DATA_TYPE_INT8, last, 0, comm, stream));
+        stop_last_rank_amid(self, output);
+        CHECK_OK(LcalCommAbort(comm));
+        aclrtDestroyStream(stream);
+        memset(output, GOOD, LONG_BYTES);
+        CHECK(kill(rank_pid(self, last), SIGCONT) == 0);
+        usleep(100000); /* for the fabric's threads to move whatever they still can */
+    }
+    rank_barrier(self);
+    CHECK(self->rank != 0 || is_filled(output, GOOD, LONG_BYTES));
+    LcclCommDestroy(comm);
+}
+
+static void none_reaches_an_aborted_receive_or_get(const struct rank *self)
+{
+    abort_amid_transfer(self, false);
+    abort_amid_transfer(self, true);
+}
+
+TEST_ON_EACH_BACKEND(late_writes, none_reaches_an_aborted_receive_or_get, .size = 3)
