@@ -31,3 +31,6 @@ target_link_libraries(put_perf PRIVATE bench_harness Threads::Threads)
 # compare.py compiles a copy of its own. This one keeps the source under the build's checks.
 add_executable(floors floors.c)
 target_link_libraries(floors PRIVATE bench_harness Threads::Threads)
+
+add_executable(allocator_cost allocator_cost.c)
+target_link_libraries(allocator_cost PRIVATE bench_harness)
