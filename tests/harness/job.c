@@ -227,7 +227,6 @@ static void load_libfabric(const struct job *job)
     struct fi_param *settings;
     int count;
 
-    setenv("FI_TCP_MAX_SAVED", "0", false); /* the library would set it too late */
     for (int number = 1; number < SIGSYS; number++)
         sigaction(number, NULL, &handlers[number]);
     void *library = dlopen("libfabric.so.1", RTLD_NOW);

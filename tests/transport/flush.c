@@ -3,12 +3,6 @@
 
 #define LONG (100 * KIB)
 
-static void close_rank(int rank)
-{
-    transport_close(&ranks[rank]);
-    ranks[rank] = (struct transport){0};
-}
-
 static void send_and_receive(int sender, size_t bytes)
 {
     must_send(ends[sender], parcel_of(1, bytes));

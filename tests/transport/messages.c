@@ -8,7 +8,21 @@
 static size_t length_of(uint64_t choice)
 {
     size_t capacity = ranks[0].shape.capacity;
-    const size_t lengths[] = {0, 1, 8, 40, 41, 1000, 2 * KIB, 64 * KIB, 64 * KIB + 1, capacity};
+    const size_t lengths[] = {0,
+                              1,
+                              8,
+                              40,
+                              41,
+                              1000,
+                              2 * KIB,
+                              64 * KIB,
+                              64 * KIB + 1,
+                              capacity,
+                              16 * KIB - 56,
+                              16 * KIB - 55,
+                              16 * KIB + 1,
+                              128 * KIB,
+                              128 * KIB + 1};
 
     return MIN(lengths[choice % COUNT_OF(lengths)], capacity);
 }
@@ -122,8 +136,7 @@ TEST_EVERY_LINK(what_was_sent_before_parting_can_be_read_after_the_sender_has_go
     must_send(ends[0], parcel_of(2, 100 * KIB));
     assert_ok(EVENTUALLY(ends[0]->calls->settle(ends[0])));
     must_flush(0);
-    transport_close(&ranks[0]);
-    ranks[0] = (struct transport){0};
+    close_rank(0);
     must_receive(ends[1], 1, 8);
     must_receive(ends[1], 2, 100 * KIB);
 }
@@ -140,8 +153,7 @@ TEST_EVERY_LINK(a_rank_may_close_while_messages_are_arriving)
         sent++;
     cr_assert(sent >= LINK_DEPTH);
     transport_progress(&ranks[1]);
-    transport_close(&ranks[1]);
-    ranks[1] = (struct transport){0};
+    close_rank(1);
     for (int turn = 0; turn < 100; turn++)
         transport_progress(&ranks[0]);
 }

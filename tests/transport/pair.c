@@ -55,10 +55,22 @@ static void open_strict_fabric(void)
     open_pair(false);
 }
 
+void close_rank(int rank)
+{
+    transport_close(&ranks[rank]);
+    ranks[rank] = (struct transport){0};
+}
+
 static void close_pair(void)
 {
-    transport_close(&ranks[0]);
-    transport_close(&ranks[1]);
+    close_rank(0);
+    close_rank(1);
+}
+
+void pair_reopen_fabric(void)
+{
+    close_pair();
+    open_fabric();
 }
 
 TestSuite(window, .init = open_window, .fini = close_pair, .timeout = 60);

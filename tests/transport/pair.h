@@ -42,6 +42,8 @@ extern struct link *ends[2]; /* by rank, on lane 0 */
         status;                                                                                    \
     })
 
+void close_rank(int rank);
+void pair_reopen_fabric(void);
 void pair_progress(void);
 void must_flush(int rank);
 

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/testing.h"
 
-enum { BATCH = 16 };
+enum { BATCH = 16, RECEIVING = -1 };
 
 struct queue {
     struct transfer *first;
@@ -34,6 +34,8 @@ struct endpoint {
     struct fid_cq *completions;
     struct fid_ep *ep;
     struct fid_mr *exposed;
+    struct provider_limits limits;
+    uint64_t tag_prefix;
     bool registers;
     uint64_t last_key;
     size_t sizes[TRANSFER_SIZES];
@@ -98,8 +100,18 @@ static int open_objects(struct endpoint *self, struct endpoint_card *card)
     return check(self, fi_getname(&self->ep->fid, card->address, &length), "tell its address");
 }
 
-int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[TRANSFER_SIZES],
-                  struct endpoint **result, struct endpoint_card *card)
+/* A rank of an earlier communicator may still be sending to the port that is now ours, so as much
+ * of the token as fits goes above every tag. */
+static uint64_t tag_prefix(const struct fi_info *info, uint64_t token)
+{
+    uint64_t format = info->ep_attr->mem_tag_format;
+
+    return token << ENDPOINT_TAG_BITS & UINT64_MAX >> (format ? __builtin_clzll(format) : 0);
+}
+
+int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
+                  const size_t sizes[TRANSFER_SIZES], struct endpoint **result,
+                  struct endpoint_card *card)
 {
     struct endpoint *endpoint = calloc(1, sizeof(*endpoint) + ranks * sizeof(struct remote));
 
@@ -110,6 +122,8 @@ int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[
     memcpy(endpoint->sizes, sizes, sizeof(endpoint->sizes));
     TRY(provider_choose(site, &endpoint->info));
     TRY(check_limits(endpoint));
+    endpoint->limits = provider_limits(endpoint->info);
+    endpoint->tag_prefix = tag_prefix(endpoint->info, token);
     endpoint->registers =
         (endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL) || testing.register_memory;
     snprintf(card->provider, sizeof(card->provider), "%s", endpoint->info->fabric_attr->prov_name);
@@ -183,6 +197,16 @@ size_t endpoint_longest(const struct endpoint *endpoint)
     return endpoint->info->ep_attr->max_msg_size;
 }
 
+size_t endpoint_longest_untagged(const struct endpoint *endpoint)
+{
+    return endpoint->limits.eager_bytes;
+}
+
+bool endpoint_takes_unexpected(const struct endpoint *endpoint, size_t bytes)
+{
+    return endpoint->limits.takes_unexpected || bytes <= endpoint->limits.segmented_bytes;
+}
+
 struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
 {
     int size_class = 0;
@@ -193,6 +217,7 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
     if (transfer) {
         endpoint->spare[size_class] = transfer->next;
         transfer->failed = false;
+        transfer->moved = 0;
         transfer->operation = TRANSFER_MESSAGE;
         return transfer;
     }
@@ -223,18 +248,59 @@ static void queue_add(struct queue *queue, struct transfer *transfer)
     queue->last = transfer;
 }
 
-static void finish(struct transfer *transfer, size_t bytes, bool failed)
+static void enqueue(struct endpoint *self, struct transfer *transfer)
 {
-    transfer->failed = failed;
-    transfer->done(transfer->owner, transfer, bytes);
+    if (transfer->rank == RECEIVING) {
+        queue_add(&self->waiting_receives, transfer);
+    } else {
+        queue_add(&self->remotes[transfer->rank].waiting, transfer);
+        self->waiting_sends++;
+    }
+}
+
+/* A message that the provider would segment goes as several of one tag, each after the last. */
+static size_t next_piece(const struct endpoint *self, const struct transfer *transfer)
+{
+    if (transfer->operation != TRANSFER_MESSAGE || transfer->bytes > self->limits.segmented_bytes)
+        return transfer->bytes;
+    return MIN(transfer->bytes - transfer->moved, self->limits.eager_bytes);
+}
+
+static void fail(struct transfer *transfer)
+{
+    transfer->failed = true;
+    transfer->done(transfer->owner, transfer, 0);
+}
+
+static void finish_piece(struct endpoint *self, struct transfer *transfer, size_t received)
+{
+    size_t expected = next_piece(self, transfer);
+    size_t bytes = transfer->rank == RECEIVING ? received : expected;
+
+    transfer->moved += bytes;
+    if (bytes == expected && transfer->moved < transfer->bytes)
+        enqueue(self, transfer);
+    else
+        transfer->done(transfer->owner, transfer, transfer->moved);
+}
+
+static ssize_t post_receive(struct endpoint *self, struct transfer *transfer, void *descriptor)
+{
+    if (transfer->tag == UNTAGGED)
+        return fi_recv(self->ep, transfer->data, transfer->bytes, descriptor, FI_ADDR_UNSPEC,
+                       transfer);
+    return fi_trecv(self->ep, transfer->data + transfer->moved, next_piece(self, transfer),
+                    descriptor, FI_ADDR_UNSPEC, self->tag_prefix | transfer->tag, 0, transfer);
 }
 
 static ssize_t post(struct endpoint *self, struct transfer *transfer, void *descriptor,
                     fi_addr_t peer)
 {
+    if (transfer->operation == TRANSFER_MESSAGE && transfer->tag == UNTAGGED)
+        return fi_send(self->ep, transfer->data, transfer->bytes, descriptor, peer, transfer);
     if (transfer->operation == TRANSFER_MESSAGE)
-        return fi_tsend(self->ep, transfer->data, transfer->bytes, descriptor, peer, transfer->tag,
-                        transfer);
+        return fi_tsend(self->ep, transfer->data + transfer->moved, next_piece(self, transfer),
+                        descriptor, peer, self->tag_prefix | transfer->tag, transfer);
 
     struct iovec here = {transfer->data, transfer->bytes};
     struct fi_rma_iov there = {transfer->place.address, transfer->bytes, transfer->place.key};
@@ -253,21 +319,22 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
         check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
     while ((transfer = remote->waiting.first) && !self->failure) {
-        bool inject = transfer->operation == TRANSFER_MESSAGE &&
+        bool inject = transfer->operation == TRANSFER_MESSAGE && transfer->tag == UNTAGGED &&
                       transfer->bytes <= self->info->tx_attr->inject_size;
         ssize_t result = -FI_EAGAIN;
 
         if (inject)
-            result = fi_tinject(self->ep, transfer->data, transfer->bytes, remote->address,
-                                transfer->tag);
+            result = fi_inject(self->ep, transfer->data, transfer->bytes, remote->address);
         else if (describe_memory(self, transfer, &descriptor) == 0)
             result = post(self, transfer, descriptor, remote->address);
         if (result == -FI_EAGAIN)
             return;
         remote->waiting.first = transfer->next;
         self->waiting_sends--;
-        if (inject || result < 0)
-            finish(transfer, transfer->bytes, result < 0);
+        if (result < 0)
+            fail(transfer);
+        else if (inject)
+            transfer->done(transfer->owner, transfer, transfer->bytes);
     }
 }
 
@@ -278,8 +345,7 @@ static void flush_receives(struct endpoint *self)
 
     while ((transfer = self->waiting_receives.first) &&
            describe_memory(self, transfer, &descriptor) == 0) {
-        ssize_t result = fi_trecv(self->ep, transfer->data, transfer->bytes, descriptor,
-                                  FI_ADDR_UNSPEC, transfer->tag, 0, transfer);
+        ssize_t result = post_receive(self, transfer, descriptor);
 
         if (result == -FI_EAGAIN || check(self, result, "post a receive") != 0)
             return;
@@ -289,15 +355,16 @@ static void flush_receives(struct endpoint *self)
 
 void endpoint_send(struct endpoint *endpoint, int rank, struct transfer *transfer)
 {
-    queue_add(&endpoint->remotes[rank].waiting, transfer);
-    endpoint->waiting_sends++;
+    transfer->rank = rank;
+    enqueue(endpoint, transfer);
     if (endpoint->ep)
         flush_sends(endpoint, &endpoint->remotes[rank]);
 }
 
 void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer)
 {
-    queue_add(&endpoint->waiting_receives, transfer);
+    transfer->rank = RECEIVING;
+    enqueue(endpoint, transfer);
     if (endpoint->ep)
         flush_receives(endpoint);
 }
@@ -317,25 +384,34 @@ bool endpoint_progress(struct endpoint *endpoint)
     ssize_t count = fi_cq_read(endpoint->completions, entries, BATCH);
     for (int i = 0; i < count; i++)
         if (entries[i].op_context)
-            finish(entries[i].op_context, entries[i].len, false);
+            finish_piece(endpoint, entries[i].op_context, entries[i].len);
     if (count == -FI_EAVAIL && fi_cq_readerr(endpoint->completions, &error, 0) == 1 &&
         error.op_context)
-        finish(error.op_context, 0, true);
+        fail(error.op_context);
     return count > 0;
 }
 
 /* ---- The end ---- */
 
-void endpoint_shut(struct endpoint *endpoint)
+static void close_regions(struct endpoint *endpoint)
 {
-    if (endpoint->ep)
-        fi_close(&endpoint->ep->fid);
-    endpoint->ep = NULL;
     close_region(&endpoint->exposed);
     for (struct transfer *transfer = endpoint->made; transfer; transfer = transfer->next_made) {
         close_region(&transfer->own_region);
         close_region(&transfer->borrowed_region);
     }
+}
+
+void endpoint_shut(struct endpoint *endpoint)
+{
+    if (!endpoint->ep)
+        return;
+    /* An endpoint that regions are still bound to refuses to close, and would go on receiving. */
+    if (endpoint->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+        close_regions(endpoint);
+    fi_close(&endpoint->ep->fid);
+    endpoint->ep = NULL;
+    close_regions(endpoint);
 }
 
 void endpoint_close(struct endpoint *endpoint)

@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "transport/fabric/provider.h"
 
-enum { ENDPOINT_TAG_BITS = 30, TRANSFER_SIZES = 3 };
+enum { ENDPOINT_TAG_BITS = 30, TRANSFER_SIZES = 3, UNTAGGED = 0 };
 
 /* Plain data: ranks exchange it. */
 struct endpoint_card {
@@ -33,12 +33,14 @@ struct transfer {
     char *data;
     size_t bytes;
     enum { TRANSFER_MESSAGE, TRANSFER_WRITE, TRANSFER_READ } operation;
-    uint64_t tag;              /* of a message */
+    uint64_t tag;              /* of a message, or UNTAGGED */
     struct remote_place place; /* of a write or read */
     bool failed;
 
     /* The endpoint's. */
     int size_class;
+    int rank;     /* that it goes to; negative for a receive */
+    size_t moved; /* by the earlier pieces of a message that travels in several */
     struct fid_mr *own_region;
     struct fid_mr *borrowed_region;
     struct transfer *next;      /* in a queue or a free list */
@@ -48,9 +50,11 @@ struct transfer {
 
 struct endpoint;
 
-/* `sizes` are the amounts of storage that transfers come with, smallest first. */
-int endpoint_open(const struct fabric_site *site, int ranks, const size_t sizes[TRANSFER_SIZES],
-                  struct endpoint **endpoint, struct endpoint_card *card);
+/* `sizes` are the amounts of storage that transfers come with, smallest first. Tags match only
+ * between endpoints with the same `token`. */
+int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
+                  const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint,
+                  struct endpoint_card *card);
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card);
 
 /* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
@@ -61,6 +65,13 @@ int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64
 /* The most that one transfer can move. */
 size_t endpoint_longest(const struct endpoint *endpoint);
 
+/* An untagged message may be sent at any time, but must not be longer than this. */
+size_t endpoint_longest_untagged(const struct endpoint *endpoint);
+
+/* Whether a tagged message of this length may be sent before its receive is posted. That receive
+ * must be for exactly its length. */
+bool endpoint_takes_unexpected(const struct endpoint *endpoint, size_t bytes);
+
 /* Stops all traffic: the provider touches no memory afterwards. Transfers stay readable. */
 void endpoint_shut(struct endpoint *endpoint);
 void endpoint_close(struct endpoint *endpoint); /* also takes null */
@@ -69,7 +80,7 @@ void endpoint_close(struct endpoint *endpoint); /* also takes null */
 struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage);
 void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer);
 
-/* These never refuse: what the provider cannot take yet is queued. Sends to one rank keep their
+/* These never refuse: what the provider cannot take yet is queued. Sends to one rank begin in
  * order. `done` may run before a send returns. Writes and reads go by endpoint_send too, and a
  * write is done only once its data is in the peer's memory. */
 void endpoint_send(struct endpoint *endpoint, int rank, struct transfer *transfer);

@@ -24,16 +24,18 @@ static void post_receive(struct fabric *fabric)
     transfer->done = header_received;
     transfer->owner = fabric;
     transfer->data = (char *)header_of(transfer);
-    transfer->bytes = sizeof(struct header) + SHORT_PAYLOAD;
-    transfer->tag = 0;
+    transfer->bytes = sizeof(struct header) + fabric->short_payload;
+    transfer->tag = UNTAGGED;
     endpoint_receive(fabric->endpoint, transfer);
 }
 
-static bool is_ours(const struct fabric_job *job, const struct header *header, size_t bytes)
+static bool is_ours(const struct fabric *fabric, const struct header *header, size_t bytes)
 {
+    const struct fabric_job *job = &fabric->job;
+
     return bytes >= sizeof(*header) && header->token == job->token && header->source < job->size &&
            header->lane < job->lanes && header->bytes <= job->capacity &&
-           bytes == sizeof(*header) + (header->bytes <= SHORT_PAYLOAD ? header->bytes : 0);
+           bytes == sizeof(*header) + (header->bytes <= fabric->short_payload ? header->bytes : 0);
 }
 
 static void header_received(void *owner, struct transfer *transfer, size_t bytes)
@@ -43,7 +45,7 @@ static void header_received(void *owner, struct transfer *transfer, size_t bytes
     struct fabric_link *link = NULL;
 
     post_receive(fabric);
-    if (!transfer->failed && is_ours(&fabric->job, header, bytes)) {
+    if (!transfer->failed && is_ours(fabric, header, bytes)) {
         link = fabric_link_find(fabric, header->source, header->lane);
         if (!link)
             fabric->broken_peer = header->source;
@@ -55,6 +57,8 @@ static void header_received(void *owner, struct transfer *transfer, size_t bytes
             fabric_link_arrived(link, transfer);
             return;
         }
+        if (header->kind == KIND_CTS)
+            fabric_link_cleared(link, header->sequence);
         fabric_access_noticed(link, header);
     }
     endpoint_recycle(fabric->endpoint, transfer);
@@ -120,7 +124,10 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
     fabric->peers = calloc(job->size, sizeof(*fabric->peers));
     if (!fabric->links || !fabric->peers)
         return error_no_memory("the fabric's links");
-    return endpoint_open(site, job->size, sizes, &fabric->endpoint, card);
+    TRY(endpoint_open(site, job->size, job->token, sizes, &fabric->endpoint, card));
+    fabric->short_payload =
+        MIN(SHORT_PAYLOAD, endpoint_longest_untagged(fabric->endpoint) - sizeof(struct header));
+    return 0;
 }
 
 void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_card *card)

@@ -113,6 +113,9 @@ static int advance(struct fabric_link *link, struct access *access)
         return PROGRESS_STUCK;
     }
     if (access->signals && !access->ticket) {
+        /* One at a time, or a later signal's answer could pass for that of a lost one. */
+        if (link->signals_applied < link->signals_sent)
+            return PROGRESS_STUCK;
         access->ticket = ++link->signals_sent;
         fabric_link_send_notice(
             link, (struct header){.kind = access->adds ? KIND_SIGNAL_ADD : KIND_SIGNAL_SET,

@@ -61,7 +61,7 @@ static void send_header(struct fabric_link *link, struct transfer *transfer, str
     header.arrived = peer_of(link)->arrived_and_told = peer_of(link)->arrived;
     *header_of(transfer) = header;
     transfer->done = header.kind == KIND_DATA ? data_sent : notice_sent;
-    send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, 0);
+    send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, UNTAGGED);
 }
 
 void fabric_link_send_notice(struct fabric_link *link, struct header header)
@@ -75,7 +75,7 @@ void fabric_link_send_notice(struct fabric_link *link, struct header header)
 static int reserve_locked(struct fabric_link *link, const struct parcel *parcel, struct room *room)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    bool lend = parcel->loan && parcel->bytes > SHORT_PAYLOAD;
+    bool lend = parcel->loan && parcel->bytes > link->fabric->short_payload;
 
     if (link->spent + cost_of(link->fabric, parcel->bytes) > link->refunded + CREDITS)
         return LINK_AGAIN;
@@ -99,6 +99,32 @@ static int fabric_reserve(struct link *base, const struct parcel *parcel, struct
     return status;
 }
 
+void fabric_link_cleared(struct fabric_link *link, uint64_t sequence)
+{
+    struct transfer *payload = link->awaiting_cts[sequence % INBOX];
+
+    link->awaiting_cts[sequence % INBOX] = NULL;
+    if (payload)
+        send_transfer(link, payload, payload->data, payload->bytes,
+                      payload_tag(link->fabric->job.rank, link->lane, sequence));
+}
+
+static void send_long(struct fabric_link *link, struct transfer *payload, struct header header)
+{
+    struct endpoint *endpoint = link->fabric->endpoint;
+    struct transfer *herald = endpoint_take(endpoint, PAYLOAD_OFFSET);
+
+    if (!herald) /* the endpoint has failed, and the link never settles */
+        return;
+    link->sends_under_way++;
+    send_header(link, herald, header, 0);
+    payload->done = data_sent;
+    payload->bytes = header.bytes;
+    link->awaiting_cts[header.sequence % INBOX] = payload;
+    if (endpoint_takes_unexpected(endpoint, header.bytes))
+        fabric_link_cleared(link, header.sequence);
+}
+
 static void fabric_post(struct link *base, const struct parcel *parcel)
 {
     struct fabric_link *link = (struct fabric_link *)base;
@@ -116,19 +142,10 @@ static void fabric_post(struct link *base, const struct parcel *parcel)
     peer_of(link)->said_goodbye = false;
     link->spent += cost_of(fabric, parcel->bytes);
     link->sends_under_way++;
-    if (parcel->bytes <= SHORT_PAYLOAD) {
+    if (parcel->bytes <= fabric->short_payload)
         send_header(link, payload, header, parcel->bytes);
-    } else {
-        struct transfer *herald = endpoint_take(fabric->endpoint, PAYLOAD_OFFSET);
-
-        if (herald) { /* otherwise the endpoint has failed, and the link never settles */
-            link->sends_under_way++;
-            send_header(link, herald, header, 0);
-            payload->done = data_sent;
-            send_transfer(link, payload, payload->data, parcel->bytes,
-                          payload_tag(fabric->job.rank, link->lane, header.sequence));
-        }
-    }
+    else
+        send_long(link, payload, header);
     base->unsettled = link->sends_under_way > 0;
     pthread_mutex_unlock(&fabric->lock);
     link_count_sent(base, parcel->bytes);
@@ -178,6 +195,9 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
     arrival->payload = transfer->data;
     endpoint_receive(link->fabric->endpoint, transfer);
+    if (!endpoint_takes_unexpected(link->fabric->endpoint, header->bytes))
+        fabric_link_send_notice(link,
+                                (struct header){.kind = KIND_CTS, .sequence = header->sequence});
 }
 
 /* Messages may finish out of order, so each goes to the place that its number gives it. */
@@ -188,7 +208,7 @@ void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer)
 
     arrival->signature = header->signature;
     arrival->bytes = header->bytes;
-    if (header->bytes <= SHORT_PAYLOAD) {
+    if (header->bytes <= link->fabric->short_payload) {
         arrival->payload = transfer->storage + PAYLOAD_OFFSET;
         arrival->transfer = transfer;
         fabric_count_arrival(link);

@@ -1,10 +1,6 @@
 #include "transport/fabric/provider.h"
 
-#include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,52 +9,25 @@
 #include "base/socket.h"
 
 #define API_VERSION FI_VERSION(1, 11)
+#define RXM_BUFFER_BYTES (16 * KIB)
+
+enum { RXM_MIN_BUFFER_BYTES = 64, RXM_MAX_SEGMENTS = 8 };
 
 struct provider {
     const char *name;
     bool rdma;
+    bool takes_unexpected; /* see struct provider_limits */
 };
 
 /* Best first. */
 static const struct provider providers[] = {
-    {"cxi", true},  {"efa", true},  {"verbs;ofi_rxm", true},
-    {"tcp", false}, {"net", false}, {"tcp;ofi_rxm", false},
+    {"cxi", .rdma = true, .takes_unexpected = true},
+    {"efa", .rdma = true, .takes_unexpected = true},
+    {"verbs;ofi_rxm", .rdma = true},
+    {.name = "tcp"},
+    {"net", .takes_unexpected = true},
+    {.name = "tcp;ofi_rxm"},
 };
-
-struct libfabric libfabric;
-static char load_failure[ERROR_TEXT_BYTES / 2];
-
-static void bind_functions(void *library)
-{
-    *(void **)&libfabric.getinfo = dlsym(library, "fi_getinfo");
-    *(void **)&libfabric.dupinfo = dlsym(library, "fi_dupinfo");
-    *(void **)&libfabric.freeinfo = dlsym(library, "fi_freeinfo");
-    *(void **)&libfabric.fabric = dlsym(library, "fi_fabric");
-    *(void **)&libfabric.strerror = dlsym(library, "fi_strerror");
-}
-
-/* Loading can take 0.3 s, so only jobs that need the fabric pay for it. Some builds pull in
- * libraries that install signal handlers, which is undone here; and none is safe to unload. */
-static void load(void)
-{
-    static const int signals[] = {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT};
-    struct sigaction handlers[COUNT_OF(signals)];
-
-    /* Version 2 can crash when a connection closes amid a message, as on an abort or a peer's
-     * death: rxm if the message comes in segments, and tcp if it has put the message aside as
-     * unmatched. We need neither, and only the environment can turn them off. */
-    setenv("FI_OFI_RXM_SAR_LIMIT", "0", false);
-    setenv("FI_TCP_MAX_SAVED", "0", false);
-    for (int i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], NULL, &handlers[i]);
-    void *library = dlopen("libfabric.so.1", RTLD_NOW);
-    if (library)
-        bind_functions(library);
-    else
-        strncpy(load_failure, dlerror(), sizeof(load_failure) - 1);
-    for (int i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &handlers[i], NULL);
-}
 
 static struct fi_info *make_hints(const struct provider *provider, const struct interface *source)
 {
@@ -66,7 +35,7 @@ static struct fi_info *make_hints(const struct provider *provider, const struct 
 
     if (!hints)
         return NULL;
-    hints->caps = FI_TAGGED | FI_RMA;
+    hints->caps = FI_MSG | FI_TAGGED | FI_RMA;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = FI_ORDER_SAS;
@@ -132,13 +101,8 @@ static struct provider provider_named(const char *name)
 
 int provider_choose(const struct fabric_site *site, struct fi_info **info)
 {
-    static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-
     *info = NULL;
-    pthread_once(&loaded, load);
-    if (!libfabric.getinfo)
-        return error_set(LCAL_ERROR_TRANSPORT, "the job needs libfabric; install it (%s)",
-                         load_failure);
+    TRY(libfabric_load());
     const char *wanted = getenv("FI_PROVIDER");
     if (wanted && *wanted) {
         struct provider provider = provider_named(wanted);
@@ -153,4 +117,24 @@ int provider_choose(const struct fabric_site *site, struct fi_info **info)
                          "FI_PROVIDER='%.64s'; see fi_info -l, and LCCL_SOCKET_IFNAME",
                          site->interface->name, wanted ? wanted : "");
     return 0;
+}
+
+/* rxm has no call that tells its buffer size, but connects only ranks that agree on it. */
+static size_t rxm_buffer_bytes(void)
+{
+    const char *setting = getenv("FI_OFI_RXM_BUFFER_SIZE");
+
+    return setting ? MAX(strtoul(setting, NULL, 0), RXM_MIN_BUFFER_BYTES) : RXM_BUFFER_BYTES;
+}
+
+struct provider_limits provider_limits(const struct fi_info *info)
+{
+    const char *name = info->fabric_attr->prov_name;
+    struct provider_limits limits = {SIZE_MAX, 0, provider_named(name).takes_unexpected};
+
+    if (strstr(name, "ofi_rxm")) {
+        limits.eager_bytes = rxm_buffer_bytes();
+        limits.segmented_bytes = RXM_MAX_SEGMENTS * limits.eager_bytes;
+    }
+    return limits;
 }

@@ -1,21 +1,11 @@
-/* Loading libfabric, and choosing among its providers. */
+/* This module chooses among libfabric's providers, and knows what each must be spared. */
 #ifndef TRANSPORT_FABRIC_PROVIDER_H
 #define TRANSPORT_FABRIC_PROVIDER_H
 
-#include <rdma/fabric.h>
+#include <stdbool.h>
 
 #include "topology/interface.h"
-
-/* libfabric's functions that are not inline. Filled in by provider_choose. */
-struct libfabric {
-    __typeof__(fi_getinfo) *getinfo;
-    __typeof__(fi_dupinfo) *dupinfo;
-    __typeof__(fi_freeinfo) *freeinfo;
-    __typeof__(fi_fabric) *fabric;
-    const char *(*strerror)(int code);
-};
-
-extern struct libfabric libfabric;
+#include "transport/fabric/libfabric.h"
 
 /* Where a rank's endpoint should be. */
 struct fabric_site {
@@ -26,5 +16,20 @@ struct fabric_site {
 
 /* Free the result with libfabric.freeinfo. */
 int provider_choose(const struct fabric_site *site, struct fi_info **info);
+
+/* Some providers crash when a connection closes, as on an abort or a peer's death:
+ *
+ *   - rxm, amid a message that it has cut into segments;
+ *   - rxm, if a longer one has come before its receive was posted;
+ *   - tcp, amid a tagged message that has come before its receive. An untagged one just waits.
+ *
+ * libfabric's settings hold for the whole process, so we keep out of these cases instead. */
+struct provider_limits {
+    size_t eager_bytes;     /* a message up to this long travels whole */
+    size_t segmented_bytes; /* and beyond that, up to this long, in segments */
+    bool takes_unexpected;  /* a long tagged message may come before its receive */
+};
+
+struct provider_limits provider_limits(const struct fi_info *info);
 
 #endif

@@ -5,7 +5,14 @@
  * Every message begins as a header, which lands in one of a few receives that are always posted.
  * A short payload follows its header in the same message. A long one is a message of its own, whose
  * receive is posted the moment the header is seen: straight into the program's output if that is on
- * offer. So nothing stays unmatched, which on some providers would block all that is behind it. */
+ * offer. So nothing stays unmatched, which on some providers would block all that is behind it.
+ * Where a payload may not even arrive unmatched (provider.h), it waits for a clear-to-send:
+ *
+ *     short            long             long, on such a provider
+ *     header+data ->   header ->        header ->
+ *                      data ->                 <- CTS
+ *                                       data ->
+ */
 #ifndef TRANSPORT_FABRIC_WIRE_H
 #define TRANSPORT_FABRIC_WIRE_H
 
@@ -13,7 +20,7 @@
 
 #include "transport/fabric/fabric.h"
 
-#define SHORT_PAYLOAD (64 * KIB)
+#define SHORT_PAYLOAD (64 * KIB) /* unless the provider wants less */
 
 /* A message costs credits by its length, and a link may have CREDITS outstanding. That bounds what
  * a receiver must hold to INBOX messages, or four full ones. */
@@ -21,6 +28,7 @@ enum { CREDITS = 128, FULL_COST = CREDITS / 4, LEAST_COST = 4, INBOX = CREDITS /
 
 enum kind {
     KIND_DATA,
+    KIND_CTS, /* `sequence` is the message's */
     KIND_CREDITS,
     KIND_KEY_WANTED,
     KIND_KEY,        /* `signature` is the window's key, and `landing` its address */
@@ -64,6 +72,7 @@ struct fabric_link {
     uint64_t refunded;
     int sends_under_way;
     struct transfer *reserved;
+    struct transfer *awaiting_cts[INBOX];
     uint64_t released;
     uint64_t returned;
     uint64_t returned_and_told;
@@ -99,6 +108,7 @@ struct fabric {
     struct fabric_job job;
     pthread_mutex_t lock; /* guards everything below, and the links */
     struct endpoint *endpoint;
+    size_t short_payload;
     char *window;
     size_t window_bytes;
     struct fabric_link **links; /* by peer, then lane */
@@ -122,7 +132,7 @@ static inline struct fabric_peer *peer_of(const struct fabric_link *link)
     return &link->fabric->peers[link->link.peer];
 }
 
-/* Headers have tag 0. */
+/* Headers are untagged. */
 static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
 {
     return 1 | (sequence % INBOX) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
@@ -131,6 +141,7 @@ static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
 /* These are called with the lock held. */
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
 void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
+void fabric_link_cleared(struct fabric_link *link, uint64_t sequence);
 void fabric_link_send_notice(struct fabric_link *link, struct header header);
 void fabric_link_fall_silent(struct fabric_link *link);
 void fabric_access_noticed(struct fabric_link *link, const struct header *header);
