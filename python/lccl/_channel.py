@@ -80,20 +80,19 @@ class Request:
     def __init__(
         self,
         channel: "Channel",
-        function: Function,
         stream: int,
-        keep: object,
+        keep: Sequence[object],
         then: Callable[[], None] | None,
         sender: c_int | None,
     ) -> None:
         self._channel = channel
-        self._function = function
         self._stream: int | None = stream
-        self._keep = keep
+        self._keep: object = [*map(_memory_of, keep)]
         self._then = then
         self._sender = sender
         self._error: Exception | None = None
         self._unwanted = False  # somebody has given up waiting for it
+        self._released: threading.Event | None = None  # for a call that is held back
         self._lock = threading.RLock()  # a stream tells its failure to only one thread
 
     def done(self) -> bool:
@@ -131,6 +130,8 @@ class Request:
     def _advance(self, milliseconds: int) -> bool:
         if self._stream is None:
             return True
+        if self._released and not self._released.wait(milliseconds / 1000):
+            return False
         if not self._lock.acquire(timeout=milliseconds / 1000):
             return False
         try:
@@ -138,12 +139,12 @@ class Request:
                 code = synchronize(self._stream, milliseconds)
                 if code == STREAM_NOT_FINISHED:
                     return False
-                self._end(self._stream, code)
+                self._end(code)
             return True
         finally:
             self._lock.release()
 
-    def _end(self, stream: int, code: int) -> None:
+    def _end(self, code: int) -> None:
         channel = self._channel
         # Ctrl-C may have cut off the stream's one report of a failure.
         code = code or (self._unwanted and channel.failure())
@@ -153,10 +154,16 @@ class Request:
             if self._then:
                 self._then()
         except Exception as error:  # noqa: BLE001 - raised again by wait()
-            self._error = error
+            self._finish(error)
+        else:
+            self._finish(None)
+
+    def _finish(self, error: Exception | None) -> None:
+        stream, self._error = self._stream, error
         self._stream = self._keep = self._then = None
-        channel.idle_streams.append(stream)
-        channel.in_flight.discard(self)
+        if stream:
+            self._channel.idle_streams.append(stream)
+        self._channel.in_flight.discard(self)
 
 
 class Channel:
@@ -250,22 +257,49 @@ class Channel:
         sender: c_int | None = None,
     ) -> Request:
         """Queues a call. Its buffers, `keep`, live until it ends. `then` runs if it succeeds."""
+        request = Request(self, self._take_stream(), keep, then, sender)
+        # Under the lock, or another thread's sweep would take the empty stream for a finished call.
+        with request._lock:
+            self.in_flight.add(request)
+            code = function(*arguments, self.handle, request._stream)
+            if code:
+                request._end(code)
+                request.wait()
+        return request
+
+    def hold(
+        self,
+        function: Function,
+        arguments: tuple[object, ...],
+        keep: Sequence[object],
+        before: Callable[[], None],
+        then: Callable[[], None] | None,
+    ) -> tuple[Request, Callable[[], None]]:
+        """Like `start`, but the call is queued, after `before`, only by the function returned."""
+        request = Request(self, self._take_stream(), keep, then, None)
+        released = request._released = threading.Event()
+        self.in_flight.add(request)
+
+        def release() -> None:
+            try:
+                before()
+                if code := function(*arguments, self.handle, request._stream):
+                    raise self.explain(code)
+            except Exception as error:  # noqa: BLE001 - raised again by wait()
+                self.abort()  # the program has gone on, and peers would take its next call for this
+                request._finish(error)
+            released.set()
+
+        return request, release
+
+    def _take_stream(self) -> int:
         self._starts_before_sweep -= 1
         if self._starts_before_sweep < 0 and self.in_flight:
             self._sweep()
         try:
-            stream = self.idle_streams.pop()
+            return self.idle_streams.pop()
         except IndexError:
-            stream = self._new_stream()
-        request = Request(self, function, stream, [*map(_memory_of, keep)], then, sender)
-        # Under the lock, or another thread's sweep would take the empty stream for a finished call.
-        with request._lock:
-            self.in_flight.add(request)
-            code = function(*arguments, self.handle, stream)
-            if code:
-                request._end(stream, code)
-                request.wait()
-        return request
+            return self._new_stream()
 
     def _sweep(self) -> None:
         """Ends the finished calls that nobody has waited for, which lets their buffers go."""
@@ -273,16 +307,9 @@ class Channel:
             request.done()
         self._starts_before_sweep = len(self.in_flight)
 
-    def collectives_so_far(self) -> Callable[[], None]:
-        """Gives a function that ends those now in flight. Their failures stay with them."""
-        apart = library.send, library.receive
-        earlier = [request for request in list(self.in_flight) if request._function not in apart]
-
-        def end() -> None:
-            for request in earlier:
-                request._advance_until(math.inf)
-
-        return end
+    def is_inherited(self) -> bool:
+        """From the parent of a fork."""
+        return self._process != os.getpid()
 
     def failure(self) -> int:
         """The code of the failure that has stuck to the communicator, or 0."""
@@ -303,7 +330,7 @@ class Channel:
     def close(self, patience: float = math.inf) -> None:
         """Lets calls in flight finish. It aborts those that may never: a receive with no sender
         yet, a call whose wait was given up, and any that outlasts `patience` seconds."""
-        if self.handle is None or self._process != os.getpid():
+        if self.handle is None or self.is_inherited():
             return
         deadline = time.monotonic() + patience
         requests = list(self.in_flight)

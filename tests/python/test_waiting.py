@@ -1,6 +1,7 @@
 """Overlap, futures, deadlines and failures in the process group."""
 
 import gc
+import time
 import weakref
 from datetime import timedelta
 from typing import Any
@@ -85,6 +86,90 @@ def test_after_a_barrier_earlier_results_are_in_place(async_op: bool) -> None:
         queued.set()
         work.wait() if work else dist.barrier()
         assert watched[-1, -1] == 2 and unwatched.eq(2).all()
+
+    run_world(2, body)
+
+
+def _channels_last(value: float) -> torch.Tensor:
+    return torch.full((2, 3, 4, 5), value).to(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("last_is_async", [False, True])
+def test_copies_in_and_out_keep_the_order_of_the_calls(last_is_async: bool) -> None:
+    def gather_twice_into_one_list() -> tuple[torch.Tensor, float]:
+        parts = [torch.zeros(3), torch.zeros(3)]
+        dist.all_gather(parts, torch.full([3], 1.0), async_op=True)
+        dist.all_gather(parts, torch.full([3], 2.0), async_op=last_is_async)
+        return parts[0], 2
+
+    def reduce_a_strided_tensor_twice() -> tuple[torch.Tensor, float]:
+        tensor = _channels_last(1.5)
+        dist.all_reduce(tensor, async_op=True)
+        dist.all_reduce(tensor, async_op=last_is_async)
+        return tensor, 6
+
+    def reduce_in_place_what_was_copied_out() -> tuple[torch.Tensor, float]:
+        parts = [torch.zeros(3), torch.zeros(3)]
+        dist.all_gather(parts, torch.full([3], 5.0), async_op=True)
+        dist.all_reduce(parts[1], async_op=last_is_async)
+        return parts[1], 10
+
+    def copy_in_what_was_reduced_in_place() -> tuple[torch.Tensor, float]:
+        tensor, output = torch.ones(3), torch.zeros(3)
+        dist.all_reduce(tensor, async_op=True)
+        dist.reduce_scatter(output, [tensor, tensor], async_op=last_is_async)
+        return output, 4
+
+    def body(rank: int) -> None:
+        for calls in (
+            gather_twice_into_one_list,
+            reduce_a_strided_tensor_twice,
+            reduce_in_place_what_was_copied_out,
+            copy_in_what_was_reduced_in_place,
+        ):
+            time.sleep(0.05 * rank)  # so that rank 0's first call is still under way
+            result, expected = calls()
+            dist.barrier()
+            assert result.eq(expected).all(), f"{calls.__name__} gave {result.unique()}"
+
+    run_world(2, body)
+
+
+def test_calls_that_wait_for_a_copy_return_at_once_and_go_on_unattended() -> None:
+    returned, finished = forking.Event(), forking.Event()
+
+    def body(rank: int) -> None:
+        tensor = _channels_last(1)
+        if rank:
+            returned.wait()
+        works = [dist.all_reduce(tensor, async_op=True) for _ in range(20)]
+        returned.set()
+        if rank == 0:
+            finished.wait()
+        for work in reversed(works):
+            work.wait()
+        finished.set()
+        assert tensor.eq(2**20).all()
+
+    run_world(2, body)
+
+
+def test_a_call_that_is_refused_after_it_has_returned_fails_the_group() -> None:
+    returned = forking.Event()
+
+    def body(rank: int) -> None:
+        if rank:
+            returned.wait()
+            with pytest.raises(lccl.Error, match="rank 0 .* aborted"):
+                for _ in range(2):
+                    dist.all_reduce(_channels_last(1))
+            return
+        dist.all_reduce(_channels_last(1), async_op=True)
+        refused = dist.group.WORLD.broadcast([torch.ones(1)], 7)
+        dist.all_reduce(_channels_last(1), async_op=True)
+        returned.set()
+        with pytest.raises(lccl.Error, match="root"):
+            refused.wait()
 
     run_world(2, body)
 

@@ -18,18 +18,8 @@ from lccl import _library as library
 from lccl._buffers import TENSOR_ELEMENTS
 from lccl._channel import Channel, unique_id
 from lccl._library import Function, as_int
-from lccl._torch.tensors import (
-    Then,
-    check_types,
-    counts_of,
-    is_ready,
-    measure,
-    packed,
-    readable,
-    reduction,
-    unpacked,
-    writable,
-)
+from lccl._torch.order import Sequencer
+from lccl._torch.tensors import Staging, check_types, counts_of, is_ready, measure
 from lccl._torch.work import FINISHED, BackendError, Completer, Work, head_start
 
 Tensors = Sequence[Tensor]
@@ -79,6 +69,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
             timeout=timeout.total_seconds(),
             error_type=BackendError,
         )
+        self._order = Sequencer(self._channel)
         self._completer = Completer(head_start(self._channel))
 
     # ---- Reductions ----
@@ -91,7 +82,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         elif not opts.asyncOp and opts.reduceOp == _SUM and is_ready(tensor):
             # The call whose latency matters most, in as few steps as it can be.
             _, kind, parts, operators = TENSOR_ELEMENTS[tensor.dtype]
-            if operators:
+            if operators and not self._order.last_holds_back:
                 start, count = tensor.data_ptr(), tensor.numel() * parts
                 self._channel.run(library.all_reduce, start, start, count, kind, operators["sum"])
                 return FINISHED
@@ -103,16 +94,18 @@ class ProcessGroupLCCL(dist.ProcessGroup):
     def _all_reduce(self, tensor: Tensor, opts: Any) -> Any:
         if tensor.is_sparse:
             return self._sum_sparse(tensor, opts)
-        target, then = writable(tensor, read=True)
-        source, op = reduction(target, opts.reduceOp)
+        staging = Staging()
+        target = staging.writable(tensor, read=True)
+        source, op = staging.reduction(target, opts.reduceOp)
         count, kind = measure(target)
         arguments = source.data_ptr(), target.data_ptr(), count, kind, op
-        return self._call(opts, library.all_reduce, arguments, (source, target), then, [tensor])
+        return self._call(opts, library.all_reduce, arguments, (source, target), staging, [tensor])
 
     def _sum_sparse(self, tensor: Tensor, opts: Any) -> Work:
         """For the gradients of sparse embeddings. It waits, as one step sizes the next."""
         if opts.reduceOp != dist.ReduceOp.SUM:
             raise ValueError("LCCL reduces sparse tensors only with SUM")
+        self._order.catch_up(reads=True)
         mine = tensor.detach().coalesce()
         lengths = torch.empty(self._channel.size, dtype=torch.int64)
         self.all_gather_single(lengths, torch.tensor(len(mine.values()))).wait()
@@ -130,18 +123,25 @@ class ProcessGroupLCCL(dist.ProcessGroup):
 
     def reduce(self, tensors: Any, opts: Any = _ROOTED) -> Any:
         tensor, root = _only(tensors), as_int("the root", opts.rootRank)
-        target, then = self._in_place(tensor, written=root == self._channel.rank)
-        source, op = reduction(target, opts.reduceOp)
+        staging = Staging()
+        target = staging.in_place(tensor, written=root == self._channel.rank)
+        source, op = staging.reduction(target, opts.reduceOp)
         arguments = source.data_ptr(), target.data_ptr(), *measure(target), op, root
-        return self._call(opts, library.reduce, arguments, (source, target), then, [tensor])
+        return self._call(opts, library.reduce, arguments, (source, target), staging, [tensor])
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = _REDUCING) -> Any:
         check_types(output, input)
         _check_count("the input", input, output.numel() * self._channel.size)
-        source, op = reduction(readable(input), opts.reduceOp)
-        target, then = writable(output)
+        staging = Staging()
+        return self._reduce_scatter(output, staging.readable(input), opts, staging)
+
+    def _reduce_scatter(self, output: Tensor, whole: Tensor, opts: Any, staging: Staging) -> Any:
+        source, op = staging.reduction(whole, opts.reduceOp)
+        target = staging.writable(output)
         arguments = source.data_ptr(), target.data_ptr(), *measure(target), op
-        return self._call(opts, library.reduce_scatter, arguments, (source, target), then, [output])
+        return self._call(
+            opts, library.reduce_scatter, arguments, (source, target), staging, [output]
+        )
 
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = _REDUCING
@@ -152,15 +152,16 @@ class ProcessGroupLCCL(dist.ProcessGroup):
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = _REDUCING) -> Any:
         output, parts = _only(outputs), self._by_rank(_only(inputs))
         _check_count("the output", output, parts[self._channel.rank].numel())
-        whole, counts = packed(parts, output), counts_of(parts)
+        staging = Staging()
+        whole, counts = staging.packed(parts, output), counts_of(parts)
         if len(set(counts)) == 1:
-            return self.reduce_scatter_single(output, whole, opts)
-        source, op = reduction(whole, opts.reduceOp)
-        target, then = writable(output)
+            return self._reduce_scatter(output, whole, opts, staging)
+        source, op = staging.reduction(whole, opts.reduceOp)
+        target = staging.writable(output)
         blocks = self._blocks(counts, source)
         arguments = source.data_ptr(), *blocks, target.data_ptr(), *measure(target), op
         keep = source, target
-        return self._call(opts, library.reduce_scatter_v, arguments, keep, then, [output])
+        return self._call(opts, library.reduce_scatter_v, arguments, keep, staging, [output])
 
     # ---- Moving data ----
 
@@ -170,17 +171,19 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         else:
             root = opts.rootRank
         tensor = _only(tensors)
-        target, then = self._in_place(tensor, written=root != self._channel.rank)
+        staging = Staging()
+        target = staging.in_place(tensor, written=root != self._channel.rank)
         arguments = target.data_ptr(), *measure(target), as_int("the root", root)
-        return self._call(opts, library.broadcast, arguments, [target], then, [tensor])
+        return self._call(opts, library.broadcast, arguments, [target], staging, [tensor])
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = _ROOTED) -> Any:
         check_types(output, input)
         _check_count("the output", output, input.numel() * self._channel.size)
-        source = readable(input)
-        target, then = writable(output)
+        staging = Staging()
+        source = staging.readable(input)
+        target = staging.writable(output)
         arguments = source.data_ptr(), target.data_ptr(), *measure(source)
-        return self._call(opts, library.all_gather, arguments, (source, target), then, [output])
+        return self._call(opts, library.all_gather, arguments, (source, target), staging, [output])
 
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = _ROOTED
@@ -190,15 +193,16 @@ class ProcessGroupLCCL(dist.ProcessGroup):
 
     def allgather(self, outputs: Any, inputs: Any, opts: Any = _ROOTED) -> Any:
         parts = self._by_rank(outputs if isinstance(inputs, Tensor) else _only(outputs))
-        source = readable(_only(inputs))
+        staging = Staging()
+        source = staging.readable(_only(inputs))
         _check_count("the input", source, parts[self._channel.rank].numel())
-        target, then = unpacked(parts, source)
+        target = staging.unpacked(parts, source)
         counts, (count, kind), keep = counts_of(parts), measure(source), (source, target)
         if len(set(counts)) == 1:
             even = source.data_ptr(), target.data_ptr(), count, kind
-            return self._call(opts, library.all_gather, even, keep, then, parts)
+            return self._call(opts, library.all_gather, even, keep, staging, parts)
         uneven = source.data_ptr(), count, target.data_ptr(), *self._blocks(counts, target), kind
-        return self._call(opts, library.all_gather_v, uneven, keep, then, parts)
+        return self._call(opts, library.all_gather_v, uneven, keep, staging, parts)
 
     def allgather_coalesced(
         self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = _ROOTED
@@ -208,21 +212,23 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         return self._together(works, [tensor for row in outputs for tensor in row])
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = _ROOTED) -> Any:
-        source, root = readable(_only(inputs)), as_int("the root", opts.rootRank)
+        staging = Staging()
+        source, root = staging.readable(_only(inputs)), as_int("the root", opts.rootRank)
         parts = self._equal_parts(_only(outputs), source) if root == self._channel.rank else []
-        target, then = unpacked(parts, source)
+        target = staging.unpacked(parts, source)
         arguments = source.data_ptr(), target.data_ptr(), *measure(source), root
-        return self._call(opts, library.gather, arguments, (source, target), then, parts)
+        return self._call(opts, library.gather, arguments, (source, target), staging, parts)
 
     def scatter(self, outputs: Any, inputs: Any, opts: Any = _ROOTED) -> Any:
         output, root = _only(outputs), as_int("the root", opts.rootRank)
-        target, then = writable(output)
+        staging = Staging()
+        target = staging.writable(output)
         source, address = None, None
         if root == self._channel.rank:
-            source = packed(self._equal_parts(_only(inputs), output), output)
+            source = staging.packed(self._equal_parts(_only(inputs), output), output)
             address = source.data_ptr()
         arguments = address, target.data_ptr(), *measure(target), root
-        return self._call(opts, library.scatter, arguments, (source, target), then, [output])
+        return self._call(opts, library.scatter, arguments, (source, target), staging, [output])
 
     def all_to_all_single(
         self,
@@ -233,23 +239,25 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         opts: Any = _ROOTED,
     ) -> Any:
         check_types(output, input)
-        source = readable(input)
-        target, then = writable(output)
+        staging = Staging()
+        source = staging.readable(input)
+        target = staging.writable(output)
         sent = self._split_rows(source, input_split_sizes)
         received = self._split_rows(target, output_split_sizes)
         if len(input_split_sizes) or len(output_split_sizes):
             if source.data_ptr() == target.data_ptr():
-                source = source.detach().clone()
-            return self._all_to_all_v(source, sent, target, received, opts, then, [output])
+                source = staging.copy_of(source)
+            return self._all_to_all_v(source, sent, target, received, opts, staging, [output])
         _check_count("the output", output, input.numel())
         arguments = source.data_ptr(), target.data_ptr(), sent[0], measure(source)[1]
-        return self._call(opts, library.all_to_all, arguments, (source, target), then, [output])
+        return self._call(opts, library.all_to_all, arguments, (source, target), staging, [output])
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = _ROOTED) -> Any:
-        source = packed(self._by_rank(inputs), inputs[0])
-        target, then = unpacked(self._by_rank(outputs), source)
+        staging = Staging()
+        source = staging.packed(self._by_rank(inputs), inputs[0])
+        target = staging.unpacked(self._by_rank(outputs), source)
         sent, received = counts_of(inputs), counts_of(outputs)
-        return self._all_to_all_v(source, sent, target, received, opts, then, outputs)
+        return self._all_to_all_v(source, sent, target, received, opts, staging, outputs)
 
     def _all_to_all_v(
         self,
@@ -258,7 +266,7 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         target: Tensor,
         received: list[int],
         opts: Any,
-        then: Then,
+        staging: Staging,
         outputs: Tensors,
     ) -> Any:
         arguments = (
@@ -266,14 +274,14 @@ class ProcessGroupLCCL(dist.ProcessGroup):
             *(target.data_ptr(), *self._blocks(received, target)),
             measure(source)[1],
         )
-        return self._call(opts, library.all_to_all_v, arguments, (source, target), then, outputs)
+        return self._call(opts, library.all_to_all_v, arguments, (source, target), staging, outputs)
 
     def barrier(self, opts: Any = _ROOTED) -> Any:
         """Collectives end in order, so afterwards every earlier one has its result in place."""
-        then = self._channel.collectives_so_far()
+        staging = Staging()
         if opts.asyncOp or opts.timeout <= timedelta(0):
-            return self._call(opts, library.barrier, (), (), then, [])
-        work = self._call(_ROOTED, library.barrier, (), (), then, [])
+            return self._call(opts, library.barrier, (), (), staging, [])
+        work = self._call(_ROOTED, library.barrier, (), (), staging, [])
         work.wait(opts.timeout)
         return work
 
@@ -287,17 +295,22 @@ class ProcessGroupLCCL(dist.ProcessGroup):
     # ---- Sends and receives ----
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
-        source = readable(_only(tensors))
+        staging = Staging()
+        source = staging.readable(_only(tensors))
         envelope = as_int("the peer", peer), as_int("the tag", tag)
         arguments = source.data_ptr(), *measure(source), *envelope
+        staging.copy_in()
         return Work([self._channel.start(library.send, arguments, [source])], tensors, None)
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
-        target, then = writable(_only(tensors))
+        staging = Staging()
+        target = staging.writable(_only(tensors))
         sender = c_int()
         envelope = as_int("the peer", peer), as_int("the tag", tag)
         arguments = target.data_ptr(), *measure(target), *envelope, addressof(sender)
-        request = self._channel.start(library.receive, arguments, [target], then, sender)
+        request = self._channel.start(
+            library.receive, arguments, [target], staging.copy_out, sender
+        )
         return Work([request], tensors, None)
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
@@ -344,23 +357,21 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         function: Function,
         arguments: tuple[object, ...],
         keep: Sequence[object],
-        then: Then,
+        staging: Staging,
         outputs: Tensors,
     ) -> Any:
         if opts.asyncOp:
-            request = self._channel.start(function, arguments, keep, then)
+            request = self._order.start(function, arguments, keep, staging)
             return Work([request], outputs, self._completer)
+        self._order.catch_up(reads=bool(staging.inputs))
+        staging.copy_in()
         self._channel.run(function, *arguments)
-        if then:
-            then()
+        staging.copy_out()
         return FINISHED
 
     def _together(self, works: Sequence[Any], outputs: Tensors) -> Work:
         requests = [request for work in works if work is not FINISHED for request in work.requests]
         return Work(requests, outputs, self._completer)
-
-    def _in_place(self, tensor: Tensor, *, written: bool) -> tuple[Tensor, Then]:
-        return writable(tensor, read=True) if written else (readable(tensor), None)
 
     def _by_rank(self, items: Any) -> Any:
         if len(items) != self._channel.size:

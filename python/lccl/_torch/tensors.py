@@ -9,7 +9,7 @@ from torch.distributed import ReduceOp
 
 from lccl._buffers import TENSOR_ELEMENTS, Element, refuse_operator
 
-Then = Callable[[], None] | None
+Copy = Callable[[], object]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _OPERATORS = {
@@ -48,43 +48,98 @@ def _plain(tensor: Any) -> Tensor:
     return Tensor.as_subclass(tensor.data, Tensor)
 
 
-def readable(tensor: Tensor) -> Tensor:
-    if is_ready(tensor):
-        return tensor
-    return _plain(tensor).resolve_conj().resolve_neg().contiguous()
+def _empty(shape: Sequence[int], like: Tensor) -> Tensor:
+    return torch.empty(shape, dtype=like.dtype, device="cpu")
 
 
-def writable(tensor: Tensor, *, read: bool = False) -> tuple[Tensor, Then]:
-    """Where the library is to write, and what then brings the result to `tensor`."""
-    if is_ready(tensor):
-        return tensor, None
-    home = _plain(tensor)
-    if is_ready(home):
-        return home, None
-    stand_in = readable(home) if read else torch.empty(home.shape, dtype=home.dtype, device="cpu")
-    return stand_in, lambda: _copy([home], [stand_in])
+def _copy(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)
 
 
-def packed(tensors: Sequence[Tensor], like: Tensor) -> Tensor:
-    """The tensors' elements, end to end."""
-    check_types(like, *tensors)
-    return torch.cat([_plain(tensor).reshape(-1) for tensor in tensors])
+def _run(copies: Sequence[Copy]) -> None:
+    if copies:
+        # The call may have been made in inference mode, and this may be another thread.
+        with torch.inference_mode():
+            for copy in copies:
+                copy()
 
 
-def unpacked(tensors: Sequence[Tensor], like: Tensor) -> tuple[Tensor, Then]:
-    """Room for the tensors' elements end to end, and what then deals them out."""
+class Staging:
+    """One call's stand-ins for tensors that the library cannot take. No tensor is read before
+    `copy_in`, or written before `copy_out`."""
+
+    __slots__ = ("inputs", "outputs")
+
+    def __init__(self) -> None:
+        self.inputs: list[Copy] = []
+        self.outputs: list[Copy] = []
+
+    def copy_in(self) -> None:
+        _run(self.inputs)
+
+    def copy_out(self) -> None:
+        _run(self.outputs)
+
+    def copy_of(self, tensor: Tensor) -> Tensor:
+        home = _plain(tensor)
+        stand_in = _empty(home.shape, home)
+        self.inputs.append(lambda: stand_in.copy_(home))
+        return stand_in
+
+    def readable(self, tensor: Tensor) -> Tensor:
+        if is_ready(tensor):
+            return tensor
+        home = _plain(tensor)
+        return home if is_ready(home) else self.copy_of(home)
+
+    def writable(self, tensor: Tensor, *, read: bool = False) -> Tensor:
+        if is_ready(tensor):
+            return tensor
+        home = _plain(tensor)
+        if is_ready(home):
+            return home
+        stand_in = self.copy_of(home) if read else _empty(home.shape, home)
+        self.outputs.append(lambda: home.copy_(stand_in))
+        return stand_in
+
+    def in_place(self, tensor: Tensor, *, written: bool) -> Tensor:
+        return self.writable(tensor, read=True) if written else self.readable(tensor)
+
+    def packed(self, tensors: Sequence[Tensor], like: Tensor) -> Tensor:
+        """The tensors' elements, end to end."""
+        room, parts, homes = _lay_end_to_end(tensors, like)
+        self.inputs.append(lambda: _copy(parts, homes))
+        return room
+
+    def unpacked(self, tensors: Sequence[Tensor], like: Tensor) -> Tensor:
+        """Room for the tensors' elements end to end, which are then dealt out."""
+        room, parts, homes = _lay_end_to_end(tensors, like)
+        if homes:
+            self.outputs.append(lambda: _copy(homes, parts))
+        return room
+
+    def reduction(self, tensor: Tensor, op: Any) -> tuple[Tensor, int]:
+        """What to reduce, and the library's operator. PREMUL_SUM is the sum of a scaled copy."""
+        if op.op.value != _PREMUL_SUM:
+            return tensor, _operator(tensor, _OPERATORS.get(op.op.value, str(op.op)))
+        if not (tensor.is_floating_point() or tensor.is_complex()):
+            raise ValueError(f"PREMUL_SUM needs floating-point tensors, not {tensor.dtype}")
+        scaled, factor = self.copy_of(tensor), op.factor
+        self.inputs.append(lambda: scaled.mul_(factor))
+        return scaled, _operator(tensor, "sum")
+
+
+def _lay_end_to_end(
+    tensors: Sequence[Tensor], like: Tensor
+) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    """Room for them all, each one's part of it, and each one's own memory."""
     check_types(like, *tensors)
     homes = [_plain(tensor) for tensor in tensors]
     lengths = [home.numel() for home in homes]
-    room = torch.empty(sum(lengths), dtype=like.dtype, device="cpu")
-    return room, lambda: _copy(homes, room.split_with_sizes(lengths))
-
-
-def _copy(homes: Sequence[Tensor], results: Sequence[Tensor]) -> None:
-    # The call may have been made in inference mode, and this may be another thread.
-    with torch.inference_mode():
-        for home, result in zip(homes, results, strict=True):
-            home.copy_(result.view(home.shape))
+    room = _empty([sum(lengths)], like)
+    parts = zip(room.split_with_sizes(lengths), homes, strict=True)
+    return room, [part.view(home.shape) for part, home in parts], homes
 
 
 def check_types(first: Tensor, *others: Tensor) -> None:
@@ -103,18 +158,9 @@ def counts_of(tensors: Sequence[Tensor]) -> list[int]:
     return [measure(tensor)[0] for tensor in tensors]
 
 
-def reduction(tensor: Tensor, op: Any) -> tuple[Tensor, int]:
-    """What to reduce, and the library's operator. PREMUL_SUM is the sum of a scaled copy."""
+def _operator(tensor: Tensor, name: str) -> int:
     element: Element = TENSOR_ELEMENTS[tensor.dtype]
-    kind = op.op.value
-    if kind == _PREMUL_SUM:
-        if not (tensor.is_floating_point() or tensor.is_complex()):
-            raise ValueError(f"PREMUL_SUM needs floating-point tensors, not {tensor.dtype}")
-        name = "sum"
-        tensor = tensor.detach().clone().mul_(op.factor)
-    else:
-        name = _OPERATORS.get(kind, str(op.op))
     try:
-        return tensor, element.operators[name]
+        return element.operators[name]
     except KeyError:
         raise refuse_operator(element, name) from None
