@@ -13,7 +13,7 @@
 
 enum { MAX_VARIABLES = 2, UNKNOWN = -1 };
 
-/* Each field but the last names environment variables, and may be null. */
+/* The fields name environment variables, and may be null. */
 struct launcher {
     const char *marker;                 /* set only in the processes that it starts */
     const char *global[MAX_VARIABLES];  /* tell launches apart, and are equal on all hosts */
@@ -22,7 +22,10 @@ struct launcher {
     const char *size;
     const char *local_size;
     const char *host_count;
-    bool by_process; /* only the process that set the marker tells launches apart */
+
+    /* Where no variable tells launches apart, the process that set the marker does. This flag on
+     * its command line, if it is there, has a value that is equal on all hosts. */
+    const char *process_flag;
 };
 
 /* A launcher comes before those that it is often run inside of. */
@@ -58,7 +61,7 @@ static const struct launcher launchers[] = {
      .rank = "PMI_RANK",
      .size = "PMI_SIZE",
      .local_size = "MPI_LOCALNRANKS",
-     .by_process = true},
+     .process_flag = "--control-port"},
     /* The same with -pmi-port */
     {.marker = "PMI_PORT", .on_host = {"PMI_PORT"}, .rank = "PMI_ID"},
     /* PALS */
@@ -114,19 +117,27 @@ static pid_t parent_of(pid_t pid)
     return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
 }
 
-/* False for a process that may not be looked into, such as a wrapper that is set-user-id. */
-static bool started_without(pid_t pid, const char *setting)
+/* In a file of strings that end in zeros. False if none is the wanted one. */
+static bool skip_past(FILE *file, const char *wanted)
 {
-    FILE *file = open_process_file(pid, "environ");
     char *entry = NULL;
     size_t capacity = 0;
     bool found = false;
 
+    while (!found && getdelim(&entry, &capacity, '\0', file) > 0)
+        found = strcmp(entry, wanted) == 0;
+    free(entry);
+    return found;
+}
+
+/* False for a process that may not be looked into, such as a wrapper that is set-user-id. */
+static bool started_without(pid_t pid, const char *setting)
+{
+    FILE *file = open_process_file(pid, "environ");
+
     if (!file)
         return false;
-    while (!found && getdelim(&entry, &capacity, '\0', file) > 0)
-        found = strcmp(entry, setting) == 0;
-    free(entry);
+    bool found = skip_past(file, setting);
     fclose(file);
     return !found;
 }
@@ -142,6 +153,23 @@ static pid_t setter_of(const char *variable)
     while (pid > 0 && !started_without(pid, setting))
         pid = parent_of(pid);
     return pid;
+}
+
+/* A fingerprint of the argument after the flag, or 0. */
+static uint64_t flag_value(pid_t pid, const char *flag)
+{
+    FILE *file = open_process_file(pid, "cmdline");
+    char *entry = NULL;
+    size_t capacity = 0;
+    uint64_t value = 0;
+
+    if (!file)
+        return 0;
+    if (skip_past(file, flag) && getdelim(&entry, &capacity, '\0', file) > 0)
+        value = hash_add_text(1, entry);
+    free(entry);
+    fclose(file);
+    return value;
 }
 
 /* ---- Fingerprints ---- */
@@ -163,12 +191,16 @@ static uint64_t add_process(uint64_t hash, pid_t pid)
     return hash_add(hash_add(hash, pid), namespace.st_ino);
 }
 
-static uint64_t id_on_host(const struct launcher *launcher)
+static struct launch_id identify(const struct launcher *launcher)
 {
-    uint64_t id = add_variables(add_variables(1, launcher->global), launcher->on_host);
+    struct launch_id id = {.global = *launcher->global ? add_variables(1, launcher->global) : 0};
+    pid_t setter = 0;
 
-    if (launcher->by_process && is_present(launcher))
-        return add_process(id, setter_of(launcher->marker));
+    if (launcher->process_flag && is_present(launcher)) {
+        setter = setter_of(launcher->marker);
+        id.global = flag_value(setter, launcher->process_flag);
+    }
+    id.on_host = add_variables(id.global ?: add_process(1, setter), launcher->on_host);
     return id;
 }
 
@@ -187,7 +219,7 @@ uint64_t launcher_host_id(void)
     uint64_t id = launcher_started_ranks() ? 1 : add_process(1, getsid(0));
 
     for (int i = 0; i < COUNT_OF(launchers); i++)
-        id = hash_add(id, id_on_host(&launchers[i]));
+        id = hash_add(id, identify(&launchers[i]).on_host);
     return id;
 }
 
@@ -210,14 +242,10 @@ void launcher_describe(uint64_t host, int rank, int size, struct launch *launch)
 {
     *launch = (struct launch){.host = host};
     for (int i = 0; i < COUNT_OF(launchers); i++) {
-        const struct launcher *launcher = &launchers[i];
-
-        if (is_present(launcher))
-            launch->by[i] = (struct launch_id){
-                .on_host = id_on_host(launcher),
-                .global = *launcher->global ? add_variables(1, launcher->global) : 0,
-                .fit = fit_of(launcher, rank, size),
-            };
+        if (is_present(&launchers[i])) {
+            launch->by[i] = identify(&launchers[i]);
+            launch->by[i].fit = fit_of(&launchers[i], rank, size);
+        }
     }
 }
 
@@ -240,7 +268,7 @@ static bool differ_across_hosts(const struct launch *one, const struct launch *o
     for (int i = 0; i < MAX_LAUNCHERS; i++) {
         int fit = MIN(one->by[i].fit, other->by[i].fit);
 
-        if (fit > best && one->by[i].global) {
+        if (fit > best && one->by[i].global && other->by[i].global) {
             best = fit;
             differ = one->by[i].global != other->by[i].global;
         }
