@@ -1,6 +1,7 @@
 #include "base/descriptor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -28,7 +29,17 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, close_all);
 }
 
-int descriptor_own(int descriptor)
+void descriptor_reserve_standard(void)
+{
+    for (int standard = 0; standard <= STDERR_FILENO; standard++) {
+        int placeholder = fcntl(standard, F_GETFD) < 0 ? open("/dev/null", O_PATH | O_CLOEXEC) : -1;
+
+        if (placeholder > STDERR_FILENO) /* another thread came first */
+            close(placeholder);
+    }
+}
+
+int descriptor_close_on_fork(int descriptor)
 {
     if (descriptor >= 0 && descriptor / 64 < WORDS)
         owned[descriptor / 64] |= bit_of(descriptor);

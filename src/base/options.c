@@ -10,6 +10,7 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -169,6 +170,7 @@ static void warn_of_unknown_names(void)
 
 int options_read(struct options *options)
 {
+    descriptor_reserve_standard();
     for (int i = 0; i < COUNT_OF(table); i++)
         TRY(read_option(&table[i], (char *)options + table[i].field));
     TRY(log_configure(options->debug, options->debug_file));

@@ -2,6 +2,7 @@
  * agree that all of that worked. */
 #include <stdlib.h>
 
+#include "base/descriptor.h"
 #include "base/testing.h"
 #include "comm/cards.h"
 #include "comm/dfx.h"
@@ -248,6 +249,7 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
     struct member *self = &setup.own.introduction.member;
     char who[MEMBER_TEXT_BYTES];
 
+    descriptor_reserve_standard();
     int code = member_identify(settings->options.host_id, self)
                    ?: create(&setup, settings, rank, size, result);
     tell_parent(&setup, code);

@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "base/descriptor.h"
 
 /* Times count from an origin on the wall clock, which hosts have in common. Most JSON parsers read
  * them as doubles, which counted from 1970 would be rounded to a quarter of a microsecond. */
@@ -90,6 +91,7 @@ static bool lock(int descriptor)
 
 int trace_file_open(struct trace_file *file, const char *path)
 {
+    descriptor_reserve_standard();
     int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     struct timespec wall;
     int64_t origin;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/cgroup.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 
 enum { STRICT_OVERCOMMIT = 2 };
@@ -69,6 +70,7 @@ struct headroom headroom_read(size_t machine_bytes)
 {
     struct search search = {machine_bytes, {.bytes = SIZE_MAX}};
 
+    descriptor_reserve_standard();
     cgroup_visit("/proc/self/cgroup", "/sys/fs/cgroup", "memory", visit_group, &search);
     if (read_number("/proc/sys/vm", "overcommit_memory", "") == STRICT_OVERCOMMIT)
         tighten(&search.least, read_number("/proc", "meminfo", "CommitLimit:") * KIB,

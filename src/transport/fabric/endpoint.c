@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/testing.h"
 
@@ -315,9 +316,11 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
     struct transfer *transfer;
     void *descriptor;
 
-    if (remote->address == FI_ADDR_NOTAVAIL &&
-        fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
-        check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
+    if (remote->address == FI_ADDR_NOTAVAIL) {
+        descriptor_reserve_standard(); /* the first send may open a connection */
+        if (fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
+            check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
+    }
     while ((transfer = remote->waiting.first) && !self->failure) {
         bool inject = transfer->operation == TRANSFER_MESSAGE && transfer->tag == UNTAGGED &&
                       transfer->bytes <= self->info->tx_attr->inject_size;
