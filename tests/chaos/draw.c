@@ -21,6 +21,7 @@ struct draw {
 
 static int below(struct draw *draw, size_t limit)
 {
+    CHECK(limit > 0);
     return (int)(random_next(&draw->state) % limit);
 }
 

@@ -12,16 +12,16 @@
 enum { DEADLINE_SECONDS = 30, POLL_MICROSECONDS = 500 };
 
 /* In the job's scratch memory. */
-struct long_stop {
+struct fault_state {
+    atomic_bool begun, over;
     atomic_int ranks_at_rest;
-    atomic_bool over;
 };
 
 /* Each rank is a process of its own. */
 static struct process process;
 static const struct program *program;
 static struct outcome *outcome;
-static struct long_stop *long_stop;
+static struct fault_state *fault_state;
 
 static bool is_victim_of(enum fault_kind kind)
 {
@@ -54,13 +54,14 @@ static void *inject(void *unused)
     const struct fault *fault = &program->fault;
 
     usleep(fault->delay);
+    fault_state->begun = true;
     if (fault->kind == FAULT_ABORT)
         LcalCommAbort(injector.comm); /* refused if the program has destroyed it meanwhile */
     else if (fault->kind == FAULT_SHORT_STOP)
         stop_for(fault->duration);
     else
         raise(fault->kind == FAULT_KILL ? SIGKILL : SIGSTOP);
-    long_stop->over = true;
+    fault_state->over = true;
     return unused;
 }
 
@@ -69,31 +70,38 @@ static bool begin_fault(void)
 {
     const struct fault *fault = &program->fault;
 
-    if (fault->kind == FAULT_EXIT) {
-        outcome->activity = "exiting";
-        exit(EXIT_SUCCESS);
-    }
     if (fault->kind >= FAULT_SHORT_STOP && fault->kind <= FAULT_ABORT) {
         injector.comm = process.comms[program->steps[fault->step].comm];
         injector.started = true;
         CHECK(pthread_create(&injector.thread, NULL, inject, NULL) == 0);
+        return true;
+    }
+    fault_state->begun = true;
+    if (fault->kind == FAULT_EXIT) {
+        outcome->activity = "exiting";
+        exit(EXIT_SUCCESS);
     }
     return fault->kind != FAULT_DESTROY;
 }
 
-static void await_fault(void)
+/* A rank that has finished early must not forestall the fault by a shrink. On a busy machine a
+ * timeout may forestall a long stop. */
+static void await_fault(bool succeeded)
 {
     if (injector.started)
         pthread_join(injector.thread, NULL);
     else if (is_victim_of(FAULT_LONG_STOP))
-        long_stop->over = true; /* a timeout came first, on a busy machine */
+        fault_state->begun = fault_state->over = true;
+    outcome->activity = "waiting for the fault";
+    while (succeeded && program->shrunk_comm != NONE && !fault_state->begun)
+        usleep(POLL_MICROSECONDS);
 }
 
 static void wake_victim_when_all_rest(const struct rank *self)
 {
-    long_stop->ranks_at_rest++;
-    for (; !long_stop->over; usleep(POLL_MICROSECONDS))
-        if (long_stop->ranks_at_rest == self->size - 1)
+    fault_state->ranks_at_rest++;
+    for (; !fault_state->over; usleep(POLL_MICROSECONDS))
+        if (fault_state->ranks_at_rest == self->size - 1)
             kill(rank_pid(self, program->fault.victim), SIGCONT);
 }
 
@@ -279,11 +287,11 @@ static void run_rank(const struct rank *self)
     process.rank = self->rank;
     program = process.run->program;
     outcome = &process.run->outcomes[self->rank];
-    long_stop = self->scratch;
+    fault_state = self->scratch;
     set_up(self);
 
     bool succeeded = take_steps(0, program->recovery);
-    await_fault();
+    await_fault(succeeded);
     if (succeeded && program->fault.kind == FAULT_MISMATCH)
         succeeded = await_mismatch();
     if (program->shrunk_comm != NONE &&
