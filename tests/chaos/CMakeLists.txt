@@ -1,2 +1,2 @@
-add_executable(test_chaos draw.c element.c main.c model.c perform.c print.c program.c run.c)
+add_executable(test_chaos draw.c element.c fault.c main.c model.c perform.c print.c program.c run.c)
 target_link_libraries(test_chaos PRIVATE test_harness lcal_objects)

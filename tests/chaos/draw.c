@@ -401,7 +401,7 @@ static size_t fault_weight(const struct program *program, const struct step *ste
         return 0;
     if (program->fault.kind == FAULT_MISMATCH)
         return operation->kind < STEP_ALLREDUCE ? 0 : 1 + operation_has_root(operation);
-    if (operation->kind == STEP_SPLIT)
+    if (operation->kind == STEP_SPLIT && program->fault.kind != FAULT_LONG_STOP)
         return program->buffer_bytes;
     return 1 + operation->count * element_size(operation->type);
 }
@@ -423,8 +423,8 @@ static void place_fault(struct draw *draw)
             fault->step = index;
         }
     }
-    if (!best) {
-        fault->kind = FAULT_NONE;
+    if (!best || fault->kind == FAULT_NONE) {
+        *fault = (struct fault){.kind = FAULT_NONE, .victim = NONE};
         return;
     }
 
@@ -433,6 +433,12 @@ static void place_fault(struct draw *draw)
     fault->victim = group->ranks[below(draw, group->size)];
     fault->delay = below(draw, chance(draw, 50) ? 500 : 4000);
     fault->duration = 1000 + below(draw, 120000);
+
+    /* The fabric gives buffers to the kernel, which a protected page would fail. */
+    if (program->backend == JOB_WINDOW && fault->kind <= FAULT_KILL && chance(draw, 80)) {
+        fault->trigger = chance(draw, 70) ? TRIGGER_SOURCE : TRIGGER_TARGET;
+        fault->byte = below(draw, operation_bytes(&step->operation, group) + 1);
+    }
     if (fault->kind == FAULT_MISMATCH)
         draw_mismatch(draw, step);
 }

@@ -105,6 +105,9 @@ static void print_fault(const struct program *program, FILE *file)
     fprintf(file, "fault: %s", fault_names[fault->kind]);
     if (fault->kind != FAULT_NONE)
         fprintf(file, " of r%d at step %d", fault->victim, fault->step);
+    if (fault->trigger != TRIGGER_TIMER)
+        fprintf(file, ", on byte %zu of its %s", fault->byte,
+                fault->trigger == TRIGGER_SOURCE ? "source" : "target");
     if (fault->kind == FAULT_MISMATCH) {
         fputs(", where it calls ", file);
         print_operation(&fault->operation, file);

@@ -106,10 +106,16 @@ enum fault_kind {
     FAULT_KINDS
 };
 
+/* What sets off a signal: time, or the victim's touching a byte of the step's buffers.
+ * The byte must be in device memory, or else time does. */
+enum trigger { TRIGGER_TIMER, TRIGGER_SOURCE, TRIGGER_TARGET };
+
 struct fault {
     enum fault_kind kind;
-    int victim;
+    int victim; /* or NONE */
     int step;
+    enum trigger trigger;
+    size_t byte;
     int delay, duration;        /* microseconds: from the step to the fault, and of a short stop */
     struct operation operation; /* what the victim calls instead, in a mismatch */
 };

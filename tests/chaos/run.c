@@ -1,109 +1,17 @@
 #include "chaos/run.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "chaos/perform.h"
+#include "chaos/fault.h"
 
 /* Only a long stop has timeouts shorter than this, so any other wait for one counts as a hang. */
-enum { DEADLINE_SECONDS = 30, POLL_MICROSECONDS = 500 };
-
-/* In the job's scratch memory. */
-struct fault_state {
-    atomic_bool begun, over;
-    atomic_int ranks_at_rest;
-};
+enum { DEADLINE_SECONDS = 30 };
 
 /* Each rank is a process of its own. */
 static struct process process;
 static const struct program *program;
 static struct outcome *outcome;
-static struct fault_state *fault_state;
-
-static bool is_victim_of(enum fault_kind kind)
-{
-    return program->fault.kind == kind && program->fault.victim == process.rank;
-}
-
-/* ---- The fault ---- */
-
-static struct {
-    pthread_t thread;
-    bool started;
-    LcalCommPtr comm;
-} injector;
-
-/* The timer repeats, in case it first fires before the stop. */
-static void stop_for(int microseconds)
-{
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
-    struct timespec period = {.tv_nsec = microseconds * 1000L};
-    timer_t timer;
-
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL) == 0);
-    raise(SIGSTOP);
-    timer_delete(timer);
-}
-
-static void *inject(void *unused)
-{
-    const struct fault *fault = &program->fault;
-
-    usleep(fault->delay);
-    fault_state->begun = true;
-    if (fault->kind == FAULT_ABORT)
-        LcalCommAbort(injector.comm); /* refused if the program has destroyed it meanwhile */
-    else if (fault->kind == FAULT_SHORT_STOP)
-        stop_for(fault->duration);
-    else
-        raise(fault->kind == FAULT_KILL ? SIGKILL : SIGSTOP);
-    fault_state->over = true;
-    return unused;
-}
-
-/* Whether this rank goes on with the program. */
-static bool begin_fault(void)
-{
-    const struct fault *fault = &program->fault;
-
-    if (fault->kind >= FAULT_SHORT_STOP && fault->kind <= FAULT_ABORT) {
-        injector.comm = process.comms[program->steps[fault->step].comm];
-        injector.started = true;
-        CHECK(pthread_create(&injector.thread, NULL, inject, NULL) == 0);
-        return true;
-    }
-    fault_state->begun = true;
-    if (fault->kind == FAULT_EXIT) {
-        outcome->activity = "exiting";
-        exit(EXIT_SUCCESS);
-    }
-    return fault->kind != FAULT_DESTROY;
-}
-
-/* A rank that has finished early must not forestall the fault by a shrink. On a busy machine a
- * timeout may forestall a long stop. */
-static void await_fault(bool succeeded)
-{
-    if (injector.started)
-        pthread_join(injector.thread, NULL);
-    else if (is_victim_of(FAULT_LONG_STOP))
-        fault_state->begun = fault_state->over = true;
-    outcome->activity = "waiting for the fault";
-    while (succeeded && program->shrunk_comm != NONE && !fault_state->begun)
-        usleep(POLL_MICROSECONDS);
-}
-
-static void wake_victim_when_all_rest(const struct rank *self)
-{
-    fault_state->ranks_at_rest++;
-    for (; !fault_state->over; usleep(POLL_MICROSECONDS))
-        if (fault_state->ranks_at_rest == self->size - 1)
-            kill(rank_pid(self, program->fault.victim), SIGCONT);
-}
 
 /* ---- Failures ---- */
 
@@ -218,9 +126,12 @@ static bool take_steps(int first, int end)
         if (!step_includes(step, process.rank))
             continue;
         outcome->step = index;
-        if (index == program->fault.step && process.rank == program->fault.victim && !begin_fault())
-            return false;
         outcome->activity = step_names[step->operation.kind];
+        if (index == program->fault.step && process.rank == program->fault.victim) {
+            fault_begin();
+            if (program->fault.kind == FAULT_DESTROY)
+                return false;
+        }
         outcome->steps_taken[step->operation.kind]++;
         if (!judge(perform_step(&process, index), index >= program->recovery))
             return false;
@@ -252,7 +163,7 @@ static bool shrink_and_go_on(void)
 /* Once its calls have failed, a program may put its buffers to another use. */
 static void give_up(void)
 {
-    if (is_victim_of(FAULT_DESTROY))
+    if (program->fault.kind == FAULT_DESTROY && process.rank == program->fault.victim)
         destroy_comms(false);
     else if (program->aborts)
         abort_comms(NONE);
@@ -272,8 +183,7 @@ static void end_with_buffers_at_rest(const struct rank *self)
         memcpy(copies + buffer * bytes, process.buffers[buffer], bytes);
     destroy_comms(outcome->shrank);
     outcome->activity = "waiting for the others to end";
-    if (program->fault.kind == FAULT_LONG_STOP && !is_victim_of(FAULT_LONG_STOP))
-        wake_victim_when_all_rest(self);
+    fault_wake_victim();
     rank_barrier(self);
     for (int buffer = 0; buffer < BUFFERS; buffer++)
         perform_compare(process.buffers[buffer], copies + buffer * bytes, bytes,
@@ -287,11 +197,13 @@ static void run_rank(const struct rank *self)
     process.rank = self->rank;
     program = process.run->program;
     outcome = &process.run->outcomes[self->rank];
-    fault_state = self->scratch;
+    fault_set_up(self, &process);
     set_up(self);
 
     bool succeeded = take_steps(0, program->recovery);
-    await_fault(succeeded);
+    fault_finish();
+    if (succeeded && program->shrunk_comm != NONE)
+        fault_await(); /* which the shrink would forestall */
     if (succeeded && program->fault.kind == FAULT_MISMATCH)
         succeeded = await_mismatch();
     if (program->shrunk_comm != NONE &&

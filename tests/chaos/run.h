@@ -8,6 +8,8 @@
 
 #include "chaos/model.h"
 
+enum { POLL_MICROSECONDS = 500 };
+
 /* How far a rank came. */
 struct outcome {
     const char *activity;
