@@ -1,4 +1,5 @@
-/* The library's own threads. They block every signal, so the program's handlers never run there. */
+/* The library's own threads. They block the signals that are sent to the process. A fault of their
+ * own reaches the program's handler, since a blocked one would kill the process without it. */
 #ifndef BASE_THREAD_H
 #define BASE_THREAD_H
 

@@ -110,7 +110,7 @@ static void *read_mask_and_fail(void *mask)
     return NULL;
 }
 
-Test(process, a_library_thread_takes_no_signals_and_has_its_own_last_error)
+Test(process, a_library_thread_takes_only_its_own_faults_and_has_its_own_last_error)
 {
     pthread_t thread;
     sigset_t mask;
@@ -119,6 +119,7 @@ Test(process, a_library_thread_takes_no_signals_and_has_its_own_last_error)
     cr_assert_eq(thread_start(&thread, "test", read_mask_and_fail, &mask), 0);
     pthread_join(thread, NULL);
     cr_expect(sigismember(&mask, SIGINT) && sigismember(&mask, SIGUSR1));
+    cr_expect_not(sigismember(&mask, SIGSEGV) || sigismember(&mask, SIGBUS));
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     cr_expect_not(sigismember(&mask, SIGUSR1));
     cr_expect_str_eq(error_text(), "the caller's");
