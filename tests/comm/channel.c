@@ -1,6 +1,7 @@
 #include "comm/wire/channel.h"
 
 #include <criterion/criterion.h>
+#include <openssl/hmac.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -79,4 +80,20 @@ Test(channel, a_proof_holds_only_for_its_own_side_and_nonces)
     cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
     cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
     cr_assert(!proof_holds(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
+}
+
+Test(channel, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned_up_at_exit)
+{
+    struct challenge challenge = {{1}, {2}, true};
+    struct secret key = {0};
+    uint8_t expected[sizeof(key.bytes) + 1][PROOF_BYTES];
+
+    for (size_t i = 0; i < sizeof(key.bytes); i++)
+        key.bytes[i] = (uint8_t)(7 * i + 1);
+    for (int length = 0; length <= (int)sizeof(key.bytes); length++)
+        cr_assert(HMAC(EVP_sha256(), key.bytes, length, (const uint8_t *)&challenge,
+                       sizeof(challenge), expected[length], NULL));
+    OPENSSL_cleanup();
+    for (key.length = 0; key.length <= (int)sizeof(key.bytes); key.length++)
+        cr_assert(proof_holds(&key, &challenge, false, expected[key.length]));
 }

@@ -38,7 +38,7 @@ Test(address, ranks_meet_at_an_ipv6_address)
     run_at("::ffff:" FAR_HOST, join_twice, 3);
 }
 
-/* The linker sends the library's two ways into OpenSSL through these. */
+/* The linker sends two ways of starting OpenSSL through these. */
 static atomic_int openssl_calls;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -61,10 +61,10 @@ int __wrap_OPENSSL_init_ssl(uint64_t options, const OPENSSL_INIT_SETTINGS *setti
 static void count_openssl_calls(const struct rank *self)
 {
     join_twice(self);
-    CHECK((openssl_calls > 0) == (strstr(site_config(self).address, FAR_HOST) != NULL));
+    CHECK(openssl_calls == 0);
 }
 
-Test(address, a_job_on_one_host_never_starts_openssl)
+Test(address, a_job_without_tls_never_starts_openssl)
 {
     run_at("127.0.0.1", count_openssl_calls, 2);
     run_at(FAR_HOST, count_openssl_calls, 2);
