@@ -84,8 +84,7 @@ static void on_segv(int number, siginfo_t *info, void *context)
         signal(number, SIG_DFL);
 }
 
-/* A timer seldom hits the middle of a copy or a fold. A protected page of its buffer always does.
- */
+/* A timer seldom hits the middle of a copy or a fold. A protected page always does. */
 static bool lay_tripwire(const struct part *part)
 {
     int buffer = fault->trigger == TRIGGER_SOURCE ? part->source : part->target;

@@ -15,15 +15,16 @@ static struct outcome *outcome;
 
 /* ---- Failures ---- */
 
-/* A rank that learns of a failure leaves, which its peers may learn of first. */
+/* A rank that learns of a failure leaves, or skips a call, which its peers may learn of first. */
 static bool is_explained(int code, bool recovered)
 {
     enum fault_kind fault = program->fault.kind;
 
     if (fault <= FAULT_SHORT_STOP || (recovered && fault != FAULT_LONG_STOP))
         return false;
+    if (code == LCAL_ERROR_ABORTED)
+        return program->aborts || fault == FAULT_ABORT || strstr(LcalGetLastError(), " skipped ");
     return code == ACL_ERROR_FAILURE || code == LCAL_ERROR_PEER_LOST ||
-           (code == LCAL_ERROR_ABORTED && (program->aborts || fault == FAULT_ABORT)) ||
            (code == LCAL_ERROR_MISMATCH && fault == FAULT_MISMATCH) ||
            (code == LCAL_ERROR_TIMEOUT && fault == FAULT_LONG_STOP);
 }
@@ -182,6 +183,7 @@ static void end_with_buffers_at_rest(const struct rank *self)
     for (int buffer = 0; buffer < BUFFERS; buffer++)
         memcpy(copies + buffer * bytes, process.buffers[buffer], bytes);
     destroy_comms(outcome->shrank);
+    drain_streams(outcome->shrank); /* a call whose buffers were freed may have failed unseen */
     outcome->activity = "waiting for the others to end";
     fault_wake_victim();
     rank_barrier(self);
