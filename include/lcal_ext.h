@@ -25,8 +25,16 @@ int LcalCommGetAsyncError(LcalCommPtr comm, int *code);
 int LcalCommAbort(LcalCommPtr comm);
 
 /* After a failure the survivors agree on who is left, and get a new communicator in their old
- * order. The old handle is still to be destroyed. */
+ * order. The old handle is still to be destroyed. If the network is cut, only the side with a
+ * quorum goes on: more than half of the ranks that may be running, or half and the lowest. The
+ * other side gets LCAL_ERROR_PEER_LOST. */
 int LcalCommShrink(LcalCommPtr comm, LcalCommPtr *survivors);
+
+/* Go on without a quorum, although the other side of a cut may go on too. */
+enum { LCAL_SHRINK_WITHOUT_QUORUM = 1 };
+
+/* Every survivor passes the same flags. */
+int LcalCommShrinkWithFlags(LcalCommPtr comm, uint32_t flags, LcalCommPtr *survivors);
 
 /* Collective. Ranks of one colour get a communicator, ordered by key and then by their old rank. A
  * negative colour gets a null handle. */

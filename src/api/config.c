@@ -6,6 +6,7 @@
 
 #include "api/comm_handle.h"
 #include "base/clock.h"
+#include "comm/leave.h"
 
 enum { MOST_CONFIG_BYTES = 4096 };
 
@@ -67,8 +68,10 @@ static int load_tls(const LcalCommConfig *config, struct tls **tls)
     TRY(tls_load(&files, tls));
     /* If OpenSSL was started before, it cleans up at exit, ahead of the library's destructors. A
      * handler that is registered later runs earlier, while the goodbyes can still be sent. */
-    if (!atomic_exchange(&leaves_at_exit, true))
+    if (!atomic_exchange(&leaves_at_exit, true)) {
         atexit(comm_leave_all);
+        on_exit(leave_note_exit, NULL);
+    }
     return 0;
 }
 

@@ -72,6 +72,12 @@ static bool parse_seconds(const char *value, void *field)
     return true;
 }
 
+/* The kernel probes an idle connection once a second at most. */
+static bool parse_host_timeout(const char *value, void *field)
+{
+    return parse_seconds(value, field) && *(int64_t *)field >= 2 * SECOND;
+}
+
 static bool parse_text(const char *value, void *field)
 {
     memcpy(field, value, strlen(value) + 1);
@@ -97,6 +103,8 @@ static const struct option table[] = {
      "seconds, above 0 and up to 1e9", "How long init waits for the other ranks"},
     {"LCCL_TIMEOUT", parse_seconds, FIELD(timeout), "1800", "seconds, above 0 and up to 1e9",
      "How long a call waits without progress"},
+    {"LCCL_HOST_TIMEOUT", parse_host_timeout, FIELD(host_timeout), "30", "seconds, from 2 to 1e9",
+     "How long a host may be out of reach before its ranks count as lost"},
     {"LCCL_DETERMINISTIC", parse_switch, FIELD(deterministic), "off",
      "1/0, true/false, on/off or yes/no", "Every reduction is the left fold in rank order"},
     {"LCCL_DEBUG", parse_level, FIELD(debug), "warn", "none, warn, info or trace",
@@ -183,6 +191,14 @@ int options_read_devices(int *devices)
     static const char name[] = "LCCL_DEVICES";
 
     return read_option(find_option(name, strlen(name)), devices);
+}
+
+int64_t options_host_timeout(void)
+{
+    static const char name[] = "LCCL_HOST_TIMEOUT";
+    int64_t timeout;
+
+    return read_option(find_option(name, strlen(name)), &timeout) ? NEVER : timeout;
 }
 
 const char *options_backend_name(enum backend backend)

@@ -19,6 +19,7 @@ struct options {
     int devices;
     int64_t init_timeout;
     int64_t timeout;
+    int64_t host_timeout;
     char algorithm[OPTION_TEXT_BYTES];
     char topology[OPTION_TEXT_BYTES];
     char host_id[OPTION_TEXT_BYTES];
@@ -36,6 +37,10 @@ int options_read(struct options *options);
 
 /* LCCL_DEVICES alone, for the runtime, which works before any init. */
 int options_read_devices(int *devices);
+
+/* LCCL_HOST_TIMEOUT alone, for connections that belong to no communicator yet. A bad value, which
+ * options_read refuses, gives NEVER. */
+int64_t options_host_timeout(void);
 
 const char *options_backend_name(enum backend backend);
 

@@ -4,15 +4,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <netinet/tcp.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
+#include "base/clock.h"
 #include "base/descriptor.h"
 
 enum { FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, BACKLOG = 4096 };
+
+/* The kernel's limits on keepalive, and its state of a connection that the other end has closed. */
+enum { MAX_PROBE_SECONDS = 32767, MAX_PROBES = 127, STATE_CLOSE_WAIT = 8 };
 
 struct socket_address socket_local(uint64_t name)
 {
@@ -116,4 +123,39 @@ bool socket_is_same_user(int connection)
 
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
            peer.uid == geteuid();
+}
+
+void socket_keep_alive(int connection, int64_t interval)
+{
+    int seconds = (int)CLAMP(interval / SECOND, 1, MAX_PROBE_SECONDS);
+
+    setsockopt(connection, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    setsockopt(connection, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+    setsockopt(connection, IPPROTO_TCP, TCP_KEEPCNT, &(int){MAX_PROBES}, sizeof(int));
+    setsockopt(connection, SOL_SOCKET, SO_KEEPALIVE, &(int){true}, sizeof(int));
+}
+
+void socket_reset_on_close(int connection)
+{
+    setsockopt(connection, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+}
+
+struct socket_traffic socket_traffic(int connection)
+{
+    struct tcp_info info = {0};
+
+    getsockopt(connection, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    return (struct socket_traffic){.packets_in = info.tcpi_segs_in,
+                                   .in_flight = info.tcpi_unacked,
+                                   .unanswered = info.tcpi_retransmits || info.tcpi_probes ||
+                                                 info.tcpi_backoff ||
+                                                 (info.tcpi_segs_out && !info.tcpi_segs_in),
+                                   .closed_by_peer = info.tcpi_state == STATE_CLOSE_WAIT};
+}
+
+bool socket_has_delivered(int connection)
+{
+    int waiting;
+
+    return ioctl(connection, SIOCOUTQ, &waiting) == 0 && waiting == 0;
 }

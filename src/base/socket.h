@@ -41,4 +41,23 @@ int socket_borrow_listener(int bound);
 /* Whether the other end of a Unix socket belongs to this process's user. */
 bool socket_is_same_user(int connection);
 
+/* The rest is for TCP. This makes the kernel probe the other host while the connection is idle. */
+void socket_keep_alive(int connection, int64_t interval);
+
+/* Makes close drop what is unsent, so that the other end never takes it for an orderly end. */
+void socket_reset_on_close(int connection);
+
+/* What the two kernels have exchanged, whatever their processes do. */
+struct socket_traffic {
+    uint32_t packets_in;
+    bool in_flight;      /* data has been sent, and not acknowledged */
+    bool unanswered;     /* the kernel is probing or sending again, or has never had a reply */
+    bool closed_by_peer; /* in good order, after all that it had sent */
+};
+
+struct socket_traffic socket_traffic(int connection);
+
+/* Whether the other host has acknowledged all that was written. */
+bool socket_has_delivered(int connection);
+
 #endif

@@ -49,8 +49,8 @@ void comm_abort(struct comm *comm, const char *deed)
 
     error_format("%s %s", member_describe(&comm->roster->members[comm->rank], comm->rank, who),
                  deed);
+    comm->driver.has_reported = true; /* first, since the fault releases a destroy that waits */
     control_raise(&comm->control, LCAL_ERROR_ABORTED, false);
-    comm->driver.has_reported = true;
     await_operations(comm);
 }
 
@@ -60,15 +60,16 @@ int comm_leave(struct comm *comm)
         return 0;
 
     bool was_told = comm->driver.has_reported;
+    control_raise_bad_exit(&comm->control); /* after which the flush does not wait */
     int code = flush_run(&comm->driver);
 
     if (!control_failed(&comm->control))
         p2p_log_unreceived(&comm->p2p);
-    control_leave(&comm->control);
+    int disagreement = control_leave(&comm->control);
     transport_give_up(&comm->transport);
     if (comm->timeline)
         timeline_write(comm->timeline, comm->roster->token, comm->rank, comm->size);
-    if (was_told || (!code && comm->control.fault_code != LCAL_ERROR_MISMATCH))
+    if (was_told || !(code || disagreement))
         return 0;
     return op_driver_report(&comm->driver, "Destroy");
 }

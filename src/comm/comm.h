@@ -70,8 +70,6 @@ void comm_open_engines(struct comm *comm);
 /* Fails the communicator on every rank, and returns once no call uses the program's buffers. */
 void comm_abort(struct comm *comm, const char *deed);
 
-int comm_shrink(struct comm *comm, struct comm **survivors);
-
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 

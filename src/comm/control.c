@@ -8,17 +8,10 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "comm/contact.h"
-
-#define TIME_TO_SAY_GOODBYE (250 * MILLISECOND)
+#include "comm/leave.h"
+#include "comm/quorum.h"
 
 /* ---- Speaking. From here to the public calls, the lock is held. ---- */
-
-static void tell_all(struct control *control, uint32_t type, const void *data, size_t bytes)
-{
-    for (int i = 0; i < control->board.count; i++)
-        if (control->board.channels[i]->peer >= 0 || control->board.channels[i]->was_proven)
-            channel_send(control->board.channels[i], type, data, bytes);
-}
 
 static void adopt_fault(struct control *control, const struct fault *fault)
 {
@@ -27,10 +20,10 @@ static void adopt_fault(struct control *control, const struct fault *fault)
     control->fault = *fault;
     control->fault.text[ERROR_TEXT_BYTES - 1] = '\0';
     control->fault_code = fault->code; /* publishes the text to control_failed */
-    tell_all(control, TELL_FAULT, fault, sizeof(*fault));
+    contact_tell_all(control, TELL_FAULT, fault, sizeof(*fault));
 }
 
-static void raise_locked(struct control *control, int code, bool names_call)
+void control_raise_locked(struct control *control, int code, bool names_call)
 {
     struct fault fault = {code, names_call};
 
@@ -49,7 +42,7 @@ static struct suspect chief_suspect(const struct control *control)
     return chief.suspect;
 }
 
-static const struct status *own_status(struct control *control)
+const struct status *control_own_status(struct control *control)
 {
     control->own.suspect = chief_suspect(control);
     history_copy(control->job.history, &control->own.calls);
@@ -102,13 +95,15 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
     } else if (frame->type == TELL_FORMED) {
         control->formed = true;
     } else if (frame->type == TELL_QUESTION) {
-        channel_send(channel, TELL_STATUS, own_status(control), sizeof(struct status));
+        channel_send(channel, TELL_STATUS, control_own_status(control), sizeof(struct status));
     } else if (frame->type == TELL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
         adopt_fault(control, fault);
     } else if (frame->type == TELL_STATUS || frame->type == TELL_GOODBYE) {
         contact_hear_status(control, channel->peer, frame);
-        if (frame->type == TELL_GOODBYE)
-            control->contacts[channel->peer].presence = PEER_LEFT;
+    } else if (frame->type == TELL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
+        audit_hear_calls(control, frame->data);
+    } else if (frame->type == TELL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
+        audit_hear_departure(control, frame->data);
     }
 }
 
@@ -119,49 +114,20 @@ static void raise_exhaustion(struct control *control, int cause)
 
     member_describe(&job->members[job->rank], job->rank, who);
     errno = cause;
-    raise_locked(control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who),
-                 false);
-}
-
-static void raise_refusal(struct control *control, const struct channel *channel)
-{
-    char who[MEMBER_TEXT_BYTES];
-
-    error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
-                 "the same CA",
-                 control->job.rank,
-                 member_describe(&control->job.members[channel->peer], channel->peer, who),
-                 channel->tls_failure);
-    raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
+    control_raise_locked(
+        control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who), false);
 }
 
 static void ended(void *owner, struct channel *channel)
 {
     struct control *control = owner;
-    char who[MEMBER_TEXT_BYTES];
 
     if (channel->state == CHANNEL_FAILED_HERE && channel->was_proven)
         raise_exhaustion(control, channel->cause); /* the peer takes this for our death */
-    if (channel->peer < 0)
-        return;
-    struct contact *contact = &control->contacts[channel->peer];
-    if (contact->channel == channel)
-        contact->channel = NULL;
-    if (channel->state == CHANNEL_FAILED_HERE) {
-        contact->lacking = channel->cause;
-    } else if (contact->presence != PEER_PRESENT) {
-        return;
-    } else if (channel->was_proven) {
-        contact->presence = PEER_VANISHED;
-        error_format("%s died or was cut off; see its output, then shrink or restart the job",
-                     member_describe(&control->job.members[channel->peer], channel->peer, who));
-        raise_locked(control, LCAL_ERROR_PEER_LOST, false);
-    } else if (channel->state != CHANNEL_ENDED) {
-        /* It may have left cleanly, which is no fault unless somebody waits for it. */
-        contact->presence = PEER_VANISHED;
-        if (*channel->tls_failure)
-            raise_refusal(control, channel);
-    }
+    if (channel->state == CHANNEL_LEFT_NOTICE)
+        control->own.is_out |= quorum_notice_holds(control, channel);
+    if (channel->peer >= 0)
+        contact_lose_channel(control, channel);
 }
 
 static void *serve(void *argument)
@@ -170,11 +136,11 @@ static void *serve(void *argument)
 
     pthread_mutex_lock(&control->lock);
     while (!control->stopping) {
-        /* After a failure every connection stays, to tell a rank that a shrink has left it behind.
-         */
+        int64_t next_audit = audit_advance(control);
+        /* After a failure every connection stays, to tell a rank if a shrink leaves it behind. */
         int64_t until = control_failed(control) ? NEVER : contact_hang_up_idle(control);
 
-        switchboard_serve(&control->board, until, &control->lock);
+        switchboard_serve(&control->board, MIN(until, next_audit), &control->lock);
     }
     pthread_mutex_unlock(&control->lock);
     return NULL;
@@ -192,8 +158,22 @@ static void unlock_and_ring(struct control *control)
 void control_raise(struct control *control, int code, bool names_call)
 {
     pthread_mutex_lock(&control->lock);
-    raise_locked(control, code, names_call);
+    control_raise_locked(control, code, names_call);
     unlock_and_ring(control);
+}
+
+static struct report report_on(const struct control *control, const struct contact *contact)
+{
+    int64_t unreachable_for = contact->unreachable_until - contact->unreachable_from;
+
+    return (struct report){
+        .presence = contact->presence,
+        .answered_at = contact->answered_at,
+        .silent_for = contact->silent_for,
+        .cannot_ask = contact->lacking,
+        .host_answers = contact->channel && !channel_is_cut_off(contact->channel),
+        .out_of_reach = unreachable_for >= control->board.host_timeout,
+        .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
 }
 
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report)
@@ -203,20 +183,38 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
     pthread_mutex_lock(&control->lock);
     int64_t now = clock_now();
     if (rank == control->job.rank) {
-        *report = (struct report){.answered_at = now, .status = *own_status(control)};
+        *report = (struct report){.answered_at = now, .status = *control_own_status(control)};
     } else {
         if (contact->presence == PEER_PRESENT && !control->stopping &&
             (!contact->answered_at || now - contact->answered_at > max_age))
             contact_ask(control, rank);
-        *report = (struct report){.presence = contact->presence,
-                                  .answered_at = contact->answered_at,
-                                  .silent_for = contact->silent_for,
-                                  .cannot_ask = contact->lacking,
-                                  .status.suspect.rank = -1};
-        if (contact->status)
-            report->status = *contact->status;
+        *report = report_on(control, contact);
     }
     pthread_mutex_unlock(&control->lock);
+}
+
+/* The old channel stays open, since the peer would take its end for a death. */
+void control_ask_afresh(struct control *control, int rank)
+{
+    struct contact *contact = &control->contacts[rank];
+
+    pthread_mutex_lock(&control->lock);
+    if (!control->stopping && contact->channel && !contact->channel->local) {
+        control->own.lost_touch |= channel_is_cut_off(contact->channel);
+        contact->channel = NULL;
+    }
+    contact->silent_for = MIN(contact->silent_for, 1);
+    pthread_mutex_unlock(&control->lock);
+}
+
+bool control_is_disputing(struct control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    if (!control->stopping)
+        audit_advance(control);
+    bool disputing = control->audit.dispute.number;
+    pthread_mutex_unlock(&control->lock);
+    return disputing;
 }
 
 /* The first place is kept for the collective, of which one runs at a time. */
@@ -242,14 +240,14 @@ void control_set_regrouping(struct control *control, const struct regrouping *re
 {
     pthread_mutex_lock(&control->lock);
     control->own.regrouping = *regrouping;
-    tell_all(control, TELL_STATUS, own_status(control), sizeof(struct status));
+    contact_tell_all(control, TELL_STATUS, control_own_status(control), sizeof(struct status));
     unlock_and_ring(control);
 }
 
 void control_announce_formed(struct control *control)
 {
     pthread_mutex_lock(&control->lock);
-    tell_all(control, TELL_FORMED, NULL, 0);
+    contact_tell_all(control, TELL_FORMED, NULL, 0);
     unlock_and_ring(control);
 }
 
@@ -290,6 +288,7 @@ int control_open(struct control *control, const struct control_job *job,
     if (!control->contacts)
         return error_no_memory("the control channel");
     control->job = *job;
+    audit_open(&control->audit, job->history);
     pthread_mutex_init(&control->lock, NULL);
     switchboard_init(&control->board, secret, &calls, control);
     if (job->size == 1)
@@ -307,28 +306,12 @@ int control_start(struct control *control)
 {
     if (control->job.size == 1)
         return 0;
-    TRY(thread_start(&control->thread, "lccl-control", serve, control));
-    control->running = true;
-    return 0;
-}
-
-int control_leave(struct control *control)
-{
-    if (!control->contacts || control->stopping)
-        return 0;
+    TRY(leave_watch_exit());
     pthread_mutex_lock(&control->lock);
-    switchboard_ring(&control->board);
-    control->stopping = true;
+    int code = thread_start(&control->thread, "lccl-control", serve, control);
+    control->running = !code;
     pthread_mutex_unlock(&control->lock);
-    if (control->running)
-        pthread_join(control->thread, NULL);
-
-    pthread_mutex_lock(&control->lock);
-    tell_all(control, TELL_GOODBYE, own_status(control), sizeof(struct status));
-    switchboard_close(&control->board,
-                      clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1));
-    pthread_mutex_unlock(&control->lock);
-    return 0;
+    return code;
 }
 
 void control_close(struct control *control)

@@ -17,6 +17,14 @@ void history_copy(const struct history *history, struct recent_calls *recent)
     recent->count = MIN(recent->count, HISTORY_RING - overtaken);
 }
 
+bool recent_is_sound(const struct recent_calls *recent)
+{
+    for (int i = 0; i < HISTORY_CALLS; i++)
+        if (!call_is_known(&recent->calls[i]))
+            return false;
+    return true;
+}
+
 const struct call *recent_call(const struct recent_calls *recent, uint64_t number)
 {
     uint64_t age = recent->begun - number;

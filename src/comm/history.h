@@ -26,18 +26,20 @@ struct recent_calls {
     struct call calls[HISTORY_CALLS]; /* the latest first */
 };
 
-/* The store is sequentially consistent for the sake of comm_abort, and releases the entry to
- * history_copy. */
+/* The last store releases the entry to history_copy. */
 static inline void history_begin(struct history *history, uint64_t number, const struct call *call)
 {
     atomic_store_explicit(&history->ring[number % HISTORY_RING].count, call->count,
                           memory_order_relaxed);
     atomic_store_explicit(&history->ring[number % HISTORY_RING].kind, call->kind,
                           memory_order_relaxed);
-    atomic_store(&history->begun, number);
+    atomic_store_explicit(&history->begun, number, memory_order_release);
 }
 
 void history_copy(const struct history *history, struct recent_calls *recent);
+
+/* Whether calls that came from a peer can be described. */
+bool recent_is_sound(const struct recent_calls *recent);
 
 /* Null if that call is not among them. */
 const struct call *recent_call(const struct recent_calls *recent, uint64_t number);

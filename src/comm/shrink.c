@@ -2,15 +2,21 @@
  *
  * The lowest rank that is still there leads. It waits until every other has either asked to shrink
  * or gone, then holds a meeting and publishes an invitation; the others poll it for that. What
- * follows is an ordinary init. If a rank dies in the midst, that fails, and all start again. */
+ * follows is an ordinary init. If a rank dies in the midst, that fails, and all start again.
+ *
+ * The invitation says whether its ranks have a quorum. If not they meet all the same, which is how
+ * all learn of it together, and then give up the new communicator. */
+#include "comm/shrink.h"
+
 #include "base/clock.h"
 #include "comm/offspring.h"
+#include "comm/quorum.h"
 
-/* A rank that does not answer for this long is left behind. */
+/* A rank that does not answer for this long is left behind. For the last part of that time it is
+ * asked on a new connection. */
 #define SILENCE (2 * SECOND)
+#define SILENCE_AFRESH (800 * MILLISECOND)
 #define POLL_INTERVAL (2 * MILLISECOND)
-
-enum stage { STAGE_NONE, STAGE_WILLING, STAGE_INVITING, STAGE_DONE };
 
 enum { NOT_YET = 1 };
 
@@ -22,26 +28,38 @@ struct shrink {
     int64_t deadline;
     int leader;
     struct regrouping invitation; /* the latest that this rank has followed */
+    struct rank_set last_quorum;
+    int64_t asked_afresh_at[MOST_RANKS];
 };
 
-static bool is_gone(const struct report *report)
+static bool is_gone(const struct shrink *shrink, int rank, const struct report *report)
 {
-    return report->presence != PEER_PRESENT ||
-           (report->silent_for > SILENCE && !report->cannot_ask);
+    return report->presence != PEER_PRESENT || report->status.is_out ||
+           (shrink->asked_afresh_at[rank] > report->answered_at &&
+            report->silent_for > SILENCE_AFRESH && !report->cannot_ask);
 }
 
-/* A rank that was stopped may wake to find that the others have gone on. */
-static int inquire(const struct shrink *shrink, int rank, struct report *report)
+/* A rank that was stopped or cut off may find that the others have gone on. */
+static int blame_own_silence(const struct comm *comm)
+{
+    return error_set(LCAL_ERROR_ABORTED,
+                     "other ranks have gone on without rank %d, which did not answer in time; end "
+                     "this process",
+                     comm->rank);
+}
+
+static int inquire(struct shrink *shrink, int rank, struct report *report)
 {
     struct comm *comm = shrink->comm;
 
     control_inquire(&comm->control, rank, 5 * POLL_INTERVAL, report);
-    if (report->status.regrouping.stage != STAGE_DONE)
-        return 0;
-    return error_set(LCAL_ERROR_ABORTED,
-                     "rank %d and others have gone on without rank %d, which did not answer in "
-                     "time; end this process",
-                     rank, comm->rank);
+    if (report->silent_for > SILENCE - SILENCE_AFRESH &&
+        shrink->asked_afresh_at[rank] <= report->answered_at) {
+        shrink->asked_afresh_at[rank] = clock_now();
+        control_ask_afresh(&comm->control, rank);
+        control_inquire(&comm->control, rank, 0, report);
+    }
+    return report->status.regrouping.stage == STAGE_DONE ? blame_own_silence(comm) : 0;
 }
 
 static int not_yet(const struct shrink *shrink, int rank)
@@ -54,23 +72,31 @@ static int not_yet(const struct shrink *shrink, int rank)
                      rank);
 }
 
-static int lead(struct shrink *shrink)
+static int call_roll(struct shrink *shrink, struct rank_set *survivors)
 {
     struct comm *comm = shrink->comm;
-    struct regrouping invitation = {.stage = STAGE_INVITING};
     struct report report;
     int status = 0;
 
-    for (int rank = comm->rank; rank < comm->size; rank++) {
+    for (int rank = 0; rank < comm->size; rank++) {
         TRY(inquire(shrink, rank, &report));
-        if (is_gone(&report))
+        if (is_gone(shrink, rank, &report))
             continue;
-        if (report.status.regrouping.stage == STAGE_NONE || report.silent_for > SILENCE / 20)
+        if (rank < comm->rank || report.status.regrouping.stage == STAGE_NONE ||
+            report.silent_for > SILENCE / 20 || shrink->asked_afresh_at[rank] > report.answered_at)
             status = not_yet(shrink, rank);
-        rank_set_add(&invitation.survivors, rank);
+        rank_set_add(survivors, rank);
     }
-    if (status)
-        return status;
+    return rank_set_has(survivors, comm->rank) ? status : blame_own_silence(comm);
+}
+
+static int lead(struct shrink *shrink)
+{
+    struct comm *comm = shrink->comm;
+    struct regrouping invitation = {.stage = STAGE_INVITING, .last_quorum = shrink->last_quorum};
+
+    TRY(call_roll(shrink, &invitation.survivors));
+    invitation.has_quorum = quorum_decide(&comm->control, &invitation.survivors);
     TRY(offspring_hold_meeting(comm, &invitation.venue));
     shrink->invitation = invitation;
     control_set_regrouping(&comm->control, &invitation);
@@ -83,9 +109,12 @@ static int seek_invitation(struct shrink *shrink)
     struct report report;
     const struct regrouping *theirs = &report.status.regrouping;
 
+    TRY(inquire(shrink, shrink->comm->rank, &report));
+    if (report.status.is_out)
+        return blame_own_silence(shrink->comm);
     for (shrink->leader = 0; shrink->leader < shrink->comm->rank; shrink->leader++) {
         TRY(inquire(shrink, shrink->leader, &report));
-        if (is_gone(&report))
+        if (is_gone(shrink, shrink->leader, &report))
             continue;
         if (theirs->stage != STAGE_INVITING ||
             !rank_set_has(&theirs->survivors, shrink->comm->rank) ||
@@ -121,11 +150,50 @@ static int await_invitation(struct shrink *shrink)
     return status;
 }
 
-int comm_shrink(struct comm *comm, struct comm **survivors)
+static void publish_stage(const struct shrink *shrink, enum stage stage)
+{
+    control_set_regrouping(&shrink->comm->control,
+                           &(struct regrouping){.stage = stage,
+                                                .survivors = shrink->invitation.survivors,
+                                                .last_quorum = shrink->last_quorum});
+}
+
+static int regroup(struct shrink *shrink, struct comm **survivors)
+{
+    /* All invited ranks are polling, so one that does not join soon has died. */
+    for (int64_t patience = SILENCE;; patience = MIN(2 * patience, 16 * SILENCE)) {
+        publish_stage(shrink, STAGE_WILLING);
+        TRY(await_invitation(shrink));
+        if (shrink->invitation.has_quorum)
+            shrink->last_quorum = shrink->invitation.survivors;
+        int code = follow_invitation(shrink, patience, survivors);
+        bool somebody_went = code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_TIMEOUT ||
+                             code == LCAL_ERROR_BOOTSTRAP;
+        if (!somebody_went || clock_now() > shrink->deadline)
+            return code;
+    }
+}
+
+static int blame_cut(const struct shrink *shrink)
+{
+    bool here[MOST_RANKS];
+    char buffer[ERROR_TEXT_BYTES / 2];
+    struct text ranks = text_over(buffer, sizeof(buffer));
+
+    for (int rank = 0; rank < shrink->comm->size; rank++)
+        here[rank] = rank_set_has(&shrink->invitation.survivors, rank);
+    text_add_ranks(&ranks, here, shrink->comm->size);
+    return error_set(LCAL_ERROR_PEER_LOST,
+                     "no quorum: this side of a cut in the network has only %s of %d, and the "
+                     "others may go on without it; end this process, try again once the network "
+                     "is back, or pass LCAL_SHRINK_WITHOUT_QUORUM",
+                     buffer, shrink->comm->size);
+}
+
+int shrink_run(struct comm *comm, bool needs_quorum, struct comm **survivors)
 {
     struct shrink shrink = {comm, .deadline = clock_now() + comm->settings.options.init_timeout};
     struct report own;
-    int code;
 
     control_inquire(&comm->control, comm->rank, 0, &own);
     if (own.status.regrouping.stage == STAGE_DONE)
@@ -133,20 +201,14 @@ int comm_shrink(struct comm *comm, struct comm **survivors)
                          "the communicator has been shrunk already; shrink the new one");
     TRY(switchboard_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
     comm_abort(comm, "has begun to shrink the communicator; call LcalCommShrink too");
-    /* All invited ranks are polling, so one that does not join soon has died. */
-    for (int64_t patience = SILENCE;; patience *= 2) {
-        control_set_regrouping(&comm->control, &(struct regrouping){.stage = STAGE_WILLING});
-        code = await_invitation(&shrink);
-        if (code)
-            break;
-        code = follow_invitation(&shrink, patience, survivors);
-        bool somebody_went = code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_TIMEOUT ||
-                             code == LCAL_ERROR_BOOTSTRAP;
-        if (!somebody_went || clock_now() > shrink.deadline)
-            break;
-        patience = MIN(patience, 8 * SILENCE);
-    }
-    shrink.invitation.stage = code ? STAGE_NONE : STAGE_DONE;
-    control_set_regrouping(&comm->control, &shrink.invitation);
-    return code;
+    shrink.last_quorum = own.status.regrouping.last_quorum;
+
+    int code = regroup(&shrink, survivors);
+    bool is_outvoted = !code && needs_quorum && !shrink.invitation.has_quorum;
+    publish_stage(&shrink, code || is_outvoted ? STAGE_NONE : STAGE_DONE);
+    if (!is_outvoted)
+        return code;
+    comm_finish(*survivors);
+    comm_release(*survivors);
+    return blame_cut(&shrink);
 }

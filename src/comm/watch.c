@@ -1,7 +1,5 @@
 #include "comm/watch.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 
 #define FIRST_LOOK (50 * MILLISECOND)
@@ -10,9 +8,9 @@
 #define SILENCE (250 * MILLISECOND)
 #define TIME_TO_EXPLAIN (400 * MILLISECOND)
 
-enum { MOST_SURVEYED = 32, LOOKS_AFTER_DEPARTURE = 10 };
+enum { LOOKS_AFTER_DEPARTURE = 10 };
 
-enum reason { IS_SLOW, IS_SILENT, IS_ABSENT };
+enum reason { IS_SLOW, IS_SILENT, IS_ABSENT, IS_ELSEWHERE };
 
 void watch_reset(struct watch *watch, struct control *control)
 {
@@ -51,69 +49,7 @@ static const char *who_is(const struct watched *watched, int rank, char text[MEM
     return member_describe(&watched->control->job.members[rank], rank, text);
 }
 
-/* ---- Calls that differ ---- */
-
-/* What some ranks passed to the disputed call: all of them, or in a large job enough to show who
- * the odd one is. */
-struct survey {
-    int count;
-    int ranks[MOST_SURVEYED + 2];
-    struct call calls[MOST_SURVEYED + 2];
-    struct call differences; /* not 0 in the fields where they differ */
-};
-
-static bool answer(const void *context, int rank, uint64_t *key, struct text *words)
-{
-    const struct survey *survey = context;
-
-    for (int i = 0; i < survey->count; i++) {
-        if (survey->ranks[i] == rank) {
-            *key = call_hash(&survey->calls[i]);
-            call_add_fields(words, &survey->calls[i], &survey->differences);
-            return true;
-        }
-    }
-    return false;
-}
-
-/* False if the rank may yet answer. */
-static bool survey_rank(struct survey *survey, struct control *control, int rank, uint64_t number)
-{
-    struct report report;
-
-    control_inquire(control, rank, 0, &report);
-    const struct call *call = recent_call(&report.status.calls, number);
-    if (!call)
-        return report.presence != PEER_PRESENT || report.status.calls.begun > number;
-    survey->ranks[survey->count] = rank;
-    survey->calls[survey->count++] = *call;
-    survey->differences.count |= call->count ^ survey->calls[0].count;
-    survey->differences.kind |= call->kind ^ survey->calls[0].kind;
-    return true;
-}
-
-static void settle_dispute(const struct watch *watch, struct control *control, bool last_chance)
-{
-    struct survey survey = {0};
-    struct poll_of_ranks poll = {control->job.size, control->job.members, &survey, "passed",
-                                 answer};
-    bool complete = survey_rank(&survey, control, control->job.rank, watch->disputed);
-    char buffer[ERROR_TEXT_BYTES];
-    struct text text = text_over(buffer, sizeof(buffer));
-
-    complete &= survey_rank(&survey, control, watch->witness, watch->disputed);
-    for (int rank = 0; rank < MIN(control->job.size, MOST_SURVEYED); rank++)
-        if (rank != control->job.rank && rank != watch->witness)
-            complete &= survey_rank(&survey, control, rank, watch->disputed);
-    if (!complete && !last_chance)
-        return;
-    poll.verb = survey.differences.collective ? "called" : "passed";
-    if (!member_describe_dissent(&poll, &text))
-        return;
-    error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
-                 collective_traits[survey.calls[0].collective].title, watch->disputed, buffer);
-    control_raise(control, LCAL_ERROR_MISMATCH, true);
-}
+/* ---- Links that fail ---- */
 
 static void begin_explaining(struct watch *watch, int code)
 {
@@ -122,20 +58,6 @@ static void begin_explaining(struct watch *watch, int code)
     watch->next_look = 0;
     watch->unexplained.code = code;
     snprintf(watch->unexplained.text, sizeof(watch->unexplained.text), "%s", error_text());
-}
-
-static void compare_calls(struct watch *watch, const struct watched *watched,
-                          const struct report *peer)
-{
-    struct recent_calls own;
-
-    history_copy(watched->control->job.history, &own);
-    watch->disputed = recent_first_difference(&own, &peer->status.calls);
-    watch->witness = watched->peer;
-    if (watch->disputed && !watch->explain_until)
-        begin_explaining(watch,
-                         error_set(LCAL_ERROR_MISMATCH, "rank %d made another call #%" PRIu64,
-                                   watched->peer, watch->disputed));
 }
 
 void watch_explain(struct watch *watch, const struct watched *watched, int code)
@@ -152,18 +74,39 @@ void watch_explain(struct watch *watch, const struct watched *watched, int code)
 
 /* ---- Ranks that hold others up ---- */
 
-/* A stalled peer passes on its own suspect, so that the blame travels down a chain of waits. */
-static struct suspect find_suspect(const struct watched *watched, const struct report *peer)
+static struct suspect suspect_peer(const struct watched *watched, const struct report *peer)
 {
-    struct suspect passed_on = peer->status.suspect;
     bool answered = peer->answered_at > 0;
+    bool is_stalled = peer->status.suspect.rank >= 0;
 
     if (peer->silent_for > (answered ? MIN(SILENCE, watched->timeout / 4) : 0))
         return (struct suspect){watched->peer, peer->cannot_ask ? IS_SLOW : IS_SILENT};
-    if (answered && passed_on.rank >= 0 && passed_on.rank != watched->control->job.rank)
-        return passed_on;
-    bool absent = answered && (!watched->number || peer->status.calls.begun < watched->number);
-    return (struct suspect){watched->peer, absent ? IS_ABSENT : IS_SLOW};
+    if (!answered || (watched->number && peer->status.calls.begun >= watched->number))
+        return (struct suspect){watched->peer, IS_SLOW, is_stalled};
+    return (struct suspect){watched->peer, watched->number && is_stalled ? IS_ELSEWHERE : IS_ABSENT,
+                            is_stalled};
+}
+
+/* A chain of waits is the fault of the rank at its end. A cycle has no end, and is the fault of a
+ * rank that has not made the collective call that others are in. */
+static int guilt(struct suspect suspect)
+{
+    return !suspect.is_stalled ? 2 : suspect.reason == IS_ELSEWHERE;
+}
+
+/* A stalled peer passes on its own suspect, so that the blame travels down a chain of waits. One
+ * that is out of date could go round a cycle for ever, but for the count of hops. */
+static struct suspect find_suspect(const struct watched *watched, const struct report *peer)
+{
+    const struct control_job *job = &watched->control->job;
+    struct suspect own = suspect_peer(watched, peer);
+    struct suspect passed_on = peer->status.suspect;
+
+    if (!own.is_stalled || ++passed_on.hops >= job->size ||
+        (passed_on.rank == job->rank && passed_on.reason != IS_ELSEWHERE))
+        return own;
+    bool is_news = passed_on.rank != own.rank;
+    return guilt(passed_on) + is_news > guilt(own) ? passed_on : own;
 }
 
 static int blame(const struct watch *watch, const struct watched *watched)
@@ -172,12 +115,14 @@ static int blame(const struct watch *watch, const struct watched *watched)
         [IS_SLOW] = "has not done its part",
         [IS_SILENT] = "is stopped or cut off, and has not answered",
         [IS_ABSENT] = "is alive but has not made the call",
+        [IS_ELSEWHERE] =
+            "waits for something else, and has not made the call that its peers are in,",
     };
     char who[MEMBER_TEXT_BYTES];
 
     return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
                      who_is(watched, watch->suspect.rank, who),
-                     reasons[CLAMP(watch->suspect.reason, IS_SLOW, IS_ABSENT)],
+                     reasons[CLAMP(watch->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
                      clock_seconds(watched->timeout));
 }
 
@@ -185,13 +130,18 @@ static int blame_departed(const struct watched *watched, const struct report *pe
 {
     char who[MEMBER_TEXT_BYTES];
 
-    who_is(watched, watched->peer, who);
-    if (peer->presence == PEER_VANISHED)
-        return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output", who);
-    return error_set(LCAL_ERROR_PEER_LOST,
-                     "%s exited or destroyed its communicator after %" PRIu64
-                     " collective calls; see its output",
-                     who, peer->status.calls.finished);
+    if (peer->presence == PEER_LEFT)
+        return audit_blame_departure(
+            watched->control, &(struct departure){watched->peer, peer->status.calls.finished});
+    if (peer->presence == PEER_PRESENT)
+        return control_blame_host(watched->control, watched->peer);
+    return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
+                     who_is(watched, watched->peer, who));
+}
+
+static bool is_gone(const struct report *peer)
+{
+    return peer->presence != PEER_PRESENT || peer->out_of_reach;
 }
 
 /* libfabric connects on first use, and says nothing if it cannot accept a connection. */
@@ -211,7 +161,7 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
     int64_t stalled = clock_now() - watch->stalled_since;
 
     /* Its last message, or the fault that made it leave, may still be on the way. */
-    watch->departed = peer->presence != PEER_PRESENT ? watch->departed + 1 : 0;
+    watch->departed = is_gone(peer) ? watch->departed + 1 : 0;
     if (watch->departed > LOOKS_AFTER_DEPARTURE)
         return blame_departed(watched, peer);
 
@@ -238,7 +188,7 @@ static bool have_all_peers_left(struct watch *watch, struct control *control)
 
     for (int distance = watch->peers_gone + 1; distance <= last; distance++) {
         control_inquire(control, (control->job.rank + distance) % size, 2 * ASK_INTERVAL, &peer);
-        if (peer.presence != PEER_PRESENT && distance == watch->peers_gone + 1)
+        if (is_gone(&peer) && distance == watch->peers_gone + 1)
             watch->peers_gone++;
     }
     return size > 1 && watch->peers_gone == size - 1;
@@ -271,28 +221,26 @@ static int judge_open_wait(struct watch *watch, const struct watched *watched)
 
 /* ---- Looking ---- */
 
+static int judge_explanation(const struct watch *watch)
+{
+    if (clock_now() < watch->explain_until)
+        return 0;
+    return error_set(watch->unexplained.code, "%s", watch->unexplained.text);
+}
+
 void watch_look(struct watch *watch, const struct watched *watched)
 {
     bool has_peer = watched->peer != WATCH_ANY_PEER && watched->peer != watched->control->job.rank;
     struct report peer;
-    int code = 0;
 
-    if (has_peer) {
+    if (has_peer)
         control_inquire(watched->control, watched->peer,
                         watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
-        if (!watch->disputed)
-            compare_calls(watch, watched, &peer);
-    }
-    if (watch->explain_until) {
-        bool last_chance = clock_now() >= watch->explain_until;
-
-        if (watch->disputed)
-            settle_dispute(watch, watched->control, last_chance);
-        if (last_chance)
-            code = error_set(watch->unexplained.code, "%s", watch->unexplained.text);
-    } else {
-        code = has_peer ? judge_stall(watch, watched, &peer) : judge_open_wait(watch, watched);
-    }
+    if (control_is_disputing(watched->control))
+        return;
+    int code = watch->explain_until ? judge_explanation(watch)
+               : has_peer           ? judge_stall(watch, watched, &peer)
+                                    : judge_open_wait(watch, watched);
     if (code)
         raise_about_call(watched, code);
 }

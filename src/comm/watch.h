@@ -17,8 +17,6 @@ struct watch {
     int ticket;               /* under which the suspect is published; see control_set_stall */
     int departed;             /* how many looks in a row found the awaited peer gone */
     int peers_gone;           /* of the ranks after this one, in a wait for any peer */
-    uint64_t disputed;        /* the call that ranks disagree on, or 0 */
-    int witness;              /* a rank that differs from this one there */
     int64_t explain_until;    /* if not 0, the call has failed, and only the message is wanting */
     struct fault unexplained; /* what to say if nothing better is found by then */
 };

@@ -72,6 +72,7 @@ Test(options, a_bad_value_is_refused_with_the_variable_and_its_choices)
 
     for (int i = 0; i < 7; i++)
         expect_refusal("LCCL_TIMEOUT", times[i], "use seconds");
+    expect_refusal("LCCL_HOST_TIMEOUT", "1.5", "from 2 to");
     expect_refusal("LCCL_BACKEND", "rdma", "'rdma'; use auto, window or fabric");
     expect_refusal("LCCL_DETERMINISTIC", "2", "on/off");
     expect_refusal("LCCL_DEVICES", "0", "from 1 to 4096");

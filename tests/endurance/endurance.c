@@ -107,6 +107,7 @@ static bool repeat(void (*body)(const struct rank *), uint64_t first, uint64_t c
     return true;
 }
 
+/* An outage that ends, and then one that does not. */
 static void suffer_a_cut(const struct rank *self)
 {
     _Atomic int64_t *cut_at = self->scratch;
@@ -115,14 +116,20 @@ static void suffer_a_cut(const struct rank *self)
     int code = 0;
 
     for (int call = 0; !code; call++) {
+        if (call == 50 && self->rank == 2) {
+            CHECK(loss_set(ALL_PACKETS));
+            clock_sleep(10 * SECOND);
+            CHECK(loss_end());
+        }
         if (call == 100 && self->rank == 2) {
             CHECK(loss_set(ALL_PACKETS));
             *cut_at = clock_now();
         }
         code = call_at_random(self, comm, &state);
     }
-    CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "cut off");
-    report_delay("ms_to_TIMEOUT_of_5_s", *cut_at);
+    CHECK_ERROR(code, LCAL_ERROR_PEER_LOST, "cut off");
+    CHECK_THAT(*cut_at, "the outage failed a call");
+    report_delay("ms_from_cut_to_PEER_LOST", *cut_at);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
@@ -191,7 +198,6 @@ int main(int argc, char **argv)
         return !repeat(suffer_a_mismatch, first, count);
     if (strcmp(run, "loss") == 0)
         return !job_run(suffer_loss, hosts);
-    hosts.environment = ENVIRONMENT("LCCL_TIMEOUT=5", "LCCL_DEBUG=none");
     if (strcmp(run, "cut") == 0)
         return !job_run(suffer_a_cut, hosts);
     if (strcmp(run, "soak") == 0)

@@ -18,6 +18,11 @@ static inline bool loss_set(int percent)
                            percent - 1);
 }
 
+static inline bool loss_end(void)
+{
+    return network_command("nft delete table inet loss");
+}
+
 static inline bool loss_has_happened(void)
 {
     return network_command("nft list counter inet loss lost | grep -q 'packets [1-9]'");

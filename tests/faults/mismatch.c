@@ -70,3 +70,40 @@ Test(mismatch, lent_device_memory_is_not_overrun)
 {
     cr_assert(job_run(disagree, (struct job){4, .argument = &(enum memory){MEMORY_DEVICE}}));
 }
+
+/* Two ranks call, and the others never do. Of eight ranks, 0 and 3 are not connected. */
+static void broadcast_as_two_roots(const struct rank *self)
+{
+    LcalCommPtr comm = scene_join(self);
+    int32_t value = self->rank;
+
+    if (self->rank == 0 || self->rank == MIN(3, self->size - 1))
+        LcclBroadcast(&value, 1, INT32, self->rank, comm, NULL);
+    AWAIT(scene_async_error(comm));
+    CHECK_ERROR(scene_async_error(comm), LCAL_ERROR_MISMATCH, "Broadcast #3: ");
+    CHECK(strstr(LcalGetLastError(), "root 0"));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+SCENE_TEST(mismatch, two_roots_of_a_last_broadcast_are_found_with_no_further_call)
+{
+    cr_assert(
+        job_run(broadcast_as_two_roots, (struct job){backend == JOB_FABRIC ? 2 : 8, backend}));
+}
+
+static void destroy_after_two_roots(const struct rank *self)
+{
+    LcalCommPtr comm = rank_join(self);
+    int32_t value = self->rank;
+    int code = LcclBroadcast(&value, 1, INT32, self->rank, comm, NULL);
+
+    rank_barrier(self);
+    int destroyed = LcclCommDestroy(comm);
+    CHECK_ERROR(code ?: destroyed, LCAL_ERROR_MISMATCH, "Broadcast #1: ");
+}
+
+SCENE_TEST(mismatch, destroy_reports_two_roots_of_a_last_broadcast)
+{
+    cr_assert(
+        job_run(destroy_after_two_roots, (struct job){backend == JOB_MIXED ? 3 : 2, backend}));
+}

@@ -12,35 +12,6 @@
 
 TestSuite(network, .timeout = TEST_SECONDS);
 
-/* Ranks 0 and 1 are on one side. */
-static void cut_the_wire(const struct rank *self)
-{
-    LcalCommPtr comm = scene_join(self);
-    LcalCommPtr smaller;
-    CommArgs *args;
-
-    if (self->rank == 2)
-        CHECK(loss_set(ALL_PACKETS));
-    rank_barrier(self);
-    innards_options(comm)->timeout = SECOND;
-    scene_capture_log();
-    int code = scene_sum(comm, LARGE);
-    scene_log();
-    CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "cut off");
-    CHECK(self->rank < 2 ? scene_blames(self, 2) : scene_blames(self, 0) || scene_blames(self, 1));
-    CHECK_OK(LcalCommShrink(comm, &smaller));
-    CHECK_OK(LcalGetCommArgsHost(smaller, &args));
-    CHECK(args->rankSize == (self->rank < 2 ? 2 : 1));
-    CHECK_OK(LcclCommDestroy(smaller));
-    CHECK_OK(LcclCommDestroy(comm));
-}
-
-Test(network, a_cut_in_a_mixed_job_is_blamed_on_the_far_side_and_each_side_can_shrink)
-{
-    SKIP_WITHOUT_NAMESPACES();
-    cr_assert(job_run(cut_the_wire, (struct job){3, JOB_MIXED, .namespaces = true}));
-}
-
 /* Both reach the meeting. Their packets for each other go to a card that does not exist. */
 static void join_despite_a_gap(const struct rank *self)
 {

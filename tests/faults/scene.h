@@ -35,6 +35,9 @@ enum { TEST_SECONDS = 240, SMALL = 8, LARGE = 1 << 18 };
 
 #define RANK_BIT(rank) (UINT64_C(1) << (rank))
 
+/* In a ring most ranks wait for one that is itself waiting. */
+#define RING ENVIRONMENT("LCCL_ALGO=ring")
+
 /* An AllReduce, whose result is checked if it succeeds. */
 int scene_sum(LcalCommPtr comm, int64_t count);
 

@@ -146,6 +146,39 @@ Test(shrink, a_stopped_rank_is_left_behind_and_told_so_when_it_wakes)
         job_run(leave_a_sleeper_behind, (struct job){4, JOB_MIXED, .argument = &(struct nap){2}}));
 }
 
+/* Of eight ranks, 0 and 3 are not connected. Rank 3 wakes to find nobody, as if all had died. */
+JOB_TEST(shrink, a_stopped_rank_does_not_go_on_alone_after_the_others_have_finished, 8,
+         .victims = 0xff & ~(1 | RANK_BIT(3)))
+{
+    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr smaller;
+
+    if (self->rank == 3) {
+        raise(SIGSTOP);
+        CHECK_ERROR(LcalCommShrink(comm, &smaller), LCAL_ERROR_ABORTED, "have gone on without");
+        CHECK_OK(LcclCommDestroy(comm));
+        return;
+    }
+    scene_await_stop(self, 3);
+    if (self->rank != 0)
+        raise(SIGKILL);
+    AWAIT(scene_async_error(comm));
+    comm = shrink(comm);
+    check_survivors(self, comm, 0xff & ~1);
+    CHECK_OK(LcclCommDestroy(comm));
+    kill(rank_pid(self, 3), SIGCONT);
+}
+
+JOB_TEST(shrink, unknown_flags_are_refused, 1)
+{
+    LcalCommPtr comm = rank_join(self);
+    LcalCommPtr smaller;
+
+    CHECK_ERROR(LcalCommShrinkWithFlags(comm, 2, &smaller), LCAL_ERROR_PARA_CHECK_FAIL, "flags");
+    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
 static void shrink_alone(const struct rank *self)
 {
     LcalCommPtr comm = scene_join(self);

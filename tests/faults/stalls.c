@@ -8,9 +8,6 @@ TestSuite(stalls, .timeout = TEST_SECONDS);
 
 enum { CULPRIT = 2 };
 
-/* In a ring most ranks wait for one that is itself waiting. */
-#define RING ENVIRONMENT("LCCL_ALGO=ring")
-
 static void check_timeout(const struct rank *self, LcalCommPtr comm, const char *reason)
 {
     int64_t began = clock_now();
@@ -66,6 +63,30 @@ static void skip_the_call(const struct rank *self)
 SCENE_TEST(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
 {
     cr_assert(job_run(skip_the_call, (struct job){5, backend, .environment = RING}));
+}
+
+/* The argument is the rank whose deadline comes first. */
+static void receive_instead_of_the_call(const struct rank *self)
+{
+    LcalCommPtr comm = scene_join(self);
+    int32_t value;
+
+    if (self->rank == *(const int *)self->argument)
+        innards_options(comm)->timeout = SECOND;
+    scene_capture_log();
+    int code = self->rank == 1 ? LcclRecv(&value, 1, HCCL_DATA_TYPE_INT32, 2, 0, comm, NULL)
+                               : scene_sum(comm, SMALL);
+    scene_log();
+    CHECK_BLAME(code, LCAL_ERROR_TIMEOUT, self, 1);
+    CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "waits for something else");
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+SCENE_TEST(stalls, a_rank_that_skips_a_call_to_wait_in_a_receive_is_named)
+{
+    int hasty = (const int[]){[JOB_WINDOW] = 1, [JOB_FABRIC] = 2, [JOB_MIXED] = 3}[backend];
+
+    cr_assert(job_run(receive_instead_of_the_call, (struct job){4, backend, .argument = &hasty}));
 }
 
 /* Rank 0 is stopped as it waits, for longer than its timeout; rank 1 calls once it is awake. */

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MOST_CHANNELS = 8, TYPES = 10, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MOST_CHANNELS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {

@@ -46,9 +46,22 @@ static void end(struct channel *channel, int cause)
                                             : CHANNEL_ENDED;
 }
 
-/* Advances TLS's handshake, if there is one. True once the channel's own bytes may pass. */
+static void peek_for_notice(struct channel *channel)
+{
+    ssize_t got = recv(channel->socket, &channel->notice, sizeof(channel->notice), MSG_PEEK);
+
+    channel->may_be_notice = got < 0 && errno == EAGAIN;
+    if (got == sizeof(channel->notice) && channel->notice.mark == NOTICE_MARK)
+        channel->state = CHANNEL_LEFT_NOTICE;
+}
+
+/* Gets past what may precede the greeting. True once the channel's own bytes may pass. */
 static bool secure(struct channel *channel)
 {
+    if (channel->may_be_notice && channel->state == CHANNEL_NEW)
+        peek_for_notice(channel);
+    if (channel->may_be_notice || channel->state == CHANNEL_LEFT_NOTICE)
+        return false;
     if (!channel->tls || !tls_is_shaking(channel->tls))
         return true;
     if (channel->state >= CHANNEL_ENDED)
@@ -62,6 +75,31 @@ static bool secure(struct channel *channel)
 bool channel_has_heard(const struct channel *channel)
 {
     return channel->state != CHANNEL_NEW || (channel->tls && tls_has_heard(channel->tls));
+}
+
+/* ---- The other host ---- */
+
+/* TCP_USER_TIMEOUT would also end the connection to a stopped process whose buffer is full. Its
+ * host still sends packets, since both ends probe. */
+void channel_check_host(struct channel *channel, int64_t timeout)
+{
+    struct socket_traffic traffic = socket_traffic(channel->socket);
+    int64_t now = clock_now();
+
+    if (traffic.packets_in != channel->packets_in) {
+        channel->packets_in = traffic.packets_in;
+        channel->packets_at = now;
+    } else if (traffic.unanswered && now - channel->packets_at >= timeout) {
+        socket_reset_on_close(channel->socket);
+        end(channel, ETIMEDOUT);
+    }
+}
+
+bool channel_is_cut_off(const struct channel *channel)
+{
+    return !channel->local &&
+           (channel->cause == ETIMEDOUT || channel->cause == EHOSTUNREACH ||
+            channel->cause == ENETUNREACH || socket_traffic(channel->socket).unanswered);
 }
 
 /* ---- Writing ---- */
@@ -283,6 +321,8 @@ struct channel *channel_open(int socket, bool dialled, bool local, const struct 
                                 .opened_at = clock_now(),
                                 .dialled = dialled,
                                 .local = local,
+                                .may_be_notice = !dialled,
+                                .packets_at = clock_now(),
                                 .secret = secret};
     if (secret->tls)
         channel->tls = tls_session_open(secret->tls, socket, dialled);

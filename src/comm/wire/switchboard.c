@@ -12,7 +12,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64 };
+enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64, CHECKS_A_TIMEOUT = 10 };
 
 /* The listeners come before these, and the channels after. */
 enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
@@ -30,7 +30,9 @@ void switchboard_init(struct switchboard *board, const struct secret *secret,
                                   .secret = *secret,
                                   .listeners = {-1, -1},
                                   .alarm = -1,
-                                  .bystander = -1};
+                                  .bystander = -1,
+                                  .host_timeout = options_host_timeout(),
+                                  .next_host_check = NEVER};
     tls_hold(secret->tls);
 }
 
@@ -99,6 +101,22 @@ int switchboard_check_limit(const char *who, int ranks, int sockets_each)
                      who, (int)getpid(), needed, ranks, (int)limit.rlim_cur);
 }
 
+static int64_t host_check_interval(const struct switchboard *board)
+{
+    return board->host_timeout / CHECKS_A_TIMEOUT;
+}
+
+static void check_hosts(struct switchboard *board, int64_t now)
+{
+    board->next_host_check = NEVER;
+    for (int i = 0; i < board->count; i++) {
+        if (board->channels[i]->local)
+            continue;
+        channel_check_host(board->channels[i], board->host_timeout);
+        board->next_host_check = now + host_check_interval(board);
+    }
+}
+
 static struct channel *add_channel(struct switchboard *board, int socket, bool dialled, bool local)
 {
     struct channel *channel = channel_open(socket, dialled, local, &board->secret);
@@ -116,6 +134,11 @@ static struct channel *add_channel(struct switchboard *board, int socket, bool d
     }
     if (channel)
         board->channels[board->count++] = channel;
+    if (channel && !local) {
+        socket_keep_alive(channel->socket, host_check_interval(board));
+        board->next_host_check =
+            MIN(board->next_host_check, channel->opened_at + host_check_interval(board));
+    }
     return channel;
 }
 
@@ -215,8 +238,11 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
     bool deaf = now < board->deaf_until;
     eventfd_t rings;
 
+    if (now >= board->next_host_check)
+        check_hosts(board, now);
     if (remove_ended(board))
         return;
+    deadline = MIN(deadline, board->next_host_check);
     bool filled = fill_polls(board, deaf);
     int count = board->count;
     if (deaf || !filled)
@@ -245,12 +271,25 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
     remove_ended(board);
 }
 
-void switchboard_close(struct switchboard *board, int64_t deadline)
+void switchboard_hang_up(struct switchboard *board)
 {
     board->calls = NULL;
     switchboard_stop_listening(board);
     for (int i = 0; i < board->count; i++)
         channel_hang_up(board->channels[i]);
+}
+
+bool switchboard_is_delivering(const struct switchboard *board)
+{
+    for (int i = 0; i < board->count; i++)
+        if (board->channels[i]->was_proven && socket_traffic(board->channels[i]->socket).in_flight)
+            return true;
+    return false;
+}
+
+void switchboard_close(struct switchboard *board, int64_t deadline)
+{
+    switchboard_hang_up(board);
     while (board->count && clock_now() < deadline)
         switchboard_serve(board, deadline, NULL);
     while (board->count)

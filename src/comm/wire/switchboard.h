@@ -1,5 +1,6 @@
 /* Listeners and channels, served by one thread. Strangers cannot crowd out the job's own ranks:
- * only so many unproven connections are held, and the oldest makes way. */
+ * only so many unproven connections are held, and the oldest makes way. A channel ends when its
+ * host has been out of reach for LCCL_HOST_TIMEOUT. */
 #ifndef COMM_WIRE_SWITCHBOARD_H
 #define COMM_WIRE_SWITCHBOARD_H
 
@@ -25,6 +26,8 @@ struct switchboard {
     int bystander; /* a descriptor whose input also ends a wait, and is left unread; or -1 */
     int exhausted; /* errno, once a connection could not be accepted */
     int64_t deaf_until;
+    int64_t host_timeout;
+    int64_t next_host_check; /* NEVER while no channel leaves this host */
     int count;
     int capacity;
     struct channel **channels;
@@ -55,8 +58,13 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
 int switchboard_add_alarm(struct switchboard *board);
 void switchboard_ring(struct switchboard *board);
 
-/* Hangs up, gives what is queued until the deadline to leave, and frees everything. The owner
- * hears of nothing more. */
+/* Stops listening, and hangs up. The owner hears of nothing more. */
+void switchboard_hang_up(struct switchboard *board);
+
+/* Whether another host has yet to acknowledge something that was sent to it. */
+bool switchboard_is_delivering(const struct switchboard *board);
+
+/* Hangs up, gives what is queued until the deadline to leave, and frees everything. */
 void switchboard_close(struct switchboard *board, int64_t deadline);
 
 #endif
