@@ -181,7 +181,8 @@ typedef struct LcalChoice {
     const char *backend;   /* "window", "fabric" or "mixed" */
 } LcalChoice;
 
-/* How comm would run a collective whose larger buffer has this many bytes. */
+/* How comm would run a collective whose larger buffer has this many bytes. For a reduction, this is
+ * the choice for an FP32 sum. */
 int LcalCommGetChoice(LcalCommPtr comm, const char *collective, int64_t bytes, LcalChoice *choice);
 
 /* The collective's algorithms, from index 0; null past the last. */

@@ -46,8 +46,7 @@ static uint64_t integer_input(const struct position *at, int rank)
     uint64_t other = noise(at->index, rank, 1);
 
     switch (at->op) {
-    case HCCL_REDUCE_SUM:
-    case LCCL_REDUCE_AVG: /* three spare bits hold the carries of eight terms */
+    case HCCL_REDUCE_SUM: /* three spare bits hold the carries of eight terms */
         return contributes(at, rank) ? top_bits(at->type, word, bits - 3) : 0;
     case HCCL_REDUCE_PROD: /* odd factors never wrap to zero */
         return word | 1;
@@ -82,16 +81,27 @@ static uint64_t integer_combine(const struct position *at, uint64_t a, uint64_t 
     }
 }
 
+static uint64_t integer_mean(const struct position *at)
+{
+    __int128 sum = 0;
+
+    for (int rank = 0; rank < at->ranks; rank++) {
+        uint64_t input = integer_input(at, rank);
+
+        sum += at->type->kind == TYPE_SIGNED ? (__int128)(int64_t)input : (__int128)input;
+    }
+    return (uint64_t)(sum / at->ranks);
+}
+
 static uint64_t integer_result(const struct position *at)
 {
     uint64_t result = integer_input(at, 0);
 
+    if (at->op == LCCL_REDUCE_AVG)
+        return integer_mean(at);
     for (int rank = 1; rank < at->ranks; rank++)
         result = integer_combine(at, result, integer_input(at, rank));
-    if (at->op != LCCL_REDUCE_AVG)
-        return result;
-    return at->type->kind == TYPE_SIGNED ? (uint64_t)((int64_t)result / at->ranks)
-                                         : result / (uint64_t)at->ranks;
+    return result;
 }
 
 /* bfloat16 has the fewest digits: it holds the integers up to 256. */

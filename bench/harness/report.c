@@ -51,6 +51,19 @@ static LcalChoice choice_at(const struct job *job, const struct point *point)
     return choice;
 }
 
+/* LcalCommGetChoice knows no type, and wider partial results can change what `auto` chooses. */
+static void qualify_choice(struct report *report, const struct point *point)
+{
+    bool is_narrow_float = point->type->kind == TYPE_FLOAT && point->type->size < sizeof(float);
+
+    if (report->choice_qualified || report->job->ranks <= 2 || !point->op ||
+        !(is_narrow_float || point->op->code == LCCL_REDUCE_AVG))
+        return;
+    printf("# The algorithm shown is that of a float sum; lccl-info plan --type --op has the "
+           "others\n");
+    report->choice_qualified = true;
+}
+
 struct report report_open(const struct job *job)
 {
     const struct options *options = job->options;
@@ -173,6 +186,7 @@ void report_row(struct report *report, const struct row *row)
     if (report->job->rank != 0)
         return;
     choice = choice_at(report->job, point);
+    qualify_choice(report, point);
     object = describe_point(point, choice);
     printf("%12" PRId64 " %11" PRId64 " %9s %6s %5d", point->bytes, point->count, point->type->name,
            point->op ? point->op->name : "none", point->root);

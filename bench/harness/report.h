@@ -19,6 +19,7 @@ struct report {
     json_t *rows;
     int64_t wrong;
     int64_t rival_wrong;
+    bool choice_qualified;
     double bus_bandwidth_sum;
     int measured;
     double log_ratio_sum[PLACES];

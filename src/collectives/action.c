@@ -122,6 +122,39 @@ static void fold_stretches(struct engine *engine, struct lane *lane, const struc
     }
 }
 
+static void fold_wide_stretches(const struct engine *engine, struct lane *lane,
+                                const struct action *action, int rooms)
+{
+    const struct route *route = engine->route;
+    struct wide_fold wide = {
+        {lane->sources, lane->targets, action->operand_count, .divisor = action->divisor},
+        .type = route->call.type,
+        .multiplies = route->call.op == HCCL_REDUCE_PROD,
+        .formats = lane->formats,
+        .format_count = action->operand_count,
+        .result = route->formats.of[step_result_form(action->wide_step)]};
+    size_t offset = 0;
+
+    for (int i = 0; i < action->operand_count; i++)
+        lane->formats[i] = route->formats.of[step_operand_form(action->wide_step, i)];
+    for (int index = 0; index < action->stretch_count; index++) {
+        const struct stretch *stretch = &action->stretches[index];
+
+        if (action->own >= 0)
+            lane->formats[action->own] = route->formats.of[stretch->source_form];
+        lane->targets[0] = aim(lane, action, stretch);
+        wide.fold.target_count = lane->targets[0] != NULL;
+        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++)
+            if (room->space)
+                lane->targets[wide.fold.target_count++] = room->space + offset;
+        wide.count = stretch_length(stretch, lane->advance);
+        action->kernel(&wide.fold);
+        offset += format_bytes(wide.result, wide.count);
+        for (int i = 0; i < action->operand_count; i++)
+            lane->sources[i] += format_bytes(lane->formats[i], wide.count);
+    }
+}
+
 /* Reserves and folds. */
 static int produce(struct engine *engine, struct lane *lane, const struct action *action,
                    struct parcel *parcel)
@@ -142,6 +175,10 @@ static int produce(struct engine *engine, struct lane *lane, const struct action
         lane->outbox_used = cold = true;
     }
     lane->scratch_lent |= lent && (outbox || action->copy == SCRATCH);
+    if (action->wide_step) {
+        fold_wide_stretches(engine, lane, action, rooms);
+        return 0;
+    }
 
     bool gauged = cold && parcel->bytes >= WORTH_GAUGING;
     int64_t began = gauged ? clock_now() : 0;
@@ -167,20 +204,25 @@ explain_counts(const struct engine *engine, const struct action *action, const s
                      link->peer, theirs, engine->transport->rank, action->salt);
 }
 
+INLINE int await_operand(struct engine *engine, struct lane *lane, const struct action *action,
+                         int operand, uint64_t signature, size_t bytes)
+{
+    struct link *link = action->from[operand];
+    int status = link ? link->calls->peek(link, signature, bytes, &lane->sources[operand]) : 0;
+
+    if (!status)
+        return 0;
+    lane->arrived = operand;
+    if (status == LCAL_ERROR_MISMATCH)
+        explain_counts(engine, action, link);
+    return engine_await(engine, link, status);
+}
+
 INLINE int await_operands(struct engine *engine, struct lane *lane, const struct action *action,
                           uint64_t signature, size_t bytes)
 {
-    for (int i = lane->arrived; i < action->operand_count; i++) {
-        struct link *link = action->from[i];
-        int status = link ? link->calls->peek(link, signature, bytes, &lane->sources[i]) : 0;
-
-        if (!status)
-            continue;
-        lane->arrived = i;
-        if (status == LCAL_ERROR_MISMATCH)
-            explain_counts(engine, action, link);
-        return engine_await(engine, link, status);
-    }
+    for (int i = lane->arrived; i < action->operand_count; i++)
+        TRY(await_operand(engine, lane, action, i, signature, bytes));
     return 0;
 }
 
@@ -210,6 +252,32 @@ INLINE struct parcel parcel_for(const struct engine *engine, const struct action
                            .answer = action->result_size == action->operand_size};
 }
 
+static size_t wide_message_bytes(const struct lane *lane, const struct action *action,
+                                 struct wire_format format)
+{
+    size_t bytes = 0;
+
+    for (int i = 0; i < action->stretch_count; i++)
+        bytes += format_bytes(format, stretch_length(&action->stretches[i], lane->advance));
+    return bytes;
+}
+
+/* Each message of a wide step has the size that its own format gives it, and the parcel too. */
+static int await_wide_operands(struct engine *engine, struct lane *lane,
+                               const struct action *action, struct parcel *parcel)
+{
+    const struct wire_format *formats = engine->route->formats.of;
+    const struct step *step = action->wide_step;
+    struct wire_format result = formats[step_result_form(step)];
+
+    parcel->bytes = wide_message_bytes(lane, action, result);
+    parcel->answer = !step->inputs && format_equals(formats[step->takes], result);
+    for (int i = lane->arrived; i < action->operand_count; i++)
+        TRY(await_operand(engine, lane, action, i, parcel->signature,
+                          wide_message_bytes(lane, action, formats[step_operand_form(step, i)])));
+    return 0;
+}
+
 static int run_action(struct engine *engine, struct lane *lane, const struct action *action)
 {
     size_t length = 0;
@@ -221,7 +289,10 @@ static int run_action(struct engine *engine, struct lane *lane, const struct act
         return 0;
 
     struct parcel parcel = parcel_for(engine, action, length);
-    TRY(await_operands(engine, lane, action, parcel.signature, length * action->operand_size));
+    if (action->wide_step)
+        TRY(await_wide_operands(engine, lane, action, &parcel));
+    else
+        TRY(await_operands(engine, lane, action, parcel.signature, length * action->operand_size));
     TRY(produce(engine, lane, action, &parcel));
     TRY(hand_over(engine, lane, action, &parcel));
     for (int i = 0; i < action->recipient_count; i++)

@@ -14,9 +14,18 @@ enum { WORTH_A_THREAD = 128, MOST_STEPS_FOR_A_THREAD = 20 * 1000 * 1000 };
 
 /* A block's contents. Each contribution is a random token; all zero means unwritten. */
 struct value {
-    uint64_t sum;   /* of the tokens, so that one missing or counted twice shows */
-    uint64_t order; /* a fingerprint of how they were folded */
+    uint64_t sum;           /* of the tokens, so that one missing or counted twice shows */
+    uint64_t order : 44;    /* a fingerprint of how they were folded and rounded */
+    uint64_t host : 13;     /* that they all come from, or SEVERAL_HOSTS */
+    uint64_t roundings : 3; /* the most that any of them has been through */
+    uint64_t form : 2;
+    uint64_t fault : 2; /* the first on their way */
 };
+
+enum { SEVERAL_HOSTS = (1 << 13) - 1, MAX_ROUNDINGS_COUNTED = 7 };
+
+/* These are reported with the outputs that they spoil. */
+enum fault { SOUND, MISREAD, FOLD_AS_INPUT, ROUNDED_ACROSS_HOSTS };
 
 enum delivery { STAGED, LENT, LANDED, DELIVERY_COUNT };
 
@@ -36,6 +45,7 @@ struct message {
     };
     uint16_t width;
     uint8_t delivery;
+    uint8_t form;
 };
 
 /* The blocks that a rank's input or output holds. */
@@ -55,6 +65,7 @@ struct rank {
 struct check {
     const struct plan *plans;
     const struct collective_traits *traits;
+    const int *host_of; /* by position */
     bool in_place;
     enum delivery delivery; /* used wherever the plan allows */
     bool any_lands;
@@ -64,22 +75,55 @@ struct check {
     LIST_HEAD(, bundle) bundles;
 };
 
-static struct value token(int position, int block)
+static struct value token(const struct check *check, int position, int block)
 {
     uint64_t token = hash_add(hash_add(UINT64_MAX, position), block);
 
-    return (struct value){token, token};
+    return (struct value){token, token | 1, check->host_of[position]};
 }
 
 static struct value fold(struct value left, struct value right)
 {
-    return (struct value){left.sum + right.sum, hash_add(hash_add(1, left.order), right.order)};
+    return (struct value){.sum = left.sum + right.sum,
+                          .order = hash_add(hash_add(1, left.order), right.order) >> 20 | 1,
+                          .host = left.host == right.host ? left.host : SEVERAL_HOSTS,
+                          .roundings =
+                              left.roundings > right.roundings ? left.roundings : right.roundings,
+                          .form = FORM_PARTIAL,
+                          .fault = left.fault ? left.fault : right.fault};
 }
 
 /* Stands for AVG's division, which must come once and last. */
 static struct value finish(struct value value)
 {
-    return (struct value){hash_add(1, value.sum), value.order};
+    value.sum = hash_add(1, value.sum);
+    return value;
+}
+
+static struct value with_fault(struct value value, enum fault fault)
+{
+    value.fault = value.fault ? value.fault : fault;
+    return value;
+}
+
+static struct value read_as(struct value value, enum form form)
+{
+    return value.form == form ? value : with_fault(value, MISREAD);
+}
+
+/* Only FORM_PARTIAL holds a fold unrounded, and FORM_INPUT lacks even the range. */
+static struct value write_as(struct value value, enum form form)
+{
+    if (form == FORM_INPUT && value.form != FORM_INPUT)
+        value = with_fault(value, FOLD_AS_INPUT);
+    if (form == FORM_HOST_SUM && value.host == SEVERAL_HOSTS)
+        value = with_fault(value, ROUNDED_ACROSS_HOSTS);
+    if (form != FORM_PARTIAL && value.form == FORM_PARTIAL)
+        value.roundings += value.roundings < MAX_ROUNDINGS_COUNTED;
+    if (form == FORM_HOST_SUM && value.form == FORM_PARTIAL)
+        value.order = hash_add(2, value.order) >> 20 | 1;
+    value.form = form;
+    return value;
 }
 
 /* ---- Memory ---- */
@@ -107,7 +151,9 @@ static inline struct value read_cell(const struct check *check, const struct ran
     const struct value *value =
         cell(rank, given && check->in_place ? OUTPUT : run->source, run, index);
 
-    return value ? *value : given ? token(rank->position, run->block + index) : (struct value){0};
+    return value   ? *value
+           : given ? token(check, rank->position, run->block + index)
+                   : (struct value){0};
 }
 
 /* The block at `offset` in a message, as its receiver sees it now. */
@@ -116,8 +162,11 @@ static inline struct value read_message(const struct check *check, int sender, i
 {
     if (message->delivery == STAGED)
         return message->width == 1 ? message->value : message->bundle->values[offset];
-    return read_cell(check, &check->ranks[message->delivery == LENT ? sender : receiver],
-                     &message->run, offset);
+    struct value value = read_cell(
+        check, &check->ranks[message->delivery == LENT ? sender : receiver], &message->run, offset);
+
+    /* A loan serves for another form too, in a call that gives both the same format. */
+    return check->traits->reduces ? write_as(value, message->form) : value;
 }
 
 /* ---- Steps ---- */
@@ -136,10 +185,14 @@ static int fold_block(struct check *check, const struct turn *turn, const struct
                          : read_message(check, peer, rank->position, turn->received[i], offset);
         if (!operand.order)
             return FLAW("reads block %d before it is written", run->block + index);
+        if (check->traits->reduces)
+            operand = read_as(operand, peer == SELF ? run->form : step_operand_form(step, i));
         result = i ? fold(result, operand) : operand;
     }
     if (step->final && step->operand_count > 1)
         result = finish(result);
+    if (check->traits->reduces)
+        result = write_as(result, step_result_form(step));
     check->result[offset] = result;
     if (run->target == NOWHERE)
         return 0;
@@ -195,8 +248,10 @@ static int deliver(struct check *check, const struct turn *turn, int width)
     bool lendable = step->lending >= (check->in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE);
     bool landable = step->lands && step->run_count == 1;
     bool allowed = check->delivery == LENT ? lendable : landable;
-    struct message message = {
-        .run = *run, .width = width, .delivery = allowed ? check->delivery : STAGED};
+    struct message message = {.run = *run,
+                              .width = width,
+                              .delivery = allowed ? check->delivery : STAGED,
+                              .form = step_result_form(step)};
 
     check->any_lands |= landable;
     message.run.source = message.delivery == LENT ? step_copy(step, run) : OUTPUT;
@@ -251,15 +306,32 @@ static __attribute__((flatten)) int run_step(void *check, const struct turn *tur
 static struct value expected(const struct check *check, int position, int block)
 {
     const struct plan_key *key = &check->plans->key;
-    struct value value = token(key->layout->position_of[0], block);
+    struct value value = token(check, key->layout->position_of[0], block);
 
     if (check->traits->transposes)
-        return token(block, position);
+        return token(check, block, position);
     if (!check->traits->reduces)
-        return token(check->traits->input == OWN_BLOCK ? block : key->root, block);
+        return token(check, check->traits->input == OWN_BLOCK ? block : key->root, block);
     for (int rank = 1; rank < key->layout->size; rank++)
-        value = fold(value, token(key->layout->position_of[rank], block));
+        value = fold(value, token(check, key->layout->position_of[rank], block));
     return key->layout->size > 1 ? finish(value) : value;
+}
+
+static int check_precision(const struct check *check, struct value value, int position, int block)
+{
+    static const char *const faults[] = {
+        [MISREAD] = "was read in another form than it was written",
+        [FOLD_AS_INPUT] = "was folded and then sent as an input",
+        [ROUNDED_ACROSS_HOSTS] = "was rounded as a host's sum, but came from several hosts"};
+    int allowed = check->plans->key.layout->levels[LEVEL_HOST].units > 1 ? 2 : 1;
+
+    if (value.roundings > allowed)
+        return FLAW("position %d has block %d with an input rounded %d times, over the limit of %d",
+                    position, block, (int)value.roundings, allowed);
+    if (value.fault)
+        return FLAW("position %d has block %d with a part that %s", position, block,
+                    faults[value.fault]);
+    return 0;
 }
 
 /* Where no order is promised, the first rank that has a block sets it for the others. */
@@ -278,6 +350,7 @@ static int check_outputs(const struct check *check, bool rank_ordered)
                 *wanted = expected(check, rank->position, block);
             if (value.sum != wanted->sum)
                 return FLAW("position %d ends with a wrong block %d", rank->position, block);
+            TRY(check_precision(check, value, rank->position, block));
             if (wanted->order && value.order != wanted->order)
                 return FLAW("position %d has block %d folded in another order", rank->position,
                             block);
@@ -292,7 +365,7 @@ static void fill_memory(const struct check *check, const struct rank *rank)
     memset(rank->cells, 0, (rank->output.count + rank->scratch_blocks) * sizeof(struct value));
     for (int block = rank->output.first; check->in_place && holds(rank->output, block); block++)
         if (holds(rank->input, block))
-            rank->cells[block - rank->output.first] = token(rank->position, block);
+            rank->cells[block - rank->output.first] = token(check, rank->position, block);
 }
 
 static int check_deliveries(struct check *check, bool rank_ordered, bool in_place)
@@ -332,8 +405,12 @@ static struct holding holding_of(const struct plan *plan, enum extent extent)
 
 static int open_rank(const struct check *check, const struct plan *plan, struct rank *rank)
 {
-    if (plan->blocks != check->plans->blocks || plan->width != check->plans->width)
+    if (plan->blocks != check->plans->blocks || plan->width != check->plans->width ||
+        plan->widest != check->plans->widest)
         return FLAW("position %d would cut other slices than position 0", plan->key.self);
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->recipient_count && !step->final && step->gives > plan->widest)
+            return FLAW("position %d sends a wider form than its slices allow for", plan->key.self);
     *rank = (struct rank){holding_of(plan, check->traits->input),
                           holding_of(plan, check->traits->output), plan->key.self,
                           plan->scratch_blocks};
@@ -346,6 +423,7 @@ static int check_half(const struct plan *plans, bool rank_ordered, bool in_place
     int size = plans->key.layout->size;
     struct check check = {.plans = plans,
                           .traits = &collective_traits[plans->key.collective],
+                          .host_of = plans->key.layout->levels[LEVEL_HOST].unit_of,
                           .ranks = calloc(size, sizeof(struct rank)),
                           .result = calloc(plans->blocks, sizeof(struct value)),
                           .wanted = calloc(size, sizeof(struct value))};

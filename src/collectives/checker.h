@@ -2,8 +2,10 @@
  * of the least depth.
  *
  * Every output must hold exactly the right contributions, folded in the same order on every rank
- * and finished once. Nothing may deadlock, read unwritten data or be left over. That must hold in
- * place and out of place, and whether messages are staged, lent or written into outputs. */
+ * and finished once. Both ends of a message must agree on its form. No input may be rounded more
+ * than twice, in its host's sum and at the end; on one host, only at the end. Nothing may deadlock,
+ * read unwritten data or be left over. That must hold in place and out of place, and whether
+ * messages are staged, lent or written into outputs. */
 #ifndef COLLECTIVES_CHECKER_H
 #define COLLECTIVES_CHECKER_H
 

@@ -40,7 +40,8 @@ struct machine machine_describe(const struct layout *layout, const struct transp
                               .crowding = MAX(crowding, 1),
                               .message_bytes = (double)shape->message_bytes,
                               .lanes = shape->lanes,
-                              .has_windows = shape->most_neighbours > 1};
+                              .has_windows = shape->most_neighbours > 1,
+                              .growth = {1, 1, 1, 1}};
 
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
         struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
@@ -55,6 +56,28 @@ struct machine machine_describe(const struct layout *layout, const struct transp
         machine.host_reach = reach == CLUSTER ? machine.host_reach : reach;
     }
     return machine;
+}
+
+struct machine machine_for_formats(const struct machine *machine, const struct formats *formats)
+{
+    struct machine fitted = *machine;
+
+    for (enum form form = 0; form < FORM_COUNT; form++)
+        fitted.growth[form] = (double)format_bytes(formats->of[form], FORMAT_TILE) /
+                              (double)format_bytes(formats->of[FORM_INPUT], FORMAT_TILE);
+    return fitted;
+}
+
+struct machine cost_with_growth(const struct machine *machine, enum collective collective,
+                                enum form widest, double growth)
+{
+    struct machine loaded = *machine;
+
+    if (machine->ranks > 2)
+        loaded.message_bytes /= machine->growth[widest];
+    for (enum reach reach = GROUP; reach < REACH_COUNT; reach++)
+        loaded.prices[reach].per_byte *= collective == ALLREDUCE ? (growth + 1) / 2 : growth;
+    return loaded;
 }
 
 static double messages_for(const struct machine *machine, double bytes)
@@ -175,6 +198,12 @@ double cost_of_halving(const struct machine *machine, enum reach reach, int memb
                     work(machine, reach, sharers, bytes * sent / members / slices);
     }
     return time;
+}
+
+double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes)
+{
+    return waiting(machine, CLUSTER, bytes / hosts) +
+           2 * machine->crowding * (hosts - 1) * work(machine, CLUSTER, sharers, bytes / hosts);
 }
 
 double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,

@@ -4,6 +4,8 @@
 #ifndef COLLECTIVES_COST_H
 #define COLLECTIVES_COST_H
 
+#include "collectives/collective.h"
+#include "collectives/form.h"
 #include "topology/layout.h"
 #include "transport/transport.h"
 
@@ -35,10 +37,20 @@ struct machine {
     double message_bytes;
     int lanes;
     bool has_windows;
+    double growth[FORM_COUNT]; /* bytes in each form for a byte of input; 1 until a call is given */
 };
 
 struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
                                 double crowding);
+
+/* The machine as a call with these formats finds it. */
+struct machine machine_for_formats(const struct machine *machine, const struct formats *formats);
+
+/* The machine as it seems to an algorithm that counts bytes of input. Its slices are cut to fit the
+ * `widest` form, and while it reduces it sends `growth` bytes for each. An AllReduce sends as many
+ * again as results, which do not grow. */
+struct machine cost_with_growth(const struct machine *machine, enum collective collective,
+                                enum form widest, double growth);
 
 /* Every rank sends one message and receives one; `sharers` of them over the same wire. */
 double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes);
@@ -62,6 +74,9 @@ double cost_of_leading(const struct machine *machine, double bytes);
 /* A circulant pass over `members`. */
 double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
                        double bytes);
+
+/* Each of `hosts` deals `bytes` out among them all, from each of `sharers` ranks. */
+double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes);
 
 /* A tier's teams hand `bytes` to each of `strands` members, and later get them back. */
 double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,

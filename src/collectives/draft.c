@@ -9,6 +9,7 @@ enum { MOST_LISTS = 32 };
 
 struct block {
     uint8_t held;            /* enum buffer: where this rank's latest version is */
+    uint8_t form;            /* of that version */
     int scratch;             /* its index there, or -1 */
     bool rewritten[NOWHERE]; /* while walking back: a later step folds into it in this buffer */
 };
@@ -19,7 +20,6 @@ struct builder {
     const struct collective_traits *traits;
     struct block *blocks;
     int *lists;
-    int list_count;
     int peer_count;
     int run_count;
     int capacities[3]; /* of steps, peers and runs */
@@ -31,7 +31,7 @@ int *draft_list(struct draft *draft)
 {
     struct builder *builder = (struct builder *)draft;
 
-    return builder->lists + builder->list_count++ * (draft->key.layout->size + 1);
+    return builder->lists + draft->lists_used++ * (draft->key.layout->size + 1);
 }
 
 static int by_value(const void *left, const void *right)
@@ -126,10 +126,13 @@ static void add_block(struct builder *builder, struct step *step, int index, boo
                       .source = reads ? block->held : NOWHERE,
                       .target = !keeps   ? NOWHERE
                                 : wanted ? OUTPUT
-                                         : SCRATCH};
+                                         : SCRATCH,
+                      .form = reads ? block->form : FORM_INPUT};
 
-    if (keeps)
+    if (keeps) {
         block->held = run.target;
+        block->form = step_result_form(step);
+    }
     if (run.target == SCRATCH && block->scratch < 0)
         block->scratch = plan->scratch_blocks++;
     bool in_scratch = run.source == SCRATCH || run.target == SCRATCH;
@@ -137,7 +140,8 @@ static void add_block(struct builder *builder, struct step *step, int index, boo
 
     struct run *last = step->run_count ? &plan->runs[builder->run_count - 1] : NULL;
     if (last && last->block + last->count == index && last->source == run.source &&
-        last->target == run.target && (!in_scratch || last->scratch + last->count == run.scratch)) {
+        last->target == run.target && last->form == run.form &&
+        (!in_scratch || last->scratch + last->count == run.scratch)) {
         last->count++;
     } else {
         plan->runs[builder->run_count++] = run;
@@ -151,6 +155,11 @@ static bool same_blocks(struct span span, struct span other)
            !other.second_count;
 }
 
+static enum form form_given(const struct move *move)
+{
+    return move->from.count > 1 && move->gives == FORM_INPUT ? FORM_PARTIAL : move->gives;
+}
+
 void draft_move(struct draft *draft, const struct move *move)
 {
     struct builder *builder = (struct builder *)draft;
@@ -158,21 +167,25 @@ void draft_move(struct draft *draft, const struct move *move)
     struct span span = move->blocks;
     bool reads = index_of_self(move->from) >= 0;
     bool keeps = index_of_self(move->to) >= 0;
+    bool final = move->final || !builder->traits->reduces;
 
     if (span.count + span.second_count == 0 || !move->to.count || !make_room(builder, move))
         return;
     /* Passing on what the last step kept is better done by that step, in the same pass. */
-    if (reads && move->from.count == 1 && !keeps && same_blocks(span, builder->last_kept)) {
+    if (reads && move->from.count == 1 && !keeps && same_blocks(span, builder->last_kept) &&
+        builder->blocks[span.first].form == (final ? FORM_RESULT : move->gives)) {
         add_recipients(builder, &plan->steps[plan->step_count - 1], move->to);
         return;
     }
 
     struct step *step = &plan->steps[plan->step_count++];
-    bool final = move->final || !builder->traits->reduces;
     *step = (struct step){.peers = builder->peer_count,
                           .runs = builder->run_count,
                           .operand_count = move->from.count,
                           .own = (int16_t)index_of_self(move->from),
+                          .inputs = move->inputs,
+                          .takes = final && move->from.count == 1 ? FORM_RESULT : move->takes,
+                          .gives = form_given(move),
                           .final = final,
                           .lands = final && !builder->traits->transposes};
     for (int i = 0; i < move->from.count; i++)
@@ -244,12 +257,15 @@ static void write_plan(struct builder *builder, const struct algorithm *algorith
     draft->everyone = (struct team){size, key->self, numbers, numbers};
     draft->blocks = size;
     draft->width = 1;
+    draft->widest = builder->traits->reduces && size > 2 && !algorithm->rank_ordered ? FORM_PARTIAL
+                                                                                     : FORM_INPUT;
     if (size > 1)
         algorithm->write[key->collective](draft);
     keep_own_blocks(builder);
     decide_lending(builder);
     builder->plan->blocks = draft->blocks;
     builder->plan->width = draft->width;
+    builder->plan->widest = draft->widest;
 }
 
 int plan_build(const struct algorithm *algorithm, const struct plan_key *key, struct plan *plan)

@@ -29,6 +29,12 @@ struct move {
     struct peers from;  /* folded in this order; SELF is what this rank holds */
     struct peers to;    /* SELF keeps the result */
     bool final;         /* the result is finished; always so in a collective that does not reduce */
+
+    /* Both ends of a message must name the same form. These start as FORM_INPUT, but a fold gives
+     * at least FORM_PARTIAL unless it names another, and what is final needs neither. */
+    enum form takes; /* from peers */
+    enum form gives;
+    unsigned inputs; /* a bit for each of `from` that sends its input, whatever `takes` says */
 };
 
 /* Ranks that act together. Member m owns blocks bounds[m] to bounds[m + 1] - 1. */
@@ -44,8 +50,11 @@ struct draft {
     struct team everyone; /* member m is position m and owns block m */
 
     /* An algorithm may change these before its first move. */
-    int blocks; /* starts as the number of ranks, and cannot be more */
-    int width;  /* the most blocks in any rank's message; starts as 1 */
+    int blocks;       /* starts as the number of ranks, and cannot be more */
+    int width;        /* the most blocks in any rank's message; starts as 1 */
+    enum form widest; /* of any rank's unfinished messages; starts as the worst that it could be */
+
+    int lists_used; /* setting this back gives up the lists made since */
 };
 
 #define MOVE(draft, ...) draft_move(draft, &(struct move){__VA_ARGS__})

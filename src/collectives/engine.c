@@ -108,6 +108,7 @@ int engine_advance(struct engine *engine)
 static void free_lists(struct lane *lane)
 {
     free((void *)lane->sources);
+    free(lane->formats);
     free(lane->targets);
     free(lane->rooms);
 }
@@ -116,9 +117,11 @@ static __attribute__((cold)) int provide_lists(struct lane *lane, int most_peers
 {
     free_lists(lane);
     lane->sources = calloc(most_peers, sizeof(*lane->sources));
+    lane->formats = calloc(most_peers, sizeof(*lane->formats));
     lane->targets = calloc(most_peers + 2, sizeof(*lane->targets)); /* also kept, and the outbox */
     lane->rooms = calloc(most_peers + 1, sizeof(*lane->rooms));
-    lane->most_peers = lane->sources && lane->targets && lane->rooms ? most_peers : 0;
+    lane->most_peers =
+        lane->sources && lane->formats && lane->targets && lane->rooms ? most_peers : 0;
     return lane->most_peers ? 0 : error_no_memory("a call");
 }
 

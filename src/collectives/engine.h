@@ -26,6 +26,7 @@ struct lane {
 
     int most_peers; /* that these lists have room for */
     const char **sources;
+    struct wire_format *formats; /* of the sources of a wide fold */
     char **targets;
     struct room *rooms;
 };

@@ -12,6 +12,18 @@ static size_t longest_block(const struct plan *plan, const struct spacing *spaci
     return longest;
 }
 
+/* The most elements of each block that a message of any of the plan's forms has room for. */
+static size_t longest_piece(const struct transport_shape *shape, const struct plan *plan,
+                            const struct call *call)
+{
+    struct formats formats = formats_of_call(call);
+    size_t room = shape->message_bytes / plan->width;
+
+    return MAX(MIN(format_capacity(formats.of[plan->widest], room),
+                   format_capacity(formats.of[FORM_RESULT], room)),
+               1);
+}
+
 /* Slices are as long as a message may be, and even. A flow from or to a root is cut finer, so that
  * its receivers can start early. Uneven blocks are all cut alike, as ranks know only their own. */
 struct slicing route_cut_slices(const struct transport_shape *shape, const struct plan *plan,
@@ -22,7 +34,7 @@ struct slicing route_cut_slices(const struct transport_shape *shape, const struc
     size_t blocks = traits->block_per_rank ? 1 : plan->blocks;
     size_t block = traits->uneven ? longest_block(plan, spacings) : divide_up(call->count, blocks);
     ASSUME(element > 0 && element <= CACHE_LINE);
-    size_t piece = MAX(shape->message_bytes / plan->width / element, 1);
+    size_t piece = longest_piece(shape, plan, call);
     struct slicing slicing;
 
     if (traits->rooted && !transport_uses_fabric(shape))
@@ -42,7 +54,7 @@ static bool is_brief(const struct route *route, const struct transport_shape *sh
     const struct schedule *schedule = route->schedules;
 
     for (const struct action *action = schedule->actions; action < schedule->end; action++)
-        if (action->stretch_count > 1)
+        if (action->stretch_count > 1 || action->wide_step)
             return false;
     return route->slicing.count == 1 && !route->large && !transport_uses_fabric(shape);
 }
@@ -59,6 +71,7 @@ int route_work_out(struct route *route, const struct program *programs, int lane
     route->call = *call;
     route->signature = call_hash(call);
     route->slicing = route_cut_slices(shape, plan, call, spacings);
+    route->formats = formats_of_call(call);
     route->lanes = (int)MIN(route->slicing.count, (size_t)lanes);
     route->input_bytes =
         call_reach(call, spacings, INPUT, rank, layout->size) * type_size(call->type);

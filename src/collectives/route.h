@@ -18,6 +18,7 @@ struct route {
     uint64_t era; /* for the router */
     uint64_t signature;
     struct slicing slicing;
+    struct formats formats;
     int lanes;  /* in use */
     bool large; /* messages are long enough for lending to pay */
     bool brief; /* one short slice over windows, so this rank lends nothing and polls no fabric */

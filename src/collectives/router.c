@@ -43,16 +43,19 @@ static int find_programs(struct router *router, const struct call *call,
                          const struct algorithm *algorithm, struct program **found)
 {
     const int *position_of = router->layout->position_of;
+    struct formats formats = formats_of_call(call);
     struct plan_key key = {
         .collective = call->collective,
         .layout = router->layout,
         .self = position_of[router->transport->rank],
-        .root = collective_traits[call->collective].rooted ? position_of[call->root] : 0};
+        .root = collective_traits[call->collective].rooted ? position_of[call->root] : 0,
+        .narrow_host_sums = formats_round_host_sums(&formats)};
     int index = 0;
 
     while (algorithms[index] != algorithm)
         index++;
-    struct program **entry = &router->programs[call->collective][index][key.root % ROOT_CACHE];
+    struct program **entry = &router->programs[call->collective][index]
+                                              [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
     if (*entry && (*entry)->plan.key.root != key.root)
         evict(router, entry);
     if (!*entry) {
@@ -76,10 +79,7 @@ int router_work_out(struct router *router, const struct call *call, const struct
                     struct route *route)
 {
     const struct transport_shape *shape = &router->transport->shape;
-    size_t bytes = call_bytes(call, shape->size);
-    const struct algorithm *algorithm =
-        call->widens ? selector_choose_direct(router->selector, call->collective, bytes)
-                     : selector_choose(router->selector, call->collective, bytes);
+    const struct algorithm *algorithm = selector_choose_for_call(router->selector, call);
     struct program *programs;
     char text[CALL_TEXT_BYTES];
 
@@ -109,6 +109,6 @@ void router_close(struct router *router)
         route_free(&router->routes[i]);
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
         for (int algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
-            for (int root = 0; root < ROOT_CACHE; root++)
-                free_programs(router->programs[collective][algorithm][root]);
+            for (int entry = 0; entry < PLAN_CACHE; entry++)
+                free_programs(router->programs[collective][algorithm][entry]);
 }

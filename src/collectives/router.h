@@ -8,6 +8,9 @@
 
 enum { ROUTE_CACHE_BITS = 6, ROOT_CACHE = 64 };
 
+/* For each root, with and without narrow host sums. */
+enum { PLAN_CACHE = 2 * ROOT_CACHE };
+
 struct router {
     const struct layout *layout;
     const struct selector *selector;
@@ -15,7 +18,7 @@ struct router {
     uint64_t era; /* from 1; a new one voids every route */
     struct route routes[1 << ROUTE_CACHE_BITS];
     struct route spaced; /* for the latest call that has spacings and no route of its own */
-    struct program *programs[COLLECTIVE_COUNT][ALGORITHM_COUNT][ROOT_CACHE];
+    struct program *programs[COLLECTIVE_COUNT][ALGORITHM_COUNT][PLAN_CACHE];
 };
 
 /* `router` starts zeroed. The arguments must outlive it. */

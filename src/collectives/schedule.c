@@ -10,8 +10,50 @@ struct writer {
     const struct collective_traits *traits;
     const struct spacing *spacings;
     const struct slicing *slicing;
-    size_t sizes[NOWHERE + 1]; /* of an element in each buffer */
+    struct formats formats;
+    size_t sizes[OUTPUT + 1]; /* of an element in each buffer */
+    size_t scratch_starts[FORM_COUNT];
 };
+
+/* Whether the form's format is neither the input's nor the output's. */
+static bool is_wide(const struct writer *writer, enum form form)
+{
+    return form != FORM_INPUT &&
+           !format_equals(writer->formats.of[form], writer->formats.of[FORM_RESULT]);
+}
+
+static bool is_wide_step(const struct writer *writer, const struct step *step)
+{
+    const struct run *runs = writer->plan->runs + step->runs;
+    bool wide = is_wide(writer, step_result_form(step));
+
+    for (int i = 0; i < step->operand_count; i++)
+        wide |= i != step->own && is_wide(writer, step_operand_form(step, i));
+    for (int i = 0; i < step->run_count; i++)
+        wide |= is_wide(writer, runs[i].form);
+    return wide;
+}
+
+static size_t scratch_block_bytes(const struct writer *writer, enum form form)
+{
+    return format_bytes(writer->formats.of[form], writer->slicing->piece);
+}
+
+/* Each wide form has a region of its own, so that a block can change form without overwriting
+ * itself. Returns the size of them all. */
+static size_t lay_out_scratch(struct writer *writer)
+{
+    size_t bytes = writer->plan->scratch_blocks * scratch_block_bytes(writer, FORM_RESULT);
+
+    for (enum form form = 0; form < FORM_COUNT; form++) {
+        if (!is_wide(writer, form))
+            continue;
+        writer->scratch_starts[form] = round_up(bytes, CACHE_LINE);
+        bytes = writer->scratch_starts[form] +
+                writer->plan->scratch_blocks * scratch_block_bytes(writer, form);
+    }
+    return bytes;
+}
 
 /* In elements, as if the buffer held every block. */
 static size_t start_of(const struct writer *writer, enum buffer buffer, int block)
@@ -26,11 +68,13 @@ static size_t start_of(const struct writer *writer, enum buffer buffer, int bloc
     return rank * (spacing && spacing->stride ? spacing->stride : writer->call->count);
 }
 
-static size_t offset_of(const struct writer *writer, enum buffer buffer, const struct run *run,
-                        int index)
+static size_t offset_of(const struct writer *writer, enum buffer buffer, enum form form,
+                        const struct run *run, int index)
 {
     if (buffer == SCRATCH)
-        return (run->scratch + index) * writer->slicing->piece * writer->sizes[SCRATCH];
+        return writer->scratch_starts[form] +
+               (run->scratch + index) *
+                   scratch_block_bytes(writer, is_wide(writer, form) ? form : FORM_RESULT);
     if (buffer == NOWHERE ||
         (buffer == INPUT ? writer->traits->input : writer->traits->output) == OWN_BLOCK)
         return 0;
@@ -42,34 +86,36 @@ static size_t extent_of(const struct writer *writer, const struct run *run, int 
     size_t count = writer->call->count;
 
     if (!writer->traits->block_per_rank)
-        return count - MIN(count, start_of(writer, INPUT, run->block));
+        return count - MIN(count, start_of(writer, INPUT, run->block + index));
     if (!writer->traits->uneven)
         return count;
     return writer->spacings[run->source == INPUT ? INPUT : OUTPUT]
         .counts[writer->plan->key.layout->rank_at[run->block + index]];
 }
 
-/* Ranks' blocks lie apart in a slice, so each is a stretch. Other blocks lie side by side. */
-static int stretches_in(const struct writer *writer, const struct run *run)
+/* Ranks' blocks lie apart in a slice, so each is a stretch. So is each block of a wide step, whose
+ * tiles must start at the same elements on every rank. Other blocks lie side by side. */
+static int stretches_in(const struct writer *writer, const struct run *run, bool wide)
 {
-    return writer->traits->block_per_rank ? run->count : 1;
+    return writer->traits->block_per_rank || wide ? run->count : 1;
 }
 
-static int write_stretches(const struct writer *writer, const struct step *step,
+static int write_stretches(const struct writer *writer, const struct step *step, bool wide,
                            struct stretch *stretches)
 {
     const struct run *runs = writer->plan->runs + step->runs;
     int count = 0;
 
     for (const struct run *run = runs; run < runs + step->run_count; run++)
-        for (int index = 0; index < stretches_in(writer, run); index++)
+        for (int index = 0; index < stretches_in(writer, run, wide); index++)
             stretches[count++] = (struct stretch){
-                .source = offset_of(writer, run->source, run, index),
-                .target = offset_of(writer, run->target, run, index),
-                .full = run->count / stretches_in(writer, run) * writer->slicing->piece,
+                .source = offset_of(writer, run->source, run->form, run, index),
+                .target = offset_of(writer, run->target, step_result_form(step), run, index),
+                .full = run->count / stretches_in(writer, run, wide) * writer->slicing->piece,
                 .extent = extent_of(writer, run, index),
                 .source_buffer = run->source,
                 .target_buffer = run->target,
+                .source_form = run->form,
             };
     return count;
 }
@@ -89,10 +135,21 @@ static void choose_kernel(const struct writer *writer, const struct step *step,
     action->result_size = writer->sizes[writes_wide ? OUTPUT : INPUT];
     action->divisor =
         folds && step->final && call->op == LCCL_REDUCE_AVG ? writer->plan->key.layout->size : 1;
-    if (action->result_size != action->operand_size)
+    if (action->wide_step)
+        action->kernel = fold_find_wide();
+    else if (action->result_size != action->operand_size)
         action->kernel = fold_find_widening(call->type, call_output_type(call), call->op);
     else
         action->kernel = folds ? fold_find(call->type, call->op) : fold_find_copy();
+}
+
+/* A step that only changes the format leaves no copy of its result to lend. */
+static bool converts_in_passing(const struct writer *writer, const struct step *step)
+{
+    const struct run *run = writer->plan->runs + step->runs;
+
+    return run->target == NOWHERE && !format_equals(writer->formats.of[run->form],
+                                                    writer->formats.of[step_result_form(step)]);
 }
 
 static void write_action(const struct writer *writer, const struct step *step,
@@ -100,15 +157,17 @@ static void write_action(const struct writer *writer, const struct step *step,
                          struct action *action)
 {
     const struct run *run = writer->plan->runs + step->runs;
+    bool wide = is_wide_step(writer, step);
 
     *action = (struct action){
         .from = links + step->peers,
         .to = links + step->peers + step->operand_count,
         .stretches = stretches,
+        .wide_step = wide ? step : NULL,
         .landing = NO_LANDING,
         .operand_count = step->operand_count,
         .recipient_count = step->recipient_count,
-        .stretch_count = write_stretches(writer, step, stretches),
+        .stretch_count = write_stretches(writer, step, wide, stretches),
         .own = step->own,
         .copy = step_copy(step, run),
         .lending = step->lending,
@@ -117,7 +176,7 @@ static void write_action(const struct writer *writer, const struct step *step,
     choose_kernel(writer, step, action);
     if (writer->traits->uneven)
         action->salt = extent_of(writer, run, 0);
-    if (action->stretch_count > 1)
+    if (action->stretch_count > 1 || (wide && converts_in_passing(writer, step)))
         action->lending = LEND_NEVER;
     else if (step->lands && !writer->spacings && action->result_size == writer->sizes[OUTPUT])
         action->landing = start_of(writer, OUTPUT, run->block) * action->result_size;
@@ -141,21 +200,26 @@ int schedule_write(struct schedule *schedule, const struct plan *plan, struct li
                    const struct call *call, const struct spacing *spacings,
                    const struct slicing *slicing)
 {
-    size_t wide = type_size(call_output_type(call));
-    struct writer writer = {plan,     call,    &collective_traits[call->collective],
-                            spacings, slicing, {type_size(call->type), wide, wide}};
+    struct writer writer = {plan,
+                            call,
+                            &collective_traits[call->collective],
+                            spacings,
+                            slicing,
+                            formats_of_call(call),
+                            {type_size(call->type), type_size(call_output_type(call))}};
     const struct step *end = plan->steps + plan->step_count;
     int stretches = 0;
 
     for (const struct step *step = plan->steps; step < end; step++)
         for (int i = 0; i < step->run_count; i++)
-            stretches += stretches_in(&writer, &plan->runs[step->runs + i]);
+            stretches +=
+                stretches_in(&writer, &plan->runs[step->runs + i], is_wide_step(&writer, step));
     TRY(make_room(schedule, plan->step_count, stretches));
 
     stretches = 0;
     schedule->end = schedule->actions;
     schedule->most_peers = 1;
-    schedule->scratch_bytes = plan->scratch_blocks * slicing->piece * wide;
+    schedule->scratch_bytes = lay_out_scratch(&writer);
     for (const struct step *step = plan->steps; step < end; step++) {
         write_action(&writer, step, links, schedule->stretches + stretches, schedule->end);
         stretches += schedule->end++->stretch_count;

@@ -23,6 +23,7 @@ struct stretch {
     size_t extent; /* elements from here in the first slice to the end of the data */
     uint8_t source_buffer;
     uint8_t target_buffer;
+    uint8_t source_form;
 };
 
 struct action {
@@ -30,6 +31,8 @@ struct action {
     struct link *const *to;
     const struct stretch *stretches;
     fold_kernel *kernel;
+    /* The plan's step, if it is a wide fold. The sizes of elements below are then unused. */
+    const struct step *wide_step;
     uint64_t salt;   /* added to the signature: what only the two ends of a message must agree on */
     int64_t landing; /* of the first slice in the recipients' outputs, or NO_LANDING */
     int operand_count;

@@ -86,7 +86,8 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
     return false;
 }
 
-static const struct algorithm *cheapest(const struct selector *selector, enum collective collective,
+static const struct algorithm *cheapest(const struct selector *selector,
+                                        const struct machine *machine, enum collective collective,
                                         uint64_t bytes, bool direct)
 {
     const struct algorithm *best = NULL;
@@ -96,9 +97,9 @@ static const struct algorithm *cheapest(const struct selector *selector, enum co
         if (!selector_allows(selector, algorithms[i], collective) ||
             (direct && !algorithms[i]->rank_ordered))
             continue;
-        if (selector->machine.ranks == 1)
+        if (machine->ranks == 1)
             return algorithms[i];
-        double cost = algorithms[i]->cost(&selector->machine, collective, (double)bytes);
+        double cost = algorithms[i]->cost(machine, collective, (double)bytes);
         /* The margin keeps rounding, which may differ between machines, from deciding a tie. */
         if (!best || cost < 0.999 * best_cost) {
             best = algorithms[i];
@@ -108,8 +109,9 @@ static const struct algorithm *cheapest(const struct selector *selector, enum co
     return best;
 }
 
-const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
-                                        uint64_t bytes)
+static const struct algorithm *choose(const struct selector *selector,
+                                      const struct machine *machine, enum collective collective,
+                                      uint64_t bytes)
 {
     const struct algorithm *tuned = tuning_find(&selector->tuning, collective, bytes);
 
@@ -117,7 +119,13 @@ const struct algorithm *selector_choose(const struct selector *selector, enum co
         return selector->forced[collective];
     return selector_allows(selector, tuned, collective)
                ? tuned
-               : cheapest(selector, collective, bytes, false);
+               : cheapest(selector, machine, collective, bytes, false);
+}
+
+const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
+                                        uint64_t bytes)
+{
+    return choose(selector, &selector->machine, collective, bytes);
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,
@@ -125,5 +133,17 @@ const struct algorithm *selector_choose_direct(const struct selector *selector,
 {
     const struct algorithm *usual = selector_choose(selector, collective, bytes);
 
-    return usual->rank_ordered ? usual : cheapest(selector, collective, bytes, true);
+    return usual->rank_ordered ? usual
+                               : cheapest(selector, &selector->machine, collective, bytes, true);
+}
+
+const struct algorithm *selector_choose_for_call(const struct selector *selector,
+                                                 const struct call *call)
+{
+    struct formats formats = formats_of_call(call);
+    struct machine machine = machine_for_formats(&selector->machine, &formats);
+    size_t bytes = call_bytes(call, machine.ranks);
+
+    return call->widens ? selector_choose_direct(selector, call->collective, bytes)
+                        : choose(selector, &machine, call->collective, bytes);
 }

@@ -3,6 +3,7 @@
 #define COLLECTIVES_SELECTOR_H
 
 #include "base/options.h"
+#include "collectives/call.h"
 #include "collectives/tuning.h"
 
 struct selector {
@@ -28,12 +29,17 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective);
 
-/* `bytes` is the size of the larger buffer. */
+/* For a call whose data travels as its type throughout, as an FP32 sum does. `bytes` is the size of
+ * the larger buffer. */
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes);
 
 /* For a call that widens: one whose plans neither forward data nor fold it in stages. */
 const struct algorithm *selector_choose_direct(const struct selector *selector,
                                                enum collective collective, uint64_t bytes);
+
+/* For any call. */
+const struct algorithm *selector_choose_for_call(const struct selector *selector,
+                                                 const struct call *call);
 
 #endif

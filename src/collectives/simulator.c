@@ -65,9 +65,13 @@ static double work_of(const struct timing *timing, const struct turn *turn, doub
             continue;
         enum reach reach = reach_between(rank, &timing->ranks[peers[i]]);
         bool to_window = i >= step->operand_count && reach != CLUSTER && machine->has_windows;
+        enum form form =
+            i < step->operand_count ? step_operand_form(step, i) : step_result_form(step);
 
         work += machine->prices[reach].overhead;
-        work += to_window && written ? 0 : bytes * machine->prices[reach].per_byte;
+        work += to_window && written
+                    ? 0
+                    : bytes * machine->growth[form] * machine->prices[reach].per_byte;
         written |= to_window;
     }
     return work ? work : bytes * machine->prices[GROUP].per_byte;
@@ -110,7 +114,8 @@ static int run_step(void *context, const struct turn *turn)
         double sent = end;
 
         if (peer->host != rank->host) {
-            double duration = bytes / timing->simulator->bandwidth;
+            double duration = bytes * timing->simulator->machine.growth[step_result_form(step)] /
+                              timing->simulator->bandwidth;
             double left = enqueue(&host->outward, now, duration);
             double entered = enqueue(&timing->hosts[peer->host].inward, now, duration);
 

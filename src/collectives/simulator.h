@@ -1,9 +1,10 @@
 /* Predicts how long a call takes, by walking all ranks' plans with a clock for each rank.
  *
  * A rank does one step at a time, whichever lane it is on, and pays the prices of cost.h for each
- * message that it takes or gives. A message arrives a latency later, and its slot is free a latency
- * after it is taken. A host's ranks queue for its cores, and for its network link in each
- * direction. The network between the links never congests, and all ranks start together. */
+ * message that it takes or gives, at the size that the machine's `growth` gives its form. A message
+ * arrives a latency later, and its slot is free a latency after it is taken. A host's ranks queue
+ * for its cores, and for its network link in each direction. The network between the links never
+ * congests, and all ranks start together. */
 #ifndef COLLECTIVES_SIMULATOR_H
 #define COLLECTIVES_SIMULATOR_H
 

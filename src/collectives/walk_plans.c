@@ -59,7 +59,8 @@ void walk_free_plans(struct plan *plans, int size)
 static bool same_steps(const struct plan *plan, const struct plan *other)
 {
     if (plan->blocks != other->blocks || plan->width != other->width ||
-        plan->scratch_blocks != other->scratch_blocks || plan->step_count != other->step_count)
+        plan->widest != other->widest || plan->scratch_blocks != other->scratch_blocks ||
+        plan->step_count != other->step_count)
         return false;
     return !plan->step_count ||
            (memcmp(plan->steps, other->steps, plan->step_count * sizeof(struct step)) == 0 &&

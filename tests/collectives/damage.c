@@ -18,11 +18,16 @@ static void clean_up(void)
 
 TestSuite(damage, .fini = clean_up, .timeout = 60);
 
-static void start_with(const char *algorithm, enum collective collective)
+static void start_on_hosts(const char *algorithm, enum collective collective, int hosts)
 {
-    job = job_even(RANKS, 1);
+    job = job_even(RANKS, hosts);
     plans = plans_of(algorithm, (struct plan_key){collective, &job.layout});
     assert_ok(checker_check(plans, false));
+}
+
+static void start_with(const char *algorithm, enum collective collective)
+{
+    start_on_hosts(algorithm, collective, 1);
 }
 
 static void expect_flaw(const char *words)
@@ -158,6 +163,63 @@ Test(damage, reading_a_block_before_it_is_written_is_found)
     start_with("ring", ALLREDUCE);
     plans[1].runs[0].source = OUTPUT;
     expect_flaw("step 0 of position 1 reads block 0 before it is written");
+}
+
+/* Both ends agree, so only the precision suffers. */
+static void send_partial_results_as(enum form form)
+{
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++) {
+        for (struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+            step->takes = step->takes == FORM_PARTIAL ? form : step->takes;
+            step->gives = step->gives == FORM_PARTIAL ? form : step->gives;
+        }
+    }
+}
+
+Test(damage, rounding_at_every_hop_is_found)
+{
+    start_on_hosts("ring", ALLREDUCE, 2);
+    send_partial_results_as(FORM_HOST_SUM);
+    expect_flaw("an input rounded 3 times, over the limit of 2");
+}
+
+Test(damage, rounding_twice_within_one_host_is_found)
+{
+    start_with("ring", REDUCESCATTER);
+    plans[0].steps[1].gives = FORM_HOST_SUM;
+    plans[1].steps[2].takes = FORM_HOST_SUM;
+    expect_flaw("an input rounded 2 times, over the limit of 1");
+}
+
+Test(damage, rounding_the_sum_of_several_hosts_before_the_end_is_found)
+{
+    start_on_hosts("ring", REDUCESCATTER, RANKS);
+    plans[0].steps[1].gives = FORM_HOST_SUM;
+    plans[1].steps[2].takes = FORM_HOST_SUM;
+    expect_flaw("came from several hosts");
+}
+
+Test(damage, a_partial_result_without_room_for_its_range_is_found)
+{
+    start_on_hosts("ring", REDUCESCATTER, 2);
+    plans[1].steps[1].gives = FORM_INPUT;
+    plans[2].steps[2].takes = FORM_INPUT;
+    expect_flaw("was folded and then sent as an input");
+}
+
+Test(damage, ends_that_disagree_on_a_form_are_found)
+{
+    start_with("ring", ALLREDUCE);
+    first_fold(1)->takes = FORM_PARTIAL;
+    expect_flaw("was read in another form than it was written");
+}
+
+Test(damage, a_form_too_wide_for_the_slices_is_found)
+{
+    start_with("ring", ALLREDUCE);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++)
+        plan->widest = FORM_INPUT;
+    expect_flaw("sends a wider form than its slices allow for");
 }
 
 Test(damage, ranks_that_would_slice_differently_are_found)

@@ -1,3 +1,4 @@
+#include "collectives/algorithms/phases.h"
 #include "collectives/checker.h"
 #include "jobs.h"
 
@@ -26,6 +27,11 @@ static void prove_all(struct job job, int first_root, int roots)
             if (algorithms[i]->write[collective])
                 prove_collective(algorithms[i], (struct plan_key){collective, &job.layout},
                                  first_root, roots);
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        if (hierarchical_algorithm.write[collective] && collective_traits[collective].reduces)
+            prove_collective(&hierarchical_algorithm,
+                             (struct plan_key){collective, &job.layout, .narrow_host_sums = true},
+                             0, 1);
     layout_free(&job.layout);
 }
 
@@ -56,6 +62,12 @@ Test(proofs, every_algorithm_is_right_with_one_rank_on_each_host)
 {
     for (int size = 2; size <= 16; size++)
         prove_all(job_even(size, size), 0, size);
+}
+
+Test(proofs, every_algorithm_is_right_with_two_ranks_on_each_host)
+{
+    for (int hosts = 2; hosts <= 20; hosts++)
+        prove_all(job_even(2 * hosts, hosts), hosts, 1);
 }
 
 Test(proofs, ring_mesh_and_tree_each_have_the_four_main_collectives)

@@ -55,7 +55,7 @@ static void try_random_shapes(struct trial trial)
     for (int round = 0; round < 30; round++) {
         trial.source_count =
             (trial.operation.from == trial.operation.to ? 2 : 1) + (int)trial_random(8);
-        trial.divisor = 1 + (int)trial_random(trial_random(2) ? 4096 : 8);
+        trial.divisor = trial.source_count + (int)trial_random(trial_random(2) ? 4088 : 2);
         trial_run(with_random_targets(trial));
     }
 }
@@ -78,6 +78,21 @@ static void try_every_value(struct trial trial)
 Test(kernels, every_value_of_the_narrow_types_is_exact)
 {
     for_each_kernel(try_every_value);
+}
+
+static void try_mean_of_two(struct trial trial)
+{
+    if (trial.operation.op != LCCL_REDUCE_AVG)
+        return;
+    trial.divisor = 2;
+    trial.count = 1001;
+    trial_run(trial);
+    try_every_value(trial);
+}
+
+Test(kernels, the_mean_of_two_is_exact)
+{
+    for_each_kernel(try_mean_of_two);
 }
 
 static void try_most_operands(struct trial trial)

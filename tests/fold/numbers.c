@@ -117,6 +117,28 @@ Test(numbers, an_average_truncates_and_its_divisor_may_exceed_the_type)
     check((struct example){HCCL_DATA_TYPE_UINT8, LCCL_REDUCE_AVG, 2, {100, 100}, 0, 4096});
 }
 
+Test(numbers, a_result_that_fits_survives_partial_results_that_do_not)
+{
+    const HcclDataType bfp16 = HCCL_DATA_TYPE_BFP16;
+    const double big = 0x1.8p127;
+
+    check(
+        (struct example){bfp16, HCCL_REDUCE_SUM, 5, {big, big, -big, -big, 0x1p-133}, 0x1p-133, 1});
+    check((struct example){bfp16, LCCL_REDUCE_AVG, 2, {big, big}, big, 2});
+    check((struct example){bfp16, HCCL_REDUCE_PROD, 4, {0x1p-130, 0x1p-120, big, 0x1p123}, 1.5, 1});
+    check((struct example){HCCL_DATA_TYPE_FP32, LCCL_REDUCE_AVG, 3, {big, big, big}, big, 3});
+    check(
+        (struct example){HCCL_DATA_TYPE_FP64, LCCL_REDUCE_AVG, 2, {1.5e308, 1.5e308}, 1.5e308, 2});
+    check((struct example){HCCL_DATA_TYPE_INT8, LCCL_REDUCE_AVG, 3, {-128, -128, -127}, -127, 3});
+    check((struct example){HCCL_DATA_TYPE_INT64, LCCL_REDUCE_AVG, 2, {0x1p62, 0x1p62}, 0x1p62, 2});
+}
+
+Test(numbers, a_sum_of_fp32_overflows_as_ieee_says)
+{
+    check((struct example){
+        HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, 3, {3e38, 3e38, -3e38}, INFINITY, 1});
+}
+
 Test(numbers, an_average_is_a_division_and_not_a_product_with_the_reciprocal)
 {
     check((struct example){HCCL_DATA_TYPE_FP32, LCCL_REDUCE_AVG, 2, {40, 1}, 1, 41});

@@ -87,20 +87,68 @@ static double combine_floats(HcclReduceOp op, double a, double b)
     return a_is_less == (op == HCCL_REDUCE_MIN) ? a : b;
 }
 
+/* Whether partial results never leave the range, however large or small they get. */
+static bool keeps_range(struct operation operation)
+{
+    return reference_size(operation.from) < sizeof(float) || operation.op == LCCL_REDUCE_AVG;
+}
+
+/* A number whose exponent has no limit. */
+struct unbounded {
+    double fraction;
+    int exponent;
+};
+
+static struct unbounded make_unbounded(double value, int exponent, bool is_single)
+{
+    int more = 0;
+    double fraction = isfinite(value) ? frexp(value, &more) : value;
+    return (struct unbounded){is_single ? (float)fraction : fraction,
+                              value != 0 ? exponent + more : 0};
+}
+
+static struct unbounded combine_unbounded(HcclReduceOp op, struct unbounded a, struct unbounded b,
+                                          bool is_single)
+{
+    if (op == HCCL_REDUCE_PROD)
+        return make_unbounded(a.fraction * b.fraction, a.exponent + b.exponent, is_single);
+    int common = a.exponent > b.exponent ? a.exponent : b.exponent;
+    return make_unbounded(combine_floats(op, ldexp(a.fraction, a.exponent - common),
+                                         ldexp(b.fraction, b.exponent - common)),
+                          common, is_single);
+}
+
+static double fold_unbounded(struct operation operation, const struct fold *fold, size_t index,
+                             int divisor)
+{
+    bool is_single = operation.to != HCCL_DATA_TYPE_FP64;
+    struct unbounded result = {0};
+    for (int s = 0; s < fold->source_count; s++) {
+        struct unbounded next = make_unbounded(
+            decode_float(operation.from, element(operation.from, fold->sources[s], index)), 0,
+            is_single);
+        result = s ? combine_unbounded(operation.op, result, next, is_single) : next;
+    }
+    return result.exponent > 0 ? ldexp(result.fraction / divisor, result.exponent)
+                               : ldexp(result.fraction, result.exponent) / divisor;
+}
+
 /* One operation on FP32 values, done in FP64 and rounded, equals that operation in FP32. */
 static uint64_t fold_floats(struct operation operation, const struct fold *fold, size_t index)
 {
+    bool is_single = operation.to != HCCL_DATA_TYPE_FP64;
+    int divisor = operation.op == LCCL_REDUCE_AVG ? fold->divisor : 1;
     double result = 0;
     for (int s = 0; s < fold->source_count; s++) {
         double next =
             decode_float(operation.from, element(operation.from, fold->sources[s], index));
         result = s ? combine_floats(operation.op, result, next) : next;
-        result = operation.to == HCCL_DATA_TYPE_FP64 ? result : (float)result;
+        result = is_single ? (float)result : result;
     }
-    if (operation.op == LCCL_REDUCE_AVG)
-        result /= fold->divisor;
-    return reference_encode(operation.to,
-                            operation.to == HCCL_DATA_TYPE_FP64 ? result : (float)result);
+    result /= divisor;
+    if (keeps_range(operation) && (operation.op == HCCL_REDUCE_PROD || !isfinite(result)))
+        result = fold_unbounded(operation, fold, index, divisor);
+    return reference_encode(operation.to, is_single ? (float)result : result);
 }
 
 static __int128 decode_integer(HcclDataType type, uint64_t bits)
@@ -137,8 +185,10 @@ static uint64_t fold_integers(struct operation operation, const struct fold *fol
     for (int s = 0; s < fold->source_count; s++) {
         __int128 next =
             decode_integer(operation.from, element(operation.from, fold->sources[s], index));
-        result =
-            s ? decode_integer(operation.to, combine_integers(operation.op, result, next)) : next;
+        if (operation.op == LCCL_REDUCE_AVG || s == 0)
+            result += next;
+        else
+            result = decode_integer(operation.to, combine_integers(operation.op, result, next));
     }
     if (operation.op == LCCL_REDUCE_AVG)
         result /= fold->divisor;

@@ -40,7 +40,10 @@ static uint64_t random_element(HcclDataType type)
         return reference_encode(type, specials[trial_random(is_float ? COUNT_OF(specials) : 4)]);
     case 1:
         return sign + trial_random(5) - 2;
-    case 2:
+    case 2: /* for floats, among the largest finite ones */
+        return is_float ? (reference_encode(type, INFINITY) - 1 - trial_random(3)) ^
+                              trial_random(2) * sign
+                        : random_bits();
     case 3:
         return random_bits();
     default:

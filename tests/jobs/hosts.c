@@ -27,36 +27,38 @@ static uint64_t bytes_sent_abroad(const struct rank *self, LcalCommPtr comm)
 }
 
 /* No algorithm can send less than n out of a host, which shows that the counters count. */
-static void check_traffic(const struct rank *self, const char *algorithm)
+static void check_traffic(const struct rank *self, const char *algorithm, HcclDataType type)
 {
-    const size_t bytes = 12 * MIB;
+    const size_t bytes = 3 * MIB * trial_type_size(type);
+    const double limit = type == HCCL_DATA_TYPE_BFP16 ? 1.04 : 1.02; /* for its range bits */
     uint64_t *sent = self->scratch;
     uint64_t from_host = 0;
 
     setenv("LCCL_ALGO", algorithm, true);
     LcalCommPtr comm = rank_join(self);
-    trial_run((struct trial){ALLREDUCE, bytes / sizeof(float), HCCL_DATA_TYPE_FP32}, comm);
+    trial_run((struct trial){ALLREDUCE, bytes / trial_type_size(type), type}, comm);
     sent[self->rank] = bytes_sent_abroad(self, comm);
     rank_barrier(self);
     for (int rank = 0; rank < self->size; rank++)
         from_host += uneven[rank] == uneven[self->rank] ? sent[rank] : 0;
     double share = (double)from_host / (2.0 * (double)bytes * (HOSTS - 1) / HOSTS);
-    CHECK_THAT(from_host >= bytes && share <= 1.02, "%s sent %.3f times 2n(h-1)/h", algorithm,
+    CHECK_THAT(from_host >= bytes && share <= limit, "%s sent %.3f times 2n(h-1)/h", algorithm,
                share);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-static void check_traffic_of_both(const struct rank *self)
+static void check_traffic_of_each(const struct rank *self)
 {
-    check_traffic(self, "hierarchical");
-    check_traffic(self, "auto");
+    check_traffic(self, "hierarchical", HCCL_DATA_TYPE_FP32);
+    check_traffic(self, "auto", HCCL_DATA_TYPE_FP32);
+    check_traffic(self, "auto", HCCL_DATA_TYPE_BFP16);
 }
 
 Test(hosts, a_large_allreduce_on_mixed_links_sends_the_least_out_of_each_host)
 {
     SKIP_WITHOUT_NAMESPACES();
     cr_assert(
-        job_run(check_traffic_of_both, (struct job){RANKS, JOB_MIXED, uneven, .namespaces = true}));
+        job_run(check_traffic_of_each, (struct job){RANKS, JOB_MIXED, uneven, .namespaces = true}));
 }
 
 static void check_host(const struct rank *self, LcalCommPtr comm)

@@ -65,6 +65,9 @@ Test(info, bad_flags_are_refused_by_name)
         {"topo --ranks 4097", "from 1 to 4096"},
         {"topo --ranks 300", "give --ranks-per-host"},
         {"plan --svg x", "--svg does not apply to plan"},
+        {"plan --type float", "--type: 'float' is not a type"},
+        {"plan --op mean", "--op: 'mean' is not an operator"},
+        {"plan --type fp16 --op band", "FP16 cannot be reduced with BAND"},
         {"plan --rank 8", "no rank 8 among 8"},
         {"plan --size 4KB", "--size: '4KB' is not a size"},
         {"plan --collective broadcast --algorithm doubling", "not an algorithm of broadcast"},
@@ -132,6 +135,16 @@ Test(info, plan_names_the_algorithm_and_slices_that_a_real_job_logs)
             0, "LCCL_TOPO=flat LCCL_DEBUG=info all_reduce_perf -t 3 --sizes %s" BRIEFLY, sizes[i]);
         assert_says(output, wanted);
     }
+}
+
+Test(info, plan_shows_the_format_of_each_delivery)
+{
+    expect_says(0, "lccl-info plan --ranks 4 --type fp16 --algorithm ring",
+                "fold rank 3 as FP32, own; send to rank 1 as FP32");
+    expect_says(
+        0, "LCCL_TOPO=flat lccl-info plan --ranks 4 --ranks-per-host 2 --type bfp16 --size 64M",
+        "send to rank 2 as BFP16 with a range bit");
+    expect_says(0, "lccl-info plan --type int64 --op avg", "INT128, 16 bytes");
 }
 
 Test(info, plan_obeys_the_settings_and_says_which_one_chose)

@@ -1,5 +1,6 @@
 /* The expected times are worked out by hand, with prices that are easy to add up. */
 #include "collectives/simulator.h"
+#include "collectives/call.h"
 #include "collectives/jobs.h"
 
 TestSuite(simulator, .timeout = 120);
@@ -14,6 +15,7 @@ struct trial {
     double bytes;
     size_t slices;
     double most_steps;
+    struct call call; /* for its type and operator */
 };
 
 static double simulate(struct trial trial)
@@ -21,7 +23,9 @@ static double simulate(struct trial trial)
     struct job job = job_even(trial.ranks, trial.hosts);
     struct transport_shape shape = transport_shape(trial.ranks, trial.ranks / trial.hosts);
     struct machine machine = machine_describe(&job.layout, &shape, 1);
-    struct simulator simulator = simulator_for(&machine);
+    struct formats formats = formats_of_call(&trial.call);
+    struct machine fitted = machine_for_formats(&machine, &formats);
+    struct simulator simulator = simulator_for(&fitted);
     double seconds;
 
     simulator.machine.prices[GROUP] = simulator.machine.prices[HOST] = (struct price){0};
@@ -62,6 +66,13 @@ Test(simulator, a_hosts_ranks_share_its_link)
 {
     expect_time(4 * 10, "doubling", ALLREDUCE, 8, 2, .bandwidth = 1, .bytes = 10);
     expect_time(10, "leaders", ALLREDUCE, 8, 2, .bandwidth = 1, .bytes = 10);
+}
+
+/* Of a block's six hops, the second and third carry FP32. */
+Test(simulator, partial_results_take_the_time_of_their_format)
+{
+    expect_time(4 * 10 + 2 * 20, "ring", ALLREDUCE, 4, 4, .bandwidth = 1, .bytes = 40,
+                .call = {.type = HCCL_DATA_TYPE_FP16});
 }
 
 Test(simulator, a_sender_waits_for_its_slots_to_come_back)

@@ -31,6 +31,8 @@ enum key {
     SVG,
     COLLECTIVE,
     ALGORITHM,
+    TYPE,
+    OP,
     ROOT,
     SIZE,
     RANK,
@@ -65,6 +67,8 @@ static const struct flag {
     [COLLECTIVE] = {CALLS, "collective", "NAME", "(allreduce; verify takes them all)"},
     [ALGORITHM] = {CALLS, "algorithm", "NAME",
                    "this one and not the choice; or all, except in plan"},
+    [TYPE] = {CALLS, "type", "NAME", "of the elements, such as bfp16 or int8 (fp32)"},
+    [OP] = {CALLS, "op", "NAME", "of a reduction, such as avg or max (sum)"},
     [ROOT] = {CALLS, "root", "RANK", "(0); verify also takes all, its default up to 64 ranks"},
     [SIZE] = {1 << PLAN, "size", "SIZE", "of the larger buffer; K, M and G are binary (1M)"},
     [RANK] = {1 << PLAN, "rank", "RANK", "whose steps to show (0)"},
@@ -134,6 +138,22 @@ static int read_hosts(const char *word, uint64_t *hosts)
     return 0;
 }
 
+static int read_type(const char *word, HcclDataType *type)
+{
+    for (*type = 0; type_name(*type); ++*type)
+        if (strcasecmp(word, type_name(*type)) == 0)
+            return 0;
+    return REFUSE("'%.40s' is not a type such as fp32, bfp16 or int8", word);
+}
+
+static int read_op(const char *word, HcclReduceOp *op)
+{
+    for (*op = 0; *op <= LCCL_REDUCE_BXOR; ++*op)
+        if (op_name(*op) && strcasecmp(word, op_name(*op)) == 0)
+            return 0;
+    return REFUSE("'%.40s' is not an operator such as sum, avg or max", word);
+}
+
 static int read_list(char *words, int (*read)(const char *, uint64_t *), struct list *list)
 {
     for (list->count = 0; words; list->count++) {
@@ -172,6 +192,10 @@ static int read_flag(enum key key, char *value, struct flags *flags)
         flags->every_algorithm = strcasecmp(value, "all") == 0 && flags->command != PLAN;
         return flags->every_algorithm ? 0
                                       : algorithm_parse(value, COLLECTIVE_COUNT, &flags->algorithm);
+    case TYPE:
+        return read_type(value, &flags->type);
+    case OP:
+        return read_op(value, &flags->op);
     case ROOT:
         flags->root = EVERY_ROOT;
         return strcasecmp(value, "all") == 0 && flags->command == VERIFY
@@ -254,6 +278,10 @@ static int reconcile(struct flags *flags)
         return REFUSE("there is no rank %d among %d", MAX(flags->rank, flags->root), smallest);
     if (flags->collective == COLLECTIVE_COUNT && flags->command != VERIFY)
         flags->collective = ALLREDUCE;
+    bool reduces =
+        flags->collective == COLLECTIVE_COUNT || collective_traits[flags->collective].reduces;
+    if (reduces && !fold_find(flags->type, flags->op))
+        return REFUSE("%s cannot be reduced with %s", type_name(flags->type), op_name(flags->op));
     return flags->algorithm
                ? algorithm_parse(flags->algorithm->name, flags->collective, &applicable)
                : 0;
@@ -264,6 +292,7 @@ int flags_read(int count, char **words, struct flags *flags)
     bool has_command = count > 1 && words[1][0] != '-';
 
     *flags = (struct flags){.collective = COLLECTIVE_COUNT,
+                            .type = HCCL_DATA_TYPE_FP32,
                             .root = UNSET,
                             .size = MIB,
                             .sizes = {5, {8, KIB, 64 * KIB, MIB, 16 * MIB}},

@@ -3,6 +3,7 @@
 #define INFO_FLAGS_H
 
 #include "collectives/algorithm.h"
+#include "collectives/call.h"
 
 enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, COMMAND_COUNT };
 
@@ -30,6 +31,8 @@ struct flags {
     enum collective collective; /* or COLLECTIVE_COUNT, for all */
     const struct algorithm *algorithm;
     bool every_algorithm;
+    HcclDataType type; /* or FP32 */
+    HcclReduceOp op;
     int rank;
     int root; /* or UNSET, or EVERY_ROOT */
     uint64_t size;

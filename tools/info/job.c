@@ -99,14 +99,15 @@ void job_introduce(const struct job *job)
 struct job_call job_call(const struct job *job, enum collective collective, uint64_t size)
 {
     const struct collective_traits *traits = &collective_traits[collective];
-    size_t unit = sizeof(float) * (traits->block_per_rank ? job->layout.size : 1);
+    size_t unit = type_size(job->flags->type) * (traits->block_per_rank ? job->layout.size : 1);
     int64_t count = collective == BARRIER ? 0 : (int64_t)divide_up(size, unit);
     struct call call =
-        call_make(collective, traits->uneven ? 0 : count, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, 0);
+        call_make(collective, traits->uneven ? 0 : count, job->flags->type, job->flags->op, 0);
+    struct formats formats = formats_of_call(&call);
 
-    return (struct job_call){
-        call, count, count * unit,
-        selector_choose(&job->selector, collective, call_bytes(&call, job->layout.size))};
+    return (struct job_call){call,         count,
+                             count * unit, selector_choose_for_call(&job->selector, &call),
+                             formats,      machine_for_formats(&job->selector.machine, &formats)};
 }
 
 struct slicing job_slice(const struct job *job, const struct job_call *call,
@@ -123,7 +124,9 @@ struct slicing job_slice(const struct job *job, const struct job_call *call,
 struct plan_key job_plan_key(const struct job *job, enum collective collective, int rank, int root)
 {
     const int *position_of = job->layout.position_of;
+    struct formats formats = job_call(job, collective, 0).formats;
 
     return (struct plan_key){collective, &job->layout, position_of[rank],
-                             collective_traits[collective].rooted ? position_of[MAX(root, 0)] : 0};
+                             collective_traits[collective].rooted ? position_of[MAX(root, 0)] : 0,
+                             .narrow_host_sums = formats_round_host_sums(&formats)};
 }

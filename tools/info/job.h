@@ -34,13 +34,15 @@ struct job_title job_title(const struct job *job);
 /* Starts a command's output. */
 void job_introduce(const struct job *job);
 
-/* A call on FP32 whose larger buffer has at least `size` bytes. Uneven blocks are taken to be
- * equal. */
+/* A call of the flags' type and operator whose larger buffer has at least `size` bytes. Uneven
+ * blocks are taken to be equal. */
 struct job_call {
     struct call call;
     int64_t count; /* also where the call's own is 0 */
     uint64_t bytes;
     const struct algorithm *choice;
+    struct formats formats;
+    struct machine machine; /* as this call finds it */
 };
 
 struct job_call job_call(const struct job *job, enum collective collective, uint64_t size);

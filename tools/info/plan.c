@@ -19,7 +19,7 @@ static const char *chooser_of(const struct job *job, const struct job_call *call
 
 static void show_predictions(const struct job *job, const struct job_call *call)
 {
-    const struct machine *machine = &job->selector.machine;
+    const struct machine *machine = &call->machine;
     enum collective collective = call->call.collective;
     json_t *list = output_list("algorithms");
 
@@ -44,18 +44,42 @@ static void show_predictions(const struct job *job, const struct job_call *call)
 }
 
 /* Prints "own" for SELF. */
-static json_t *show_peers(const struct plan *plan, const int16_t *peers, int count)
+static json_t *show_peer(const struct plan *plan, int peer, bool first)
 {
-    const int *rank_at = plan->key.layout->rank_at;
-    json_t *ranks = json_array();
+    int rank = plan->key.layout->rank_at[peer == SELF ? plan->key.self : peer];
 
-    for (int i = 0; i < count; i++) {
-        int rank = rank_at[peers[i] == SELF ? plan->key.self : peers[i]];
+    output_text(peer == SELF ? "%sown" : "%srank %d", first ? " " : ", ", rank);
+    return json_integer(rank);
+}
 
-        output_text(peers[i] == SELF ? "%sown" : "%srank %d", i ? ", " : " ", rank);
-        json_array_append_new(ranks, json_integer(rank));
+/* The text leaves out a format that is the call's type. */
+static json_t *show_format(const struct formats *formats, enum form form)
+{
+    char text[FORMAT_TEXT_BYTES];
+
+    format_describe(formats->of[form], text);
+    if (!format_equals(formats->of[form], formats->of[FORM_INPUT]))
+        output_text(" as %s", text);
+    return json_string(text);
+}
+
+static void show_formats(const struct formats *formats)
+{
+    static const char *const keys[] = {"inputs", "host_sums", "partial_results", "results"};
+    static const char *const titles[] = {"inputs", "hosts' sums", "partial results", "results"};
+    json_t *object = json_object();
+    char text[FORMAT_TEXT_BYTES];
+
+    output_text("Formats:\n");
+    for (enum form form = 0; form < FORM_COUNT; form++) {
+        double bytes = (double)format_bytes(formats->of[form], FORMAT_TILE) / FORMAT_TILE;
+
+        output_text("  %-16s %s, %g byte%s\n", titles[form],
+                    format_describe(formats->of[form], text), bytes, bytes > 1 ? "s" : "");
+        json_object_set_new(object, keys[form],
+                            json_pack("{ss sf}", "name", text, "element_bytes", bytes));
     }
-    return ranks;
+    output_set("formats", object);
 }
 
 static json_t *show_runs(const struct plan *plan, const struct step *step)
@@ -78,17 +102,28 @@ static json_t *show_runs(const struct plan *plan, const struct step *step)
     return list;
 }
 
-static json_t *show_step(const struct plan *plan, const struct step *step)
+static json_t *show_step(const struct plan *plan, const struct step *step,
+                         const struct formats *formats)
 {
+    json_t *operands = json_array(), *operand_formats = json_array(), *recipients = json_array();
+
     output_text("%5d  %s", (int)(step - plan->steps), step->operand_count > 1 ? "fold" : "take");
-    json_t *operands = show_peers(plan, step_operands(plan, step), step->operand_count);
-    output_text("%s", step->recipient_count ? "; send to" : "");
-    json_t *recipients = show_peers(plan, step_recipients(plan, step), step->recipient_count);
+    for (int i = 0; i < step->operand_count; i++) {
+        enum form form = i == step->own ? plan->runs[step->runs].form : step_operand_form(step, i);
+
+        json_array_append_new(operands, show_peer(plan, step_operands(plan, step)[i], i == 0));
+        json_array_append_new(operand_formats, show_format(formats, form));
+    }
+    output_text("%s", step->recipient_count ? "; send to" : step->final ? "" : "; keep");
+    for (int i = 0; i < step->recipient_count; i++)
+        json_array_append_new(recipients, show_peer(plan, step_recipients(plan, step)[i], i == 0));
+    json_t *format = show_format(formats, step_result_form(step));
     output_text(" (");
     json_t *blocks = show_runs(plan, step);
     output_text(")\n");
-    return json_pack("{so so so sb}", "operands", operands, "recipients", recipients, "blocks",
-                     blocks, "final", step->final);
+    return json_pack("{so so so so so sb}", "operands", operands, "operand_formats",
+                     operand_formats, "recipients", recipients, "format", format, "blocks", blocks,
+                     "final", step->final);
 }
 
 static int show_steps(const struct job *job, const struct job_call *call)
@@ -111,7 +146,7 @@ static int show_steps(const struct job *job, const struct job_call *call)
                json_pack("{ss si si si si}", "algorithm", algorithm->name, "rank", flags->rank,
                          "slices", slices, "blocks", plan.blocks, "lanes", lanes));
     for (int i = 0; i < plan.step_count; i++)
-        json_array_append_new(steps, show_step(&plan, &plan.steps[i]));
+        json_array_append_new(steps, show_step(&plan, &plan.steps[i], &call->formats));
     plan_free(&plan);
     return 0;
 }
@@ -126,6 +161,8 @@ int plan_run(const struct job *job)
     output_text(traits->rooted ? ", root %d\n" : "\n", MAX(job->flags->root, 0));
     output_set("collective", json_string(traits->name));
     output_set("bytes", json_integer((json_int_t)call.bytes));
+    if (traits->reduces)
+        show_formats(&call.formats);
     show_predictions(job, &call);
     return show_steps(job, &call);
 }

@@ -44,6 +44,7 @@ static int simulate_sizes(const struct job *job, const struct algorithm *algorit
             continue;
         if (!simulator->plans[0])
             TRY(simulator_load(simulator, algorithm, &key));
+        simulator->machine = machine_for_formats(&simulator->machine, &call.formats);
         results[i].slices = job_slice(job, &call, simulator->plans[0]).count;
         TRY(simulator_time(simulator, (double)call.bytes, results[i].slices, &results[i].seconds));
     }

@@ -10,15 +10,23 @@ static int reach_after(const struct team *team, int steps)
     return (team->size + (1 << steps) - 1) >> steps;
 }
 
-void circulant_reduce_scatter(struct draft *draft, const struct team *team)
+/* Nothing is ever folded into the far half of a member's blocks. */
+static enum form form_beyond(int members, int near, enum form takes)
+{
+    return near >= members / 2 ? takes : FORM_PARTIAL;
+}
+
+void circulant_reduce_scatter(struct draft *draft, const struct team *team, enum form takes)
 {
     for (int step = 0; step < log2_up(team->size); step++) {
         int near = reach_after(team, step + 1);
         int far = reach_after(team, step) - near;
+        enum form form = form_beyond(team->size, near, takes);
 
-        MOVE(draft, team_blocks(team, near, far), PEERS(SELF), PEERS(team_peer(team, near)));
+        MOVE(draft, team_blocks(team, near, far), PEERS(SELF), PEERS(team_peer(team, near)),
+             .gives = form);
         MOVE(draft, team_blocks(team, 0, far), PEERS(SELF, team_peer(team, -near)), PEERS(SELF),
-             .final = near == 1);
+             .final = near == 1, .takes = form);
     }
 }
 
@@ -39,15 +47,29 @@ static void write_any(struct draft *draft)
 {
     draft->width = draft->everyone.size / 2;
     if (draft->key.collective != ALLGATHER)
-        circulant_reduce_scatter(draft, &draft->everyone);
+        circulant_reduce_scatter(draft, &draft->everyone, FORM_INPUT);
     if (draft->key.collective != REDUCESCATTER)
         circulant_all_gather(draft, &draft->everyone);
 }
 
+double circulant_growth(const struct machine *machine, int members, enum form takes)
+{
+    double sent = 0;
+
+    for (int reach = members, near; reach > 1; reach = near) {
+        near = (reach + 1) / 2;
+        sent += (reach - near) * machine->growth[form_beyond(members, near, takes)];
+    }
+    return sent / (members - 1);
+}
+
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
+    struct machine loaded = cost_with_growth(machine, collective, FORM_PARTIAL,
+                                             circulant_growth(machine, machine->ranks, FORM_INPUT));
+
     return (collective == ALLREDUCE ? 2 : 1) *
-           cost_of_halving(machine, machine->reach, machine->ranks, machine->sharing, n);
+           cost_of_halving(&loaded, machine->reach, machine->ranks, machine->sharing, n);
 }
 
 const struct algorithm circulant_algorithm = {

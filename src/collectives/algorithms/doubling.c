@@ -3,14 +3,16 @@
 #include "collectives/algorithms/phases.h"
 
 /* Both partners fold in the same order, so that they get the same bits. */
-static void swap(struct draft *draft, struct span blocks, int partner, bool is_lower, bool final)
+static void swap(struct draft *draft, int partner, bool is_lower, bool final, enum form own,
+                 enum form theirs)
 {
-    MOVE(draft, blocks, PEERS(SELF), PEERS(partner));
-    MOVE(draft, blocks, is_lower ? PEERS(SELF, partner) : PEERS(partner, SELF), PEERS(SELF), final);
+    MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(partner), .gives = own);
+    MOVE(draft, draft_whole(draft), is_lower ? PEERS(SELF, partner) : PEERS(partner, SELF),
+         PEERS(SELF), final, theirs);
 }
 
 /* The first members pair up, and the odd one of each pair sits out, leaving a power of two. */
-void doubling_all_reduce(struct draft *draft, const struct team *team)
+void doubling_all_reduce(struct draft *draft, const struct team *team, enum form takes)
 {
     struct span blocks = draft_whole(draft);
     int players = (1 << log2_up(team->size + 1)) / 2;
@@ -19,17 +21,20 @@ void doubling_all_reduce(struct draft *draft, const struct team *team)
     int self = paired ? team->self / 2 : team->self - pairs;
 
     if (paired && team->self % 2) {
-        MOVE(draft, blocks, PEERS(SELF), PEERS(team_peer(team, -1)));
+        MOVE(draft, blocks, PEERS(SELF), PEERS(team_peer(team, -1)), .gives = takes);
         MOVE(draft, blocks, PEERS(team_peer(team, -1)), PEERS(SELF), .final = true);
         return;
     }
     if (paired)
-        MOVE(draft, blocks, PEERS(SELF, team_peer(team, 1)), PEERS(SELF));
+        MOVE(draft, blocks, PEERS(SELF, team_peer(team, 1)), PEERS(SELF), .takes = takes);
     for (int distance = 1; distance < players; distance *= 2) {
         int other = self ^ distance;
+        bool is_lower = self < other;
+        enum form own = distance == 1 && !paired ? takes : FORM_PARTIAL;
+        enum form theirs = distance == 1 && other >= pairs ? takes : FORM_PARTIAL;
 
-        swap(draft, blocks, team->members[other + MIN(other, pairs)], self < other,
-             2 * distance == players);
+        swap(draft, team->members[other + MIN(other, pairs)], is_lower, 2 * distance == players,
+             own, theirs);
     }
     if (paired)
         MOVE(draft, blocks, PEERS(SELF), PEERS(team_peer(team, 1)), .final = true);
@@ -38,16 +43,31 @@ void doubling_all_reduce(struct draft *draft, const struct team *team)
 static void all_reduce(struct draft *draft)
 {
     draft->blocks = 1;
-    doubling_all_reduce(draft, &draft->everyone);
+    doubling_all_reduce(draft, &draft->everyone, FORM_INPUT);
+}
+
+/* The first step carries what the members have, and the step to those that sat out a result. */
+double doubling_growth(const struct machine *machine, int members, enum form takes)
+{
+    int steps = doubling_steps(members);
+    int results = steps - log2_up(members);
+
+    return (machine->growth[takes] + results +
+            (steps - 1 - results) * machine->growth[FORM_PARTIAL]) /
+           steps;
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
     int inner = doubling_steps(machine->ranks) - doubling_steps(machine->hosts);
+    double growth = inner > 0 && machine->hosts > 1
+                        ? machine->growth[FORM_PARTIAL]
+                        : doubling_growth(machine, machine->ranks, FORM_INPUT);
+    struct machine loaded = cost_with_growth(machine, REDUCE, FORM_PARTIAL, growth);
 
     (void)collective;
-    return MAX(inner, 0) * cost_of_round(machine, machine->host_reach, 1, n) +
-           doubling_steps(machine->hosts) * cost_of_round(machine, CLUSTER, machine->sharing, n);
+    return MAX(inner, 0) * cost_of_round(&loaded, machine->host_reach, 1, n) +
+           doubling_steps(machine->hosts) * cost_of_round(&loaded, CLUSTER, machine->sharing, n);
 }
 
 const struct algorithm doubling_algorithm = {

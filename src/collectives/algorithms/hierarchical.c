@@ -3,10 +3,12 @@
  *
  * hierarchical: mesh below, circulant on top. AllReduce sends 2n(h-1)/h bytes out of each of h
  *     hosts, in 2 ceil(log2 h) + 4 steps; AllGather and ReduceScatter half of that.
+ *     Where a host's sum is narrower than other partial results, up to MAX_DIRECT_HOSTS hosts send
+ *     theirs straight to the host that owns the block, so that nothing wide crosses the network.
  * leaders: for a small AllReduce. One rank of each unit, and doubling on top: log2 h + 4 steps. */
 #include "collectives/algorithms/phases.h"
 
-enum { MOST_TIERS = 3 };
+enum { MOST_TIERS = 3, MAX_DIRECT_HOSTS = 16 };
 
 /* A tier joins units of one level into units of a higher one. */
 struct tier {
@@ -14,6 +16,7 @@ struct tier {
     const struct level *outer;
     int strands; /* how many members of each team go on to the next tier, with a share each */
     struct team team;
+    enum form takes; /* in which its members send what they have */
 };
 
 struct tiers {
@@ -46,6 +49,32 @@ static int counterpart(const struct tiers *tiers, int height, int unit)
     return unit;
 }
 
+static enum form form_entering(int height, bool joins_hosts)
+{
+    return height == 0 ? FORM_INPUT : joins_hosts ? FORM_HOST_SUM : FORM_PARTIAL;
+}
+
+/* A fold gives the form in which its result is next sent. The sender then holds the same value as
+ * the receivers, even if it has been rounded. */
+static enum form form_leaving(const struct tiers *tiers, int height)
+{
+    do
+        height++;
+    while (tiers->at[height].team.size == 1);
+    return tiers->at[height].takes;
+}
+
+static bool goes_direct(bool narrow_host_sums, int ranks, int hosts)
+{
+    return narrow_host_sums && hosts > 1 && hosts < ranks && hosts <= MAX_DIRECT_HOSTS;
+}
+
+static bool plan_goes_direct(const struct plan_key *key)
+{
+    return goes_direct(key->narrow_host_sums, key->layout->size,
+                       key->layout->levels[LEVEL_HOST].units);
+}
+
 /* Each member owns the blocks of its unit's ranks. */
 static struct tiers find_tiers(struct draft *draft, bool one_strand)
 {
@@ -58,6 +87,7 @@ static struct tiers find_tiers(struct draft *draft, bool one_strand)
                             .outer = &layout->levels[levels[i + 1]]};
 
         tier.strands = one_strand ? 1 : smallest_team(&tier);
+        tier.takes = form_entering(tiers.count, levels[i + 1] == LEVEL_JOB);
         if (tier.inner->units > tier.outer->units)
             tiers.at[tiers.count++] = tier;
     }
@@ -77,15 +107,21 @@ static struct tiers find_tiers(struct draft *draft, bool one_strand)
     return tiers;
 }
 
-/* Cuts the data so that each strand of a tier owns an equal part of the share below it. */
-static void deal_shares(struct draft *draft, struct tiers *tiers)
+/* Into how many shares the lowest `height` tiers cut the data. */
+static int shares_below(const struct tiers *tiers, int height)
 {
-    draft->blocks = 1;
-    for (int height = 0; height < tiers->count; height++)
-        draft->blocks *= tiers->at[height].strands;
+    int shares = 1;
 
-    struct span share = draft_whole(draft);
-    for (int height = 0; height < tiers->joined; height++) {
+    while (height-- > 0)
+        shares *= tiers->at[height].strands;
+    return shares;
+}
+
+/* Cuts `share` so that each strand of the lowest tiers owns an equal part of the share below it.
+ * Returns this rank's. */
+static struct span deal_shares(struct draft *draft, struct tiers *tiers, int top, struct span share)
+{
+    for (int height = 0; height < MIN(top, tiers->joined); height++) {
         struct tier *tier = &tiers->at[height];
         int part = share.count / tier->strands;
         int *bounds = draft_list(draft);
@@ -95,38 +131,104 @@ static void deal_shares(struct draft *draft, struct tiers *tiers)
         tier->team.bounds = bounds;
         share = team_blocks(&tier->team, 0, 1);
     }
-    draft->width = draft->blocks / MIN(tiers->at[0].strands, tiers->count == 1 ? 2 : draft->blocks);
+    return share;
 }
 
-static void climb(struct draft *draft, const struct tiers *tiers, int height, bool small)
+/* The tiers under the top in which this rank takes part. */
+static int lower_tiers(const struct tiers *tiers)
 {
-    const struct team *team = &tiers->at[height].team;
+    return MIN(tiers->joined, tiers->count - 1);
+}
 
-    if (height == tiers->count - 1 && small) {
-        doubling_all_reduce(draft, team);
-    } else if (height == tiers->count - 1) {
-        circulant_reduce_scatter(draft, team);
-        circulant_all_gather(draft, team);
-    } else {
-        if (team->size > 1)
-            mesh_reduce_scatter(draft, team, false);
-        if (height + 1 < tiers->joined)
-            climb(draft, tiers, height + 1, small);
-        mesh_all_gather(draft, team);
-    }
+static void reduce_shares(struct draft *draft, const struct tiers *tiers)
+{
+    for (int height = 0; height < lower_tiers(tiers); height++)
+        if (tiers->at[height].team.size > 1)
+            mesh_reduce_scatter(draft, &tiers->at[height].team, tiers->at[height].takes,
+                                form_leaving(tiers, height));
+}
+
+static void spread_shares(struct draft *draft, const struct tiers *tiers)
+{
+    for (int height = lower_tiers(tiers) - 1; height >= 0; height--)
+        mesh_all_gather(draft, &tiers->at[height].team);
 }
 
 static void write_all_reduce(struct draft *draft, bool small)
 {
     struct tiers tiers = find_tiers(draft, small);
+    const struct tier *top = &tiers.at[tiers.count - 1];
 
-    deal_shares(draft, &tiers);
-    climb(draft, &tiers, 0, small);
+    draft->blocks = shares_below(&tiers, tiers.count);
+    draft->width = draft->blocks / MIN(tiers.at[0].strands, tiers.count == 1 ? 2 : draft->blocks);
+    deal_shares(draft, &tiers, tiers.count, draft_whole(draft));
+    reduce_shares(draft, &tiers);
+    if (tiers.joined == tiers.count && small) {
+        doubling_all_reduce(draft, &top->team, top->takes);
+    } else if (tiers.joined == tiers.count) {
+        circulant_reduce_scatter(draft, &top->team, top->takes);
+        circulant_all_gather(draft, &top->team);
+    }
+    spread_shares(draft, &tiers);
+}
+
+/* The host `offset` places on from this rank's. */
+static int host_at(const struct draft *draft, int offset)
+{
+    const struct level *hosts = &draft->key.layout->levels[LEVEL_HOST];
+
+    return wrap(hosts->unit_of[draft->key.self] + offset, hosts->units);
+}
+
+/* Sends this host's sum of the blocks to the host `offset` places on; or, if that is this one,
+ * finishes them. */
+static void hand_in_host_sum(struct draft *draft, const struct tiers *tiers, int offset,
+                             struct span blocks)
+{
+    const struct team *hosts = &tiers->at[tiers->count - 1].team;
+
+    if (tiers->joined == tiers->count)
+        oneshot_reduce(draft, hosts, host_at(draft, offset), blocks, FORM_HOST_SUM, FORM_RESULT);
+}
+
+/* Each host owns a part of the data. The lower tiers take the parts one by one, so that a message
+ * between hosts is as long as one within a host. */
+static void direct_all_reduce(struct draft *draft)
+{
+    struct tiers tiers = find_tiers(draft, false);
+    const struct team *top = &tiers.at[tiers.count - 1].team;
+    int hosts = draft->key.layout->levels[LEVEL_HOST].units;
+    int shares = shares_below(&tiers, tiers.count - 1);
+    int lists_used = draft->lists_used;
+
+    draft->blocks = hosts * shares;
+    draft->width = shares / tiers.at[0].strands;
+    draft->widest = tiers.count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
+    for (int offset = 1; offset <= hosts; offset++, draft->lists_used = lists_used) {
+        struct span own = deal_shares(draft, &tiers, tiers.count - 1,
+                                      SPAN(host_at(draft, offset) * shares, shares));
+
+        reduce_shares(draft, &tiers);
+        hand_in_host_sum(draft, &tiers, offset, own);
+    }
+    for (int offset = 0; offset > -hosts; offset--, draft->lists_used = lists_used) {
+        struct span own = deal_shares(draft, &tiers, tiers.count - 1,
+                                      SPAN(host_at(draft, offset) * shares, shares));
+
+        if (tiers.joined == tiers.count && offset == 0)
+            MOVE(draft, own, PEERS(SELF), team_others(draft, top), .final = true);
+        else if (tiers.joined == tiers.count)
+            MOVE(draft, own, PEERS(team_peer(top, offset)), PEERS(SELF), .final = true);
+        spread_shares(draft, &tiers);
+    }
 }
 
 static void all_reduce(struct draft *draft)
 {
-    write_all_reduce(draft, false);
+    if (plan_goes_direct(&draft->key))
+        direct_all_reduce(draft);
+    else
+        write_all_reduce(draft, false);
 }
 
 static void leaders_all_reduce(struct draft *draft)
@@ -137,7 +239,7 @@ static void leaders_all_reduce(struct draft *draft)
 static void all_gather(struct draft *draft)
 {
     struct tiers tiers = find_tiers(draft, true);
-    int below = MIN(tiers.joined, tiers.count - 1);
+    int below = lower_tiers(&tiers);
 
     draft->width = draft->blocks;
     for (int height = 0; height < below; height++)
@@ -148,46 +250,93 @@ static void all_gather(struct draft *draft)
         oneshot_broadcast(draft, &tiers.at[height].team, 0);
 }
 
+static void reduce_to_leaders(struct draft *draft, const struct tiers *tiers, struct span blocks)
+{
+    for (int height = 0; height < lower_tiers(tiers); height++)
+        if (tiers->at[height].team.size > 1)
+            oneshot_reduce(draft, &tiers->at[height].team, 0, blocks, tiers->at[height].takes,
+                           form_leaving(tiers, height));
+}
+
+static void direct_reduce_scatter(struct draft *draft, const struct tiers *tiers)
+{
+    const struct level *hosts = &draft->key.layout->levels[LEVEL_HOST];
+    int lists_used = draft->lists_used;
+
+    draft->widest = tiers->count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
+    for (int offset = 1; offset <= hosts->units; offset++, draft->lists_used = lists_used) {
+        const int *first = hosts->first + host_at(draft, offset);
+        struct span blocks = SPAN(first[0], first[1] - first[0]);
+
+        draft->width = MAX(draft->width, blocks.count);
+        reduce_to_leaders(draft, tiers, blocks);
+        hand_in_host_sum(draft, tiers, offset, blocks);
+    }
+}
+
 static void reduce_scatter(struct draft *draft)
 {
     struct tiers tiers = find_tiers(draft, true);
-    int below = MIN(tiers.joined, tiers.count - 1);
+    int below = lower_tiers(&tiers);
 
-    draft->width = draft->blocks;
-    for (int height = 0; height < below; height++)
-        if (tiers.at[height].team.size > 1)
-            oneshot_reduce(draft, &tiers.at[height].team, 0, false);
-    if (tiers.joined == tiers.count)
-        circulant_reduce_scatter(draft, &tiers.at[below].team);
+    if (plan_goes_direct(&draft->key)) {
+        direct_reduce_scatter(draft, &tiers);
+    } else {
+        draft->width = draft->blocks;
+        reduce_to_leaders(draft, &tiers, draft_whole(draft));
+        if (tiers.joined == tiers.count)
+            circulant_reduce_scatter(draft, &tiers.at[below].team, tiers.at[below].takes);
+    }
     for (int height = below - 1; height >= 0; height--)
         mesh_scatter(draft, &tiers.at[height].team, 0);
+}
+
+static enum form form_at(const struct machine *machine, const struct machine_tier *tier)
+{
+    return form_entering((int)(tier - machine->tiers), tier->reach == CLUSTER);
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
     const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
+    bool direct = goes_direct(machine->growth[FORM_HOST_SUM] < machine->growth[FORM_PARTIAL],
+                              machine->ranks, machine->hosts);
+    enum form widest = direct && machine->tier_count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
     bool spread = collective == ALLREDUCE;
+    double parts = direct ? machine->hosts : 1;
     double share = n;
     double time = 0;
 
     for (const struct machine_tier *tier = machine->tiers; tier < top; tier++) {
+        struct machine loaded =
+            cost_with_growth(machine, collective, widest, machine->growth[form_at(machine, tier)]);
         double strands = spread ? tier->smallest : 1;
 
-        time += cost_of_tier(machine, tier, share / strands, strands);
+        time += parts * cost_of_tier(&loaded, tier, share / strands / parts, strands);
         share /= strands;
     }
-    return time +
-           (spread ? 2 : 1) * cost_of_halving(machine, top->reach, top->largest, n / share, share);
+
+    double growth = direct ? machine->growth[FORM_HOST_SUM]
+                           : circulant_growth(machine, top->largest, form_at(machine, top));
+    struct machine loaded = cost_with_growth(machine, collective, widest, growth);
+    double pass = direct ? cost_of_dealing(&loaded, top->largest, n / share, share)
+                         : cost_of_halving(&loaded, top->reach, top->largest, n / share, share);
+    return time + (spread ? 2 : 1) * pass;
 }
 
 static double leaders_cost(const struct machine *machine, enum collective collective, double n)
 {
     const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
-    double time = doubling_steps(top->largest) * cost_of_round(machine, top->reach, 1, n);
+    struct machine loaded =
+        cost_with_growth(machine, REDUCE, FORM_PARTIAL,
+                         doubling_growth(machine, top->largest, form_at(machine, top)));
+    double time = doubling_steps(top->largest) * cost_of_round(&loaded, top->reach, 1, n);
 
-    (void)collective;
-    for (const struct machine_tier *tier = machine->tiers; tier < top; tier++)
-        time += cost_of_tier(machine, tier, n, 1);
+    for (const struct machine_tier *tier = machine->tiers; tier < top; tier++) {
+        loaded = cost_with_growth(machine, collective, FORM_PARTIAL,
+                                  machine->growth[form_at(machine, tier)]);
+        time += cost_of_tier(&loaded, tier, n, 1);
+    }
     return time;
 }
 

@@ -4,17 +4,19 @@
  * Reduce is its mirror. Gather, Scatter, AlltoAll and the uneven collectives take 1 step. */
 #include "collectives/algorithms/phases.h"
 
-static void deal(struct draft *draft, const struct team *team, bool final)
+static void deal(struct draft *draft, const struct team *team, enum form form)
 {
     for (int offset = 1; offset < team->size; offset++)
         MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
-             final);
+             form == FORM_RESULT, .gives = form);
 }
 
-void mesh_reduce_scatter(struct draft *draft, const struct team *team, bool final)
+void mesh_reduce_scatter(struct draft *draft, const struct team *team, enum form takes,
+                         enum form gives)
 {
-    deal(draft, team, false);
-    MOVE(draft, team_blocks(team, 0, 1), team_all(draft, team), PEERS(SELF), final);
+    deal(draft, team, takes);
+    MOVE(draft, team_blocks(team, 0, 1), team_all(draft, team), PEERS(SELF), gives == FORM_RESULT,
+         takes, gives);
 }
 
 static void collect(struct draft *draft, const struct team *team)
@@ -42,7 +44,7 @@ void mesh_gather(struct draft *draft, const struct team *team, int leader)
 void mesh_scatter(struct draft *draft, const struct team *team, int leader)
 {
     if (team->self == leader)
-        deal(draft, team, true);
+        deal(draft, team, FORM_RESULT);
     else
         MOVE(draft, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
              .final = true);
@@ -50,7 +52,7 @@ void mesh_scatter(struct draft *draft, const struct team *team, int leader)
 
 static void reduce_scatter(struct draft *draft)
 {
-    mesh_reduce_scatter(draft, &draft->everyone, true);
+    mesh_reduce_scatter(draft, &draft->everyone, FORM_INPUT, FORM_RESULT);
 }
 
 static void all_reduce(struct draft *draft)
@@ -106,7 +108,7 @@ static void all_to_all(struct draft *draft)
 {
     const struct team *team = &draft->everyone;
 
-    deal(draft, team, true);
+    deal(draft, team, FORM_RESULT);
     MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
     collect(draft, team);
 }

@@ -1,12 +1,13 @@
 /* One-shot: the whole buffer goes straight to whoever needs it. 1 step, n(p-1) bytes a rank. */
 #include "collectives/algorithms/phases.h"
 
-void oneshot_reduce(struct draft *draft, const struct team *team, int leader, bool final)
+void oneshot_reduce(struct draft *draft, const struct team *team, int leader, struct span blocks,
+                    enum form takes, enum form gives)
 {
     if (team->self == leader)
-        MOVE(draft, draft_whole(draft), team_all(draft, team), PEERS(SELF), final);
+        MOVE(draft, blocks, team_all(draft, team), PEERS(SELF), gives == FORM_RESULT, takes, gives);
     else
-        MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(team->members[leader]));
+        MOVE(draft, blocks, PEERS(SELF), PEERS(team->members[leader]), .gives = takes);
 }
 
 void oneshot_broadcast(struct draft *draft, const struct team *team, int leader)
@@ -35,7 +36,8 @@ static void broadcast(struct draft *draft)
 static void reduce(struct draft *draft)
 {
     draft->blocks = 1;
-    oneshot_reduce(draft, &draft->everyone, draft->key.root, true);
+    oneshot_reduce(draft, &draft->everyone, draft->key.root, draft_whole(draft), FORM_INPUT,
+                   FORM_RESULT);
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)

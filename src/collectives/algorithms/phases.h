@@ -1,6 +1,7 @@
 /* The algorithms, and the phases of theirs that others reuse on smaller teams. A reducing phase is
- * told whether its result is final. A leader is a member's number. The one-shot and doubling
- * phases move all blocks at once; the others go by the team's bounds. */
+ * told in which form its members send what they have, and perhaps which form it gives; otherwise
+ * its result is final. A leader is a member's number. The one-shot and doubling phases move all
+ * blocks at once; the others go by the team's bounds. */
 #ifndef COLLECTIVES_ALGORITHMS_PHASES_H
 #define COLLECTIVES_ALGORITHMS_PHASES_H
 
@@ -9,17 +10,23 @@
 extern const struct algorithm oneshot_algorithm, mesh_algorithm, ring_algorithm, tree_algorithm,
     doubling_algorithm, circulant_algorithm, hierarchical_algorithm, leaders_algorithm;
 
-void oneshot_reduce(struct draft *draft, const struct team *team, int leader, bool final);
+void oneshot_reduce(struct draft *draft, const struct team *team, int leader, struct span blocks,
+                    enum form takes, enum form gives);
 void oneshot_broadcast(struct draft *draft, const struct team *team, int leader);
 
-void mesh_reduce_scatter(struct draft *draft, const struct team *team, bool final);
+void mesh_reduce_scatter(struct draft *draft, const struct team *team, enum form takes,
+                         enum form gives);
 void mesh_all_gather(struct draft *draft, const struct team *team);
 void mesh_gather(struct draft *draft, const struct team *team, int leader);
 void mesh_scatter(struct draft *draft, const struct team *team, int leader);
 
-void doubling_all_reduce(struct draft *draft, const struct team *team);
+void doubling_all_reduce(struct draft *draft, const struct team *team, enum form takes);
 
-void circulant_reduce_scatter(struct draft *draft, const struct team *team);
+void circulant_reduce_scatter(struct draft *draft, const struct team *team, enum form takes);
 void circulant_all_gather(struct draft *draft, const struct team *team);
+
+/* The mean growth of what a member sends in those phases; see cost_with_growth. */
+double doubling_growth(const struct machine *machine, int members, enum form takes);
+double circulant_growth(const struct machine *machine, int members, enum form takes);
 
 #endif

@@ -2,6 +2,11 @@
  * Broadcast and Reduce are chains: p-1 steps, n bytes. */
 #include "collectives/algorithms/phases.h"
 
+static enum form form_after(int ranks_passed)
+{
+    return ranks_passed > 1 ? FORM_PARTIAL : FORM_INPUT;
+}
+
 /* Each block starts just after its owner and goes once round, gathering every contribution. */
 static void reduce_scatter(struct draft *draft)
 {
@@ -11,8 +16,10 @@ static void reduce_scatter(struct draft *draft)
 
     MOVE(draft, team_blocks(ring, -1, 1), PEERS(SELF), PEERS(next));
     for (int hops = 2; hops < ring->size; hops++)
-        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous, SELF), PEERS(next));
-    MOVE(draft, team_blocks(ring, 0, 1), PEERS(previous, SELF), PEERS(SELF), .final = true);
+        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous, SELF), PEERS(next),
+             .takes = form_after(hops - 1));
+    MOVE(draft, team_blocks(ring, 0, 1), PEERS(previous, SELF), PEERS(SELF), .final = true,
+         .takes = form_after(ring->size - 1));
 }
 
 static void all_gather(struct draft *draft)
@@ -76,17 +83,21 @@ static void reduce(struct draft *draft)
     draft->blocks = 1;
     MOVE(draft, draft_whole(draft),
          chain.self < chain.size - 1 ? PEERS(team_peer(&chain, 1), SELF) : PEERS(SELF),
-         PEERS(chain.self > 0 ? team_peer(&chain, -1) : SELF), .final = chain.self == 0);
+         PEERS(chain.self > 0 ? team_peer(&chain, -1) : SELF), .final = chain.self == 0,
+         .takes = form_after(chain.size - 1 - chain.self));
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
     double p = machine->ranks;
     double passes = collective == ALLREDUCE ? 2 : 1;
+    double partial = machine->growth[form_after(machine->ranks - 1)];
+    double reducing = collective == REDUCE ? partial : (1 + (p - 2) * partial) / (p - 1);
+    struct machine loaded = cost_with_growth(machine, collective, FORM_PARTIAL, reducing);
 
     if (collective_traits[collective].rooted)
-        return cost_of_flow(machine, 1, n);
-    return passes * (p - 1) * cost_of_round(machine, machine->reach, 1, n / p);
+        return cost_of_flow(&loaded, 1, n);
+    return passes * (p - 1) * cost_of_round(&loaded, machine->reach, 1, n / p);
 }
 
 const struct algorithm ring_algorithm = {

@@ -17,6 +17,8 @@
 
 enum { NONE = -2, MOST_CHILDREN = 2 * LEVEL_COUNT };
 
+_Static_assert(1 + MOST_CHILDREN <= MAX_MARKED_INPUTS, "any child can be marked as a leaf");
+
 struct node {
     int parent; /* NONE at the top */
     struct span subtree;
@@ -109,12 +111,26 @@ static struct node find_node(const struct plan_key *key)
     return node;
 }
 
+/* A leaf has nothing to fold, so it sends its input. */
+static unsigned leaves_among(const struct plan_key *key, const struct node *node)
+{
+    struct plan_key child_key = *key;
+    unsigned leaves = 0;
+
+    for (int child = 1; child <= node->child_count; child++) {
+        child_key.self = node->family[child];
+        leaves |= (find_node(&child_key).child_count == 0) << child;
+    }
+    return leaves;
+}
+
 static void reduce_up(struct draft *draft, const struct node *node)
 {
     bool top = node->parent == NONE;
 
     MOVE(draft, draft_whole(draft), {1 + node->child_count, node->family},
-         PEERS(top ? SELF : node->parent), .final = top);
+         PEERS(top ? SELF : node->parent), .final = top, .takes = FORM_PARTIAL,
+         .inputs = leaves_among(&draft->key, node));
 }
 
 static void broadcast_down(struct draft *draft, const struct node *node)
@@ -174,12 +190,22 @@ static void reduce_scatter(struct draft *draft)
         MOVE(draft, node.subtrees[child], PEERS(SELF), PEERS(node.family[child]), .final = true);
 }
 
+/* Half of the ranks are leaves, but a host with several ranks never is. */
+static double growth_upward(const struct machine *machine)
+{
+    double partial = machine->growth[machine->ranks > 2 ? FORM_PARTIAL : FORM_INPUT];
+
+    return machine->hosts > 1 && machine->sharing > 1 ? partial : (1 + partial) / 2;
+}
+
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
-    double one_way = cost_of_flow(machine, 2, n);
+    struct machine loaded =
+        cost_with_growth(machine, collective, FORM_PARTIAL, growth_upward(machine));
+    double one_way = cost_of_flow(&loaded, 2, n);
 
     if (collective_traits[collective].rooted)
-        return one_way + cost_of_leading(machine, n);
+        return one_way + cost_of_leading(&loaded, n);
     /* One of the two ways carries only subtrees, which have about half of the blocks at most. */
     if (collective_traits[collective].block_per_rank && machine->hosts > 1)
         return one_way + cost_of_flow(machine, 2, n / 2);

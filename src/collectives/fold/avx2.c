@@ -21,5 +21,10 @@ INLINE vector vector_interleave(vector even, vector odd)
     return (vector)_mm256_blend_epi16((__m256i)even, (__m256i)odd, 0xaa);
 }
 
+INLINE bool vector_any(vector bits)
+{
+    return !_mm256_testz_si256((__m256i)bits, (__m256i)bits);
+}
+
 fold_table fold_avx2_kernels = KERNEL_TABLE;
 #endif

@@ -22,5 +22,10 @@ INLINE vector vector_interleave(vector even, vector odd)
     return (vector)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)even, (__m512i)odd);
 }
 
+INLINE bool vector_any(vector bits)
+{
+    return _mm512_test_epi32_mask((__m512i)bits, (__m512i)bits) != 0;
+}
+
 fold_table fold_avx512_kernels = KERNEL_TABLE;
 #endif

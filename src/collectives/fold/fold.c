@@ -79,6 +79,11 @@ fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp
     return from == to ? NULL : fold_set_find(chosen, from, to, op);
 }
 
+fold_kernel *fold_find_wide(void)
+{
+    return fold_set_wide(chosen);
+}
+
 fold_kernel *fold_find_copy(void)
 {
     return fold_set_copier(chosen);

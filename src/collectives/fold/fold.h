@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "collectives/fold/format.h"
 #include "hccl.h"
 
 /* A target may be the same memory as a source, but may not overlap one otherwise. */
@@ -17,12 +18,24 @@ struct fold {
     int source_count;
     int target_count;
     int streamed; /* this many leading targets will not be read soon, and may bypass the caches */
-    int divisor;  /* AVG divides the result by this; 1 for a partial sum */
+    int divisor;  /* AVG divides the result by this; 1 for a partial sum, which needs a wide fold */
     size_t bytes; /* of each source */
     bool streams_half; /* only about half of each streamed target need bypass them */
 };
 
 typedef void fold_kernel(const struct fold *fold);
+
+/* A fold that reads or writes the formats of partial results. A target may be the same memory as a
+ * source of the same format. Nothing is streamed, and `fold.bytes` is not used. */
+struct wide_fold {
+    struct fold fold;
+    size_t count;
+    HcclDataType type; /* of the reduction's inputs */
+    bool multiplies;
+    const struct wire_format *formats; /* of the sources; the last one serves for the rest */
+    int format_count;
+    struct wire_format result;
+};
 
 /* The best kernel for this CPU, for two or more sources; null if the operator does not take the
  * type. */
@@ -32,6 +45,9 @@ fold_kernel *fold_find(HcclDataType type, HcclReduceOp op);
  * overlap one. FP16, BFP16, FP8E4M3 and FP8E5M2 widen to FP32, and INT8 to INT32; null for other
  * pairs. */
 fold_kernel *fold_find_widening(HcclDataType from, HcclDataType to, HcclReduceOp op);
+
+/* For the `fold` of a struct wide_fold, with one or more sources. */
+fold_kernel *fold_find_wide(void);
 
 /* For one source, of any type. It is not memcpy, whose string instructions can be ten times slower
  * between unlike alignments. */

@@ -4,7 +4,7 @@
 
 #include "collectives/fold/fold.h"
 
-/* HcclReduceOp without its gaps, and the fold of one source. */
+/* HcclReduceOp without its gaps, the fold of one source, and the wide fold. */
 enum fold_operator {
     FOLD_SUM,
     FOLD_PROD,
@@ -15,6 +15,7 @@ enum fold_operator {
     FOLD_BOR,
     FOLD_BXOR,
     FOLD_COPY,
+    FOLD_WIDE,
     FOLD_OPERATORS
 };
 
@@ -52,6 +53,11 @@ fold_kernel *fold_set_find(const struct fold_set *set, HcclDataType from, HcclDa
 static inline fold_kernel *fold_set_copier(const struct fold_set *set)
 {
     return (*set->kernels)[0][HCCL_DATA_TYPE_UINT8][FOLD_COPY];
+}
+
+static inline fold_kernel *fold_set_wide(const struct fold_set *set)
+{
+    return (*set->kernels)[0][HCCL_DATA_TYPE_UINT8][FOLD_WIDE];
 }
 
 #endif

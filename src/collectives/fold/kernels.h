@@ -3,12 +3,16 @@
  * A large fold is pieces up to a cache line of the first target, then blocks, then pieces again.
  * Both use the vector arithmetic of lanes.h, so an element's position never changes its result.
  * Both read all sources before they write a target, which may therefore be one of them.
- * Offsets count bytes of a target. */
+ * Offsets count bytes of a target.
+ *
+ * What these loops cannot keep in range goes to the wide fold: integer means and products of
+ * narrow floats, of more than two sources; and the rare piece or block in which a sum is not
+ * finite. */
 #ifndef COLLECTIVES_FOLD_KERNELS_H
 #define COLLECTIVES_FOLD_KERNELS_H
 
 #include "base/arithmetic.h"
-#include "collectives/fold/lanes.h"
+#include "collectives/fold/wide.h"
 
 enum {
     BLOCK_VECTORS = 4,
@@ -27,6 +31,45 @@ INLINE size_t growth(struct recipe recipe)
     return lanes_element_bytes(recipe.to) / lanes_element_bytes(recipe.from);
 }
 
+INLINE bool is_unwidened_integer(struct recipe recipe)
+{
+    return is_integer(recipe.to) && recipe.from == recipe.to;
+}
+
+/* Hands `bytes` of the targets over to the wide fold. */
+INLINE void fold_widely(struct recipe recipe, struct fold fold, size_t at, size_t bytes)
+{
+    struct wire_format from = {recipe.from, lanes_element_bytes(recipe.from)};
+    struct wire_format to = {recipe.to, lanes_element_bytes(recipe.to)};
+    struct wide_fold wide = {fold,
+                             .type = recipe.from,
+                             .multiplies = recipe.op == FOLD_PROD,
+                             .formats = &from,
+                             .format_count = 1,
+                             .result = to};
+
+    fold_wide_range(&wide, at / to.element_bytes, (at + bytes) / to.element_bytes);
+}
+
+/* Whether `count` vectors of sums may have overflowed on the way to results that fit. A SUM of FP32
+ * or FP64 is left to do so, and one of FP16 cannot. */
+INLINE bool may_have_overflowed(struct recipe recipe, struct fold fold, const struct partial *sums,
+                                int count)
+{
+    bool at_risk = recipe.from == HCCL_DATA_TYPE_BFP16 ? fold.source_count > 2 || fold.divisor > 1
+                                                       : is_float(recipe.from) && fold.divisor > 1;
+    if (!at_risk || recipe.op != FOLD_SUM)
+        return false;
+
+    struct partial total = sums[0];
+    UNROLLED
+    for (int v = 1; v < count; v++)
+        total = lanes_combine(recipe, total, sums[v]);
+    if (is_narrow_float(recipe.to))
+        total.first = IN_LANES(f32_vector, total.first, +, total.second);
+    return __builtin_expect(any_not_finite(recipe.to, total.first), false);
+}
+
 INLINE struct partial read_piece(struct recipe recipe, const char *source, size_t at, size_t piece)
 {
     source += at / growth(recipe);
@@ -42,6 +85,10 @@ INLINE void fold_piece(struct recipe recipe, struct fold fold, size_t at, size_t
     struct partial result = read_piece(recipe, fold.sources[0], at, piece);
     for (int s = 1; s < fold.source_count; s++)
         result = lanes_combine(recipe, result, read_piece(recipe, fold.sources[s], at, piece));
+    if (may_have_overflowed(recipe, fold, &result, 1)) {
+        fold_widely(recipe, fold, at, piece);
+        return;
+    }
     if (fold.divisor > 1)
         result = lanes_divide(recipe.to, result, fold.divisor);
 
@@ -107,6 +154,8 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
         gather_block(recipe, FOLD_MAX, fold, at, results);
     else if (recipe.op == FOLD_MIN)
         gather_block(recipe, FOLD_MIN, fold, at, results);
+    else if (recipe.op == FOLD_AVG && is_unwidened_integer(recipe))
+        gather_block(recipe, FOLD_AVG, fold, at, results);
     else if (recipe.op == FOLD_BAND && is_integer(recipe.to))
         gather_block(recipe, FOLD_BAND, fold, at, results);
     else if (recipe.op == FOLD_BOR && is_integer(recipe.to))
@@ -114,6 +163,10 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
     else if (is_integer(recipe.to))
         gather_block(recipe, FOLD_BXOR, fold, at, results);
 
+    if (may_have_overflowed(recipe, fold, results, BLOCK_VECTORS)) {
+        fold_widely(recipe, fold, at, BLOCK_BYTES);
+        return;
+    }
     if (fold.divisor > 1) {
         UNROLLED
         for (int v = 0; v < BLOCK_VECTORS; v++)
@@ -171,12 +224,27 @@ INLINE void fold_all(struct recipe recipe, struct fold fold)
     }
 }
 
+/* The product of two narrow floats is out of FP32's range only if the result is. */
+INLINE bool needs_wide_fold(struct recipe recipe, const struct fold *fold)
+{
+    if (recipe.op == FOLD_PROD)
+        return !is_integer(recipe.to) && !is_float(recipe.from) && fold->source_count > 2;
+    return recipe.op == FOLD_AVG && is_unwidened_integer(recipe) &&
+           (fold->source_count != 2 || fold->divisor != 2);
+}
+
 INLINE void fold_any_shape(struct recipe recipe, struct fold fold)
 {
-    if (recipe.op == FOLD_AVG)
-        recipe.op = FOLD_SUM;
-    else
+    if (recipe.op != FOLD_AVG)
         fold.divisor = 1;
+    if (needs_wide_fold(recipe, &fold)) {
+        fold_widely(recipe, fold, 0, fold.bytes * growth(recipe));
+        return;
+    }
+    if (is_unwidened_integer(recipe))
+        fold.divisor = 1; /* the mean of two is one operation */
+    else if (recipe.op == FOLD_AVG)
+        recipe.op = FOLD_SUM;
     fold_all(recipe, fold);
 }
 
@@ -219,8 +287,8 @@ INLINE bool fold_one_word(struct recipe recipe, struct fold fold)
         if (FOLD_##op == FOLD_SUM && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to &&               \
             fold_one_word(RECIPE(from, to, FOLD_SUM), *fold))                                      \
             return;                                                                                \
-        bool is_sum = FOLD_##op == FOLD_SUM || (FOLD_##op == FOLD_AVG && fold->divisor == 1);      \
-        if (is_sum && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to && is_common_shape(fold, 2))    \
+        if (FOLD_##op == FOLD_SUM && HCCL_DATA_TYPE_##from == HCCL_DATA_TYPE_##to &&               \
+            is_common_shape(fold, 2))                                                              \
             add_pair_##from##_##to(fold);                                                          \
         else                                                                                       \
             fold_##from##_##to(fold, FOLD_##op);                                                   \
@@ -256,7 +324,9 @@ INLINE bool fold_one_word(struct recipe recipe, struct fold fold)
     X(FP16, FP32, FLOAT)     X(FP8E4M3, FP32, FLOAT)    X(INT8, INT32, INTEGER)                    \
     X(BFP16, FP32, FLOAT)    X(FP8E5M2, FP32, FLOAT)
 
-#define KERNEL_TABLE {TYPES(LIST_TYPE) [0][HCCL_DATA_TYPE_UINT8][FOLD_COPY] = copy}
+#define KERNEL_TABLE                                                                               \
+    {TYPES(LIST_TYPE) [0][HCCL_DATA_TYPE_UINT8][FOLD_COPY] = copy,                                 \
+                      [0][HCCL_DATA_TYPE_UINT8][FOLD_WIDE] = fold_wide}
 /* clang-format on */
 
 TYPES(DEFINE_TYPE)

@@ -59,6 +59,12 @@ INLINE bool is_integer(HcclDataType type)
     return !is_float(type) && !is_narrow_float(type);
 }
 
+INLINE bool is_signed_integer(HcclDataType type)
+{
+    return type == HCCL_DATA_TYPE_INT8 || type == HCCL_DATA_TYPE_INT16 ||
+           type == HCCL_DATA_TYPE_INT32 || type == HCCL_DATA_TYPE_INT64;
+}
+
 /* `a operator b` in each lane of the type. */
 #define IN_LANES(lanes, a, operator, b) ((vector)((lanes)(a) operator(lanes)(b)))
 
@@ -92,6 +98,13 @@ INLINE vector where_nan(HcclDataType type, vector a)
     return is_float(type) ? WRAPPING(type, a, !=, a) : (vector){0};
 }
 
+INLINE bool any_not_finite(HcclDataType type, vector a)
+{
+    if (type == HCCL_DATA_TYPE_FP64)
+        return vector_any((vector)((~(u64_vector)a & 0x7ff0000000000000) == 0));
+    return vector_any((vector)((~a & 0x7f800000) == 0));
+}
+
 /* Equal floats differ at most in the sign of zero: AND prefers +0 and OR -0, as IEEE 754 asks. */
 INLINE vector extreme(HcclDataType type, bool greatest, vector a, vector b)
 {
@@ -104,8 +117,24 @@ INLINE vector extreme(HcclDataType type, bool greatest, vector a, vector b)
     return winner | where_nan(type, a) | where_nan(type, b);
 }
 
+/* Without a wider sum: the bits that both have, and half of the rest. A signed type is biased to
+ * unsigned for that, and a negative mean that lost a half is then raised, to truncate it. */
+INLINE vector mean_of_two_integers(HcclDataType type, vector a, vector b)
+{
+    int bits = 8 * (int)lanes_element_bytes(type);
+    uint64_t tops = UINT64_MAX / (UINT64_MAX >> (64 - bits)) << (bits - 1);
+    uint64_t signs = is_signed_integer(type) ? tops : 0;
+    u64_vector differing = (u64_vector)(a ^ b);
+    u64_vector shared = ((u64_vector)a ^ signs) & ((u64_vector)b ^ signs);
+    u64_vector mean = (shared + (differing >> 1 & ~tops)) ^ signs;
+
+    return WRAPPING(type, mean, +, (mean & signs) >> (bits - 1) & differing);
+}
+
 INLINE vector combine(HcclDataType type, enum fold_operator op, vector a, vector b)
 {
+    if (op == FOLD_AVG && is_integer(type))
+        return mean_of_two_integers(type, a, b);
     if (op == FOLD_SUM)
         return WRAPPING(type, a, +, b);
     if (op == FOLD_PROD)
@@ -123,45 +152,15 @@ INLINE struct partial lanes_combine(struct recipe recipe, struct partial a, stru
                             combine(HCCL_DATA_TYPE_FP32, recipe.op, a.second, b.second)};
 }
 
-/* Divides each 8- or 16-bit field of the 32-bit lanes, in FP32. */
-INLINE vector divide_fields(vector sum, int bits, bool is_signed, int divisor)
-{
-    vector quotients = {0};
-    for (int shift = 0; shift < 32; shift += bits) {
-        vector top = sum << (32 - bits - shift);
-        i32_vector field =
-            is_signed ? (i32_vector)top >> (32 - bits) : (i32_vector)(top >> (32 - bits));
-        f32_vector quotient = __builtin_convertvector(field, f32_vector) / (float)divisor;
-        quotients |= ((vector) __builtin_convertvector(quotient, i32_vector) & ((1U << bits) - 1))
-                     << shift;
-    }
-    return quotients;
-}
-
 /* CPUs divide vectors of floats but not of integers. A float with more bits than the dividend never
  * rounds a quotient up to the next integer, so truncating it is exact. */
-static vector divide_integers(HcclDataType type, vector sum, int divisor)
+INLINE vector divide_int32(vector sum, int divisor)
 {
-    switch (type) {
-    case HCCL_DATA_TYPE_INT8:
-    case HCCL_DATA_TYPE_UINT8:
-        return divide_fields(sum, 8, type == HCCL_DATA_TYPE_INT8, divisor);
-    case HCCL_DATA_TYPE_INT16:
-    case HCCL_DATA_TYPE_UINT16:
-        return divide_fields(sum, 16, type == HCCL_DATA_TYPE_INT16, divisor);
-    case HCCL_DATA_TYPE_INT32:
-        return (vector) __builtin_convertvector(
-            __builtin_convertvector((i32_vector)sum, f64_lanes) / (double)divisor, i32_vector);
-    case HCCL_DATA_TYPE_UINT32:
-        return __builtin_convertvector(__builtin_convertvector(sum, f64_lanes) / (double)divisor,
-                                       u32_vector);
-    case HCCL_DATA_TYPE_INT64:
-        return (vector)((i64_vector)sum / (int64_t)divisor);
-    default:
-        return (vector)((u64_vector)sum / (uint64_t)divisor);
-    }
+    return (vector) __builtin_convertvector(
+        __builtin_convertvector((i32_vector)sum, f64_lanes) / (double)divisor, i32_vector);
 }
 
+/* The only integers that get here are INT8 widened to INT32, whose sums cannot wrap. */
 INLINE struct partial lanes_divide(HcclDataType type, struct partial sum, int divisor)
 {
     if (type == HCCL_DATA_TYPE_FP64)
@@ -169,7 +168,7 @@ INLINE struct partial lanes_divide(HcclDataType type, struct partial sum, int di
     if (type == HCCL_DATA_TYPE_FP32 || is_narrow_float(type))
         return (struct partial){(vector)((f32_vector)sum.first / (float)divisor),
                                 (vector)((f32_vector)sum.second / (float)divisor)};
-    return (struct partial){.first = divide_integers(type, sum.first, divisor)};
+    return (struct partial){.first = divide_int32(sum.first, divisor)};
 }
 
 INLINE u16_lanes read_words(const char *from)

@@ -45,4 +45,12 @@ INLINE vector vector_interleave(vector even, vector odd)
     return (even & 0xffff) | (odd & 0xffff0000);
 }
 
+INLINE bool vector_any(vector bits)
+{
+    uint64_t any = 0;
+    for (int i = 0; i < VECTOR_BYTES / 8; i++)
+        any |= ((u64_vector)bits)[i];
+    return any != 0;
+}
+
 #endif
