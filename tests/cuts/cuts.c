@@ -132,21 +132,32 @@ Test(cuts, ranks_that_are_known_dead_do_not_count)
                                    .argument = &(struct cut){.going_on = 0x1}}));
 }
 
-/* It lasts a third of the host timeout, like 10 s by default. */
+/* It lasts a third of the host timeout, like 10 s by default. The unused communicator's links
+ * have yet to connect. */
 static void ride_out_an_outage(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr used = scene_join(self);
+    LcalCommPtr unused = rank_join(self);
+    struct trial trial = {ALLREDUCE, LARGE, HCCL_DATA_TYPE_INT32};
+    aclrtStream stream;
 
+    CHECK_OK(aclrtCreateStream(&stream));
+    trial_prepare(&trial, unused);
+    rank_barrier(self);
     cut_the_wire(self);
+    CHECK_OK(trial_call(&trial, stream));
     if (self->rank == self->size - 1) {
         clock_sleep(2 * SECOND);
         CHECK(loss_end());
     }
-    CHECK_OK(scene_sum(comm, LARGE));
-    CHECK_OK(LcclCommDestroy(comm));
+    CHECK_OK(scene_sum(used, LARGE));
+    CHECK_OK(aclrtDestroyStream(stream));
+    trial_finish(&trial);
+    CHECK_OK(LcclCommDestroy(unused));
+    CHECK_OK(LcclCommDestroy(used));
 }
 
-Test(cuts, a_short_outage_fails_nothing)
+Test(cuts, a_short_outage_fails_nothing_in_a_mixed_job)
 {
     SKIP_WITHOUT_NAMESPACES();
     cr_assert(job_run(ride_out_an_outage,

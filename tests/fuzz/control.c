@@ -1,4 +1,4 @@
-/* What peers say on the control channel, and what the watch makes of it. */
+/* What peers say on the control channel, and what the watch and the audit make of it. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -11,8 +11,9 @@ enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
 
-const uint16_t script_lengths[] = {sizeof(struct status), sizeof(struct fault),
-                                   sizeof(struct hello), sizeof(uint64_t), 2 * sizeof(uint64_t)};
+const uint16_t script_lengths[] = {sizeof(struct status),    sizeof(struct fault),
+                                   sizeof(struct hello),     sizeof(uint64_t),
+                                   sizeof(struct departure), sizeof(struct rank_calls)};
 
 /* The meeting has a fuzzer of its own. Here it only ends an exchange that the input does not. */
 int __wrap_rendezvous_wait_beside(struct rendezvous *rendezvous, struct switchboard *board,
@@ -51,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     while (script_play(&control.board)) {
         if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
             watch_look(&watch, &watched);
+        audit_advance(&control);
         contact_hang_up_idle(&control);
         clock_sleep(LOOK_INTERVAL);
     }
