@@ -7,7 +7,8 @@ struct flush_op {
     int peer; /* that has yet to confirm */
 };
 
-/* A peer that has left in good order has all that it wanted. */
+/* A peer that is gone wants nothing more. Only its control neighbours can tell whether it left in
+ * good order, and they raise the fault if it did not. */
 static int advance(struct op *op)
 {
     struct flush_op *self = (struct flush_op *)op;
@@ -18,7 +19,7 @@ static int advance(struct op *op)
     if (status != PROGRESS_STUCK || !op->is_watched)
         return status;
     control_inquire(driver->control, self->peer, NEVER, &peer);
-    if (peer.presence != PEER_LEFT)
+    if (peer.presence == PEER_PRESENT)
         return status;
     transport_forget(driver->transport, self->peer);
     return PROGRESS_MOVED;
