@@ -12,6 +12,7 @@ struct draw {
     uint64_t state;
     int null_stream_percent, device_percent;
     bool any_peer;
+    bool one_way; /* short calls with a root, whose senders run ahead and hear of no mismatch */
     bool live[MAX_COMMS];
     int last_stream[MAX_RANKS][BUFFERS]; /* where work on it may still be queued */
     enum memory_kind memory[MAX_RANKS][BUFFERS];
@@ -283,8 +284,11 @@ static void add_communication(struct draw *draw, int comm)
         STEP_ALLREDUCE, STEP_ALLREDUCE, STEP_REDUCE_SCATTER, STEP_REDUCE,    STEP_BROADCAST,
         STEP_BROADCAST, STEP_ALLGATHER, STEP_ALLGATHER,      STEP_GATHER,    STEP_SCATTER,
         STEP_ALLTOALL,  STEP_BARRIER};
+    static const enum step_kind rooted[] = {STEP_BROADCAST, STEP_SCATTER, STEP_REDUCE, STEP_GATHER};
     const struct group *group = &draw->program->groups[comm];
-    struct step step = begin_step(draw, PICK(draw, kinds), comm);
+    enum step_kind kind =
+        draw->one_way && chance(draw, 90) ? PICK(draw, rooted) : PICK(draw, kinds);
+    struct step step = begin_step(draw, kind, comm);
 
     draw_operation(draw, &step.operation, group);
     for (int member = 0; member < group->size; member++)
@@ -380,7 +384,11 @@ static void draw_mismatch(struct draw *draw, const struct step *step)
     struct operation *odd = &fault->operation;
 
     *odd = step->operation;
-    if (operation_has_root(odd) && chance(draw, 70))
+    if (draw->one_way && (odd->kind == STEP_REDUCE || odd->kind == STEP_GATHER)) {
+        member = odd->root; /* so that nobody receives */
+        fault->victim = group->ranks[member];
+    }
+    if (operation_has_root(odd) && (draw->one_way || chance(draw, 70)))
         odd->root = odd->root == member ? (member + 1) % group->size : member;
     else if (operation_reduces(odd) && chance(draw, 40))
         odd->op = odd->op == HCCL_REDUCE_MAX ? HCCL_REDUCE_MIN : HCCL_REDUCE_MAX;
@@ -481,7 +489,7 @@ static void draw_job(struct draw *draw)
 
     program->size = 2 + below(draw, MAX_RANKS - 1);
     program->backend = PICK(draw, backends);
-    program->buffer_bytes = PICK(draw, sizes);
+    program->buffer_bytes = draw->one_way ? sizes[0] : PICK(draw, sizes);
     for (int rank = 0; rank < program->size && program->backend == JOB_MIXED; rank++)
         program->hosts[rank] = below(draw, 2 + program->size / 5);
     program->comm_count = program->root_comm_count = 1 + below(draw, MAX_ROOT_COMMS);
@@ -502,11 +510,13 @@ void program_draw(struct program *program, uint64_t seed)
     memset(program, 0, sizeof(*program));
     program->seed = seed;
     program->shrunk_comm = NONE;
+
+    enum fault_kind fault = program->fault.kind = below(&draw, FAULT_KINDS);
+    draw.one_way = chance(&draw, fault == FAULT_MISMATCH ? 60 : 10);
     draw_job(&draw);
     draw.null_stream_percent = PICK(&draw, percents) * 9 / 10;
     draw.device_percent = chance(&draw, 30) ? 100 : PICK(&draw, percents);
 
-    enum fault_kind fault = program->fault.kind = below(&draw, FAULT_KINDS);
     bool shrinks = fault > FAULT_SHORT_STOP && chance(&draw, fault == FAULT_LONG_STOP ? 10 : 40);
     program->aborts = shrinks || chance(&draw, 50);
 

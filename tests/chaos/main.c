@@ -1,8 +1,8 @@
 /* Draws whole programs, runs each with a fault, and stops at the first that breaks the promise.
  *
- *     test_chaos                 the fixed seeds
- *     test_chaos SEED            that one, printed
- *     test_chaos SEED SECONDS    from that one on, for so long
+ *     test_chaos                 the fixed seeds, as CTest runs it
+ *     test_chaos SEED            replays that one, and prints its program
+ *     test_chaos SEED MINUTES    from that one on, for so long
  *
  * A seed fixes the program and its fault, but not the timing: a failure may take several runs. */
 #include <errno.h>
@@ -94,10 +94,10 @@ static uint64_t parse_number(const char *text)
 
 int main(int argc, char **argv)
 {
-    CHECK_THAT(argc <= 3, "usage: test_chaos [SEED [SECONDS]]");
+    CHECK_THAT(argc <= 3, "usage: test_chaos [SEED [MINUTES]]");
 
     uint64_t seed = argc > 1 ? parse_number(argv[1]) : 1;
-    uint64_t seconds = argc > 2 ? parse_number(argv[2]) : 0;
+    uint64_t minutes = argc > 2 ? parse_number(argv[2]) : 0;
     time_t start = time(NULL);
     struct outcome *outcomes = mmap(NULL, MAX_RANKS * sizeof(*outcomes), PROT_READ | PROT_WRITE,
                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -106,7 +106,8 @@ int main(int argc, char **argv)
     CHECK(outcomes != MAP_FAILED);
     do
         passed = try_seed(seed++, outcomes, argc == 2);
-    while (passed && (argc > 1 ? (uint64_t)(time(NULL) - start) < seconds : seed <= FIXED_SEEDS));
+    while (passed &&
+           (argc > 1 ? (uint64_t)(time(NULL) - start) / 60 < minutes : seed <= FIXED_SEEDS));
     print_totals();
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
