@@ -465,8 +465,11 @@ static void add_recovery(struct draw *draw)
         if (rank == program->fault.victim && fault != FAULT_ABORT && fault != FAULT_MISMATCH)
             continue;
         survivors->ranks[survivors->size++] = rank;
-        for (int buffer = 0; buffer < BUFFERS; buffer++)
+        for (int buffer = 0; buffer < BUFFERS; buffer++) {
+            draw->memory[rank][buffer] =
+                MEMORY_MALLOC; /* as it may be, if the rank stopped early */
             add_fill(draw, rank, buffer, any_stream(draw));
+        }
     }
     add_turns(draw, comm, below(draw, 5));
     add_final_verifies(draw, survivors);
