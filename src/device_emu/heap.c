@@ -3,14 +3,13 @@
 #include "device_emu/heap.h"
 
 #include <pthread.h>
-#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "device_emu/heap_blocks.h"
 #include "device_emu/heap_pages.h"
+#include "device_emu/heap_slabs.h"
 #include "device_emu/mapping.h"
 
 enum {
@@ -42,7 +41,6 @@ static const struct detached *_Atomic detached_list;
 static atomic_int file = -1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *used_blocks; /* a search tree of the live and the retired */
 static size_t used_bytes;
 
 static void lock_heap(void)
@@ -60,8 +58,8 @@ static void restart_in_child(void)
     for (; inherited_arenas < arena_count; inherited_arenas++)
         mapping_forbid(arenas[inherited_arenas].start, arenas[inherited_arenas].bytes);
     file = -1;
-    used_blocks = NULL;
     used_bytes = 0;
+    heap_slabs_forget();
     heap_blocks_forget();
     unlock_heap();
 }
@@ -92,23 +90,9 @@ static uint64_t offset_of(const char *inside)
     return arena->offset + (inside - arena->start);
 }
 
-/* Blocks that overlap are equal, so one byte finds the block around it. */
-static int compare_blocks(const void *left, const void *right)
+static bool is_live(struct allocation allocation)
 {
-    const struct block *first = left;
-    const struct block *second = right;
-
-    if ((uintptr_t)first->start < (uintptr_t)second->start)
-        return (uintptr_t)second->start - (uintptr_t)first->start < first->bytes ? 0 : -1;
-    return (uintptr_t)first->start - (uintptr_t)second->start < second->bytes ? 0 : 1;
-}
-
-static struct block *block_around(const void *inside)
-{
-    struct block byte = {.start = (char *)inside, .bytes = 1};
-    struct block **found = tfind(&byte, &used_blocks, compare_blocks);
-
-    return found ? *found : NULL;
+    return allocation.slot && allocation.slot->state == SLOT_LIVE;
 }
 
 bool heap_locate(const void *start, size_t bytes, uint64_t *offset)
@@ -138,15 +122,15 @@ int heap_check(const void *start, size_t bytes)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the device memory at %p is the parent's, from before a fork", start);
     lock_heap();
-    const struct block *block = block_around(start);
-    size_t within = block ? (const char *)start - block->start : 0;
-    if (!block || block->state != BLOCK_LIVE)
+    struct allocation allocation = heap_slabs_find(start);
+    size_t within = (uintptr_t)start - (uintptr_t)allocation.start;
+    if (!is_live(allocation))
         code = error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the device memory at %p is freed, or was never allocated", start);
-    else if (within > block->asked_bytes || bytes > block->asked_bytes - within)
+    else if (within > allocation.bytes || bytes > allocation.bytes - within)
         code = error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "%zu bytes at offset %zu overrun a device allocation of %zu bytes", bytes,
-                         within, block->asked_bytes);
+                         within, allocation.bytes);
     unlock_heap();
     return code;
 }
@@ -203,26 +187,23 @@ static size_t block_bytes_for(size_t bytes)
 {
     size_t page = page_bytes();
 
-    if (bytes < page)
-        return round_up(MAX(bytes, 1), CACHE_LINE);
+    if (bytes <= MAX_SMALL_BYTES)
+        return SLAB_BYTES;
     return round_up(bytes, page) + (bytes >= LARGE_BLOCK_BYTES ? BLOCK_SKEW_PAGES * page : 0);
 }
 
-static int put_to_use(struct block *block, struct page_range absent)
+static int put_to_use(struct block *block, struct page_range absent, size_t bytes)
 {
     if (page_range_bytes(absent))
         TRY(heap_pages_commit(file, offset_of(absent.start), page_range_bytes(absent)));
-    return tsearch(block, &used_blocks, compare_blocks) ? 0 : error_no_memory("the heap's books");
+    return heap_slabs_add(block, bytes);
 }
 
-static int allocate(size_t bytes, void **start)
+static int allocate_in_new_block(size_t bytes, void **start)
 {
     struct block *block;
     struct page_range absent;
 
-    if (bytes > heap_pages_machine_bytes() - used_bytes)
-        return error_set(LCAL_ERROR_OUT_OF_MEMORY, "%zu are in use, and the machine has %zu",
-                         used_bytes, heap_pages_machine_bytes());
     for (;;) {
         TRY(heap_blocks_take(block_bytes_for(bytes), &block, &absent));
         if (block)
@@ -230,14 +211,22 @@ static int allocate(size_t bytes, void **start)
         TRY(add_arena(block_bytes_for(bytes)));
     }
 
-    int code = put_to_use(block, absent);
-    if (code) {
+    int code = put_to_use(block, absent, bytes);
+    if (code)
         heap_blocks_put(block, false);
-        return code;
-    }
-    block->asked_bytes = bytes;
+    else
+        *start = block->start;
+    return code;
+}
+
+static int allocate(size_t bytes, void **start)
+{
+    if (bytes > heap_pages_machine_bytes() - used_bytes)
+        return error_set(LCAL_ERROR_OUT_OF_MEMORY, "%zu are in use, and the machine has %zu",
+                         used_bytes, heap_pages_machine_bytes());
+    if (bytes > MAX_SMALL_BYTES || !(*start = heap_slabs_take(bytes)))
+        TRY(allocate_in_new_block(bytes, start));
     used_bytes += bytes;
-    *start = block->start;
     return 0;
 }
 
@@ -256,10 +245,10 @@ int heap_allocate(size_t bytes, void **start)
 int heap_retire(void *start)
 {
     lock_heap();
-    struct block *block = block_around(start);
-    bool live = block && block->start == start && block->state == BLOCK_LIVE;
+    struct allocation allocation = heap_slabs_find(start);
+    bool live = is_live(allocation) && allocation.start == start;
     if (live)
-        block->state = BLOCK_RETIRED;
+        allocation.slot->state = SLOT_RETIRED;
     unlock_heap();
     return live ? 0
                 : error_set(LCAL_ERROR_PARA_CHECK_FAIL,
@@ -273,18 +262,24 @@ static bool map_again(struct page_range pages, int sharing)
                 file, (off_t)offset_of(pages.start)) != MAP_FAILED;
 }
 
-void heap_release(void *start)
+static void release_block(struct block *block)
 {
-    lock_heap();
-    struct block *block = block_around(start);
     struct page_range pages = pages_within(block->start, block->bytes);
 
-    tdelete(block, &used_blocks, compare_blocks);
-    used_bytes -= block->asked_bytes;
     if (!block->quarantined)
         heap_blocks_put(block, true);
     else if (map_again(pages, MAP_SHARED))
         heap_pages_return(pages);
+}
+
+void heap_release(void *start)
+{
+    lock_heap();
+    struct allocation allocation = heap_slabs_find(start);
+
+    used_bytes -= allocation.bytes;
+    if (heap_slabs_put(allocation))
+        release_block(allocation.block);
     unlock_heap();
 }
 
@@ -304,8 +299,8 @@ struct page_range heap_exclusive_pages(char *start, size_t bytes)
     if (pages.end == start + bytes || pages.end < pages.start)
         return pages;
     lock_heap();
-    const struct block *block = block_around(start);
-    if (block && block->bytes >= page_bytes() && block->start + block->asked_bytes == start + bytes)
+    struct allocation allocation = heap_slabs_find(start);
+    if (allocation.bytes > MAX_SMALL_BYTES && allocation.start + allocation.bytes == start + bytes)
         pages.end = page_above(start + bytes);
     unlock_heap();
     return pages;
@@ -313,7 +308,7 @@ struct page_range heap_exclusive_pages(char *start, size_t bytes)
 
 static int detach(struct page_range pages)
 {
-    struct block *block = block_around(pages.start);
+    struct block *block = heap_slabs_find(pages.start).block;
     struct detached *detached = malloc(sizeof(*detached));
 
     if (block)

@@ -41,7 +41,7 @@ static void list_free(struct block *block)
 {
     int bin = bin_of(block->bytes);
 
-    block->state = BLOCK_FREE;
+    block->is_free = true;
     LIST_INSERT_HEAD(&bins[bin], block, in_bin);
     filled_bins[bin / 64] |= UINT64_C(1) << bin % 64;
     if (page_range_bytes(block->cached))
@@ -105,26 +105,20 @@ static struct block *cut_front(struct block *room, size_t bytes)
     return front;
 }
 
-static size_t padding_for(const struct block *room, size_t bytes)
-{
-    return bytes < page_bytes() ? 0 : page_above(room->start) - room->start;
-}
-
 static struct block *find_room(size_t bytes)
 {
     for (int bin = next_filled(bin_of(bytes)); bin < BINS; bin = next_filled(bin + 1)) {
         struct block *room = LIST_FIRST(&bins[bin]);
 
-        if (room->bytes >= bytes + padding_for(room, bytes))
+        if (room->bytes >= bytes)
             return room;
     }
     return NULL;
 }
 
-/* A page that it shares with the block before it is present already. */
 static struct page_range absent_pages(const struct block *room, size_t bytes)
 {
-    struct page_range pages = {page_above(room->start), page_above(room->start + bytes)};
+    struct page_range pages = {room->start, room->start + bytes};
 
     if (room->cached.start == pages.start)
         pages.start = MIN(room->cached.end, pages.end);
@@ -137,19 +131,12 @@ int heap_blocks_take(size_t bytes, struct block **block, struct page_range *abse
 
     if (!room)
         return 0;
-    if (padding_for(room, bytes)) {
-        struct block *padding = cut_front(room, padding_for(room, bytes));
-
-        if (!padding)
-            return error_no_memory("the heap's books");
-        list_free(padding);
-    }
     *absent = absent_pages(room, bytes);
     if (room->bytes == bytes)
         unlist_free(room);
     else if (!(*block = cut_front(room, bytes)))
         return error_no_memory("the heap's books");
-    (*block)->state = BLOCK_LIVE;
+    (*block)->is_free = false;
     return 0;
 }
 
@@ -158,7 +145,7 @@ int heap_blocks_take(size_t bytes, struct block **block, struct page_range *abse
 /* Gives the pages that the neighbour kept. */
 static struct page_range absorb(struct block *block, struct block *neighbour)
 {
-    if (!neighbour || neighbour->state != BLOCK_FREE)
+    if (!neighbour || !neighbour->is_free)
         return (struct page_range){0};
 
     struct page_range cached = neighbour->cached;
@@ -180,11 +167,11 @@ static struct page_range absorb(struct block *block, struct block *neighbour)
 
 void heap_blocks_put(struct block *block, bool present)
 {
-    struct page_range own = pages_around(block->start, block->bytes);
+    struct page_range own = {block->start, block->start + block->bytes};
     struct page_range lower = absorb(block, block->before);
     struct page_range upper = absorb(block, block->after);
 
-    block->cached = page_range_clip(own, pages_within(block->start, block->bytes));
+    block->cached = own;
     join_runs(&block->cached, lower);
     join_runs(&block->cached, upper);
     list_free(block);

@@ -1,27 +1,21 @@
-/* Cuts the heap's arenas into blocks, and merges them again, each in constant time. The books are
- * kept in private memory, out of peers' reach, and the heap's lock guards them.
+/* Cuts the heap's arenas into blocks of whole pages, and merges them again, each in constant time.
+ * The books are kept in private memory, out of peers' reach, and the heap's lock guards them.
  *
  * A free block may keep one run of its pages, so that a loop of allocating and freeing makes no
  * system call. All such cached pages are returned once they add up to a few MiB. */
 #ifndef DEVICE_EMU_HEAP_BLOCKS_H
 #define DEVICE_EMU_HEAP_BLOCKS_H
 
+#include <stdbool.h>
 #include <sys/queue.h>
 
 #include "device_emu/page_range.h"
 
-enum block_state {
-    BLOCK_FREE,
-    BLOCK_LIVE,
-    BLOCK_RETIRED, /* the program has freed it, but queued work may still use it */
-};
-
 struct block {
     char *start;
     size_t bytes;
-    size_t asked_bytes;
-    enum block_state state;
-    bool quarantined;
+    bool is_free;
+    bool quarantined;             /* a peer may yet write to it, so it is never free again */
     struct block *before, *after; /* its neighbours in the arena */
 
     /* While it is free. */
@@ -29,11 +23,10 @@ struct block {
     LIST_ENTRY(block) in_bin, in_cache;
 };
 
-/* Adds an arena's space. It starts on a page. */
+/* Adds an arena's space. */
 int heap_blocks_add(char *start, size_t bytes);
 
-/* Gives a live block, or null if nothing fits, and those of its pages that may be absent. A block
- * of a page or more starts on a page, and `bytes` must then be whole pages. */
+/* Gives a block, or null if nothing fits, and those of its pages that may be absent. */
 int heap_blocks_take(size_t bytes, struct block **block, struct page_range *absent);
 
 /* `present` says that all of its pages are worth keeping. */

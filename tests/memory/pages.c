@@ -73,6 +73,26 @@ Test(pages, a_loop_of_one_block_keeps_them)
     }
 }
 
+Test(pages, the_slot_of_a_freed_small_block_is_used_again_before_new_pages)
+{
+    enum { COUNT = 3000, BYTES = 200 };
+    static void *blocks[COUNT];
+
+    for (int index = 0; index < COUNT; index++)
+        blocks[index] = memset(new_device_memory(BYTES), 1, BYTES);
+
+    size_t before = resident_bytes();
+    for (int index = 0; index < COUNT; index += 2) {
+        OK(aclrtFree(blocks[index]));
+        REFUSED(aclrtFree(blocks[index]), "already freed");
+    }
+    for (int index = 0; index < COUNT; index += 2)
+        memset(new_device_memory(BYTES), 2, BYTES);
+    cr_assert_leq(resident_bytes(), before + 64 * KIB);
+    for (int index = 1; index < COUNT; index += 2)
+        cr_assert_null(memchr(blocks[index], 2, BYTES));
+}
+
 /* libfabric's cache of RDMA registrations watches madvise, and no call on the file. */
 Test(pages, they_go_in_a_way_that_a_registration_cache_sees)
 {
