@@ -29,16 +29,16 @@ static void free_in_mixed_order(int count)
     }
 }
 
-static double median_milliseconds(int count)
+static double median_cpu_milliseconds(int count)
 {
     double times[ROUNDS];
 
     for (int round = 0; round < ROUNDS; round++) {
-        double began = timing_microseconds();
+        clock_t began = clock();
 
         allocate(count, SMALL_BYTES);
         free_in_mixed_order(count);
-        times[round] = (timing_microseconds() - began) / 1000;
+        times[round] = (double)(clock() - began) * 1000 / CLOCKS_PER_SEC;
     }
     return timing_median(times, ROUNDS);
 }
@@ -72,9 +72,9 @@ int main(void)
 {
     measure_return();
 
-    double few = median_milliseconds(FEW);
-    double many = median_milliseconds(MANY);
-    printf("Blocks of %d B, allocated and freed in mixed order: %d in %.2f ms, %d in %.2f ms, "
+    double few = median_cpu_milliseconds(FEW);
+    double many = median_cpu_milliseconds(MANY);
+    printf("Blocks of %d B, allocated and freed in mixed order: %d in %.2f ms of CPU, %d in %.2f, "
            "%.1f times as long\n",
            SMALL_BYTES, FEW, few, MANY, many, many / few);
     return 0;
