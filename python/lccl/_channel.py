@@ -12,10 +12,11 @@ import multiprocessing.util
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from ctypes import byref, c_int, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 from lccl import _library as library
 from lccl._library import STREAM_NOT_FINISHED, Error, Function, synchronize
@@ -23,6 +24,8 @@ from lccl._library import STREAM_NOT_FINISHED, Error, Function, synchronize
 WAIT_MS = 50
 EXIT_PATIENCE = 1.0  # seconds for calls in flight when the interpreter exits
 WINDOW_MIB = 1  # the least: Python has no use for the window
+
+T = TypeVar("T")
 
 _open_channels: set["Channel"] = set()
 
@@ -34,22 +37,32 @@ def unique_id() -> bytes:
     return made.raw
 
 
-def _make_handle(function: Callable[[object], int], parent: "Channel | None" = None) -> int | None:
-    """Meeting other ranks blocks in C, so another thread does it while this one hears Ctrl-C.
-    That aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
-    outcome: Future[int | None] = Future()
+def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> None:
+    """For a call that blocks in C, so that the thread which waits for its outcome hears Ctrl-C."""
 
-    def meet() -> None:
-        handle = c_void_p()
+    def run() -> None:
         try:
-            library.check(function(byref(handle)))
+            outcome.set_result(function())
         except Exception as error:  # noqa: BLE001 - raised again by result()
             outcome.set_exception(error)
-        else:
-            outcome.set_result(handle.value)
 
     try:
-        threading.Thread(target=meet, name="lccl-init", daemon=True).start()
+        threading.Thread(target=run, name=name, daemon=True).start()
+    except RuntimeError:  # the interpreter is ending
+        run()
+
+
+def _make_handle(function: Callable[[object], int], parent: "Channel | None" = None) -> int | None:
+    """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
+    outcome: Future[int | None] = Future()
+
+    def meet() -> int | None:
+        handle = c_void_p()
+        library.check(function(byref(handle)))
+        return handle.value
+
+    try:
+        _start_thread("lccl-init", meet, outcome)
         return outcome.result()
     except BaseException:
         if parent and not outcome.done():
@@ -183,7 +196,7 @@ class Channel:
         self._process = os.getpid()
         _open_channels.add(self)
         if _ends_without_exit_handlers():
-            multiprocessing.util.Finalize(None, self.close, (EXIT_PATIENCE,), exitpriority=0)
+            multiprocessing.util.Finalize(None, self.close_soon, exitpriority=0)
 
     @classmethod
     def join(
@@ -224,8 +237,8 @@ class Channel:
         handle = _make_handle(lambda out: library.split(self.handle, color, key, out), self)
         return Channel(handle) if handle else None
 
-    def shrink(self) -> "Channel":
-        return Channel(_make_handle(lambda out: library.shrink(self.handle, out), self))
+    def shrink(self, flags: int) -> "Channel":
+        return Channel(_make_handle(lambda out: library.shrink(self.handle, flags, out), self))
 
     def run(self, function: Function, *arguments: object) -> None:
         """Makes a call and waits for it. An interrupted call aborts the communicator, since its
@@ -329,7 +342,8 @@ class Channel:
 
     def close(self, patience: float = math.inf) -> None:
         """Lets calls in flight finish. It aborts those that may never: a receive with no sender
-        yet, a call whose wait was given up, and any that outlasts `patience` seconds."""
+        yet, a call whose wait was given up, and any that outlasts `patience` seconds.
+        Raises a failure that only the end shows, such as data that did not arrive."""
         if self.handle is None or self.is_inherited():
             return
         deadline = time.monotonic() + patience
@@ -352,7 +366,29 @@ class Channel:
         if self._abandoned_meeting:  # its thread may still be using the handle
             self._abandoned_meeting.add_done_callback(lambda _: library.destroy(handle))
         else:
-            library.destroy(handle)
+            self._destroy(handle)
+
+    def close_soon(self) -> None:
+        """For a program that is ending, or handling another exception."""
+        try:
+            self.close(EXIT_PATIENCE)
+        except Error as error:
+            warnings.warn(str(error), RuntimeWarning, stacklevel=1)
+
+    def _destroy(self, handle: int) -> None:
+        """Waits for the data that is under way, unless Ctrl-C gives it up."""
+        outcome: Future[None] = Future()
+
+        def destroy() -> None:
+            if code := library.destroy(handle):
+                raise self._error_type(library.last_error(), code)
+
+        try:
+            _start_thread("lccl-destroy", destroy, outcome)
+            outcome.result()
+        finally:
+            if not outcome.done():
+                library.abort(handle)
 
     def _has_work(self) -> bool:
         status = c_int()
@@ -375,4 +411,4 @@ def settle_all() -> None:
     """The interpreter is about to free buffers that calls in flight would go on using."""
     for channel in list(_open_channels):
         if channel.in_flight:
-            channel.close(EXIT_PATIENCE)
+            channel.close_soon()

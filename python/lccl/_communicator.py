@@ -1,6 +1,5 @@
 """The direct interface."""
 
-import math
 import os
 from collections.abc import Sequence
 from ctypes import addressof, c_int
@@ -8,7 +7,7 @@ from typing import Any, Literal
 
 from lccl import _library as library
 from lccl._buffers import Element, locate, refuse_operator
-from lccl._channel import EXIT_PATIENCE, Channel, Request
+from lccl._channel import Channel, Request
 from lccl._library import Function, as_int
 
 Operator = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -240,15 +239,17 @@ class Communicator:
         channel = self._channel.split(color, as_int("key", key))
         return self._around(channel) if channel else None
 
-    def shrink(self) -> "Communicator":
-        """After a failure, gives the survivors a new communicator, in their old order."""
-        return self._around(self._channel.shrink())
+    def shrink(self, *, quorum: bool = True) -> "Communicator":
+        """After a failure, gives the survivors a new communicator, in their old order. If the
+        network is cut, only one side goes on, unless its survivors all pass `quorum=False`."""
+        return self._around(self._channel.shrink(0 if quorum else library.SHRINK_WITHOUT_QUORUM))
 
     def abort(self) -> None:
         """Fails the calls of every rank. Any thread may call it."""
         self._channel.abort()
 
     def close(self) -> None:
+        """Waits until what was sent has arrived. Raises a failure that no call has reported."""
         self._channel.close()
 
     def __enter__(self) -> "Communicator":  # noqa: PYI034 - Self needs Python 3.11
@@ -256,7 +257,10 @@ class Communicator:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         """An exception is not held back by calls that the peers may never join."""
-        self._channel.close(EXIT_PATIENCE if error_type else math.inf)
+        if error_type:
+            self._channel.close_soon()
+        else:
+            self._channel.close()
 
     @classmethod
     def _around(cls, channel: Channel) -> "Communicator":

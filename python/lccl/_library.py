@@ -14,6 +14,7 @@ ANY_PEER = -1
 PARA_CHECK_FAIL = -3
 TIMEOUT = -5
 STREAM_FAILURE = 500001
+SHRINK_WITHOUT_QUORUM = 1
 STREAM_NOT_FINISHED = 507046
 
 INT8, INT16, INT32, FP16, FP32, INT64, UINT64, UINT8, UINT16, UINT32, FP64, BFP16 = range(12)
@@ -73,7 +74,7 @@ init_by_domain = _declare(
     "LcalCommInitRankWithCustDomainSize", c_int, c_int, c_int, c_int, _pointer, c_bool
 )
 split = _declare("LcalCommSplit", _pointer, c_int, c_int, _pointer)
-shrink = _declare("LcalCommShrink", _pointer, _pointer)
+shrink = _declare("LcalCommShrinkWithFlags", _pointer, c_uint32, _pointer)
 get_comm_args = _declare("LcalGetCommArgsHost", _pointer, _pointer)
 get_async_error = _declare("LcalCommGetAsyncError", _pointer, _pointer)
 abort = _declare("LcalCommAbort", _pointer)

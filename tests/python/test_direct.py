@@ -2,9 +2,12 @@
 
 import array
 import gc
+import os
+import signal
 import threading
 import weakref
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import lccl
@@ -345,7 +348,8 @@ def test_split_orders_by_key_and_leaves_out_ranks_without_a_colour() -> None:
     run(3, body)
 
 
-def test_survivors_learn_who_died_and_carry_on() -> None:
+@pytest.mark.parametrize("quorum", [True, False])
+def test_survivors_learn_who_died_and_carry_on(quorum: bool) -> None:
     def body(rank: int) -> None:
         comm = lccl.Communicator(rank, 3)
         meet()
@@ -354,9 +358,43 @@ def test_survivors_learn_who_died_and_carry_on() -> None:
         with pytest.raises(lccl.Error, match="rank 1") as failure:
             comm.all_reduce(np.ones(4))
         assert failure.value.code == -20
-        with comm.shrink() as survivors:
+        with comm.shrink(quorum=quorum) as survivors:
             survivors.all_reduce(mine := np.array([rank + 1]))
             assert (survivors.size, mine[0]) == (2, 4)
         comm.close()
 
     run(3, body, killed=1)
+
+
+def test_a_mismatch_in_the_last_call_is_raised_at_the_latest_by_close() -> None:
+    def body(rank: int) -> None:
+        comm = lccl.Communicator(rank, 2)
+        meet()
+        with pytest.raises(lccl.Error, match="root"), comm:
+            comm.broadcast(np.ones(1), root=rank)
+            meet()
+
+    run(2, body)
+
+
+def test_ctrl_c_ends_a_close_that_waits_for_its_data() -> None:
+    stopped = forking.Value("i")
+
+    def body(rank: int) -> None:
+        comm = lccl.Communicator(rank, 2)
+        comm.barrier()
+        if rank:
+            stopped.value = os.getpid()
+        meet()
+        if rank:
+            os.kill(os.getpid(), signal.SIGSTOP)
+            return
+        eventually(lambda: "(stopped)" in Path(f"/proc/{stopped.value}/status").read_text())
+        comm.send(b"late", 1)
+        press_ctrl_c_during(_library, "destroy")
+        with pytest.raises(KeyboardInterrupt):
+            comm.close()
+        eventually(lambda: all(t.name != "lccl-destroy" for t in threading.enumerate()))
+        os.kill(stopped.value, signal.SIGKILL)
+
+    run(2, body, hosts=2, killed=1)

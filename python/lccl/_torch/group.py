@@ -346,8 +346,10 @@ class ProcessGroupLCCL(dist.ProcessGroup):
         self._channel.abort()
 
     def shutdown(self) -> None:
-        self._channel.close()
-        self._completer.stop()
+        try:
+            self._channel.close()
+        finally:
+            self._completer.stop()
 
     # ---- Shared steps ----
 
