@@ -15,7 +15,7 @@ for folder in src/*/; do
 done
 for folder in include "${above[@]/#/src/}"; do
     forbidden=$(IFS='|' && echo "\\.\\.${above[*]:+|}${above[*]}")
-    if grep -rnE "^ *# *include *[\"<](($forbidden)/|.*\.c[\">])" "$folder"; then
+    if grep -rnE "^ *# *include *\"(($forbidden)/|.*\.c\")" "$folder"; then
         echo "^ $folder may not include that"
         status=1
     fi

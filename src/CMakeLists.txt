@@ -16,7 +16,7 @@ math(EXPR version_number
 target_compile_definitions(lcal_objects PUBLIC LCCL_VERSION=${version_number})
 
 # The layers, lowest first. A folder includes only those before it.
-foreach(layer base device_emu topology transport collectives p2p comm api)
+foreach(layer base device_emu topology transport collectives p2p trace net control bootstrap comm api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
   target_sources(lcal_objects PRIVATE ${sources})
 endforeach()

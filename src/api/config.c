@@ -6,7 +6,7 @@
 
 #include "api/comm_handle.h"
 #include "base/clock.h"
-#include "comm/leave.h"
+#include "control/leave.h"
 
 enum { MOST_CONFIG_BYTES = 4096 };
 

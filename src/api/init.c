@@ -4,7 +4,7 @@
 #include "api/comm_handle.h"
 #include "api/config.h"
 #include "base/thread.h"
-#include "comm/rendezvous/meeting.h"
+#include "bootstrap/server.h"
 #include "lcal_api.h"
 
 enum { MOST_DOMAINS = 65535 };

@@ -2,10 +2,10 @@
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
-#include "collectives/router.h"
+#include "bootstrap/address.h"
+#include "bootstrap/protocol.h"
+#include "collectives/exec/call_cache.h"
 #include "comm/ops/op.h"
-#include "comm/rendezvous/protocol.h"
-#include "comm/rendezvous/venue.h"
 #include "comm/symmetric.h"
 #include "comm_args.h"
 #include "p2p/p2p.h"

@@ -9,8 +9,8 @@
 #include "comm/shrink.h"
 
 #include "base/clock.h"
-#include "comm/offspring.h"
-#include "comm/quorum.h"
+#include "comm/child_bootstrap.h"
+#include "control/quorum.h"
 
 /* A rank that does not answer for this long is left behind. For the last part of that time it is
  * asked on a new connection. */

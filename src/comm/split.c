@@ -4,7 +4,7 @@
  * no rank waits for one that has died or given up. */
 #include <stdlib.h>
 
-#include "comm/offspring.h"
+#include "comm/child_bootstrap.h"
 #include "comm/ops/collective_op.h"
 
 struct wish {

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
-#include "device_emu/adopter.h"
 #include "device_emu/host_thread.h"
+#include "device_emu/progress_thread.h"
 #include "device_emu/stream_state.h"
 
 enum { SMALL_TASK_BYTES = 64 * KIB, TASKS_IN_A_TURN = 32, MOVES_BETWEEN_REVIEWS = 1024 };

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/handle.h"
-#include "device_emu/adopter.h"
 #include "device_emu/device.h"
 #include "device_emu/host_thread.h"
+#include "device_emu/progress_thread.h"
 #include "device_emu/stream_state.h"
 
 struct stream *_Atomic stream_list;

@@ -15,7 +15,7 @@
 
 #include <pthread.h>
 
-#include "collectives/flow.h"
+#include "p2p/flow.h"
 #include "p2p/queues.h"
 
 enum { ANY_PEER = -1 };

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "transport/window/window_link.h"
+#include "transport/shm/shm_link.h"
 
 #define LARGEST_ELEMENT 16
 

@@ -1,8 +1,8 @@
 /* Each test proves a set of plans, damages it in one way, and expects the checker to say how. */
 #include <stdlib.h>
 
-#include "collectives/checker.h"
-#include "collectives/walk.h"
+#include "collectives/verify/checker.h"
+#include "collectives/verify/walk.h"
 #include "jobs.h"
 
 enum { RANKS = 4 };

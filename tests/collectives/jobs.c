@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "collectives/walk.h"
+#include "collectives/verify/walk.h"
 
 struct job job_even(int size, int hosts)
 {

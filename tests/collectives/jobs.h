@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "collectives/algorithm.h"
+#include "collectives/algorithms/algorithm.h"
 
 enum { LARGEST_JOB = 64 };
 

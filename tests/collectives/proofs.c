@@ -1,5 +1,5 @@
 #include "collectives/algorithms/phases.h"
-#include "collectives/checker.h"
+#include "collectives/verify/checker.h"
 #include "jobs.h"
 
 TestSuite(proofs, .timeout = 600);

@@ -1,4 +1,4 @@
-#include "collectives/selector.h"
+#include "collectives/select/selector.h"
 
 #include "jobs.h"
 

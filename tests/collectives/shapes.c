@@ -1,5 +1,5 @@
 /* Who sends to whom in the real plans, held against where the ranks really sit. */
-#include "collectives/walk.h"
+#include "collectives/verify/walk.h"
 #include "jobs.h"
 
 TestSuite(shapes, .timeout = 120);

@@ -1,6 +1,6 @@
 /* The bytes that the chosen plans send between hosts. */
-#include "collectives/selector.h"
-#include "collectives/walk.h"
+#include "collectives/select/selector.h"
+#include "collectives/verify/walk.h"
 #include "jobs.h"
 
 TestSuite(traffic, .timeout = 120);

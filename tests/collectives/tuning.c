@@ -1,4 +1,4 @@
-#include "collectives/tuning.h"
+#include "collectives/select/tuning.h"
 
 #include "jobs.h"
 

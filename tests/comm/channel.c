@@ -1,4 +1,4 @@
-#include "comm/wire/channel.h"
+#include "net/connection.h"
 
 #include <criterion/criterion.h>
 #include <openssl/hmac.h>

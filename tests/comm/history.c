@@ -1,4 +1,4 @@
-#include "comm/history.h"
+#include "trace/flight_recorder.h"
 
 #include <criterion/criterion.h>
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "comm/wire/channel.h"
 #include "config/certificates.h"
+#include "net/connection.h"
 
 static bool memory_is_short;
 static struct secret secret;

@@ -3,8 +3,8 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/wait.h"
-#include "device_emu/adopter.h"
 #include "device_emu/fixtures.h"
+#include "device_emu/progress_thread.h"
 
 TestSuite(streams, .timeout = 60);
 

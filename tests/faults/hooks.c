@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "comm/rendezvous/protocol.h"
-#include "comm/wire/channel.h"
+#include "bootstrap/protocol.h"
 #include "harness/check.h"
+#include "net/connection.h"
 
 struct hooks hooks;
 

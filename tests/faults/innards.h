@@ -2,8 +2,8 @@
 #ifndef TESTS_FAULTS_INNARDS_H
 #define TESTS_FAULTS_INNARDS_H
 
-#include "comm/wire/switchboard.h"
 #include "lcal_api.h"
+#include "net/event_loop.h"
 
 /* A timeout set here counts only from now on, so that a slow start cannot fail a test. */
 struct options *innards_options(LcalCommPtr comm);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/rendezvous/venue.h"
+#include "bootstrap/address.h"
 #include "faults/hooks.h"
 #include "faults/innards.h"
 #include "faults/scene.h"

@@ -1,6 +1,6 @@
 /* The handshake and the framing. The first byte chooses the channel's side, its kind of proof, and
  * whether the other end proves itself before it sends the rest. */
-#include "comm/wire/channel.h"
+#include "net/connection.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "comm/contact.h"
-#include "comm/exchange.h"
-#include "comm/watch.h"
+#include "bootstrap/exchange.h"
+#include "control/contact.h"
+#include "control/watchdog.h"
 #include "script.h"
 
 enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };

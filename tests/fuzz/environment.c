@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-#include "collectives/selector.h"
-#include "comm/rendezvous/venue.h"
+#include "bootstrap/address.h"
+#include "collectives/select/selector.h"
 #include "topology/interface.h"
 
 static const char *const names[] = {

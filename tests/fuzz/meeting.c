@@ -1,6 +1,6 @@
 /* What ranks say to the meeting. */
-#include "comm/rendezvous/meeting.h"
-#include "comm/rendezvous/protocol.h"
+#include "bootstrap/protocol.h"
+#include "bootstrap/server.h"
 #include "script.h"
 
 const uint16_t script_lengths[] = {sizeof(struct application), sizeof(struct failure),

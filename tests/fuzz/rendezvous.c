@@ -1,5 +1,5 @@
 /* What the meeting says to a rank. */
-#include "comm/rendezvous/rendezvous.h"
+#include "bootstrap/client.h"
 
 #include <stdlib.h>
 

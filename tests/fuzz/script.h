@@ -3,7 +3,7 @@
 #ifndef FUZZ_SCRIPT_H
 #define FUZZ_SCRIPT_H
 
-#include "comm/wire/switchboard.h"
+#include "net/event_loop.h"
 
 void script_begin(const uint8_t *data, size_t bytes);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "collectives/tuning.h"
+#include "collectives/select/tuning.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {

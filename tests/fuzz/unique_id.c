@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "comm/rendezvous/venue.h"
+#include "bootstrap/address.h"
 
 static void read_id(LcalUniqueId id)
 {

@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "collectives/algorithm.h"
+#include "collectives/algorithms/algorithm.h"
 #include "harness/network.h"
 
 enum { USUAL_SECONDS = 60, POLL_MICROSECONDS = 200, ENDED = INT_MAX };

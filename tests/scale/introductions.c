@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/cards.h"
-#include "comm/exchange.h"
-#include "comm/rendezvous/meeting.h"
+#include "bootstrap/exchange.h"
+#include "bootstrap/server.h"
+#include "comm/peer_info.h"
 #include "harness/job.h"
 #include "scale/crowd.h"
 

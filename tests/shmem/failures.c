@@ -7,7 +7,7 @@
 #include "base/handle.h"
 #include "comm/comm.h"
 #include "shmem/symmetric.h"
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 TestSuite(failures, .timeout = 300);
 

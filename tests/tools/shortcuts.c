@@ -1,7 +1,7 @@
 /* The shortcuts that make large proofs quick must hide nothing. */
-#include "collectives/checker.h"
 #include "collectives/jobs.h"
-#include "collectives/walk.h"
+#include "collectives/verify/checker.h"
+#include "collectives/verify/walk.h"
 
 TestSuite(shortcuts, .timeout = 120);
 

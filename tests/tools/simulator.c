@@ -1,5 +1,5 @@
 /* The expected times are worked out by hand, with prices that are easy to add up. */
-#include "collectives/simulator.h"
+#include "collectives/verify/simulator.h"
 #include "collectives/call.h"
 #include "collectives/jobs.h"
 

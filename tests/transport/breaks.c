@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "pair.h"
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 enum { LANES = 2 + EXTRA_LANES, TURNS = 200, BURST = 36 };
 

@@ -2,7 +2,7 @@
 #ifndef INFO_FLAGS_H
 #define INFO_FLAGS_H
 
-#include "collectives/algorithm.h"
+#include "collectives/algorithms/algorithm.h"
 #include "collectives/call.h"
 
 enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, COMMAND_COUNT };

@@ -1,6 +1,6 @@
 #include "job.h"
 
-#include "collectives/route.h"
+#include "collectives/exec/compiled_call.h"
 #include "output.h"
 #include "topology/tree.h"
 

@@ -2,8 +2,8 @@
 #ifndef INFO_JOB_H
 #define INFO_JOB_H
 
-#include "collectives/schedule.h"
-#include "collectives/selector.h"
+#include "collectives/exec/schedule.h"
+#include "collectives/select/selector.h"
 #include "flags.h"
 
 struct job {

@@ -1,5 +1,5 @@
 /* The simulator's times, against size and number of hosts. */
-#include "collectives/simulator.h"
+#include "collectives/verify/simulator.h"
 #include "commands.h"
 #include "output.h"
 #include "units.h"

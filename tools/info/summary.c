@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/socket.h"
-#include "comm/rendezvous/meeting.h"
+#include "bootstrap/server.h"
 #include "commands.h"
 #include "output.h"
 #include "topology/cores.h"

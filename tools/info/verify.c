@@ -1,5 +1,5 @@
 /* Runs the checker on the job's plans. */
-#include "collectives/checker.h"
+#include "collectives/verify/checker.h"
 #include "commands.h"
 #include "output.h"
 #include "units.h"

@@ -5,7 +5,7 @@
 #ifndef COLLECTIVES_ALGORITHMS_PHASES_H
 #define COLLECTIVES_ALGORITHMS_PHASES_H
 
-#include "collectives/algorithm.h"
+#include "collectives/algorithms/algorithm.h"
 
 extern const struct algorithm oneshot_algorithm, mesh_algorithm, ring_algorithm, tree_algorithm,
     doubling_algorithm, circulant_algorithm, hierarchical_algorithm, leaders_algorithm;

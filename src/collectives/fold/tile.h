@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "collectives/fold/lanes.h"
+#include "collectives/fold/simd.h"
 
 enum {
     SINGLE_VECTORS = FORMAT_TILE * sizeof(float) / VECTOR_BYTES,

@@ -13,9 +13,9 @@
 #include "base/inline.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "comm/timeline.h"
-#include "comm/watch.h"
+#include "control/watchdog.h"
 #include "device_emu/stream.h"
+#include "trace/timeline.h"
 
 enum op_stage { OP_FREE, OP_QUEUED, OP_RUNNING };
 

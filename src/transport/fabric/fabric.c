@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 enum { POSTED_RECEIVES = 4, KEEPER_BURST = 64 };
 

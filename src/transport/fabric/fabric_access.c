@@ -4,7 +4,7 @@
  * resident on RDMA providers. Data moves by RMA. A signal is a notice, sent once the data has been
  * delivered, so no provider can reorder the two; and the target's CPU applies it, so it is atomic
  * with the signals of that host's own ranks. */
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 /* Long enough to hide a round trip, and short enough that a slow network shows progress. */
 #define PIECE_BYTES (8 * MIB)

@@ -1,7 +1,7 @@
 /* A message that has left may not have arrived, so every header tells how many of the receiver's
  * messages have. An ack travels alone only when it is overdue, or when a goodbye asks for it. */
 #include "base/clock.h"
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 #define TIME_TO_LINGER (250 * MILLISECOND)
 

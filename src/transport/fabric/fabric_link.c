@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/testing.h"
-#include "transport/fabric/wire.h"
+#include "transport/fabric/protocol.h"
 
 static int cost_of(const struct fabric *fabric, size_t bytes)
 {

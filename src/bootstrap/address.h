@@ -1,0 +1,58 @@
+/* Where a communicator's ranks meet, and the secret that admits them. */
+#ifndef BOOTSTRAP_ADDRESS_H
+#define BOOTSTRAP_ADDRESS_H
+
+#include "base/socket.h"
+#include "bootstrap/launcher.h"
+#include "lcal_types.h"
+#include "net/auth.h"
+
+struct control;
+
+enum holder {
+    HELD_ALREADY,  /* by whoever made the id */
+    HELD_BY_FIRST, /* by the first rank to come */
+    HELD_BY_RANK_0,
+};
+
+struct venue {
+    enum holder holder;
+    uint64_t local_name;       /* of its Unix socket */
+    struct socket_address tcp; /* of length 0 if it has none */
+    bool is_near;              /* on this machine, so reached by the Unix socket */
+    bool is_shared;            /* other jobs may hold it first, so a refusal is not final */
+    const int *listener;       /* the program's socket, bound to `tcp` already; or null */
+    struct secret secret;
+
+    struct launch launch; /* of this rank, where other launches may come too; or else zeros */
+    const char *advice;   /* how ranks that are kept apart can join, if any can be; or null */
+    bool advises_early;   /* ... and that is likely, so it is logged long before the deadline */
+
+    int64_t lifetime;         /* of a meeting that no rank joins; 0 for no end */
+    bool is_held_for_one_try; /* by this rank, so its meeting must not outlast a failure here */
+    struct control *parent;   /* of the communicator being split, whose failure ends init */
+};
+
+/* A new venue on this machine, with a random secret. It has a TCP address, on the interface that
+ * the options choose, unless they are null. */
+int venue_make(const struct options *options, struct venue *venue);
+
+/* An id names a venue that is held already. */
+int venue_to_id(const struct venue *venue, LcalUniqueId *id);
+int venue_from_id(const LcalUniqueId *id, struct venue *venue);
+
+/* Keeps ranks of other launches out of a venue that has an address, unless the job has a name. */
+int venue_reserve_for_launch(struct venue *venue, const struct options *options, int rank,
+                             int size);
+
+/* Rank 0 holds it at "host:port". */
+int venue_at_address(const char *address, uint64_t instance, const struct options *options,
+                     struct venue *venue);
+
+/* For a venue that has no secret. It warns once in a process. */
+void venue_warn_of_strangers(const struct venue *venue);
+
+int venue_of_domain(int domain, const struct options *options, struct venue *venue);
+int venue_of_threads(const char *uid, struct venue *venue);
+
+#endif

@@ -1,0 +1,107 @@
+/* Bruck's all-gather: ceil(log2 p) rounds, in which a rank sends p-1 entries in all.
+ *
+ * A rank holds its own entry, and then those of the ranks 1, 2, 3, ... back. It doubles their
+ * number in each round, with a parcel from the rank that is as far back as it has entries. */
+#include "bootstrap/exchange.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/contact.h"
+
+struct exchange {
+    struct control *control;
+    struct rendezvous *rendezvous;
+};
+
+/* From a neighbour or the meeting. */
+static int await_news(const struct exchange *exchange, int64_t until)
+{
+    struct control *control = exchange->control;
+
+    TRY(control_failure(control));
+    errno = control->board.exhausted;
+    if (errno) /* the caller cannot know that, and would wait in vain */
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
+    return rendezvous_wait_beside(exchange->rendezvous, &control->board, until);
+}
+
+static int check_reachable(const struct control *control, int rank)
+{
+    const struct contact *contact = &control->contacts[rank];
+    char who[MEMBER_TEXT_BYTES];
+
+    TRY(control_failure(control));
+    member_describe(&control->job.members[rank], rank, who);
+    errno = contact->lacking;
+    if (contact->lacking)
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s", who);
+    if (contact->presence != PEER_PRESENT)
+        return error_set(LCAL_ERROR_PEER_LOST,
+                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME", who);
+    return 0;
+}
+
+/* A listener that is crowded may drop a caller with all that it has queued, so this waits for the
+ * proof. */
+static int send_parcel(const struct exchange *exchange, int rank, const void *data, size_t bytes)
+{
+    const struct contact *contact = &exchange->control->contacts[rank];
+
+    exchange->rendezvous->dialling = rank;
+    while (!contact->channel || !contact->channel->was_proven) {
+        TRY(check_reachable(exchange->control, rank));
+        contact_dial(exchange->control, rank);
+        TRY(await_news(exchange, contact->channel ? NEVER : clock_now() + REDIAL_PAUSE));
+    }
+    exchange->rendezvous->dialling = -1;
+    channel_send(contact->channel, TELL_PARCEL, data, bytes);
+    return 0;
+}
+
+static int receive_parcel(const struct exchange *exchange, int rank, void *data, size_t bytes)
+{
+    struct contact *contact = &exchange->control->contacts[rank];
+
+    while (!contact->parcel)
+        TRY(await_news(exchange, NEVER));
+    if (contact->parcel_bytes != bytes)
+        return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
+    memcpy(data, contact->parcel, bytes);
+    free(contact->parcel);
+    contact->parcel = NULL;
+    return 0;
+}
+
+static int gather(const struct exchange *exchange, char *entries, size_t bytes)
+{
+    int rank = exchange->control->job.rank;
+    int size = exchange->control->job.size;
+
+    for (int held = 1; held < size; held *= 2) {
+        size_t parcel_bytes = MIN(held, size - held) * bytes;
+
+        TRY(send_parcel(exchange, wrap(rank + held, size), entries, parcel_bytes));
+        TRY(receive_parcel(exchange, wrap(rank - held, size), entries + held * bytes,
+                           parcel_bytes));
+    }
+    return 0;
+}
+
+int exchange_all(struct control *control, struct rendezvous *rendezvous, const void *own,
+                 size_t bytes, void *all)
+{
+    int size = control->job.size;
+    char *entries = malloc(size * bytes);
+
+    if (!entries)
+        return error_no_memory("the ranks' cards");
+    memcpy(entries, own, bytes);
+    int code = gather(&(struct exchange){control, rendezvous}, entries, bytes);
+    for (int back = 0; !code && back < size; back++)
+        memcpy((char *)all + wrap(control->job.rank - back, size) * bytes, entries + back * bytes,
+               bytes);
+    free(entries);
+    return rendezvous_explain(rendezvous, code);
+}

@@ -1,0 +1,107 @@
+/* What the ranks and their meeting say to each other.
+ *
+ *     rank                       meeting
+ *     JOIN  application     ->
+ *                           <-   WELCOME  the member that holds the meeting
+ *                           <-   ANSWER   the rank's seating
+ *     LISTENING  its doors  ->
+ *                           <-   ANSWER   introductions to its neighbours in the control channel
+ *     CONNECTED             ->
+ *                           <-   ANSWER   empty
+ *     FINISHED              ->
+ *                           <-   ANSWER   empty
+ *
+ * The meeting answers once every rank has spoken. No answer lists all ranks, or the meeting would
+ * send p^2 entries: they learn of each other by bootstrap/exchange.h, before they say CONNECTED.
+ * There they wait for one another, so if time runs out the meeting sends ROLL_CALL, and blames
+ * those that do not reply WAITING.
+ *
+ * Either may send FAILURE at any time, a rank also instead of JOIN. The meeting passes the first
+ * one on to all. A rank sends CANCEL in its place if all learn of the failure by other means, so
+ * that the meeting waits for nobody. To a JOIN from another launch the meeting replies OCCUPIED,
+ * and that rank tries again until its own rank 0 has the address. */
+#ifndef BOOTSTRAP_PROTOCOL_H
+#define BOOTSTRAP_PROTOCOL_H
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "bootstrap/launcher.h"
+#include "control/member.h"
+#include "net/listen_address.h"
+
+enum {
+    SAY_JOIN = 1,
+    SAY_WELCOME,
+    SAY_LISTENING,
+    SAY_CONNECTED,
+    SAY_FINISHED,
+    SAY_FAILURE,
+    SAY_ANSWER,
+    SAY_ROLL_CALL,
+    SAY_WAITING, /* carries the int32_t rank that it is trying to connect to, or -1 */
+    SAY_OCCUPIED,
+    SAY_CANCEL,
+};
+
+#define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
+
+enum { MOST_TERMS = 8, MOST_INTRODUCTIONS = 24 };
+
+_Static_assert(MOST_RANKS <= 1 << MOST_INTRODUCTIONS / 2, "two for each distance");
+
+/* Something that all ranks must agree on. */
+struct term {
+    uint64_t key;
+    char words[88]; /* such as "LCCL_BACKEND=auto" */
+};
+
+/* The first three fields stay as they are in every version. */
+struct application {
+    int32_t version;
+    int32_t rank;
+    int32_t size;
+    int32_t needs_one_host;
+    struct member member;
+    int64_t patience; /* how much longer it waits for the others to join */
+    int64_t timeout;  /* and for the whole init */
+    struct term terms[MOST_TERMS];
+    struct launch launch;
+};
+
+struct welcome {
+    int32_t rank; /* of the meeting's process, or -1 if that has not joined */
+    struct member member;
+};
+
+/* What a rank must know of the others to open its sockets. */
+struct seating {
+    uint64_t token;
+    int32_t most_on_one_host;
+    int32_t spans_machines;
+    struct rank_set on_this_host;
+};
+
+struct introduction {
+    struct member member;
+    struct doors doors;
+};
+
+static inline int introduction_count(int size)
+{
+    return 2 * log2_up(size);
+}
+
+/* The ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
+static inline int introduced_rank(int rank, int size, int index)
+{
+    int distance = 1 << index / 2;
+
+    return wrap(index % 2 ? rank - distance : rank + distance, size);
+}
+
+struct failure {
+    int32_t code;
+    char text[ERROR_TEXT_BYTES];
+};
+
+#endif

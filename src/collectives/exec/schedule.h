@@ -1,0 +1,75 @@
+/* A schedule is a plan worked out for one call on one lane: its steps with their links, kernels and
+ * offsets, so that running a slice is little more than adding where the slice starts. */
+#ifndef COLLECTIVES_EXEC_SCHEDULE_H
+#define COLLECTIVES_EXEC_SCHEDULE_H
+
+#include "collectives/call.h"
+#include "collectives/fold/fold.h"
+#include "collectives/plan/plan.h"
+#include "transport/link.h"
+
+/* How a call's data is cut into slices. */
+struct slicing {
+    size_t piece;  /* a full slice has this many elements of each block */
+    size_t stride; /* elements from one slice to the next */
+    size_t count;  /* of slices */
+};
+
+/* Memory that one fold covers. The offsets are bytes from the slice's start in each buffer. */
+struct stretch {
+    size_t source;
+    size_t target;
+    size_t full;   /* elements in a full slice */
+    size_t extent; /* elements from here in the first slice to the end of the data */
+    uint8_t source_buffer;
+    uint8_t target_buffer;
+    uint8_t source_form;
+};
+
+struct action {
+    struct link *const *from; /* null for SELF */
+    struct link *const *to;
+    const struct stretch *stretches;
+    fold_kernel *kernel;
+    /* The plan's step, if it is a wide fold. The sizes of elements below are then unused. */
+    const struct step *wide_step;
+    uint64_t salt;   /* added to the signature: what only the two ends of a message must agree on */
+    int64_t landing; /* of the first slice in the recipients' outputs, or NO_LANDING */
+    int operand_count;
+    int recipient_count;
+    int stretch_count;
+    int own; /* the index of SELF among the operands, or -1 */
+    int divisor;
+    uint8_t operand_size; /* of an element */
+    uint8_t result_size;
+    uint8_t copy; /* enum buffer: where this rank has the result */
+    uint8_t lending;
+    bool receives_final;
+};
+
+/* Starts zeroed, and keeps its memory from one call to the next. */
+struct schedule {
+    struct action *actions;
+    struct action *end;
+    struct stretch *stretches;
+    int action_capacity;
+    int stretch_capacity;
+    int most_peers; /* the most operands or recipients of a step */
+    size_t scratch_bytes;
+};
+
+/* `links` lies beside plan->peers. `spacings` has the input's and the output's, or is null. */
+int schedule_write(struct schedule *schedule, const struct plan *plan, struct link *const *links,
+                   const struct call *call, const struct spacing *spacings,
+                   const struct slicing *slicing);
+void schedule_free(struct schedule *schedule);
+
+/* The elements of a stretch in the slice that starts `advance` elements on. */
+static inline size_t stretch_length(const struct stretch *stretch, size_t advance)
+{
+    size_t left = stretch->extent > advance ? stretch->extent - advance : 0;
+
+    return left < stretch->full ? left : stretch->full;
+}
+
+#endif

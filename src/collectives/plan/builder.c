@@ -1,0 +1,300 @@
+#include "collectives/plan/builder.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "collectives/algorithms/algorithm.h"
+
+enum { MOST_LISTS = 32 };
+
+struct block {
+    uint8_t held;            /* enum buffer: where this rank's latest version is */
+    uint8_t form;            /* of that version */
+    int scratch;             /* its index there, or -1 */
+    bool rewritten[NOWHERE]; /* while walking back: a later step folds into it in this buffer */
+};
+
+struct builder {
+    struct draft draft;
+    struct plan *plan;
+    const struct collective_traits *traits;
+    struct block *blocks;
+    int *lists;
+    int peer_count;
+    int run_count;
+    int capacities[3]; /* of steps, peers and runs */
+    struct span last_kept;
+    bool out_of_memory;
+};
+
+int *draft_list(struct draft *draft)
+{
+    struct builder *builder = (struct builder *)draft;
+
+    return builder->lists + draft->lists_used++ * (draft->key.layout->size + 1);
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
+struct peers team_all(struct draft *draft, const struct team *team)
+{
+    const struct layout *layout = draft->key.layout;
+    int *list = draft_list(draft);
+
+    for (int member = 0; member < team->size; member++)
+        list[member] = layout->rank_at[team->members[member]];
+    qsort(list, team->size, sizeof(*list), by_value);
+    for (int i = 0; i < team->size; i++) {
+        int position = layout->position_of[list[i]];
+        list[i] = position == draft->key.self ? SELF : position;
+    }
+    return (struct peers){team->size, list};
+}
+
+struct peers team_others(struct draft *draft, const struct team *team)
+{
+    int *list = draft_list(draft);
+
+    for (int offset = 1; offset < team->size; offset++)
+        list[offset - 1] = team_peer(team, offset);
+    return (struct peers){team->size - 1, list};
+}
+
+/* ---- From moves to steps ---- */
+
+static bool grow(void *array, int *capacity, int needed, size_t item_bytes)
+{
+    void **items = array;
+
+    if (needed <= *capacity)
+        return true;
+    void *larger = realloc(*items, 2 * (size_t)needed * item_bytes);
+    if (!larger)
+        return false;
+    *items = larger;
+    *capacity = 2 * needed;
+    return true;
+}
+
+static bool make_room(struct builder *builder, const struct move *move)
+{
+    struct plan *plan = builder->plan;
+    int peers = builder->peer_count + move->from.count + move->to.count;
+    int runs = builder->run_count + move->blocks.count + move->blocks.second_count;
+
+    builder->out_of_memory |=
+        !grow(&plan->steps, &builder->capacities[0], plan->step_count + 1, sizeof(struct step)) ||
+        !grow(&plan->peers, &builder->capacities[1], peers, sizeof(int16_t)) ||
+        !grow(&plan->runs, &builder->capacities[2], runs, sizeof(struct run));
+    return !builder->out_of_memory;
+}
+
+static int index_of_self(struct peers peers)
+{
+    for (int i = 0; i < peers.count; i++)
+        if (peers.positions[i] == SELF)
+            return i;
+    return -1;
+}
+
+static void add_recipients(struct builder *builder, struct step *step, struct peers to)
+{
+    enum extent output = builder->traits->output;
+
+    for (int i = 0; i < to.count; i++) {
+        if (to.positions[i] == SELF)
+            continue;
+        builder->plan->peers[builder->peer_count++] = (int16_t)to.positions[i];
+        step->recipient_count++;
+        if (output != EVERY_BLOCK &&
+            (output == OWN_BLOCK || to.positions[i] != builder->draft.key.root))
+            step->lands = false;
+    }
+}
+
+static void add_block(struct builder *builder, struct step *step, int index, bool reads, bool keeps)
+{
+    const struct plan_key *key = &builder->draft.key;
+    struct plan *plan = builder->plan;
+    struct block *block = &builder->blocks[index];
+    bool wanted = step->final && extent_holds(builder->traits->output, key->self, key->root, index);
+    struct run run = {.block = index,
+                      .count = 1,
+                      .source = reads ? block->held : NOWHERE,
+                      .target = !keeps   ? NOWHERE
+                                : wanted ? OUTPUT
+                                         : SCRATCH,
+                      .form = reads ? block->form : FORM_INPUT};
+
+    if (keeps) {
+        block->held = run.target;
+        block->form = step_result_form(step);
+    }
+    if (run.target == SCRATCH && block->scratch < 0)
+        block->scratch = plan->scratch_blocks++;
+    bool in_scratch = run.source == SCRATCH || run.target == SCRATCH;
+    run.scratch = in_scratch ? block->scratch : 0;
+
+    struct run *last = step->run_count ? &plan->runs[builder->run_count - 1] : NULL;
+    if (last && last->block + last->count == index && last->source == run.source &&
+        last->target == run.target && last->form == run.form &&
+        (!in_scratch || last->scratch + last->count == run.scratch)) {
+        last->count++;
+    } else {
+        plan->runs[builder->run_count++] = run;
+        step->run_count++;
+    }
+}
+
+static bool same_blocks(struct span span, struct span other)
+{
+    return span.first == other.first && span.count == other.count && !span.second_count &&
+           !other.second_count;
+}
+
+static enum form form_given(const struct move *move)
+{
+    return move->from.count > 1 && move->gives == FORM_INPUT ? FORM_PARTIAL : move->gives;
+}
+
+void draft_move(struct draft *draft, const struct move *move)
+{
+    struct builder *builder = (struct builder *)draft;
+    struct plan *plan = builder->plan;
+    struct span span = move->blocks;
+    bool reads = index_of_self(move->from) >= 0;
+    bool keeps = index_of_self(move->to) >= 0;
+    bool final = move->final || !builder->traits->reduces;
+
+    if (span.count + span.second_count == 0 || !move->to.count || !make_room(builder, move))
+        return;
+    /* Passing on what the last step kept is better done by that step, in the same pass. */
+    if (reads && move->from.count == 1 && !keeps && same_blocks(span, builder->last_kept) &&
+        builder->blocks[span.first].form == (final ? FORM_RESULT : move->gives)) {
+        add_recipients(builder, &plan->steps[plan->step_count - 1], move->to);
+        return;
+    }
+
+    struct step *step = &plan->steps[plan->step_count++];
+    *step = (struct step){.peers = builder->peer_count,
+                          .runs = builder->run_count,
+                          .operand_count = move->from.count,
+                          .own = (int16_t)index_of_self(move->from),
+                          .inputs = move->inputs,
+                          .takes = final && move->from.count == 1 ? FORM_RESULT : move->takes,
+                          .gives = form_given(move),
+                          .final = final,
+                          .lands = final && !builder->traits->transposes};
+    for (int i = 0; i < move->from.count; i++)
+        plan->peers[builder->peer_count++] = (int16_t)move->from.positions[i];
+    add_recipients(builder, step, move->to);
+    for (int i = 0; i < span.count + span.second_count; i++)
+        add_block(builder, step, i < span.count ? span.first + i : span.second + i - span.count,
+                  reads, keeps);
+    builder->last_kept = keeps ? span : SPAN(0, 0);
+}
+
+/* ---- The whole plan ---- */
+
+/* What is wanted in the output and never left the input is simply copied there. */
+static void keep_own_blocks(struct builder *builder)
+{
+    const struct plan_key *key = &builder->draft.key;
+
+    for (int block = 0; block < builder->draft.blocks; block++)
+        if (builder->blocks[block].held == INPUT &&
+            extent_holds(builder->traits->output, key->self, key->root, block))
+            MOVE(&builder->draft, SPAN(block, 1), PEERS(SELF), PEERS(SELF), .final = true);
+}
+
+/* A later step that overwrites a block without reading it stores what peers made of it, so they are
+ * done with it. One that folds into the block, or stores an unrelated one, has no such assurance.
+ */
+static void decide_lending(struct builder *builder)
+{
+    struct plan *plan = builder->plan;
+
+    for (int index = plan->step_count - 1; index >= 0; index--) {
+        struct step *step = &plan->steps[index];
+        const struct run *runs = plan->runs + step->runs;
+        enum buffer copy = step_copy(step, runs);
+
+        step->lending = step->run_count == 1 && copy != NOWHERE ? LEND_ALWAYS : LEND_NEVER;
+        for (const struct run *run = runs; run < runs + step->run_count; run++) {
+            for (int i = 0; i < run->count; i++) {
+                bool *rewritten = builder->blocks[run->block + i].rewritten;
+
+                if (step->lending && rewritten[copy])
+                    step->lending = LEND_NEVER;
+                if (step->lending && copy == INPUT && rewritten[OUTPUT])
+                    step->lending = LEND_OUT_OF_PLACE;
+                if (run->target != NOWHERE && (builder->traits->transposes ||
+                                               (run->source != NOWHERE && step->operand_count > 1)))
+                    rewritten[run->target] = true;
+            }
+        }
+    }
+}
+
+static void write_plan(struct builder *builder, const struct algorithm *algorithm)
+{
+    struct draft *draft = &builder->draft;
+    const struct plan_key *key = &draft->key;
+    int size = key->layout->size;
+    int *numbers = draft_list(draft);
+
+    for (int i = 0; i <= size; i++)
+        numbers[i] = i;
+    for (int block = 0; block < size; block++) {
+        bool given = extent_holds(builder->traits->input, key->self, key->root, block);
+        enum buffer where = key->collective == BROADCAST ? OUTPUT : INPUT; /* it has one buffer */
+
+        builder->blocks[block] = (struct block){.held = given ? where : NOWHERE, .scratch = -1};
+    }
+    draft->everyone = (struct team){size, key->self, numbers, numbers};
+    draft->blocks = size;
+    draft->width = 1;
+    draft->widest = builder->traits->reduces && size > 2 && !algorithm->rank_ordered ? FORM_PARTIAL
+                                                                                     : FORM_INPUT;
+    if (size > 1)
+        algorithm->write[key->collective](draft);
+    keep_own_blocks(builder);
+    decide_lending(builder);
+    builder->plan->blocks = draft->blocks;
+    builder->plan->width = draft->width;
+    builder->plan->widest = draft->widest;
+}
+
+int plan_build(const struct algorithm *algorithm, const struct plan_key *key, struct plan *plan)
+{
+    size_t size = key->layout->size;
+    struct builder builder = {
+        .draft.key = *key,
+        .plan = plan,
+        .traits = &collective_traits[key->collective],
+        .blocks = malloc(size * sizeof(struct block)),
+        .lists = malloc(MOST_LISTS * (size + 1) * sizeof(int)),
+    };
+
+    *plan = (struct plan){.key = *key};
+    builder.out_of_memory = !builder.blocks || !builder.lists;
+    if (!builder.out_of_memory)
+        write_plan(&builder, algorithm);
+    free(builder.blocks);
+    free(builder.lists);
+    if (!builder.out_of_memory)
+        return 0;
+    plan_free(plan);
+    return error_no_memory("a plan");
+}
+
+void plan_free(struct plan *plan)
+{
+    free(plan->steps);
+    free(plan->peers);
+    free(plan->runs);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,221 @@
+#include "collectives/select/cost.h"
+
+#include <math.h>
+
+/* Windows on a server of about 2022, and TCP. Only their proportions matter; a tuning file corrects
+ * the choices where a machine differs. */
+static const struct price usual_prices[REACH_COUNT] = {
+    [GROUP] = {.latency = 0.15e-6, .overhead = 0.03e-6, .per_byte = 0.04e-9},
+    [HOST] = {.latency = 0.3e-6, .overhead = 0.05e-6, .per_byte = 0.06e-9},
+    [CLUSTER] = {.latency = 5e-6, .overhead = 3e-6, .per_byte = 0.15e-9},
+};
+
+#define CONTEXT_SWITCH 1.5e-6
+#define LEADERS_BURDEN 0.4 /* of the time after the first slice; fitted to the simulator */
+
+static struct machine_tier measure_tier(const struct level *inner, const struct level *outer,
+                                        enum reach reach)
+{
+    struct machine_tier tier = {.reach = reach, .smallest = inner->units};
+
+    for (int unit = 0; unit < outer->units; unit++) {
+        int members =
+            inner->unit_of[outer->first[unit + 1] - 1] + 1 - inner->unit_of[outer->first[unit]];
+
+        tier.smallest = MIN(tier.smallest, members);
+        tier.largest = MAX(tier.largest, members);
+    }
+    return tier;
+}
+
+struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
+                                double crowding)
+{
+    const struct level *bounds[] = {&layout->levels[LEVEL_RANK],
+                                    &layout->levels[layout->group_level],
+                                    &layout->levels[LEVEL_HOST], &layout->levels[LEVEL_JOB]};
+    struct machine machine = {.ranks = layout->size,
+                              .hosts = bounds[CLUSTER]->units,
+                              .sharing = measure_tier(bounds[GROUP], bounds[CLUSTER], HOST).largest,
+                              .crowding = MAX(crowding, 1),
+                              .message_bytes = (double)shape->message_bytes,
+                              .lanes = shape->lanes,
+                              .has_windows = shape->most_neighbours > 1,
+                              .growth = {1, 1, 1, 1}};
+
+    for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
+        struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
+
+        machine.prices[reach] = usual_prices[machine.has_windows ? reach : CLUSTER];
+        /* Where ranks take turns on the cores, a message waits for its receiver's turn. */
+        machine.prices[reach].latency += (machine.crowding - 1) * CONTEXT_SWITCH;
+        if (tier.largest == 1)
+            continue;
+        machine.tiers[machine.tier_count++] = tier;
+        machine.reach = reach;
+        machine.host_reach = reach == CLUSTER ? machine.host_reach : reach;
+    }
+    return machine;
+}
+
+struct machine machine_for_formats(const struct machine *machine, const struct formats *formats)
+{
+    struct machine fitted = *machine;
+
+    for (enum form form = 0; form < FORM_COUNT; form++)
+        fitted.growth[form] = (double)format_bytes(formats->of[form], FORMAT_TILE) /
+                              (double)format_bytes(formats->of[FORM_INPUT], FORMAT_TILE);
+    return fitted;
+}
+
+struct machine cost_with_growth(const struct machine *machine, enum collective collective,
+                                enum form widest, double growth)
+{
+    struct machine loaded = *machine;
+
+    if (machine->ranks > 2)
+        loaded.message_bytes /= machine->growth[widest];
+    for (enum reach reach = GROUP; reach < REACH_COUNT; reach++)
+        loaded.prices[reach].per_byte *= collective == ALLREDUCE ? (growth + 1) / 2 : growth;
+    return loaded;
+}
+
+static double messages_for(const struct machine *machine, double bytes)
+{
+    return MAX(1, ceil(bytes / machine->message_bytes));
+}
+
+/* What one end spends. */
+static double work(const struct machine *machine, enum reach reach, double sharers, double bytes)
+{
+    const struct price *price = &machine->prices[reach];
+
+    return messages_for(machine, bytes) * price->overhead +
+           bytes * price->per_byte * (reach == CLUSTER ? sharers : 1);
+}
+
+/* The lanes overlap their waits. */
+static double waiting(const struct machine *machine, enum reach reach, double bytes)
+{
+    return machine->prices[reach].latency * ceil(messages_for(machine, bytes) / machine->lanes);
+}
+
+/* Through windows, data for several peers is written only once. */
+static double sending_locally(const struct machine *machine, enum reach reach, double peers,
+                              double bytes, bool alike)
+{
+    bool once = alike && peers > 1 && machine->has_windows;
+
+    return once ? work(machine, reach, 1, bytes) + (peers - 1) * work(machine, reach, 1, 0)
+                : peers * work(machine, reach, 1, bytes);
+}
+
+double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes)
+{
+    return waiting(machine, reach, bytes) +
+           2 * machine->crowding * work(machine, reach, sharers, bytes);
+}
+
+double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
+{
+    double local = machine->sharing - 1;
+    double remote = machine->ranks - machine->sharing;
+
+    return waiting(machine, machine->reach, bytes) +
+           machine->crowding * (sending_locally(machine, machine->host_reach, local, bytes, alike) +
+                                local * work(machine, machine->host_reach, 1, bytes) +
+                                2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
+}
+
+double cost_saved_by_fusing(const struct machine *machine, double bytes)
+{
+    return machine->has_windows
+               ? machine->crowding * bytes * machine->prices[machine->host_reach].per_byte
+               : 0;
+}
+
+/* Uneven work takes as long as the busiest rank, or as long as the cores need for all of it. */
+static double uneven(const struct machine *machine, double busiest, double average)
+{
+    return MAX(busiest, machine->crowding * average);
+}
+
+double cost_of_fan(const struct machine *machine, double bytes, bool outward)
+{
+    double sending =
+        sending_locally(machine, machine->host_reach, machine->sharing - 1, bytes, outward) +
+        (machine->ranks - machine->sharing) * work(machine, CLUSTER, 1, bytes);
+    double receiving = work(machine, machine->reach, 1, bytes);
+
+    return waiting(machine, machine->reach, bytes) +
+           work(machine, machine->reach, 1, MIN(bytes, machine->message_bytes)) +
+           uneven(machine, sending, (sending + (machine->ranks - 1) * receiving) / machine->ranks);
+}
+
+static int depth_of(int members, int children)
+{
+    return children == 1 ? members - 1 : log2_up(members);
+}
+
+double cost_of_flow(const struct machine *machine, int children, double bytes)
+{
+    double slice = MIN(bytes, machine->message_bytes);
+    int far = depth_of(machine->hosts, children);
+    int near = depth_of(children == 1 ? machine->ranks - far : machine->sharing, children);
+    double rest = work(machine, machine->reach, 1, bytes) - work(machine, machine->reach, 1, slice);
+    double hops = 0;
+
+    for (int reach = 0; reach < 2; reach++) {
+        enum reach how = reach ? CLUSTER : machine->host_reach;
+
+        hops += (reach ? far : near) *
+                (waiting(machine, how, slice) + (1 + children) * work(machine, how, 1, slice));
+    }
+    return waiting(machine, machine->reach, bytes) - waiting(machine, machine->reach, slice) +
+           hops + 2 * machine->crowding * rest;
+}
+
+double cost_of_leading(const struct machine *machine, double bytes)
+{
+    if (machine->hosts <= 2 || machine->sharing == 1)
+        return 0;
+    return LEADERS_BURDEN * (cost_of_flow(machine, 2, bytes) -
+                             cost_of_flow(machine, 2, MIN(bytes, machine->message_bytes)));
+}
+
+double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
+                       double bytes)
+{
+    double widest = bytes * (members / 2) / members; // NOLINT(bugprone-integer-division)
+    double slices = messages_for(machine, widest);
+    double time = 0;
+
+    for (int left = members; left > 1; left = (left + 1) / 2) {
+        int sent = left / 2;
+
+        time += waiting(machine, reach, widest) +
+                2 * machine->crowding * slices *
+                    work(machine, reach, sharers, bytes * sent / members / slices);
+    }
+    return time;
+}
+
+double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes)
+{
+    return waiting(machine, CLUSTER, bytes / hosts) +
+           2 * machine->crowding * (hosts - 1) * work(machine, CLUSTER, sharers, bytes / hosts);
+}
+
+double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,
+                    double strands)
+{
+    double others = tier->largest - 1;
+    double each = work(machine, tier->reach, 1, bytes);
+    double busiest = (others + 2 * (strands - 1)) * each +
+                     sending_locally(machine, tier->reach, others, bytes, true);
+
+    return 2 * waiting(machine, tier->reach, bytes) +
+           uneven(machine, busiest,
+                  (busiest * strands + 2 * strands * each * (others + 1 - strands)) /
+                      tier->largest);
+}

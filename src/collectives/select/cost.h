@@ -1,0 +1,90 @@
+/* The cost model that chooses algorithms. A message costs each end an overhead and a time for each
+ * byte, and arrives a latency later; the prices depend on how far it goes. Times are in seconds.
+ * The model uses only what every rank knows, so that all choose alike. */
+#ifndef COLLECTIVES_SELECT_COST_H
+#define COLLECTIVES_SELECT_COST_H
+
+#include "collectives/collective.h"
+#include "collectives/plan/form.h"
+#include "topology/layout.h"
+#include "transport/transport.h"
+
+enum reach { GROUP, HOST, CLUSTER, REACH_COUNT };
+
+struct price {
+    double latency;
+    double overhead;
+    double per_byte;
+};
+
+/* The teams that join ranks into groups, groups into hosts, or hosts into the job. */
+struct machine_tier {
+    enum reach reach;
+    int smallest;
+    int largest;
+};
+
+struct machine {
+    int ranks;
+    int hosts;
+    int sharing;           /* the most ranks that share one host's network link */
+    double crowding;       /* ranks for each core; at least 1 */
+    enum reach reach;      /* of the farthest pair */
+    enum reach host_reach; /* of the farthest pair within a host */
+    int tier_count;
+    struct machine_tier tiers[REACH_COUNT];
+    struct price prices[REACH_COUNT];
+    double message_bytes;
+    int lanes;
+    bool has_windows;
+    double growth[FORM_COUNT]; /* bytes in each form for a byte of input; 1 until a call is given */
+};
+
+struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
+                                double crowding);
+
+/* The machine as a call with these formats finds it. */
+struct machine machine_for_formats(const struct machine *machine, const struct formats *formats);
+
+/* The machine as it seems to an algorithm that counts bytes of input. Its slices are cut to fit the
+ * `widest` form, and while it reduces it sends `growth` bytes for each. An AllReduce sends as many
+ * again as results, which do not grow. */
+struct machine cost_with_growth(const struct machine *machine, enum collective collective,
+                                enum form widest, double growth);
+
+/* Every rank sends one message and receives one; `sharers` of them over the same wire. */
+double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes);
+
+/* Every rank sends to every other; `alike` if all get the same data. */
+double cost_of_exchange(const struct machine *machine, double bytes, bool alike);
+
+/* What is saved when a fold writes its result into a window in the same pass. */
+double cost_saved_by_fusing(const struct machine *machine, double bytes);
+
+/* One rank sends the same data to every other, or if not `outward` receives from each. */
+double cost_of_fan(const struct machine *machine, double bytes, bool outward);
+
+/* Data flows one way through all ranks, slice by slice, each passing it to `children` more. */
+double cost_of_flow(const struct machine *machine, int children, double bytes);
+
+/* What a flow down a tree costs more where a host's leader serves its own ranks as well as the
+ * hosts below it. */
+double cost_of_leading(const struct machine *machine, double bytes);
+
+/* A circulant pass over `members`. */
+double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
+                       double bytes);
+
+/* Each of `hosts` deals `bytes` out among them all, from each of `sharers` ranks. */
+double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes);
+
+/* A tier's teams hand `bytes` to each of `strands` members, and later get them back. */
+double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,
+                    double strands);
+
+static inline int doubling_steps(int members)
+{
+    return log2_up(members) + (members & (members - 1) ? 1 : 0);
+}
+
+#endif

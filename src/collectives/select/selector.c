@@ -1,0 +1,149 @@
+#include "collectives/select/selector.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
+                     enum collective collective)
+{
+    bool order_matters = selector->deterministic && collective_traits[collective].reduces;
+
+    return algorithm && algorithm->write[collective] && (algorithm->rank_ordered || !order_matters);
+}
+
+/* An entry is "collective:algorithm", or an algorithm for all that have it and no entry of their
+ * own. */
+static int read_entries(struct selector *selector, char *list)
+{
+    const struct algorithm *general = NULL;
+    bool named[COLLECTIVE_COUNT] = {false};
+
+    while (list) {
+        char *name = text_trim(strsep(&list, ";"));
+        enum collective collective;
+
+        if (strchr(name, ':')) {
+            TRY(collective_parse(text_trim(strsep(&name, ":")), &collective));
+            TRY(algorithm_parse(text_trim(name), collective, &selector->forced[collective]));
+            named[collective] = true;
+        } else if (*name) {
+            TRY(algorithm_parse(name, COLLECTIVE_COUNT, &general));
+        }
+    }
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        if (!named[collective])
+            selector->forced[collective] = general && general->write[collective] ? general : NULL;
+    return 0;
+}
+
+int selector_force(struct selector *selector, const char *setting)
+{
+    char list[OPTION_TEXT_BYTES];
+
+    snprintf(list, sizeof(list), "%s", setting);
+    if (read_entries(selector, list) != 0)
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "in LCCL_ALGO, %s", error_text());
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        const struct algorithm *algorithm = selector->forced[collective];
+
+        if (algorithm && !selector_allows(selector, algorithm, collective))
+            return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                             "LCCL_ALGO forces %s for %s, which cannot fold in rank order as "
+                             "LCCL_DETERMINISTIC demands; use auto or mesh",
+                             algorithm->name, collective_traits[collective].name);
+    }
+    return 0;
+}
+
+int selector_configure(struct selector *selector, const struct options *options)
+{
+    selector->deterministic = options->deterministic;
+    TRY(selector_force(selector, options->algorithm));
+    return tuning_load(options->tuning_file, &selector->tuning);
+}
+
+uint64_t selector_fingerprint(const struct selector *selector)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < COLLECTIVE_COUNT; i++)
+        hash = hash_add_text(hash, selector->forced[i] ? selector->forced[i]->name : "");
+    return hash;
+}
+
+bool selector_fit(struct selector *selector, const struct layout *layout,
+                  const struct transport_shape *shape, double crowding)
+{
+    selector->machine = machine_describe(layout, shape, crowding);
+    snprintf(selector->shape, sizeof(selector->shape), "ranks=%d hosts=%d groups=%d backend=%s",
+             layout->size, selector->machine.hosts, layout->levels[layout->group_level].units,
+             transport_backend_name(shape));
+    if (!*selector->tuning.shape || strcmp(selector->tuning.shape, selector->shape) == 0)
+        return true;
+    memset(selector->tuning.rules, 0, sizeof(selector->tuning.rules));
+    return false;
+}
+
+static const struct algorithm *cheapest(const struct selector *selector,
+                                        const struct machine *machine, enum collective collective,
+                                        uint64_t bytes, bool direct)
+{
+    const struct algorithm *best = NULL;
+    double best_cost = 0;
+
+    for (int i = 0; i < ALGORITHM_COUNT; i++) {
+        if (!selector_allows(selector, algorithms[i], collective) ||
+            (direct && !algorithms[i]->rank_ordered))
+            continue;
+        if (machine->ranks == 1)
+            return algorithms[i];
+        double cost = algorithms[i]->cost(machine, collective, (double)bytes);
+        /* The margin keeps rounding, which may differ between machines, from deciding a tie. */
+        if (!best || cost < 0.999 * best_cost) {
+            best = algorithms[i];
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+static const struct algorithm *choose(const struct selector *selector,
+                                      const struct machine *machine, enum collective collective,
+                                      uint64_t bytes)
+{
+    const struct algorithm *tuned = tuning_find(&selector->tuning, collective, bytes);
+
+    if (selector->forced[collective])
+        return selector->forced[collective];
+    return selector_allows(selector, tuned, collective)
+               ? tuned
+               : cheapest(selector, machine, collective, bytes, false);
+}
+
+const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
+                                        uint64_t bytes)
+{
+    return choose(selector, &selector->machine, collective, bytes);
+}
+
+const struct algorithm *selector_choose_direct(const struct selector *selector,
+                                               enum collective collective, uint64_t bytes)
+{
+    const struct algorithm *usual = selector_choose(selector, collective, bytes);
+
+    return usual->rank_ordered ? usual
+                               : cheapest(selector, &selector->machine, collective, bytes, true);
+}
+
+const struct algorithm *selector_choose_for_call(const struct selector *selector,
+                                                 const struct call *call)
+{
+    struct formats formats = formats_of_call(call);
+    struct machine machine = machine_for_formats(&selector->machine, &formats);
+    size_t bytes = call_bytes(call, machine.ranks);
+
+    return call->widens ? selector_choose_direct(selector, call->collective, bytes)
+                        : choose(selector, &machine, call->collective, bytes);
+}

@@ -1,0 +1,204 @@
+#include "control/audit.h"
+
+#include <inttypes.h>
+
+#include "control/contact.h"
+
+/* The first two add up to the time in which a mismatch is reported. */
+#define TELLING_INTERVAL (500 * MILLISECOND)
+#define TIME_TO_SURVEY (300 * MILLISECOND)
+#define SURVEY_INTERVAL (10 * MILLISECOND)
+
+enum { MAX_SURVEYED = 32 };
+
+static struct rank_calls own_calls(const struct control *control)
+{
+    struct rank_calls own = {control->job.rank};
+
+    history_copy(control->job.history, &own.calls);
+    return own;
+}
+
+/* ---- Describing a dispute ---- */
+
+/* What some ranks passed to the disputed call: all of them, or in a large job enough to show who
+ * the odd one is. */
+struct survey {
+    int count;
+    int ranks[MAX_SURVEYED + 3];
+    struct call calls[MAX_SURVEYED + 3];
+    struct call differences; /* not 0 in the fields where they differ */
+};
+
+static const struct call *surveyed_call(const struct survey *survey, int rank)
+{
+    for (int i = 0; i < survey->count; i++)
+        if (survey->ranks[i] == rank)
+            return &survey->calls[i];
+    return NULL;
+}
+
+static bool answer(const void *context, int rank, uint64_t *key, struct text *words)
+{
+    const struct survey *survey = context;
+    const struct call *call = surveyed_call(survey, rank);
+
+    if (call) {
+        *key = call_hash(call);
+        call_add_fields(words, call, &survey->differences);
+    }
+    return call;
+}
+
+static void survey_add(struct survey *survey, int rank, const struct call *call)
+{
+    survey->ranks[survey->count] = rank;
+    survey->calls[survey->count++] = *call;
+    survey->differences.count |= call->count ^ survey->calls[0].count;
+    survey->differences.kind |= call->kind ^ survey->calls[0].kind;
+}
+
+/* False if the rank may yet answer. */
+static bool survey_rank(struct survey *survey, struct control *control, int rank)
+{
+    const struct contact *contact = &control->contacts[rank];
+    bool is_own = rank == control->job.rank;
+    const struct status *status = is_own ? control_own_status(control) : contact->status;
+    uint64_t number = control->audit.dispute.number;
+    const struct call *call = status ? recent_call(&status->calls, number) : NULL;
+
+    if (call && !surveyed_call(survey, rank))
+        survey_add(survey, rank, call);
+    if (surveyed_call(survey, rank) || contact->presence != PEER_PRESENT ||
+        (status && status->calls.begun > number))
+        return true;
+    if (!is_own && clock_now() - contact->answered_at >= SURVEY_INTERVAL)
+        contact_ask(control, rank);
+    return false;
+}
+
+static void settle_dispute(struct control *control)
+{
+    const struct dispute *dispute = &control->audit.dispute;
+    struct survey survey = {0};
+    struct poll_of_ranks poll = {control->job.size, control->job.members, &survey, NULL, answer};
+    char buffer[ERROR_TEXT_BYTES];
+    struct text text = text_over(buffer, sizeof(buffer));
+
+    for (int i = 0; i < COUNT_OF(dispute->ranks); i++)
+        survey_add(&survey, dispute->ranks[i], &dispute->calls[i]);
+    bool complete = survey_rank(&survey, control, control->job.rank);
+    for (int rank = 0; rank < MIN(control->job.size, MAX_SURVEYED); rank++)
+        complete &= survey_rank(&survey, control, rank);
+    if (!complete && clock_now() < dispute->deadline)
+        return;
+    poll.verb = survey.differences.collective ? "called" : "passed";
+    member_describe_dissent(&poll, &text);
+    error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
+                 collective_traits[survey.calls[0].collective].title, dispute->number, buffer);
+    control_raise_locked(control, LCAL_ERROR_MISMATCH, true);
+}
+
+/* ---- Comparing ---- */
+
+static void compare(struct control *control, const struct rank_calls *one,
+                    const struct rank_calls *other)
+{
+    struct dispute *dispute = &control->audit.dispute;
+    uint64_t number = recent_first_difference(&one->calls, &other->calls);
+
+    if (!number || (dispute->number && dispute->number <= number))
+        return;
+    *dispute =
+        (struct dispute){number,
+                         dispute->deadline ?: clock_now() + TIME_TO_SURVEY,
+                         {(int)one->rank, (int)other->rank},
+                         {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
+    switchboard_ring(&control->board); /* this may be a waiting call's thread */
+}
+
+void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
+{
+    struct audit *audit = &control->audit;
+    struct rank_calls own = own_calls(control);
+
+    if (theirs->rank < 0 || theirs->rank >= control->job.size || !recent_is_sound(&theirs->calls))
+        return;
+    compare(control, &own, theirs);
+    compare(control, &audit->furthest, theirs);
+    if (theirs->calls.begun <= audit->furthest.calls.begun)
+        return;
+    audit->furthest = *theirs;
+    if (theirs->calls.begun > own.calls.begun && !control_failed(control))
+        contact_tell_listeners(control, TELL_CALLS, theirs, sizeof(*theirs));
+}
+
+/* ---- Departures ---- */
+
+void audit_hear_departure(struct control *control, const struct departure *departure)
+{
+    struct departure *earliest = &control->audit.earliest;
+
+    if (departure->rank < 0 || departure->rank >= control->job.size ||
+        departure->finished >= earliest->finished)
+        return;
+    *earliest = *departure;
+    contact_tell_all(control, TELL_DEPARTURE, departure, sizeof(*departure));
+}
+
+bool audit_has_outrun_departure(const struct control *control)
+{
+    return control->job.history->begun > control->audit.earliest.finished;
+}
+
+int audit_blame_departure(const struct control *control, const struct departure *departure)
+{
+    int rank = (int)departure->rank;
+    char who[MEMBER_TEXT_BYTES];
+
+    return error_set(LCAL_ERROR_PEER_LOST,
+                     "%s exited or destroyed its communicator after %" PRIu64
+                     " collective calls; see its output",
+                     member_describe(&control->job.members[rank], rank, who), departure->finished);
+}
+
+/* ---- Life ---- */
+
+void audit_open(struct audit *audit, const struct history *history)
+{
+    *audit = (struct audit){.told = history->begun,
+                            .furthest.calls.begun = history->begun,
+                            .earliest = {-1, UINT64_MAX}};
+}
+
+/* All communicators keep the same times, so that an idle core wakes once for them all. */
+static void tell_if_due(struct control *control, const struct rank_calls *own)
+{
+    struct audit *audit = &control->audit;
+    int64_t now = clock_now();
+
+    if (now < audit->next_telling)
+        return;
+    audit->next_telling = now - now % TELLING_INTERVAL + TELLING_INTERVAL;
+    if (own->calls.begun != audit->told)
+        contact_tell_listeners(control, TELL_CALLS, own, sizeof(*own));
+    audit->told = own->calls.begun;
+}
+
+int64_t audit_advance(struct control *control)
+{
+    struct audit *audit = &control->audit;
+
+    if (control_failed(control))
+        return NEVER;
+    struct rank_calls own = own_calls(control);
+    compare(control, &own, &audit->furthest);
+    if (audit->dispute.number) {
+        settle_dispute(control);
+        return clock_now() + SURVEY_INTERVAL;
+    }
+    if (audit_has_outrun_departure(control))
+        control_raise_locked(control, audit_blame_departure(control, &audit->earliest), false);
+    tell_if_due(control, &own);
+    return audit->next_telling;
+}

@@ -1,0 +1,54 @@
+/* The audit checks that all ranks make the same collective calls, even where no message of a call
+ * would show a difference, and that none makes a call which a departed rank never will.
+ *
+ * The control thread reads this rank's history twice a second, so the calls pay nothing, and tells
+ * its neighbours if that has changed. A rank that hears of calls which it has not made yet passes
+ * them on, so that late ranks do not keep two early ones apart.
+ *
+ * This is for the control channel's own files. Every call but the last needs its lock. */
+#ifndef CONTROL_AUDIT_H
+#define CONTROL_AUDIT_H
+
+#include "trace/flight_recorder.h"
+
+struct control;
+
+/* Plain data, like the next. */
+struct rank_calls {
+    int64_t rank;
+    struct recent_calls calls;
+};
+
+struct departure {
+    int64_t rank; /* -1 if none has left */
+    uint64_t finished;
+};
+
+struct audit {
+    int64_t next_telling;
+    uint64_t told;              /* the last own call that the neighbours have been told of */
+    struct rank_calls furthest; /* of the peer that is known to have made the most */
+    struct departure earliest;  /* the peer that is known to have left after the fewest */
+    struct dispute {
+        uint64_t number; /* of the first call on which ranks are known to differ, or 0 */
+        int64_t deadline;
+        int ranks[2];
+        struct call calls[2];
+    } dispute;
+};
+
+void audit_open(struct audit *audit, const struct history *history);
+
+/* Raises the communicator's fault once it knows of one. Returns when to call again. */
+int64_t audit_advance(struct control *control);
+
+void audit_hear_calls(struct control *control, const struct rank_calls *theirs);
+void audit_hear_departure(struct control *control, const struct departure *departure);
+
+/* Whether this rank has begun a call that a departed one did not finish. */
+bool audit_has_outrun_departure(const struct control *control);
+
+/* Sets the message, and is the code. */
+int audit_blame_departure(const struct control *control, const struct departure *departure);
+
+#endif

@@ -1,0 +1,74 @@
+/* One peer as the control channel knows it. This is for the channel's own files. Once its thread
+ * runs, every call needs its lock. */
+#ifndef CONTROL_CONTACT_H
+#define CONTROL_CONTACT_H
+
+#include "base/clock.h"
+#include "control/control.h"
+
+#define REDIAL_PAUSE (20 * MILLISECOND)
+
+enum {
+    TELL_HELLO = 1, /* a struct hello; a dialler's first words */
+    TELL_PARCEL,    /* see exchange.c */
+    TELL_FORMED,
+    TELL_QUESTION,
+    TELL_STATUS,    /* a struct status */
+    TELL_FAULT,     /* a struct fault */
+    TELL_THANKS,    /* the dialler has no more questions, and hangs up */
+    TELL_GOODBYE,   /* a struct status */
+    TELL_CALLS,     /* a struct rank_calls */
+    TELL_DEPARTURE, /* a struct departure */
+};
+
+struct hello {
+    uint64_t token;
+    int32_t from;
+    int32_t to;
+};
+
+struct contact {
+    struct doors doors;
+    struct channel *channel; /* the one that we dialled */
+    enum presence presence;
+    int lacking; /* errno, if the last attempt to reach it failed at this end */
+    int64_t dialled_at;
+    int64_t asked_at; /* when the open question was last pressed; 0 if there is none */
+    int64_t silent_for;
+    int64_t answered_at;
+    int64_t unreachable_from; /* the latest run of attempts that the network has defeated */
+    int64_t unreachable_until;
+    struct status *status;
+    void *parcel; /* what it sent in init, until that is taken */
+    size_t parcel_bytes;
+};
+
+/* The parts of control.c that the other files need. */
+const struct status *control_own_status(struct control *control);
+void control_raise_locked(struct control *control, int code, bool names_call);
+
+/* To every rank that this one is connected to. */
+void contact_tell_all(struct control *control, uint32_t type, const void *data, size_t bytes);
+
+/* The same for what is said again and again, which must not pile up for a stopped peer. */
+void contact_tell_listeners(struct control *control, uint32_t type, const void *data, size_t bytes);
+
+struct socket_address contact_address(const struct control *control, int rank);
+
+/* Unless it has a channel, or was dialled just now. */
+void contact_dial(struct control *control, int rank);
+
+/* Asks how it stands, unless that question is still open. */
+void contact_ask(struct control *control, int rank);
+
+/* Takes a status or a goodbye. */
+void contact_hear_status(struct control *control, int rank, const struct frame *frame);
+
+/* Draws the conclusions from the end of a channel to a peer, which may be the fault. */
+void contact_lose_channel(struct control *control, const struct channel *channel);
+
+/* Hangs up on the ranks that were dialled only for a question, and have not been asked lately.
+ * Returns when to do so again. */
+int64_t contact_hang_up_idle(struct control *control);
+
+#endif

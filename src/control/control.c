@@ -1,0 +1,328 @@
+#include "control/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/thread.h"
+#include "control/contact.h"
+#include "control/leave.h"
+#include "control/quorum.h"
+
+/* ---- Speaking. From here to the public calls, the lock is held. ---- */
+
+static void adopt_fault(struct control *control, const struct fault *fault)
+{
+    if (control_failed(control))
+        return;
+    control->fault = *fault;
+    control->fault.text[ERROR_TEXT_BYTES - 1] = '\0';
+    control->fault_code = fault->code; /* publishes the text to control_failed */
+    contact_tell_all(control, TELL_FAULT, fault, sizeof(*fault));
+}
+
+void control_raise_locked(struct control *control, int code, bool names_call)
+{
+    struct fault fault = {code, names_call};
+
+    snprintf(fault.text, sizeof(fault.text), "%s", error_text());
+    adopt_fault(control, &fault);
+}
+
+static struct suspect chief_suspect(const struct control *control)
+{
+    struct stall chief = {NEVER, .suspect.rank = -1};
+
+    for (const struct stall *stall = control->stalls;
+         stall < control->stalls + MAX_STALLS && !chief.is_collective; stall++)
+        if (stall->since && (stall->is_collective || stall->since < chief.since))
+            chief = *stall;
+    return chief.suspect;
+}
+
+const struct status *control_own_status(struct control *control)
+{
+    control->own.suspect = chief_suspect(control);
+    history_copy(control->job.history, &control->own.calls);
+    return &control->own;
+}
+
+/* ---- Hearing ---- */
+
+static void hear_hello(struct control *control, struct channel *channel, const struct frame *frame)
+{
+    const struct hello *hello = frame->data;
+
+    if (frame->type != TELL_HELLO || frame->bytes != sizeof(*hello) ||
+        hello->token != control->job.token || hello->to != control->job.rank || hello->from < 0 ||
+        hello->from >= control->job.size) {
+        channel_hang_up(channel);
+        return;
+    }
+    channel->peer = hello->from;
+    if (control_failed(control))
+        channel_send(channel, TELL_FAULT, &control->fault, sizeof(control->fault));
+}
+
+static void hear_parcel(struct control *control, int rank, const struct frame *frame)
+{
+    struct contact *contact = &control->contacts[rank];
+
+    if (contact->parcel)
+        return;
+    contact->parcel = malloc(frame->bytes + 1);
+    contact->parcel_bytes = frame->bytes;
+    if (contact->parcel)
+        memcpy(contact->parcel, frame->data, frame->bytes);
+    else
+        control->board.exhausted = ENOMEM;
+}
+
+static void heard(void *owner, struct channel *channel, const struct frame *frame)
+{
+    struct control *control = owner;
+    const struct fault *fault = frame->data;
+
+    if (channel->peer < 0) {
+        hear_hello(control, channel, frame);
+    } else if (frame->type == TELL_PARCEL) {
+        hear_parcel(control, channel->peer, frame);
+    } else if (frame->type == TELL_THANKS && !channel->dialled) {
+        channel->peer = -1; /* so its end is no death */
+        channel_hang_up(channel);
+    } else if (frame->type == TELL_FORMED) {
+        control->formed = true;
+    } else if (frame->type == TELL_QUESTION) {
+        channel_send(channel, TELL_STATUS, control_own_status(control), sizeof(struct status));
+    } else if (frame->type == TELL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
+        adopt_fault(control, fault);
+    } else if (frame->type == TELL_STATUS || frame->type == TELL_GOODBYE) {
+        contact_hear_status(control, channel->peer, frame);
+    } else if (frame->type == TELL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
+        audit_hear_calls(control, frame->data);
+    } else if (frame->type == TELL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
+        audit_hear_departure(control, frame->data);
+    }
+}
+
+static void raise_exhaustion(struct control *control, int cause)
+{
+    const struct control_job *job = &control->job;
+    char who[MEMBER_TEXT_BYTES];
+
+    member_describe(&job->members[job->rank], job->rank, who);
+    errno = cause;
+    control_raise_locked(
+        control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who), false);
+}
+
+static void ended(void *owner, struct channel *channel)
+{
+    struct control *control = owner;
+
+    if (channel->state == CHANNEL_FAILED_HERE && channel->was_proven)
+        raise_exhaustion(control, channel->cause); /* the peer takes this for our death */
+    if (channel->state == CHANNEL_LEFT_NOTICE)
+        control->own.is_out |= quorum_notice_holds(control, channel);
+    if (channel->peer >= 0)
+        contact_lose_channel(control, channel);
+}
+
+static void *serve(void *argument)
+{
+    struct control *control = argument;
+
+    pthread_mutex_lock(&control->lock);
+    while (!control->stopping) {
+        int64_t next_audit = audit_advance(control);
+        /* After a failure every connection stays, to tell a rank if a shrink leaves it behind. */
+        int64_t until = control_failed(control) ? NEVER : contact_hang_up_idle(control);
+
+        switchboard_serve(&control->board, MIN(until, next_audit), &control->lock);
+    }
+    pthread_mutex_unlock(&control->lock);
+    return NULL;
+}
+
+/* ---- Public calls ---- */
+
+static void unlock_and_ring(struct control *control)
+{
+    if (!control->stopping)
+        switchboard_ring(&control->board);
+    pthread_mutex_unlock(&control->lock);
+}
+
+void control_raise(struct control *control, int code, bool names_call)
+{
+    pthread_mutex_lock(&control->lock);
+    control_raise_locked(control, code, names_call);
+    unlock_and_ring(control);
+}
+
+static struct report report_on(const struct control *control, const struct contact *contact)
+{
+    int64_t unreachable_for = contact->unreachable_until - contact->unreachable_from;
+
+    return (struct report){
+        .presence = contact->presence,
+        .answered_at = contact->answered_at,
+        .silent_for = contact->silent_for,
+        .cannot_ask = contact->lacking,
+        .host_answers = contact->channel && !channel_is_cut_off(contact->channel),
+        .out_of_reach = unreachable_for >= control->board.host_timeout,
+        .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
+}
+
+void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report)
+{
+    struct contact *contact = &control->contacts[rank];
+
+    pthread_mutex_lock(&control->lock);
+    int64_t now = clock_now();
+    if (rank == control->job.rank) {
+        *report = (struct report){.answered_at = now, .status = *control_own_status(control)};
+    } else {
+        if (contact->presence == PEER_PRESENT && !control->stopping &&
+            (!contact->answered_at || now - contact->answered_at > max_age))
+            contact_ask(control, rank);
+        *report = report_on(control, contact);
+    }
+    pthread_mutex_unlock(&control->lock);
+}
+
+/* The old channel stays open, since the peer would take its end for a death. */
+void control_ask_afresh(struct control *control, int rank)
+{
+    struct contact *contact = &control->contacts[rank];
+
+    pthread_mutex_lock(&control->lock);
+    if (!control->stopping && contact->channel && !contact->channel->local) {
+        control->own.lost_touch |= channel_is_cut_off(contact->channel);
+        contact->channel = NULL;
+    }
+    contact->silent_for = MIN(contact->silent_for, 1);
+    pthread_mutex_unlock(&control->lock);
+}
+
+bool control_is_disputing(struct control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    if (!control->stopping)
+        audit_advance(control);
+    bool disputing = control->audit.dispute.number;
+    pthread_mutex_unlock(&control->lock);
+    return disputing;
+}
+
+/* The first place is kept for the collective, of which one runs at a time. */
+void control_set_stall(struct control *control, int *ticket, struct stall stall)
+{
+    pthread_mutex_lock(&control->lock);
+    for (int i = !stall.is_collective; !*ticket && i < MAX_STALLS; i++)
+        if (!control->stalls[i].since)
+            *ticket = i + 1;
+    if (*ticket)
+        control->stalls[*ticket - 1] = stall;
+    pthread_mutex_unlock(&control->lock);
+}
+
+void control_clear_stall(struct control *control, int ticket)
+{
+    pthread_mutex_lock(&control->lock);
+    control->stalls[ticket - 1].since = 0;
+    pthread_mutex_unlock(&control->lock);
+}
+
+void control_set_regrouping(struct control *control, const struct regrouping *regrouping)
+{
+    pthread_mutex_lock(&control->lock);
+    control->own.regrouping = *regrouping;
+    contact_tell_all(control, TELL_STATUS, control_own_status(control), sizeof(struct status));
+    unlock_and_ring(control);
+}
+
+void control_announce_formed(struct control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    contact_tell_all(control, TELL_FORMED, NULL, 0);
+    unlock_and_ring(control);
+}
+
+bool control_heard_formed(struct control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    bool formed = control->formed;
+    pthread_mutex_unlock(&control->lock);
+    return formed;
+}
+
+/* ---- Life ---- */
+
+static int open_doors(struct control *control, const struct interface *interface,
+                      struct doors *doors)
+{
+    struct socket_address tcp = {0};
+    uint64_t name;
+
+    TRY(random_fill(&name, sizeof(name)));
+    struct socket_address local = socket_local(name);
+    TRY(switchboard_listen(&control->board, &local));
+    if (interface) {
+        tcp = socket_tcp(&interface->address.any, 0);
+        TRY(switchboard_listen(&control->board, &tcp));
+    }
+    doors_write(doors, name, &tcp);
+    return 0;
+}
+
+int control_open(struct control *control, const struct control_job *job,
+                 const struct secret *secret, const struct interface *interface,
+                 struct doors *doors)
+{
+    static const struct switchboard_calls calls = {heard, ended};
+
+    control->contacts = calloc(job->size, sizeof(struct contact));
+    if (!control->contacts)
+        return error_no_memory("the control channel");
+    control->job = *job;
+    audit_open(&control->audit, job->history);
+    pthread_mutex_init(&control->lock, NULL);
+    switchboard_init(&control->board, secret, &calls, control);
+    if (job->size == 1)
+        return 0;
+    TRY(switchboard_add_alarm(&control->board));
+    return open_doors(control, interface, doors);
+}
+
+void control_learn(struct control *control, int rank, const struct doors *doors)
+{
+    control->contacts[rank].doors = *doors;
+}
+
+int control_start(struct control *control)
+{
+    if (control->job.size == 1)
+        return 0;
+    TRY(leave_watch_exit());
+    pthread_mutex_lock(&control->lock);
+    int code = thread_start(&control->thread, "lccl-control", serve, control);
+    control->running = !code;
+    pthread_mutex_unlock(&control->lock);
+    return code;
+}
+
+void control_close(struct control *control)
+{
+    if (!control->contacts)
+        return;
+    control_leave(control);
+    for (int rank = 0; rank < control->job.size; rank++) {
+        free(control->contacts[rank].status);
+        free(control->contacts[rank].parcel);
+    }
+    free(control->contacts);
+    pthread_mutex_destroy(&control->lock);
+}

@@ -1,0 +1,157 @@
+/* The control channel: a thread and some sockets beside the links, for what those cannot tell.
+ *
+ * Each rank is connected to those 1, 2, 4, ... ranks on, which see its death and flood the news.
+ * It also keeps listening and knows everyone's address, so any rank can ask any other how it
+ * stands, however the graph has been cut. The thread also compares the ranks' calls: see audit.h.
+ * All calls are thread-safe, and none but control_leave waits for a peer. */
+#ifndef CONTROL_CONTROL_H
+#define CONTROL_CONTROL_H
+
+#include "control/audit.h"
+#include "control/member.h"
+#include "net/event_loop.h"
+#include "net/listen_address.h"
+
+/* A communicator's first failure. It sticks, and reaches every rank. Plain data. */
+struct fault {
+    int32_t code;
+    int32_t names_call; /* the text starts with the call that it is about */
+    char text[ERROR_TEXT_BYTES];
+};
+
+enum stage { STAGE_NONE, STAGE_WILLING, STAGE_INVITING, STAGE_DONE };
+
+/* How a rank stands, as it answers any that asks. Plain data. */
+struct status {
+    struct recent_calls calls;
+    struct suspect {
+        int32_t rank; /* who holds this rank up, as far as it can tell; -1 if it is not stalled */
+        int32_t reason;
+        int32_t is_stalled; /* itself, so that it may be part of a cycle of waits */
+        int32_t hops;       /* how many ranks have passed it on */
+    } suspect;
+    struct regrouping {
+        int32_t stage;
+        struct doors venue;
+        struct rank_set survivors;
+        int32_t has_quorum;
+        struct rank_set last_quorum; /* the survivors of the last invitation that had one */
+    } regrouping;                    /* see shrink.c */
+
+    /* See quorum.c. */
+    struct rank_set seen_to_end; /* they said goodbye, or their hosts closed their connections */
+    int32_t lost_touch;          /* the network has kept this rank from some peer */
+    int32_t is_out;              /* it has been told that others went on without it */
+};
+
+/* One of this rank's waits that does not move. */
+struct stall {
+    int64_t since; /* 0 if there is none */
+    bool is_collective;
+    struct suspect suspect;
+};
+
+enum { MAX_STALLS = 16 };
+
+enum presence { PEER_PRESENT, PEER_LEFT, PEER_VANISHED };
+
+/* What is known of a peer. */
+struct report {
+    enum presence presence;
+    int64_t answered_at; /* 0 if `status` is unknown */
+    int64_t silent_for;  /* since it was asked */
+    bool cannot_ask;     /* this rank lacks the memory or descriptors */
+    bool host_answers;   /* on the connection that the question is in */
+    bool out_of_reach;   /* its host has been, for LCCL_HOST_TIMEOUT */
+    struct status status;
+};
+
+struct control_job {
+    int rank;
+    int size;
+    uint64_t token;
+    const struct member *members;
+    const struct history *history;
+};
+
+struct control {
+    atomic_int fault_code; /* the one field that is for others to read */
+    struct control_job job;
+    pthread_mutex_t lock;
+    struct fault fault;
+    struct audit audit;
+    struct status own; /* but for the calls and the suspect */
+    struct stall stalls[MAX_STALLS];
+    struct contact *contacts;
+    struct switchboard board;
+    bool formed;
+    bool running;
+    bool stopping;
+    pthread_t thread;
+};
+
+/* Setting up: open; learn the neighbours' doors; connect, by exchange.h; learn all the others';
+ * start. `interface` is null if all ranks are on this host. `control` starts zeroed and can be
+ * closed at any point. */
+int control_open(struct control *control, const struct control_job *job,
+                 const struct secret *secret, const struct interface *interface,
+                 struct doors *doors);
+void control_learn(struct control *control, int rank, const struct doors *doors);
+int control_start(struct control *control);
+
+/* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
+void control_announce_formed(struct control *control);
+bool control_heard_formed(struct control *control);
+
+/* Says goodbye, which tells a clean exit from a crash, and stops. First it compares calls with the
+ * neighbours, and gives late ones a moment. Returns the fault, with its message set, if the ranks
+ * have made different calls or this one has made more than a peer that left. May be repeated. */
+int control_leave(struct control *control);
+void control_close(struct control *control);
+
+static inline bool control_failed(const struct control *control)
+{
+    return atomic_load(&control->fault_code) != 0;
+}
+
+/* Makes the thread's error the communicator's fault, unless it has one. */
+void control_raise(struct control *control, int code, bool names_call);
+
+/* Fails the communicator if this process is exiting with a status other than 0. */
+void control_raise_bad_exit(struct control *control);
+
+/* The fault, once control_failed says that there is one. It never changes. */
+static inline const struct fault *control_fault(const struct control *control)
+{
+    return &control->fault;
+}
+
+/* The fault's code with its message set, or 0. */
+static inline int control_failure(const struct control *control)
+{
+    return control_failed(control)
+               ? error_set(control_fault(control)->code, "%s", control->fault.text)
+               : 0;
+}
+
+/* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
+void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
+
+/* Sets the message for a rank whose host is out of reach, and is the code. */
+int control_blame_host(const struct control *control, int rank);
+
+/* Asks the open question again on a new connection. After an outage, TCP may take many seconds to
+ * send again on the old one. */
+void control_ask_afresh(struct control *control, int rank);
+
+/* Brings the audit up to date. True while it is finding out how ranks differ, after which it raises
+ * a better fault than a wait could. */
+bool control_is_disputing(struct control *control);
+
+/* Change what this rank answers. Its suspect is that of the stalled collective, or else of the
+ * oldest stall. A ticket starts as 0, and stays so while there is no room for another stall. */
+void control_set_stall(struct control *control, int *ticket, struct stall stall);
+void control_clear_stall(struct control *control, int ticket);
+void control_set_regrouping(struct control *control, const struct regrouping *regrouping);
+
+#endif

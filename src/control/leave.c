@@ -1,0 +1,118 @@
+#include "control/leave.h"
+
+#include <stdlib.h>
+
+#include "control/contact.h"
+
+#define TIME_TO_COMPARE (200 * MILLISECOND)
+#define TIME_TO_SAY_GOODBYE (250 * MILLISECOND)
+#define POLL_INTERVAL (10 * MILLISECOND)
+
+/* ---- Exit ---- */
+
+static atomic_int exit_status;
+
+void leave_note_exit(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status & UINT8_MAX;
+}
+
+/* Not from a constructor: a handler that is older than main runs after the destructors. */
+int leave_watch_exit(void)
+{
+    static atomic_bool watching;
+
+    if (atomic_exchange(&watching, true) || on_exit(leave_note_exit, NULL) == 0)
+        return 0;
+    watching = false;
+    return error_no_memory("an exit handler");
+}
+
+void control_raise_bad_exit(struct control *control)
+{
+    const struct control_job *job = &control->job;
+    char who[MEMBER_TEXT_BYTES];
+
+    if (!exit_status)
+        return;
+    error_format("%s exited with status %d; see its output, then shrink or restart the job",
+                 member_describe(&job->members[job->rank], job->rank, who), exit_status);
+    control_raise(control, LCAL_ERROR_PEER_LOST, false);
+}
+
+/* ---- Leaving. The caller takes over from the thread, and holds the lock. ---- */
+
+static bool has_late_neighbour(const struct control *control)
+{
+    for (int i = 0; i < control->board.count; i++) {
+        const struct channel *channel = control->board.channels[i];
+
+        if (channel->peer < 0 || !channel->was_proven)
+            continue;
+        const struct contact *contact = &control->contacts[channel->peer];
+        if (contact->presence == PEER_PRESENT &&
+            (!contact->status || contact->status->calls.begun < control->job.history->begun))
+            return true;
+    }
+    return false;
+}
+
+static void compare_last_calls(struct control *control)
+{
+    int64_t deadline = clock_now() + TIME_TO_COMPARE;
+    int64_t next_question = 0;
+
+    for (int64_t pause = MILLISECOND / 2;;) {
+        int64_t now = clock_now();
+
+        audit_advance(control);
+        bool may_wait = now < deadline && has_late_neighbour(control);
+        if (control_failed(control) || !(may_wait || control->audit.dispute.number))
+            return;
+        if (now >= next_question) {
+            contact_tell_listeners(control, TELL_QUESTION, NULL, 0);
+            pause = MIN(2 * pause, POLL_INTERVAL);
+            next_question = now + pause;
+        }
+        switchboard_serve(&control->board, next_question, &control->lock);
+    }
+}
+
+/* A goodbye that an outage swallowed would make this a death, so it is seen to the peers' hosts. */
+static void say_goodbye(struct control *control)
+{
+    int64_t deadline = clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1);
+
+    contact_tell_all(control, TELL_GOODBYE, control_own_status(control), sizeof(struct status));
+    switchboard_hang_up(&control->board);
+    while (!control_failed(control) && switchboard_is_delivering(&control->board))
+        switchboard_serve(&control->board, clock_now() + POLL_INTERVAL, &control->lock);
+    switchboard_close(&control->board, deadline);
+}
+
+static bool has_disagreement(const struct control *control)
+{
+    return control->fault_code == LCAL_ERROR_MISMATCH ||
+           (control->fault_code == LCAL_ERROR_PEER_LOST && audit_has_outrun_departure(control));
+}
+
+int control_leave(struct control *control)
+{
+    if (!control->contacts || control->stopping)
+        return 0;
+    pthread_mutex_lock(&control->lock);
+    switchboard_ring(&control->board);
+    control->stopping = true;
+    pthread_mutex_unlock(&control->lock);
+    if (control->running)
+        pthread_join(control->thread, NULL);
+
+    pthread_mutex_lock(&control->lock);
+    if (control_own_status(control)->calls.count)
+        compare_last_calls(control);
+    say_goodbye(control);
+    bool disagrees = has_disagreement(control);
+    pthread_mutex_unlock(&control->lock);
+    return disagrees ? control_failure(control) : 0;
+}

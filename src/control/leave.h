@@ -1,0 +1,11 @@
+/* A rank's last words on the control channel: control_leave and control_raise_bad_exit. */
+#ifndef CONTROL_LEAVE_H
+#define CONTROL_LEAVE_H
+
+/* Arranges to learn this process's exit status before the library's destructors run. */
+int leave_watch_exit(void);
+
+/* The handler for on_exit that does so. Register it again after any other handler that leaves. */
+void leave_note_exit(int status, void *unused);
+
+#endif

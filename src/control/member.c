@@ -1,0 +1,88 @@
+#include "control/member.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+
+int member_identify(const char *host_id, struct member *member)
+{
+    char boot_id[64];
+    char name[HOST_NAME_MAX + 1] = "";
+    struct stat network;
+
+    gethostname(name, sizeof(name) - 1);
+    *member = (struct member){.pid = getpid()};
+    snprintf(member->name, sizeof(member->name), "%.35s", *host_id ? host_id : name);
+
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    bool known = file && fgets(boot_id, sizeof(boot_id), file) &&
+                 stat("/proc/thread-self/ns/net", &network) == 0;
+    int code = known ? 0 : error_system(LCAL_ERROR_BOOTSTRAP, "cannot tell the host from /proc");
+
+    if (file)
+        fclose(file);
+    if (!known)
+        return code;
+    member->kernel = hash_add_text(0, boot_id);
+    member->machine = hash_add(member->kernel, network.st_ino);
+    member->host = hash_add_text(hash_add(member->machine, geteuid()), host_id);
+    return 0;
+}
+
+const char *member_describe(const struct member *member, int rank, char text[MEMBER_TEXT_BYTES])
+{
+    snprintf(text, MEMBER_TEXT_BYTES, "rank %d (host %.35s, pid %d)", rank, member->name,
+             (int)member->pid);
+    return text;
+}
+
+enum { WORDS_BYTES = 128 };
+
+static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
+                      char words[WORDS_BYTES])
+{
+    struct text text = text_over(words, WORDS_BYTES);
+
+    return poll->answer(poll->context, rank, key, &text);
+}
+
+bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text)
+{
+    uint64_t keys[MOST_RANKS] = {0};
+    bool known[MOST_RANKS] = {false};
+    bool agrees[MOST_RANKS];
+    char words[WORDS_BYTES];
+    char who[MEMBER_TEXT_BYTES];
+    int usual = 0;
+    int most = 0;
+    int dissenter = -1;
+
+    for (int rank = 0; rank < poll->size; rank++)
+        known[rank] = answer_of(poll, rank, &keys[rank], words);
+    for (int rank = 0; rank < poll->size && 2 * most < poll->size; rank++) {
+        int votes = 0;
+
+        for (int other = rank; known[rank] && other < poll->size; other++)
+            votes += known[other] && keys[other] == keys[rank];
+        usual = votes > most ? rank : usual;
+        most = MAX(most, votes);
+    }
+    for (int rank = poll->size - 1; rank >= 0; rank--) {
+        agrees[rank] = known[rank] && keys[rank] == keys[usual];
+        dissenter = known[rank] && !agrees[rank] ? rank : dissenter;
+    }
+    if (dissenter < 0)
+        return false;
+
+    answer_of(poll, dissenter, &keys[dissenter], words);
+    text_add(text, "%s %s %s, but ", member_describe(&poll->members[dissenter], dissenter, who),
+             poll->verb, words);
+    text_add_ranks(text, agrees, poll->size);
+    answer_of(poll, usual, &keys[usual], words);
+    text_add(text, " %s %s", poll->verb, words);
+    return true;
+}

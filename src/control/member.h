@@ -1,0 +1,71 @@
+/* Who a rank is, and who the ranks are. */
+#ifndef CONTROL_MEMBER_H
+#define CONTROL_MEMBER_H
+
+#include <stdint.h>
+
+#include "base/text.h"
+#include "transport/transport.h"
+
+/* Plain data: ranks exchange it. */
+struct member {
+    uint64_t kernel;  /* ranks with the same one compete for cores */
+    uint64_t machine; /* ... and network namespace: they can use Unix sockets and loopback */
+    uint64_t host;    /* ... and user and LCCL_HOSTID: they can share memory */
+    int32_t pid;
+    char name[36]; /* the host's, for messages only */
+};
+
+struct roster {
+    uint64_t token; /* random, and known only to this communicator */
+    struct member members[];
+};
+
+/* Plain data too. */
+struct rank_set {
+    uint8_t bits[MOST_RANKS / 8];
+};
+
+static inline void rank_set_add(struct rank_set *set, int rank)
+{
+    set->bits[rank / 8] |= 1 << rank % 8;
+}
+
+static inline bool rank_set_has(const struct rank_set *set, int rank)
+{
+    return set->bits[rank / 8] >> rank % 8 & 1;
+}
+
+/* How many of its ranks are lower than this one. */
+static inline int rank_set_count_below(const struct rank_set *set, int rank)
+{
+    int count = 0;
+
+    for (int lower = 0; lower < rank; lower++)
+        count += rank_set_has(set, lower);
+    return count;
+}
+
+/* Even if it fails, the member can be described. */
+int member_identify(const char *host_id, struct member *member);
+
+/* Such as "rank 3 (host b, pid 812)". */
+enum { MEMBER_TEXT_BYTES = 80 };
+const char *member_describe(const struct member *member, int rank, char text[MEMBER_TEXT_BYTES]);
+
+/* One thing that ranks should agree on, as each of them has it. */
+struct poll_of_ranks {
+    int size;
+    const struct member *members;
+    const void *context;
+    const char *verb; /* such as "passed" */
+
+    /* Returns false if the rank's answer is unknown. Answers that differ have different keys. */
+    bool (*answer)(const void *context, int rank, uint64_t *key, struct text *words);
+};
+
+/* If some ranks differ, adds "rank 3 (host b, pid 812) passed count 4096, but ranks 0-2 passed
+ * count 2048" and returns true. The fewer are named first. */
+bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text);
+
+#endif

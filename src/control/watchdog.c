@@ -1,0 +1,246 @@
+#include "control/watchdog.h"
+
+#include "base/clock.h"
+
+#define FIRST_LOOK (50 * MILLISECOND)
+#define LOOK_INTERVAL (10 * MILLISECOND)
+#define ASK_INTERVAL (50 * MILLISECOND)
+#define SILENCE (250 * MILLISECOND)
+#define TIME_TO_EXPLAIN (400 * MILLISECOND)
+
+enum { LOOKS_AFTER_DEPARTURE = 10 };
+
+enum reason { IS_SLOW, IS_SILENT, IS_ABSENT, IS_ELSEWHERE };
+
+void watch_reset(struct watch *watch, struct control *control)
+{
+    if (watch->ticket)
+        control_clear_stall(control, watch->ticket);
+    watch->stalled_since = 0;
+    watch->ticket = 0;
+    watch->departed = 0;
+}
+
+bool watch_is_due(struct watch *watch, int64_t timeout)
+{
+    int64_t now = clock_now();
+
+    if (!watch->stalled_since) {
+        watch->stalled_since = now;
+        watch->next_look = now + MIN(FIRST_LOOK, timeout / 4);
+    }
+    if (now < watch->next_look)
+        return false;
+    /* This process was stopped, so the wait was not the peer's doing. */
+    if (watch->next_look && now - watch->next_look > SILENCE)
+        watch->stalled_since += now - watch->next_look - LOOK_INTERVAL;
+    watch->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
+    return true;
+}
+
+static void raise_about_call(const struct watched *watched, int code)
+{
+    error_format("%s: %s", watched->title, error_text());
+    control_raise(watched->control, code, true);
+}
+
+static const char *who_is(const struct watched *watched, int rank, char text[MEMBER_TEXT_BYTES])
+{
+    return member_describe(&watched->control->job.members[rank], rank, text);
+}
+
+/* ---- Links that fail ---- */
+
+static void begin_explaining(struct watch *watch, int code)
+{
+    watch->explain_until = clock_now() + TIME_TO_EXPLAIN;
+    watch->stalled_since = clock_now();
+    watch->next_look = 0;
+    watch->unexplained.code = code;
+    snprintf(watch->unexplained.text, sizeof(watch->unexplained.text), "%s", error_text());
+}
+
+void watch_explain(struct watch *watch, const struct watched *watched, int code)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    if (code == LCAL_ERROR_MISMATCH || code == LCAL_ERROR_ABORTED) {
+        begin_explaining(watch, code);
+        return;
+    }
+    error_format("%s failed: %s", who_is(watched, watched->control->job.rank, who), error_text());
+    raise_about_call(watched, code);
+}
+
+/* ---- Ranks that hold others up ---- */
+
+static struct suspect suspect_peer(const struct watched *watched, const struct report *peer)
+{
+    bool answered = peer->answered_at > 0;
+    bool is_stalled = peer->status.suspect.rank >= 0;
+
+    if (peer->silent_for > (answered ? MIN(SILENCE, watched->timeout / 4) : 0))
+        return (struct suspect){watched->peer, peer->cannot_ask ? IS_SLOW : IS_SILENT};
+    if (!answered || (watched->number && peer->status.calls.begun >= watched->number))
+        return (struct suspect){watched->peer, IS_SLOW, is_stalled};
+    return (struct suspect){watched->peer, watched->number && is_stalled ? IS_ELSEWHERE : IS_ABSENT,
+                            is_stalled};
+}
+
+/* A chain of waits is the fault of the rank at its end. A cycle has no end, and is the fault of a
+ * rank that has not made the collective call that others are in. */
+static int guilt(struct suspect suspect)
+{
+    return !suspect.is_stalled ? 2 : suspect.reason == IS_ELSEWHERE;
+}
+
+/* A stalled peer passes on its own suspect, so that the blame travels down a chain of waits. One
+ * that is out of date could go round a cycle for ever, but for the count of hops. */
+static struct suspect find_suspect(const struct watched *watched, const struct report *peer)
+{
+    const struct control_job *job = &watched->control->job;
+    struct suspect own = suspect_peer(watched, peer);
+    struct suspect passed_on = peer->status.suspect;
+
+    if (!own.is_stalled || ++passed_on.hops >= job->size ||
+        (passed_on.rank == job->rank && passed_on.reason != IS_ELSEWHERE))
+        return own;
+    bool is_news = passed_on.rank != own.rank;
+    return guilt(passed_on) + is_news > guilt(own) ? passed_on : own;
+}
+
+static int blame(const struct watch *watch, const struct watched *watched)
+{
+    static const char *const reasons[] = {
+        [IS_SLOW] = "has not done its part",
+        [IS_SILENT] = "is stopped or cut off, and has not answered",
+        [IS_ABSENT] = "is alive but has not made the call",
+        [IS_ELSEWHERE] =
+            "waits for something else, and has not made the call that its peers are in,",
+    };
+    char who[MEMBER_TEXT_BYTES];
+
+    return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
+                     who_is(watched, watch->suspect.rank, who),
+                     reasons[CLAMP(watch->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
+                     clock_seconds(watched->timeout));
+}
+
+static int blame_departed(const struct watched *watched, const struct report *peer)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    if (peer->presence == PEER_LEFT)
+        return audit_blame_departure(
+            watched->control, &(struct departure){watched->peer, peer->status.calls.finished});
+    if (peer->presence == PEER_PRESENT)
+        return control_blame_host(watched->control, watched->peer);
+    return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
+                     who_is(watched, watched->peer, who));
+}
+
+static bool is_gone(const struct report *peer)
+{
+    return peer->presence != PEER_PRESENT || peer->out_of_reach;
+}
+
+/* libfabric connects on first use, and says nothing if it cannot accept a connection. */
+static int check_own_descriptors(const struct watched *watched)
+{
+    char who[MEMBER_TEXT_BYTES];
+
+    who_is(watched, watched->control->job.rank, who);
+    if (watched->transport->fabric && switchboard_lacks_descriptors())
+        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric", who);
+    return 0;
+}
+
+static int judge_stall(struct watch *watch, const struct watched *watched,
+                       const struct report *peer)
+{
+    int64_t stalled = clock_now() - watch->stalled_since;
+
+    /* Its last message, or the fault that made it leave, may still be on the way. */
+    watch->departed = is_gone(peer) ? watch->departed + 1 : 0;
+    if (watch->departed > LOOKS_AFTER_DEPARTURE)
+        return blame_departed(watched, peer);
+
+    watch->suspect = find_suspect(watched, peer);
+    control_set_stall(watched->control, &watch->ticket,
+                      (struct stall){watch->stalled_since, watched->number != 0, watch->suspect});
+    if (stalled >= watched->timeout)
+        return blame(watch, watched);
+    if (stalled < TIME_FOR_DEATH_NOTICE)
+        return 0;
+    if (watch->suspect.reason == IS_SLOW)
+        TRY(check_own_descriptors(watched));
+    return peer->silent_for ? 0 : transport_failure(watched->transport);
+}
+
+/* ---- Waits with nobody to blame ---- */
+
+/* Asks as many ranks ahead as have been found gone, so that a large job takes few looks. */
+static bool have_all_peers_left(struct watch *watch, struct control *control)
+{
+    int size = control->job.size;
+    int last = MIN(2 * watch->peers_gone + 1, size - 1);
+    struct report peer;
+
+    for (int distance = watch->peers_gone + 1; distance <= last; distance++) {
+        control_inquire(control, (control->job.rank + distance) % size, 2 * ASK_INTERVAL, &peer);
+        if (is_gone(&peer) && distance == watch->peers_gone + 1)
+            watch->peers_gone++;
+    }
+    return size > 1 && watch->peers_gone == size - 1;
+}
+
+static int judge_open_wait(struct watch *watch, const struct watched *watched)
+{
+    const struct control_job *job = &watched->control->job;
+    int64_t stalled = clock_now() - watch->stalled_since;
+    bool from_any = watched->peer == WATCH_ANY_PEER;
+    char who[MEMBER_TEXT_BYTES];
+
+    watch->departed += from_any && have_all_peers_left(watch, watched->control);
+    if (watch->departed > LOOKS_AFTER_DEPARTURE)
+        return error_set(LCAL_ERROR_PEER_LOST,
+                         "%s%s exited or destroyed its communicator; see its output",
+                         who_is(watched, (job->rank + 1) % job->size, who),
+                         job->size > 2 ? ", like every other peer," : "");
+    if (stalled >= watched->timeout)
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "nothing came to rank %d in %g s; check the tags, look at the rank that "
+                         "should send or signal, or raise LCCL_TIMEOUT",
+                         job->rank, clock_seconds(watched->timeout));
+    bool may_be_broken = from_any && !watch->departed && stalled >= TIME_FOR_DEATH_NOTICE;
+    int broken = may_be_broken ? transport_failure(watched->transport) : 0;
+    if (broken)
+        error_format("%s failed: %s", who_is(watched, job->rank, who), error_text());
+    return broken;
+}
+
+/* ---- Looking ---- */
+
+static int judge_explanation(const struct watch *watch)
+{
+    if (clock_now() < watch->explain_until)
+        return 0;
+    return error_set(watch->unexplained.code, "%s", watch->unexplained.text);
+}
+
+void watch_look(struct watch *watch, const struct watched *watched)
+{
+    bool has_peer = watched->peer != WATCH_ANY_PEER && watched->peer != watched->control->job.rank;
+    struct report peer;
+
+    if (has_peer)
+        control_inquire(watched->control, watched->peer,
+                        watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
+    if (control_is_disputing(watched->control))
+        return;
+    int code = watch->explain_until ? judge_explanation(watch)
+               : has_peer           ? judge_stall(watch, watched, &peer)
+                                    : judge_open_wait(watch, watched);
+    if (code)
+        raise_about_call(watched, code);
+}

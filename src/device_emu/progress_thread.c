@@ -1,0 +1,152 @@
+/* The adopter may share its core with the program, so each look costs the program some
+ * microseconds. It looks ever more rarely while streams get along without it, and steps in only
+ * when it finds one task at the head of a stream twice, with nobody synchronising. */
+#include "device_emu/progress_thread.h"
+
+#include <semaphore.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "device_emu/stream_state.h"
+
+enum {
+    GRACE = 50 * MICROSECOND, /* for the program to start synchronising */
+    LONGEST_INTERVAL = 2 * MILLISECOND,
+    WATCH_TIME = 100 * MILLISECOND, /* after a stream's last work */
+};
+
+/* What a look found, the most urgent last. */
+enum finding { FOUND_NOTHING, FOUND_WAITING, FOUND_STUCK, FOUND_MOVING };
+
+atomic_int adopter_watched_streams;
+
+static pthread_t thread;
+static sem_t bell;
+static atomic_bool stopping;
+static int holders;
+
+void adopter_wake(void)
+{
+    sem_post(&bell);
+}
+
+void adopter_watch(struct stream *stream)
+{
+    stream_lock(stream);
+    bool first = !atomic_exchange(&stream->watched, true) && adopter_watched_streams++ == 0;
+    stream_unlock(stream);
+    if (first)
+        adopter_wake();
+}
+
+/* Under the lock, either this sees a new task, or its submitter sees that nobody is watching. */
+static void stop_watching(struct stream *stream)
+{
+    stream_lock(stream);
+    if (!stream_has_work(stream)) {
+        stream->watched = false;
+        adopter_watched_streams--;
+    }
+    stream_unlock(stream);
+}
+
+static enum finding look_at(struct stream *stream, int64_t now)
+{
+    uint64_t finished = stream->finished;
+    bool idle = finished == stream->submitted;
+    bool waiting = !idle && !stream->synchronizers;
+
+    if (finished != stream->seen_finished || waiting != stream->seen_waiting) {
+        stream->seen_finished = finished;
+        stream->seen_waiting = waiting;
+        stream->seen_since = now;
+    }
+    if (!waiting) {
+        stream->adopted = false;
+        if (idle && now - stream->seen_since >= WATCH_TIME)
+            stop_watching(stream);
+        return FOUND_NOTHING;
+    }
+    if (!stream->adopted && now - stream->seen_since < GRACE)
+        return FOUND_WAITING;
+    stream->adopted = true;
+    stream->wakes_adopter = true;
+    return stream_turn(stream, true) ? FOUND_MOVING : FOUND_STUCK;
+}
+
+static enum finding look(void)
+{
+    int64_t now = clock_now();
+    enum finding most = FOUND_NOTHING;
+
+    for (struct stream *stream = stream_list; stream; stream = stream->next) {
+        enum finding finding = stream->watched ? look_at(stream, now) : FOUND_NOTHING;
+
+        most = MAX(most, finding);
+    }
+    return most;
+}
+
+/* True if the bell rang. */
+static bool rest(int64_t duration)
+{
+    struct timespec end = clock_timespec(clock_now() + duration);
+
+    if (!adopter_watched_streams)
+        return sem_wait(&bell) == 0;
+    return sem_clockwait(&bell, CLOCK_MONOTONIC, &end) == 0;
+}
+
+static void *run(void *unused)
+{
+    struct waiter waiter = {0};
+    int64_t interval = GRACE;
+    bool second_look = false;
+
+    while (!stopping) {
+        enum finding finding = look();
+
+        if (finding == FOUND_STUCK)
+            waiter_pause(&waiter);
+        else
+            waiter = (struct waiter){0};
+        if (finding >= FOUND_STUCK) {
+            interval = GRACE;
+            continue;
+        }
+        /* Only one early look in a row: a busy stream shows another waiting task each time. */
+        second_look = finding == FOUND_WAITING && !second_look;
+        bool rang = rest(second_look ? GRACE : interval);
+        interval = rang ? GRACE : MIN(2 * interval, LONGEST_INTERVAL);
+    }
+    return unused;
+}
+
+int adopter_hold(void)
+{
+    if (!holders) {
+        sem_init(&bell, 0, 0);
+        stopping = false;
+        TRY(thread_start(&thread, "lccl-adopter", run, NULL));
+    }
+    holders++;
+    return 0;
+}
+
+void adopter_release(void)
+{
+    if (--holders)
+        return;
+    stopping = true;
+    adopter_wake();
+    pthread_join(thread, NULL);
+    for (struct stream *stream = stream_list; stream; stream = stream->next)
+        stream->watched = false;
+    adopter_watched_streams = 0;
+}
+
+void adopter_forget(void)
+{
+    holders = 0;
+    adopter_watched_streams = 0;
+}

@@ -1,0 +1,30 @@
+/* The proof that the other end of a connection knows the job's secret, which never crosses it. */
+#ifndef NET_AUTH_H
+#define NET_AUTH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/options.h"
+
+enum { NONCE_BYTES = 16, PROOF_BYTES = 32 };
+
+struct secret {
+    int length;
+    uint8_t bytes[2 * OPTION_TEXT_BYTES + 32];
+    struct tls *tls; /* null without TLS; each switchboard holds a reference */
+};
+
+struct challenge {
+    uint8_t dialler_nonce[NONCE_BYTES];
+    uint8_t listener_nonce[NONCE_BYTES];
+    uint8_t from_dialler; /* so that one side's proof cannot be played back as the other's */
+};
+
+/* `same_user` says that the kernel vouches for the other end. False if OpenSSL failed. */
+bool proof_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
+                uint8_t proof[PROOF_BYTES]);
+bool proof_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
+                 const uint8_t proof[PROOF_BYTES]);
+
+#endif

@@ -1,0 +1,94 @@
+/* A connection between two processes of a job, carrying typed frames. It never blocks.
+ *
+ * Each end first sends a greeting with a nonce. Then the dialler proves that it knows the secret,
+ * and only then the listener. Until that is done, only these fixed-size messages are read, and no
+ * frame is written. If the job uses TLS, all of this runs inside it.
+ *
+ * A stopped process cannot shake hands. To leave word for one, a caller writes a notice instead of
+ * a greeting, outside TLS, and hangs up. */
+#ifndef NET_CONNECTION_H
+#define NET_CONNECTION_H
+
+#include <stddef.h>
+
+#include "net/auth.h"
+#include "net/tls.h"
+
+enum { MOST_FRAME_BYTES = 1 << 20 };
+
+enum channel_state {
+    CHANNEL_NEW,
+    CHANNEL_GREETED,
+    CHANNEL_PROVEN,
+    CHANNEL_ENDED, /* from here on the states say why */
+    CHANNEL_NOBODY_LISTENS,
+    CHANNEL_DENIED,      /* another secret, user or protocol */
+    CHANNEL_FAILED_HERE, /* for want of memory or descriptors */
+    CHANNEL_LEFT_NOTICE,
+};
+
+enum { NOTICE_MARK = '!' };
+
+struct notice {
+    uint8_t mark;
+    uint8_t proof[PROOF_BYTES]; /* for the owner to make and check */
+};
+
+struct frame {
+    uint32_t type;
+    uint32_t bytes;
+    const void *data; /* aligned for any struct */
+};
+
+struct channel {
+    int socket;
+    enum channel_state state;
+    bool was_proven;
+    int cause; /* errno, if a system call ended it */
+    int peer;  /* for the owner; starts as -1 */
+    int64_t opened_at;
+    char tls_failure[TLS_REASON_BYTES]; /* empty unless TLS denied it */
+    struct notice notice;
+
+    bool dialled;
+    bool local;
+    bool hanging_up;
+    bool may_be_notice;  /* nothing has come from the caller yet */
+    uint32_t packets_in; /* from the other host, */
+    int64_t packets_at;  /* and since when there have been that many */
+    const struct secret *secret;
+    struct tls_session *tls;
+    struct challenge challenge;
+    size_t received;
+    uint8_t fixed[PROOF_BYTES]; /* a greeting, a proof or a frame's header */
+    char *body;
+    struct outgoing *handshake;
+    struct outgoing *frames;
+};
+
+/* Takes over the socket. If that is negative, the channel has ended for the reason in errno.
+ * Returns null if out of memory. */
+struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret);
+void channel_free(struct channel *channel);
+
+/* Queues a copy of the frame, and writes what it can. */
+void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes);
+
+/* Ends the channel once what is queued has been delivered. */
+void channel_hang_up(struct channel *channel);
+
+/* For a channel over TCP. Ends it with ETIMEDOUT if the other host, and not merely its process, has
+ * been silent for so long. */
+void channel_check_host(struct channel *channel, int64_t timeout);
+
+/* Whether the network, and not the other process or its host, keeps it silent or has ended it. */
+bool channel_is_cut_off(const struct channel *channel);
+
+bool channel_has_heard(const struct channel *channel); /* the peer has greeted, or begun TLS */
+bool channel_has_output(const struct channel *channel);
+void channel_write(struct channel *channel);
+
+/* True if a whole frame has come. It is valid until the next read. */
+bool channel_read(struct channel *channel, struct frame *frame);
+
+#endif

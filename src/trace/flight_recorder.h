@@ -1,0 +1,51 @@
+/* A rank's recent collective calls. One thread at a time writes; any may read. */
+#ifndef TRACE_FLIGHT_RECORDER_H
+#define TRACE_FLIGHT_RECORDER_H
+
+#include <stdatomic.h>
+
+#include "collectives/call.h"
+
+enum { HISTORY_RING = 128, HISTORY_CALLS = 64 };
+
+/* Calls are numbered from 1. */
+struct history {
+    _Atomic uint64_t begun;
+    _Atomic uint64_t finished;
+    struct {
+        _Atomic int64_t count;
+        _Atomic uint64_t kind;
+    } ring[HISTORY_RING];
+};
+
+/* A copy at one moment. Plain data: ranks exchange it. */
+struct recent_calls {
+    uint64_t begun;
+    uint64_t finished;
+    uint64_t count;
+    struct call calls[HISTORY_CALLS]; /* the latest first */
+};
+
+/* The last store releases the entry to history_copy. */
+static inline void history_begin(struct history *history, uint64_t number, const struct call *call)
+{
+    atomic_store_explicit(&history->ring[number % HISTORY_RING].count, call->count,
+                          memory_order_relaxed);
+    atomic_store_explicit(&history->ring[number % HISTORY_RING].kind, call->kind,
+                          memory_order_relaxed);
+    atomic_store_explicit(&history->begun, number, memory_order_release);
+}
+
+void history_copy(const struct history *history, struct recent_calls *recent);
+
+/* Whether calls that came from a peer can be described. */
+bool recent_is_sound(const struct recent_calls *recent);
+
+/* Null if that call is not among them. */
+const struct call *recent_call(const struct recent_calls *recent, uint64_t number);
+
+/* The first call on which two ranks are known to differ, or 0. */
+uint64_t recent_first_difference(const struct recent_calls *recent,
+                                 const struct recent_calls *other);
+
+#endif

@@ -1,0 +1,237 @@
+#include "trace/trace_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <openssl/asn1.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+
+/* Times count from an origin on the wall clock, which hosts have in common. Most JSON parsers read
+ * them as doubles, which counted from 1970 would be rounded to a quarter of a microsecond. */
+static const char opening[] = "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"originUnixSeconds\":";
+static const char after_origin[] = "},\"traceEvents\":[";
+
+/* Each writer replaces this with its events and adds it again, so the file is always whole JSON. */
+static const char ending[] = "\n]}\n";
+
+enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS, LONGEST_RECORD = 1024 };
+
+#define LOCK_PAUSE (10 * MILLISECOND)
+#define LONGEST_STANDSTILL (10 * SECOND)
+
+/* ---- Opening and closing ---- */
+
+/* A midnight, so that files made together mostly agree; an hour back, for hosts that lag. */
+static int64_t write_opening(FILE *stream, int64_t now)
+{
+    int64_t origin = (now - HOUR_SECONDS) / DAY_SECONDS * DAY_SECONDS;
+
+    fprintf(stream, "%s%" PRId64 "%s", opening, origin, after_origin);
+    return origin;
+}
+
+/* Where the next event goes, or -1. A writer that was killed has left part of a record, which is
+ * cut off. */
+static off_t find_end(int descriptor)
+{
+    char tail[LONGEST_RECORD];
+    off_t start = MAX(lseek(descriptor, 0, SEEK_END) - LONGEST_RECORD, 0);
+    ssize_t length = pread(descriptor, tail, sizeof(tail), start);
+    ssize_t at = length - (ssize_t)strlen(ending);
+
+    if (at >= 0 && memcmp(tail + at, ending, strlen(ending)) == 0)
+        return start + at;
+    for (at = length - 2; at >= 0; at--) {
+        off_t end = start + at + (tail[at] == '[');
+
+        if (tail[at + 1] == '\n' && (tail[at] == ',' || tail[at] == '['))
+            return ftruncate(descriptor, end) == 0 ? end : -1;
+    }
+    return -1;
+}
+
+/* Leaves the stream where the next event goes. */
+static bool read_opening(FILE *stream, int64_t *origin)
+{
+    char first[sizeof(opening) + 32] = "";
+
+    if (fseek(stream, 0, SEEK_SET) != 0 || !fgets(first, sizeof(first), stream) ||
+        strncmp(first, opening, strlen(opening)) != 0)
+        return false;
+    *origin = strtoll(first + strlen(opening), NULL, 10);
+    return *origin >= 0 && *origin < NEVER / SECOND && fflush(stream) == 0 &&
+           fseeko(stream, find_end(fileno(stream)), SEEK_SET) == 0;
+}
+
+/* The queue may be long, but its head may also be stopped, so this waits while the file grows. */
+static bool lock(int descriptor)
+{
+    off_t known = -1;
+    int64_t still_for = 0;
+
+    while (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
+        int64_t began = clock_now();
+
+        clock_sleep(LOCK_PAUSE);
+        off_t bytes = lseek(descriptor, 0, SEEK_END);
+        still_for = bytes == known ? still_for + MIN(clock_now() - began, LOCK_PAUSE) : 0;
+        known = bytes;
+        if (still_for > LONGEST_STANDSTILL)
+            return false;
+    }
+    return true;
+}
+
+int trace_file_open(struct trace_file *file, const char *path)
+{
+    descriptor_reserve_standard();
+    int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    struct timespec wall;
+    int64_t origin;
+
+    *file = (struct trace_file){descriptor < 0 ? NULL : fdopen(descriptor, "r+")};
+    if (!file->stream) {
+        int code =
+            error_system(LCAL_ERROR_PARA_CHECK_FAIL, "cannot open LCCL_TRACE_FILE '%s'", path);
+        if (descriptor >= 0)
+            close(descriptor);
+        return code;
+    }
+    if (!lock(descriptor)) {
+        fclose(file->stream);
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "another process keeps LCCL_TRACE_FILE '%s' locked; see whether it is "
+                         "stopped, or name another file",
+                         path);
+    }
+    clock_gettime(CLOCK_REALTIME, &wall);
+    file->shift = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
+    if (lseek(descriptor, 0, SEEK_END) == 0) {
+        origin = write_opening(file->stream, wall.tv_sec);
+    } else if (!read_opening(file->stream, &origin)) {
+        fclose(file->stream);
+        return error_set(
+            LCAL_ERROR_PARA_CHECK_FAIL,
+            "LCCL_TRACE_FILE '%s' holds something other than a trace; name another file", path);
+    }
+    file->shift -= origin * SECOND;
+    return 0;
+}
+
+int trace_file_close(struct trace_file *file, const char *path)
+{
+    fputs(ending, file->stream);
+    bool written = fflush(file->stream) == 0 && !ferror(file->stream);
+
+    /* A child that was forked meanwhile would keep the lock through a mere close. */
+    flock(fileno(file->stream), LOCK_UN);
+    if (fclose(file->stream) != 0 || !written)
+        return error_system(LCAL_ERROR_PARA_CHECK_FAIL, "cannot write LCCL_TRACE_FILE '%s'", path);
+    return 0;
+}
+
+/* ---- Values. No locale changes them. ---- */
+
+/* The length of the well-formed UTF-8 character that starts here, or 0. */
+static int character_bytes(const unsigned char *text)
+{
+    unsigned long point = 0;
+    int length = UTF8_getc(text, (int)strnlen((const char *)text, 4), &point);
+    bool is_surrogate = point >= 0xd800 && point < 0xe000;
+
+    return length > 0 && point <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+static void write_escaped(FILE *stream, const char *text)
+{
+    for (const unsigned char *next = (const unsigned char *)text; *next;) {
+        int length = character_bytes(next);
+
+        if (!length)
+            fputs("\\ufffd", stream);
+        else if (*next < ' ' || *next == '"' || *next == '\\')
+            fprintf(stream, "\\u%04x", *next);
+        else
+            fwrite(next, length, 1, stream);
+        next += MAX(length, 1);
+    }
+}
+
+static void write_microseconds(FILE *stream, const char *key, int64_t time)
+{
+    fprintf(stream, ",\"%s\":%" PRId64 ".%03d", key, time / MICROSECOND, (int)(time % MICROSECOND));
+}
+
+/* ---- Events ---- */
+
+/* Viewers take a thread's id to be unique among all processes. */
+static void begin_record(const struct trace_file *file, char phase, int lane, const char *name)
+{
+    fprintf(file->stream, ",\n{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"name\":\"%s", phase,
+            file->process, file->process + 1 + file->rank * TRACE_LANES + lane, name);
+}
+
+static void name_lane(struct trace_file *file, int lane)
+{
+    file->named_lanes |= UINT64_C(1) << lane;
+    begin_record(file, 'M', lane, "thread_name");
+    fprintf(file->stream, "\",\"args\":{\"name\":\"rank %d", file->rank);
+    if (lane)
+        fprintf(file->stream, ", side %d", lane);
+    fputs("\"}}", file->stream);
+    begin_record(file, 'M', lane, "thread_sort_index");
+    fprintf(file->stream, "\",\"args\":{\"sort_index\":%d}}", file->rank * TRACE_LANES + lane);
+}
+
+static bool has_events(FILE *stream)
+{
+    bool has = fseek(stream, -1, SEEK_CUR) == 0 && fgetc(stream) != '[';
+
+    fseek(stream, 0, SEEK_CUR); /* C asks for this between reading and writing */
+    return has;
+}
+
+void trace_file_introduce(struct trace_file *file, uint64_t token, int rank, int size)
+{
+    file->process = 1 + (int)(token % (1 << 30));
+    file->rank = rank;
+    fprintf(file->stream,
+            "%s\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\","
+            "\"args\":{\"name\":\"LCCL, %d ranks\"}}",
+            has_events(file->stream) ? "," : "", file->process, size);
+    name_lane(file, 0);
+}
+
+void trace_file_add(struct trace_file *file, const struct trace_event *event)
+{
+    const struct trace_label *label = &event->label;
+    FILE *stream = file->stream;
+    char text[CALL_TEXT_BYTES];
+
+    if (!(file->named_lanes >> event->lane & 1))
+        name_lane(file, event->lane);
+    begin_record(file, 'X', event->lane, label->title);
+    if (label->peer != NO_PEER)
+        fprintf(stream, " rank %d", label->peer);
+    fputs(*label->name ? ": " : "", stream);
+    write_escaped(stream, label->name);
+    fputc('"', stream);
+    write_microseconds(stream, "ts", MAX(event->began + file->shift, 0));
+    write_microseconds(stream, "dur", event->ended - event->began);
+    fputs(",\"args\":{", stream);
+    for (int i = 0; i < COUNT_OF(label->figures) && label->figures[i].key; i++)
+        fprintf(stream, "%s\"%s\":%" PRIu64, i ? "," : "", label->figures[i].key,
+                label->figures[i].value);
+    if (label->has_call)
+        fprintf(stream, ",\"call\":\"%s\"", call_describe(&label->call, text));
+    if (event->failed)
+        fputs(",\"failed\":true", stream);
+    fputs("}}", stream);
+}

@@ -1,0 +1,152 @@
+/* What the fabric's parts share: fabric.c, which runs the endpoint and sorts what arrives;
+ * fabric_link.c, which is the links' side; fabric_access.c, for puts and gets; and fabric_flush.c,
+ * which knows what has arrived.
+ *
+ * Every message begins as a header, which lands in one of a few receives that are always posted.
+ * A short payload follows its header in the same message. A long one is a message of its own, whose
+ * receive is posted the moment the header is seen: straight into the program's output if that is on
+ * offer. So nothing stays unmatched, which on some providers would block all that is behind it.
+ * Where a payload may not even arrive unmatched (provider.h), it waits for a clear-to-send:
+ *
+ *     short            long             long, on such a provider
+ *     header+data ->   header ->        header ->
+ *                      data ->                 <- CTS
+ *                                       data ->
+ */
+#ifndef TRANSPORT_FABRIC_PROTOCOL_H
+#define TRANSPORT_FABRIC_PROTOCOL_H
+
+#include <pthread.h>
+
+#include "transport/fabric/fabric.h"
+
+#define SHORT_PAYLOAD (64 * KIB) /* unless the provider wants less */
+
+/* A message costs credits by its length, and a link may have CREDITS outstanding. That bounds what
+ * a receiver must hold to INBOX messages, or four full ones. */
+enum { CREDITS = 128, FULL_COST = CREDITS / 4, LEAST_COST = 4, INBOX = CREDITS / LEAST_COST };
+
+enum kind {
+    KIND_DATA,
+    KIND_CTS, /* `sequence` is the message's */
+    KIND_CREDITS,
+    KIND_KEY_WANTED,
+    KIND_KEY,        /* `signature` is the window's key, and `landing` its address */
+    KIND_SIGNAL_SET, /* `signature` is the value, and `landing` the offset */
+    KIND_SIGNAL_ADD,
+    KIND_SIGNALLED,
+    KIND_ACK,
+    KIND_GOODBYE, /* `sequence` is how many messages the sender has posted to the receiver */
+    KIND_FAREWELL,
+};
+
+struct header {
+    uint64_t token;
+    uint64_t sequence;
+    uint64_t signature;
+    uint64_t returned; /* all the credits that the sender has given back on this link */
+    uint64_t arrived;  /* all the receiver's messages, on any lane, that the sender has had whole */
+    int64_t landing;
+    uint32_t bytes;
+    uint16_t source;
+    uint8_t lane;
+    uint8_t kind;
+};
+
+/* In a transfer's storage the header ends, and the payload starts, at this offset. */
+enum { PAYLOAD_OFFSET = CACHE_LINE };
+
+struct arrival {
+    struct transfer *transfer; /* null until the payload is here */
+    const char *payload;
+    uint64_t signature;
+    size_t bytes;
+};
+
+struct fabric_link {
+    struct link link;
+    struct fabric *fabric;
+    int lane;
+    uint64_t posted;
+    uint64_t spent;
+    uint64_t refunded;
+    int sends_under_way;
+    struct transfer *reserved;
+    struct transfer *awaiting_cts[INBOX];
+    uint64_t released;
+    uint64_t returned;
+    uint64_t returned_and_told;
+    uint64_t offer_signature;
+    char *offered;
+    size_t offered_bytes;
+    struct arrival inbox[INBOX];
+
+    /* One-sided access, on the last lane. */
+    bool asked_for_key;
+    bool has_key;
+    struct remote_place window;
+    uint64_t signals_sent;
+    uint64_t signals_applied;
+};
+
+enum parting { STRANGER, ACQUAINTED, PARTING, PARTED };
+
+/* The counts are of data messages, on all lanes together. */
+struct fabric_peer {
+    uint64_t posted;
+    uint64_t acked;
+    uint64_t arrived;
+    uint64_t arrived_and_told;
+    uint64_t arrived_long_ago; /* when fabric_ack_overdue last looked */
+    uint64_t ack_up_to;        /* the peer is waiting to hear of this many */
+    enum parting parting;
+    bool said_goodbye; /* we did, and have posted nothing since */
+    bool forgotten;
+};
+
+struct fabric {
+    struct fabric_job job;
+    pthread_mutex_t lock; /* guards everything below, and the links */
+    struct endpoint *endpoint;
+    size_t short_payload;
+    char *window;
+    size_t window_bytes;
+    struct fabric_link **links; /* by peer, then lane */
+    struct fabric_peer *peers;
+    uint64_t acked_at_last_flush;
+    int broken_peer; /* the first that a payload failed to reach or come from, or -1 */
+    bool polled;     /* since the keeper last looked */
+    bool has_keeper;
+    bool closing;
+    pthread_cond_t keeper_wake;
+    pthread_t keeper;
+};
+
+static inline struct header *header_of(struct transfer *transfer)
+{
+    return (struct header *)(transfer->storage + PAYLOAD_OFFSET) - 1;
+}
+
+static inline struct fabric_peer *peer_of(const struct fabric_link *link)
+{
+    return &link->fabric->peers[link->link.peer];
+}
+
+/* Headers are untagged. */
+static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
+{
+    return 1 | (sequence % INBOX) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
+}
+
+/* These are called with the lock held. */
+struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
+void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
+void fabric_link_cleared(struct fabric_link *link, uint64_t sequence);
+void fabric_link_send_notice(struct fabric_link *link, struct header header);
+void fabric_link_fall_silent(struct fabric_link *link);
+void fabric_access_noticed(struct fabric_link *link, const struct header *header);
+void fabric_flush_noticed(struct fabric_link *link, const struct header *header);
+void fabric_count_arrival(struct fabric_link *link);
+void fabric_ack_overdue(struct fabric *fabric);
+
+#endif
