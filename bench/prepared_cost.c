@@ -10,9 +10,9 @@
 #include "lcal_queue.h"
 
 enum { PREPARED, ON_STREAM, ON_NULL, WAYS };
-enum { ROUNDS = 15, MOST_COUNT = 1 << 18 };
+enum { ROUNDS = 15, MAX_COUNT = 1 << 18 };
 
-static float input[MOST_COUNT], output[MOST_COUNT];
+static float input[MAX_COUNT], output[MAX_COUNT];
 
 static int call(int way, int count, LcclHandle handle, LcalCommPtr comm, aclrtStream stream)
 {
@@ -28,7 +28,7 @@ static int compare(int rank, int count, LcalCommPtr comm, aclrtStream stream)
     LcclOperation operation = LCCL_OPERATION_INIT;
     LcclHandle handle;
     double times[WAYS][ROUNDS];
-    int calls = 4 * MOST_COUNT / (count + 256);
+    int calls = 4 * MAX_COUNT / (count + 256);
 
     operation.sendBuf = input;
     operation.recvBuf = output;
@@ -65,7 +65,7 @@ int main(void)
     int rank = child == 0;
     int failed = LcalCommInitRankLocal(2, rank, &comm) || aclrtCreateStream(&stream) ||
                  compare(rank, 2, comm, stream) || compare(rank, 256, comm, stream) ||
-                 compare(rank, MOST_COUNT, comm, stream) || LcclCommDestroy(comm);
+                 compare(rank, MAX_COUNT, comm, stream) || LcclCommDestroy(comm);
     if (failed)
         fprintf(stderr, "%s\n", LcalGetLastError());
     if (rank == 0)

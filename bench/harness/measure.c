@@ -24,7 +24,7 @@ struct runner {
     int64_t phase; /* where in its pattern the latest input starts */
     int calls;     /* in a round */
     int64_t wrong;
-    double rounds[MOST_ROUNDS];
+    double rounds[MAX_ROUNDS];
     struct pattern input;
 };
 

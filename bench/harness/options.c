@@ -10,7 +10,7 @@
 
 #include "fail.h"
 
-enum { MOST_SIZES = 1 << 20, MOST_THREADS = 256 };
+enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256 };
 static const int64_t largest_size = INT64_C(1) << 46;
 
 enum {
@@ -165,8 +165,8 @@ static void add_size(struct options *options, int64_t size)
 {
     size_t bytes = (options->size_count + 1) * sizeof(size);
 
-    if (options->size_count == MOST_SIZES)
-        fail(EXIT_USAGE, "that makes over %d sizes: take larger steps", MOST_SIZES);
+    if (options->size_count == MAX_SIZES)
+        fail(EXIT_USAGE, "that makes over %d sizes: take larger steps", MAX_SIZES);
     options->sizes = fail_on_null(realloc(options->sizes, bytes), bytes);
     options->sizes[options->size_count++] = size;
 }
@@ -254,7 +254,7 @@ static void apply_flag(struct options *options, struct range *range, const struc
         options->stream = true;
         break;
     case 't':
-        options->threads = options_parse_integer(what, value, 1, MOST_THREADS);
+        options->threads = options_parse_integer(what, value, 1, MAX_THREADS);
         break;
     case 'g':
         if (strcmp(value, "1") != 0)
@@ -264,7 +264,7 @@ static void apply_flag(struct options *options, struct range *range, const struc
         options->calls = options_parse_integer(what, value, 1, INT_MAX);
         break;
     case ROUNDS:
-        options->rounds = options_parse_integer(what, value, 1, MOST_ROUNDS);
+        options->rounds = options_parse_integer(what, value, 1, MAX_ROUNDS);
         break;
     case 'w':
         options->warmup_calls = options_parse_integer(what, value, 0, INT_MAX);

@@ -8,7 +8,7 @@
 
 enum { ROOT_ROTATES = -1, ROOT_ALL = -2 };
 enum place { OUT_OF_PLACE, IN_PLACE, PLACES };
-enum { MOST_ROUNDS = 999 };
+enum { MAX_ROUNDS = 999 };
 
 struct options {
     /* Bit i chooses row i of collectives, types or ops; or place i. */

@@ -147,13 +147,13 @@ static double float_result(const struct position *at)
 static uint64_t float_encode(const struct type *type, double value)
 {
     int sign_bit = 8 * (int)type->size - 1;
-    int least_exponent = 2 - (1 << (sign_bit - type->fraction_bits - 1));
-    int exponent = value != 0 && ilogb(value) > least_exponent ? ilogb(value) : least_exponent;
+    int min_exponent = 2 - (1 << (sign_bit - type->fraction_bits - 1));
+    int exponent = value != 0 && ilogb(value) > min_exponent ? ilogb(value) : min_exponent;
     uint64_t digits = (uint64_t)rint(ldexp(fabs(value), type->fraction_bits - exponent));
 
     /* The leading digit of a normal number carries into the exponent's field. */
     return ((uint64_t)(value < 0) << sign_bit) +
-           ((uint64_t)(exponent - least_exponent) << type->fraction_bits) + digits;
+           ((uint64_t)(exponent - min_exponent) << type->fraction_bits) + digits;
 }
 
 static uint64_t element_bits(const struct position *at, int rank)

@@ -6,22 +6,22 @@
 #include "lcal_ext.h"
 #include "tuning_file.h"
 
-enum { MOST_ALGORITHMS = 32 };
+enum { MAX_ALGORITHMS = 32 };
 
 /* A new rule must gain this much, or noise would write one for every size. */
 static const double worthwhile_gain = 1.03;
 
 struct race {
     int count;
-    const char *names[MOST_ALGORITHMS];
-    struct side sides[1 + MOST_ALGORITHMS]; /* auto, then each name */
+    const char *names[MAX_ALGORITHMS];
+    struct side sides[1 + MAX_ALGORITHMS]; /* auto, then each name */
 };
 
 static void enter_algorithms(const struct job *job, const char *collective, struct race *race)
 {
     const char *name;
 
-    for (int i = 0; i < MOST_ALGORITHMS && (name = LcalGetAlgorithmName(collective, i)); i++) {
+    for (int i = 0; i < MAX_ALGORITHMS && (name = LcalGetAlgorithmName(collective, i)); i++) {
         struct side *side = &race->sides[1 + race->count];
         char setting[128];
         int code;
@@ -58,7 +58,7 @@ static int run_race(struct report *report, const struct race *race, const struct
 {
     const struct job *job = report->job;
     enum place place = options_has(job->options->places, IN_PLACE) ? IN_PLACE : OUT_OF_PLACE;
-    struct result results[1 + MOST_ALGORITHMS];
+    struct result results[1 + MAX_ALGORITHMS];
     const struct result *forced = results + 1;
     int rule_count = 0;
     int ruling = 0;

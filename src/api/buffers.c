@@ -9,10 +9,10 @@ int refuse_reduction(HcclDataType type, HcclReduceOp op)
     return REFUSE("%s takes integer types, not %s", op_name(op), type_name(type));
 }
 
-static int check_apart(const struct spacing *spacing, const char *name, int size)
+static int check_apart(const struct block_layout *block_layout, const char *name, int size)
 {
-    const int64_t *counts = spacing->counts;
-    const int64_t *starts = spacing->starts;
+    const int64_t *counts = block_layout->counts;
+    const int64_t *starts = block_layout->starts;
     int64_t reach = 0;
 
     for (int rank = 0; rank < size; rank++) {
@@ -27,14 +27,14 @@ static int check_apart(const struct spacing *spacing, const char *name, int size
     return 0;
 }
 
-int check_spacing(const struct spacing *spacing, const char *name, HcclDataType type, int size,
-                  bool written)
+int check_block_layout(const struct block_layout *block_layout, const char *name, HcclDataType type,
+                       int size, bool written)
 {
-    if (!spacing->counts || !spacing->starts)
-        return REFUSE("%s%s is null", name, spacing->counts ? "Displs" : "Counts");
+    if (!block_layout->counts || !block_layout->starts)
+        return REFUSE("%s%s is null", name, block_layout->counts ? "Displs" : "Counts");
     for (int rank = 0; rank < size; rank++) {
-        int64_t count = spacing->counts[rank];
-        int64_t start = spacing->starts[rank];
+        int64_t count = block_layout->counts[rank];
+        int64_t start = block_layout->starts[rank];
         int64_t end;
 
         if (count < 0 || start < 0)
@@ -43,5 +43,5 @@ int check_spacing(const struct spacing *spacing, const char *name, HcclDataType 
             __builtin_mul_overflow(end, type_size(type), &end))
             return REFUSE("%sCounts[%d] and its displacement overflow a size in bytes", name, rank);
     }
-    return written ? check_apart(spacing, name, size) : 0;
+    return written ? check_apart(block_layout, name, size) : 0;
 }

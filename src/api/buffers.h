@@ -40,26 +40,27 @@ INLINE int check_reduction(HcclDataType type, HcclReduceOp op)
 }
 
 /* Checks an uneven buffer's arrays, and that its blocks do not overlap if they are written. */
-int check_spacing(const struct spacing *spacing, const char *name, HcclDataType type, int size,
-                  bool written);
+int check_block_layout(const struct block_layout *block_layout, const char *name, HcclDataType type,
+                       int size, bool written);
 
 /* In elements, where this rank's block starts in a buffer that has every rank's. */
 INLINE int64_t own_start(const struct comm *comm, const struct call *call,
-                         const struct spacing *spacing)
+                         const struct block_layout *block_layout)
 {
-    if (spacing && spacing->starts)
-        return spacing->starts[comm->rank];
-    return comm->rank * (spacing && spacing->stride ? spacing->stride : call->count);
+    if (block_layout && block_layout->starts)
+        return block_layout->starts[comm->rank];
+    return comm->rank * (block_layout && block_layout->stride ? block_layout->stride : call->count);
 }
 
 /* The call's counts are known not to overflow. */
 INLINE int check_buffers(const struct comm *comm, const struct call *call,
-                         const struct spacing *spacings, const void *input, const void *output)
+                         const struct block_layout *block_layouts, const void *input,
+                         const void *output)
 {
     const struct collective_traits *traits = &collective_traits[call->collective];
     size_t element = type_size(call->type);
-    size_t sent = call_reach(call, spacings, INPUT, comm->rank, comm->size) * element;
-    size_t received = call_reach(call, spacings, OUTPUT, comm->rank, comm->size) *
+    size_t sent = call_reach(call, block_layouts, INPUT, comm->rank, comm->size) * element;
+    size_t received = call_reach(call, block_layouts, OUTPUT, comm->rank, comm->size) *
                       type_size(call_output_type(call));
     uintptr_t send = (uintptr_t)input;
     uintptr_t receive = (uintptr_t)output;
@@ -69,9 +70,9 @@ INLINE int check_buffers(const struct comm *comm, const struct call *call,
     if (!ranges_overlap(send, sent, receive, received))
         return 0;
     if (traits->output == OWN_BLOCK)
-        send += own_start(comm, call, spacings) * element;
+        send += own_start(comm, call, block_layouts) * element;
     if (traits->input == OWN_BLOCK)
-        receive += own_start(comm, call, spacings ? spacings + OUTPUT : NULL) * element;
+        receive += own_start(comm, call, block_layouts ? block_layouts + OUTPUT : NULL) * element;
     if (send == receive && !call->widens &&
         !(traits->transposes && (traits->uneven || sent != received)))
         return 0;

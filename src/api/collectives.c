@@ -11,32 +11,35 @@ struct arguments {
     HcclDataType type;
     HcclReduceOp op;
     int root;
-    struct spacing spacings[2];
+    struct block_layout block_layouts[2];
 };
 
 /* A buffer with one block has this rank's of the other's. */
 static int check_uneven(const struct comm *comm, struct arguments *given)
 {
     const struct collective_traits *traits = &collective_traits[given->collective];
-    struct spacing *spacings = given->spacings;
+    struct block_layout *block_layouts = given->block_layouts;
 
     if (traits->input != OWN_BLOCK)
-        TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, false));
-    if (traits->output == OWN_BLOCK && spacings[INPUT].starts &&
+        TRY(check_block_layout(&block_layouts[INPUT], "send", given->type, comm->size, false));
+    if (traits->output == OWN_BLOCK && block_layouts[INPUT].starts &&
         (uintptr_t)given->receive ==
-            (uintptr_t)given->send + spacings[INPUT].starts[comm->rank] * type_size(given->type))
-        TRY(check_spacing(&spacings[INPUT], "send", given->type, comm->size, true)); /* in place */
+            (uintptr_t)given->send +
+                block_layouts[INPUT].starts[comm->rank] * type_size(given->type))
+        TRY(check_block_layout(&block_layouts[INPUT], "send", given->type, comm->size,
+                               true)); /* in place */
     if (traits->output != OWN_BLOCK)
-        TRY(check_spacing(&spacings[OUTPUT], "recv", given->type, comm->size, true));
+        TRY(check_block_layout(&block_layouts[OUTPUT], "recv", given->type, comm->size, true));
     if (traits->input == OWN_BLOCK)
-        spacings[INPUT].counts = spacings[OUTPUT].counts;
+        block_layouts[INPUT].counts = block_layouts[OUTPUT].counts;
     if (traits->output == OWN_BLOCK)
-        spacings[OUTPUT].counts = spacings[INPUT].counts;
+        block_layouts[OUTPUT].counts = block_layouts[INPUT].counts;
 
-    ASSUME(spacings[INPUT].counts && spacings[OUTPUT].counts);
-    int64_t sent = traits->input == OWN_BLOCK ? given->count : spacings[INPUT].counts[comm->rank];
+    ASSUME(block_layouts[INPUT].counts && block_layouts[OUTPUT].counts);
+    int64_t sent =
+        traits->input == OWN_BLOCK ? given->count : block_layouts[INPUT].counts[comm->rank];
     int64_t received =
-        traits->output == OWN_BLOCK ? given->count : spacings[OUTPUT].counts[comm->rank];
+        traits->output == OWN_BLOCK ? given->count : block_layouts[OUTPUT].counts[comm->rank];
     if (sent != received)
         return REFUSE("rank %d's own block has %" PRId64 " elements to send but %" PRId64
                       " to receive",
@@ -61,9 +64,9 @@ INLINE int make_op(struct arguments *given, LcalCommPtr handle, struct collectiv
 
     struct call call = call_make(given->collective, traits->uneven ? 0 : given->count, given->type,
                                  given->op, given->root);
-    const struct spacing *spacings = traits->uneven ? given->spacings : NULL;
-    TRY(check_buffers(comm, &call, spacings, given->send, given->receive));
-    *op = (struct collective_op){.comm = comm, call, given->send, given->receive, spacings};
+    const struct block_layout *block_layouts = traits->uneven ? given->block_layouts : NULL;
+    TRY(check_buffers(comm, &call, block_layouts, given->send, given->receive));
+    *op = (struct collective_op){.comm = comm, call, given->send, given->receive, block_layouts};
     return 0;
 }
 
@@ -146,8 +149,8 @@ int LcclAlltoAllV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendD
                   HcclDataType dataType, LcalCommPtr comm, aclrtStream stream)
 {
     return submit((struct arguments){ALLTOALLV, sendBuf, recvBuf, .type = dataType,
-                                     .spacings[INPUT] = {0, sendCounts, sendDispls},
-                                     .spacings[OUTPUT] = {0, recvCounts, recvDispls}},
+                                     .block_layouts[INPUT] = {0, sendCounts, sendDispls},
+                                     .block_layouts[OUTPUT] = {0, recvCounts, recvDispls}},
                   comm, stream);
 }
 
@@ -156,7 +159,7 @@ int LcclAllGatherV(void *sendBuf, int64_t sendCount, void *recvBuf, const int64_
                    aclrtStream stream)
 {
     return submit((struct arguments){ALLGATHERV, sendBuf, recvBuf, sendCount, dataType,
-                                     .spacings[OUTPUT] = {0, recvCounts, recvDispls}},
+                                     .block_layouts[OUTPUT] = {0, recvCounts, recvDispls}},
                   comm, stream);
 }
 
@@ -165,6 +168,6 @@ int LcclReduceScatterV(void *sendBuf, const int64_t *sendCounts, const int64_t *
                        LcalCommPtr comm, aclrtStream stream)
 {
     return submit((struct arguments){REDUCESCATTERV, sendBuf, recvBuf, recvCount, dataType, op,
-                                     .spacings[INPUT] = {0, sendCounts, sendDispls}},
+                                     .block_layouts[INPUT] = {0, sendCounts, sendDispls}},
                   comm, stream);
 }

@@ -8,14 +8,14 @@
 #include "base/clock.h"
 #include "control/leave.h"
 
-enum { MOST_CONFIG_BYTES = 4096 };
+enum { MAX_CONFIG_BYTES = 4096 };
 
 /* A newer program's struct is longer. It asks for nothing new as long as the rest is zero. */
 static int check_size(const LcalCommConfig *config)
 {
     const uint8_t *bytes = (const uint8_t *)config;
 
-    if (config->version < 1 || config->size < sizeof(*config) || config->size > MOST_CONFIG_BYTES)
+    if (config->version < 1 || config->size < sizeof(*config) || config->size > MAX_CONFIG_BYTES)
         return REFUSE("config has size %u and version %u; start from LCAL_COMM_CONFIG_INIT",
                       config->size, config->version);
     for (size_t i = sizeof(*config); i < config->size; i++)
@@ -39,9 +39,9 @@ static int read_seconds(double seconds, const char *name, int64_t *duration)
 
 static int read_settings(const LcalCommConfig *config, struct comm_settings *settings)
 {
-    if (config->windowBytes > MOST_WINDOW_MIB * MIB)
+    if (config->windowBytes > MAX_WINDOW_MIB * MIB)
         return REFUSE("config.windowBytes is %" PRIu64 ", over the limit of %d MiB",
-                      config->windowBytes, MOST_WINDOW_MIB);
+                      config->windowBytes, MAX_WINDOW_MIB);
     if (config->windowBytes)
         settings->window_bytes = config->windowBytes;
     TRY(read_seconds(config->initTimeout, "initTimeout", &settings->options.init_timeout));

@@ -5,7 +5,7 @@
 #include "comm/comm.h"
 #include "lcal_ext.h"
 
-enum { MOST_WINDOW_MIB = 1 << 18 };
+enum { MAX_WINDOW_MIB = 1 << 18 };
 
 /* `settings` holds the environment's, which the configuration overrides. On success the caller
  * releases the venue's TLS credentials. */

@@ -7,12 +7,12 @@
 #include "bootstrap/server.h"
 #include "lcal_api.h"
 
-enum { MOST_DOMAINS = 65535 };
+enum { MAX_DOMAINS = 65535 };
 
 static int check_domain(int domain)
 {
-    if (domain < 0 || domain > MOST_DOMAINS)
-        return REFUSE("commDomain is %d; use 0 to %d", domain, MOST_DOMAINS);
+    if (domain < 0 || domain > MAX_DOMAINS)
+        return REFUSE("commDomain is %d; use 0 to %d", domain, MAX_DOMAINS);
     return 0;
 }
 
@@ -20,8 +20,8 @@ static int begin_init(int rank, int size, LcalCommPtr *handle, struct comm_setti
 {
     TRY(require(handle, "the place for the communicator"));
     *handle = NULL;
-    if (size < 1 || size > MOST_RANKS)
-        return REFUSE("rankSize is %d; use 1 to %d", size, MOST_RANKS);
+    if (size < 1 || size > MAX_RANKS)
+        return REFUSE("rankSize is %d; use 1 to %d", size, MAX_RANKS);
     if (rank < 0 || rank >= size)
         return REFUSE("rank is %d but rankSize is %d; use 0 to %d, and mind the order of the two",
                       rank, size, size - 1);
@@ -34,10 +34,10 @@ static int join(const struct comm_settings *settings, const struct venue *given,
     struct venue venue = *given;
     struct comm *comm;
 
-    if (venue.holder == HELD_BY_FIRST && size > MOST_LOCAL_RANKS)
+    if (venue.holder == HELD_BY_FIRST && size > MAX_LOCAL_RANKS)
         return REFUSE("rankSize is %d, over the limit of %d on one host; to span hosts, use a "
                       "unique id or LCAL_COMM_ID",
-                      size, MOST_LOCAL_RANKS);
+                      size, MAX_LOCAL_RANKS);
     TRY(venue_reserve_for_launch(&venue, &settings->options, rank, size));
     TRY(comm_create(settings, &venue, rank, size, &comm));
     return comm_publish(comm, handle);
@@ -90,8 +90,8 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
     (void)isEnableAutoMagicNum;
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(check_domain(commDomain));
-    if (bufferSize < 1 || bufferSize > MOST_WINDOW_MIB)
-        return REFUSE("bufferSize is %d; use 1 to %d MiB", bufferSize, MOST_WINDOW_MIB);
+    if (bufferSize < 1 || bufferSize > MAX_WINDOW_MIB)
+        return REFUSE("bufferSize is %d; use 1 to %d MiB", bufferSize, MAX_WINDOW_MIB);
     settings.window_bytes = bufferSize * MIB;
     TRY(venue_of_domain(commDomain, &settings.options, &venue));
     return join(&settings, &venue, rank, rankSize, comm);
@@ -195,8 +195,8 @@ int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
     int size = (int)ndev;
 
     TRY(require(comms, "comms"));
-    if (ndev < 1 || ndev > MOST_LOCAL_RANKS)
-        return REFUSE("ndev is %u; use 1 to %d", ndev, MOST_LOCAL_RANKS);
+    if (ndev < 1 || ndev > MAX_LOCAL_RANKS)
+        return REFUSE("ndev is %u; use 1 to %d", ndev, MAX_LOCAL_RANKS);
     for (int rank = 0; rank < size; rank++)
         comms[rank] = NULL;
     TRY(require(devices, "devices"));

@@ -3,14 +3,14 @@
 #include "comm/ops/prepared.h"
 #include "lcal_queue.h"
 
-enum { MOST_REPEATS = 1 << 20 };
+enum { MAX_REPEATS = 1 << 20 };
 
 /* No buffer is this long, and sums of a few such lengths cannot overflow. */
-#define MOST_ELEMENTS (INT64_C(1) << 56)
+#define MAX_ELEMENTS (INT64_C(1) << 56)
 
 /* One buffer's blocks through all repeats, in elements. */
 struct tiling {
-    struct spacing spacing;
+    struct block_layout block_layout;
     int64_t count;
     int64_t repeat_stride;
     int blocks;
@@ -48,24 +48,25 @@ static int read_tiling(const LcclOperation *operation, const struct prepared *pr
     const char *name = sends ? "send" : "recv";
     int size = prepared->comm->size;
 
-    if (slice < 0 || repeat < 0 || slice > MOST_ELEMENTS / size ||
-        MAX(repeat, operation->count) > MOST_ELEMENTS / size / operation->repeats)
+    if (slice < 0 || repeat < 0 || slice > MAX_ELEMENTS / size ||
+        MAX(repeat, operation->count) > MAX_ELEMENTS / size / operation->repeats)
         return REFUSE("the count or a %s stride is negative, or overflows a size in bytes", name);
     *tiling = (struct tiling){.count = operation->count,
                               .repeat_stride = repeat ? repeat : operation->count,
                               .blocks = one_block ? 1 : size,
                               .repeats = operation->repeats};
     if (!traits->uneven) {
-        tiling->spacing.stride = one_block ? 0
-                                 : slice   ? slice
-                                           : operation->count * operation->repeats;
+        tiling->block_layout.stride = one_block ? 0
+                                      : slice   ? slice
+                                                : operation->count * operation->repeats;
         return 0;
     }
-    tiling->spacing.counts = sends ? operation->sendCounts : operation->recvCounts;
-    tiling->spacing.starts = sends ? operation->sendDispls : operation->recvDispls;
-    TRY(check_spacing(&tiling->spacing, name, call_output_type(&prepared->call), size, false));
-    if (call_reach(&prepared->call, (struct spacing[]){tiling->spacing}, INPUT, 0, size) >
-        MOST_ELEMENTS)
+    tiling->block_layout.counts = sends ? operation->sendCounts : operation->recvCounts;
+    tiling->block_layout.starts = sends ? operation->sendDispls : operation->recvDispls;
+    TRY(check_block_layout(&tiling->block_layout, name, call_output_type(&prepared->call), size,
+                           false));
+    if (call_reach(&prepared->call, (struct block_layout[]){tiling->block_layout}, INPUT, 0, size) >
+        MAX_ELEMENTS)
         return REFUSE("%sDispls overflow the address space", name);
     return 0;
 }
@@ -73,11 +74,12 @@ static int read_tiling(const LcclOperation *operation, const struct prepared *pr
 /* Whether two ranks' blocks meet in any two repeats; for one rank, in two different repeats. */
 static bool blocks_meet(const struct tiling *tiling, int one, int other)
 {
-    const struct spacing *spacing = &tiling->spacing;
-    int64_t length = spacing->counts ? spacing->counts[one] : tiling->count;
-    int64_t others_length = spacing->counts ? spacing->counts[other] : tiling->count;
-    int64_t distance = spacing->starts ? spacing->starts[other] - spacing->starts[one]
-                                       : (other - one) * spacing->stride;
+    const struct block_layout *block_layout = &tiling->block_layout;
+    int64_t length = block_layout->counts ? block_layout->counts[one] : tiling->count;
+    int64_t others_length = block_layout->counts ? block_layout->counts[other] : tiling->count;
+    int64_t distance = block_layout->starts
+                           ? block_layout->starts[other] - block_layout->starts[one]
+                           : (other - one) * block_layout->stride;
     int64_t stride = tiling->repeat_stride;
     int64_t most = tiling->repeats - 1;
     int64_t nearest = stride ? -distance / stride : 0;
@@ -95,7 +97,7 @@ static bool blocks_meet(const struct tiling *tiling, int one, int other)
 static int check_outputs_apart(const struct tiling *tiling)
 {
     /* Even blocks all stand to each other as they do to the first. */
-    for (int one = 0; one < (tiling->spacing.counts ? tiling->blocks : 1); one++)
+    for (int one = 0; one < (tiling->block_layout.counts ? tiling->blocks : 1); one++)
         for (int other = one; other < tiling->blocks; other++)
             if (blocks_meet(tiling, one, other))
                 return REFUSE("outputs would overlap; raise the slice stride or the repeat stride");
@@ -113,7 +115,7 @@ static int check_repeats_apart(const struct prepared *prepared, const struct til
 
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
         starts[buffer] = (uintptr_t)prepared->buffers[buffer];
-        first[buffer] = call_reach(call, prepared->spacings, buffer, comm->rank, comm->size) *
+        first[buffer] = call_reach(call, prepared->block_layouts, buffer, comm->rank, comm->size) *
                         type_size(buffer == INPUT ? call->type : call_output_type(call));
         all[buffer] = first[buffer]
                           ? first[buffer] + (prepared->repeats - 1) * prepared->repeat_bytes[buffer]
@@ -158,7 +160,7 @@ static int describe_puts(LcclOperation operation, struct prepared *prepared)
     prepared->element = type_size(operation.dataType);
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
         TRY(read_tiling(&operation, prepared, buffer, &tiling));
-        prepared->spacings[buffer] = tiling.spacing;
+        prepared->block_layouts[buffer] = tiling.block_layout;
         prepared->repeat_bytes[buffer] = tiling.repeat_stride * prepared->element;
     }
     for (int peer = 0; peer < comm->size; peer++) {
@@ -194,8 +196,8 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
 
     if ((unsigned)operation->kind > LCCL_OPERATION_ALLTOALLV_WRITE)
         return REFUSE("kind is %d, which is no LcclOperationKind", (int)operation->kind);
-    if (operation->repeats < 1 || operation->repeats > MOST_REPEATS)
-        return REFUSE("repeats is %d; use 1 to %d", operation->repeats, MOST_REPEATS);
+    if (operation->repeats < 1 || operation->repeats > MAX_REPEATS)
+        return REFUSE("repeats is %d; use 1 to %d", operation->repeats, MAX_REPEATS);
     TRY(check_count(operation->count, operation->dataType, 1, &bytes));
     if (operation->kind == LCCL_OPERATION_ALLTOALLV_WRITE)
         return describe_puts(*operation, prepared);
@@ -205,12 +207,12 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
                       operation->dataType, traits->reduces ? operation->op : 0, 0);
     TRY(check_types(operation, call));
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
-        const struct spacing *spacing = &tilings[buffer].spacing;
+        const struct block_layout *block_layout = &tilings[buffer].block_layout;
 
         TRY(read_tiling(operation, prepared, buffer, &tilings[buffer]));
-        prepared->spacings[buffer] = *spacing;
+        prepared->block_layouts[buffer] = *block_layout;
         prepared->is_spaced |=
-            spacing->counts || (spacing->stride && spacing->stride != call->count);
+            block_layout->counts || (block_layout->stride && block_layout->stride != call->count);
         prepared->repeat_bytes[buffer] =
             tilings[buffer].repeat_stride *
             type_size(buffer == INPUT ? call->type : call_output_type(call));
@@ -219,7 +221,7 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
         return REFUSE("sendCounts[%d] and recvCounts[%d] are this rank's own block, but differ",
                       rank, rank);
     TRY(check_outputs_apart(&tilings[OUTPUT]));
-    TRY(check_buffers(prepared->comm, call, prepared->spacings, operation->sendBuf,
+    TRY(check_buffers(prepared->comm, call, prepared->block_layouts, operation->sendBuf,
                       operation->recvBuf));
     return check_repeats_apart(prepared, &tilings[INPUT]);
 }

@@ -45,7 +45,7 @@ int LcalCommGetLevels(LcalCommPtr handle, int rank, LcalLevels *levels)
         return REFUSE("rank is %d; use 0 to %d", rank, comm->size - 1);
 
     const struct layout *layout = &comm->layout;
-    int position = layout->position_of[rank];
+    int position = layout->vrank_of[rank];
 
     levels->rankInGroup = find_level(layout, LEVEL_RANK, layout->group_level, position);
     levels->groupInHost = find_level(layout, layout->group_level, LEVEL_HOST, position);

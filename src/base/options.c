@@ -56,7 +56,7 @@ static bool parse_switch(const char *value, void *field)
 static bool parse_devices(const char *value, void *field)
 {
     long long devices;
-    bool valid = text_to_integer(value, 1, OPTION_MOST_DEVICES, &devices);
+    bool valid = text_to_integer(value, 1, OPTION_MAX_DEVICES, &devices);
 
     *(int *)field = (int)devices;
     return valid;

@@ -9,7 +9,7 @@
 
 enum backend { BACKEND_AUTO, BACKEND_WINDOW, BACKEND_FABRIC };
 
-enum { OPTION_TEXT_BYTES = 1024, OPTION_MOST_DEVICES = 4096 };
+enum { OPTION_TEXT_BYTES = 1024, OPTION_MAX_DEVICES = 4096 };
 
 /* Texts are trimmed, and empty when unset. The layer that uses a text checks it. */
 struct options {

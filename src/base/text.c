@@ -11,7 +11,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { MOST_RANGES = 12 }; /* leaves room for the rest of a message */
+enum { MAX_RANGES = 12 }; /* leaves room for the rest of a message */
 
 struct text text_over(char *buffer, size_t capacity)
 {
@@ -38,7 +38,7 @@ void text_add_ranks(struct text *text, const bool *chosen, int size)
     for (int rank = 0; rank < size; rank++)
         left += chosen[rank];
     text_add(text, left == 1 ? "rank" : "ranks");
-    for (int rank = 0; rank < size && ranges < MOST_RANGES; rank++) {
+    for (int rank = 0; rank < size && ranges < MAX_RANGES; rank++) {
         int first = rank;
 
         if (!chosen[rank])

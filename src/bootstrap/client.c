@@ -294,7 +294,7 @@ static int say(struct rendezvous *self, struct frame words, void *answer, size_t
 }
 
 int rendezvous_say_listening(struct rendezvous *self, const struct doors *doors,
-                             struct introduction introductions[MOST_INTRODUCTIONS])
+                             struct introduction introductions[MAX_INTRODUCTIONS])
 {
     return say(self, (struct frame){SAY_LISTENING, sizeof(*doors), doors}, introductions,
                introduction_count(self->size) * sizeof(*introductions));

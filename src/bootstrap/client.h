@@ -32,7 +32,7 @@ struct rendezvous {
 int rendezvous_join(struct rendezvous *rendezvous, const struct venue *venue,
                     const struct application *application, struct seating *seating);
 int rendezvous_say_listening(struct rendezvous *rendezvous, const struct doors *doors,
-                             struct introduction introductions[MOST_INTRODUCTIONS]);
+                             struct introduction introductions[MAX_INTRODUCTIONS]);
 int rendezvous_say_connected(struct rendezvous *rendezvous);
 int rendezvous_say_finished(struct rendezvous *rendezvous);
 

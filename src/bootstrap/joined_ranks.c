@@ -42,7 +42,7 @@ static bool differ(const struct application *one, const struct application *othe
 {
     bool different = one->version != other->version || one->size != other->size;
 
-    for (int i = 0; i < MOST_TERMS; i++)
+    for (int i = 0; i < MAX_TERMS; i++)
         different |= one->terms[i].key != other->terms[i].key;
     return different;
 }
@@ -97,10 +97,10 @@ static int check_agreement(const struct guests *guests)
     for (int rank = 0; rank < guests->size; rank++)
         if (guests->by_rank[rank])
             members[rank] = *member_of(guests, rank);
-    while (question.term < MOST_TERMS && !member_describe_dissent(&poll, &text))
+    while (question.term < MAX_TERMS && !member_describe_dissent(&poll, &text))
         question.term++;
     free(members);
-    if (question.term == MOST_TERMS)
+    if (question.term == MAX_TERMS)
         return 0;
     return error_set(LCAL_ERROR_MISMATCH, "%s; make it the same on every rank", buffer);
 }
@@ -111,7 +111,7 @@ static int check_agreement(const struct guests *guests)
 static int blame(const struct guests *guests, bool (*is_to_blame)(const struct guest *),
                  const char *omission)
 {
-    bool culprits[MOST_RANKS];
+    bool culprits[MAX_RANKS];
     bool any = false;
     char buffer[ERROR_TEXT_BYTES];
     struct text text = text_over(buffer, sizeof(buffer));
@@ -181,7 +181,7 @@ static int add_host(const struct guests *guests, int first, struct rank_set *ran
     return count;
 }
 
-static int most_on_one_host(const struct guests *guests)
+static int max_on_one_host(const struct guests *guests)
 {
     struct rank_set counted = {0};
     int most = 0;
@@ -196,14 +196,14 @@ static int most_on_one_host(const struct guests *guests)
 
 static int check_hosts(const struct guests *guests)
 {
-    int most = most_on_one_host(guests);
+    int most = max_on_one_host(guests);
     char one[MEMBER_TEXT_BYTES];
     char other[MEMBER_TEXT_BYTES];
 
-    if (most > MOST_LOCAL_RANKS)
+    if (most > MAX_LOCAL_RANKS)
         return error_set(LCAL_ERROR_NOT_SUPPORTED,
                          "%d ranks are on one host, over the limit of %d; spread them out", most,
-                         MOST_LOCAL_RANKS);
+                         MAX_LOCAL_RANKS);
     for (int rank = 1; rank < guests->size; rank++)
         if (guests->by_rank[rank]->application.needs_one_host &&
             member_of(guests, rank)->host != member_of(guests, 0)->host)
@@ -232,7 +232,7 @@ static void send_answer(struct guest *guest, const void *data, size_t bytes)
 
 int guests_send_seating(struct guests *guests)
 {
-    struct seating seating = {.most_on_one_host = most_on_one_host(guests)};
+    struct seating seating = {.max_on_one_host = max_on_one_host(guests)};
     struct rank_set seated = {0};
 
     TRY(random_fill(&seating.token, sizeof(seating.token)));
@@ -255,7 +255,7 @@ int guests_send_seating(struct guests *guests)
 
 void guests_send_introductions(struct guests *guests)
 {
-    struct introduction introductions[MOST_INTRODUCTIONS];
+    struct introduction introductions[MAX_INTRODUCTIONS];
     int count = introduction_count(guests->size);
 
     for (int rank = 0; rank < guests->size; rank++) {

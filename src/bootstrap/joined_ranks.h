@@ -17,7 +17,7 @@ struct guest {
 
 struct guests {
     int size; /* the largest that anyone claims */
-    struct guest *by_rank[MOST_RANKS];
+    struct guest *by_rank[MAX_RANKS];
 };
 
 int guests_add(struct guests *guests, const struct application *application,

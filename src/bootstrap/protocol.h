@@ -45,9 +45,9 @@ enum {
 
 #define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
 
-enum { MOST_TERMS = 8, MOST_INTRODUCTIONS = 24 };
+enum { MAX_TERMS = 8, MAX_INTRODUCTIONS = 24 };
 
-_Static_assert(MOST_RANKS <= 1 << MOST_INTRODUCTIONS / 2, "two for each distance");
+_Static_assert(MAX_RANKS <= 1 << MAX_INTRODUCTIONS / 2, "two for each distance");
 
 /* Something that all ranks must agree on. */
 struct term {
@@ -64,7 +64,7 @@ struct application {
     struct member member;
     int64_t patience; /* how much longer it waits for the others to join */
     int64_t timeout;  /* and for the whole init */
-    struct term terms[MOST_TERMS];
+    struct term terms[MAX_TERMS];
     struct launch launch;
 };
 
@@ -76,7 +76,7 @@ struct welcome {
 /* What a rank must know of the others to open its sockets. */
 struct seating {
     uint64_t token;
-    int32_t most_on_one_host;
+    int32_t max_on_one_host;
     int32_t spans_machines;
     struct rank_set on_this_host;
 };

@@ -93,7 +93,7 @@ static void hear_application(struct meeting *meeting, struct channel *channel,
     int64_t now = clock_now();
 
     memcpy(&application, frame->data, MIN(frame->bytes, sizeof(application)));
-    if (!is_joining(meeting) || application.size > MOST_RANKS || application.rank < 0 ||
+    if (!is_joining(meeting) || application.size > MAX_RANKS || application.rank < 0 ||
         application.rank >= application.size) {
         channel_hang_up(channel);
         return;

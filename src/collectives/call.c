@@ -33,14 +33,15 @@ const char *op_name(HcclReduceOp op)
     return (unsigned)op < COUNT_OF(names) ? names[op] : NULL;
 }
 
-void spacings_copy_arrays(struct spacing *spacings, int size, int64_t *room)
+void block_layouts_copy_arrays(struct block_layout *block_layouts, int size, int64_t *buffer)
 {
-    const int64_t **arrays[SPACING_ARRAYS] = {&spacings[INPUT].counts, &spacings[INPUT].starts,
-                                              &spacings[OUTPUT].counts, &spacings[OUTPUT].starts};
+    const int64_t **arrays[BLOCK_LAYOUT_ARRAYS] = {
+        &block_layouts[INPUT].counts, &block_layouts[INPUT].starts, &block_layouts[OUTPUT].counts,
+        &block_layouts[OUTPUT].starts};
 
-    for (int i = 0; i < SPACING_ARRAYS; i++)
+    for (int i = 0; i < BLOCK_LAYOUT_ARRAYS; i++)
         if (*arrays[i])
-            *arrays[i] = memcpy(room + i * size, *arrays[i], size * sizeof(*room));
+            *arrays[i] = memcpy(buffer + i * size, *arrays[i], size * sizeof(*buffer));
 }
 
 bool call_is_known(const struct call *call)

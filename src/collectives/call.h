@@ -63,35 +63,39 @@ static inline size_t call_bytes(const struct call *call, int size)
 }
 
 /* Where each rank's block lies in a buffer, in elements. All zero means back to back. */
-struct spacing {
+struct block_layout {
     int64_t stride;
     const int64_t *counts; /* by rank, if the blocks are uneven */
     const int64_t *starts; /* likewise, unless the buffer has one block */
 };
 
-/* Copies the arrays of an input's and an output's spacings into `room`, and points them there. */
-enum { SPACING_ARRAYS = 4 };
-void spacings_copy_arrays(struct spacing *spacings, int size, int64_t *room);
+/* Copies the arrays of an input's and an output's block layouts into `buffer`, and points them
+ * there. */
+enum { BLOCK_LAYOUT_ARRAYS = 4 };
+void block_layouts_copy_arrays(struct block_layout *block_layouts, int size, int64_t *buffer);
 
-/* The elements from the start of a rank's input or output to the end of its last block. `spacings`
- * has the input's and the output's, or is null. */
-static inline int64_t call_reach(const struct call *call, const struct spacing *spacings,
+/* The elements from the start of a rank's input or output to the end of its last block.
+ * `block_layouts` has the input's and the output's, or is null. */
+static inline int64_t call_reach(const struct call *call, const struct block_layout *block_layouts,
                                  enum buffer buffer, int rank, int size)
 {
     const struct collective_traits *traits = &collective_traits[call->collective];
     enum extent extent = buffer == INPUT ? traits->input : traits->output;
-    const struct spacing *spacing = spacings ? &spacings[buffer] : &(struct spacing){0};
+    const struct block_layout *block_layout =
+        block_layouts ? &block_layouts[buffer] : &(struct block_layout){0};
     int64_t reach = 0;
 
     if (extent == EVERY_BLOCK_AT_ROOT && (int)call->root != rank)
         return 0;
     if (!traits->block_per_rank || extent == OWN_BLOCK)
-        return spacing->counts ? spacing->counts[rank] : call->count;
-    if (!spacing->counts || !spacing->starts)
-        return (size - 1) * (spacing->stride ? spacing->stride : call->count) + call->count;
+        return block_layout->counts ? block_layout->counts[rank] : call->count;
+    if (!block_layout->counts || !block_layout->starts)
+        return (size - 1) * (block_layout->stride ? block_layout->stride : call->count) +
+               call->count;
     for (int block = 0; block < size; block++)
-        if (spacing->counts[block] && spacing->starts[block] + spacing->counts[block] > reach)
-            reach = spacing->starts[block] + spacing->counts[block];
+        if (block_layout->counts[block] &&
+            block_layout->starts[block] + block_layout->counts[block] > reach)
+            reach = block_layout->starts[block] + block_layout->counts[block];
     return reach;
 }
 

@@ -70,9 +70,9 @@ static const struct collective_traits collective_traits[COLLECTIVE_COUNT] = {
 /* Ignores letter case. */
 int collective_parse(const char *name, enum collective *collective);
 
-static inline bool extent_holds(enum extent extent, int position, int root, int block)
+static inline bool extent_holds(enum extent extent, int vrank, int root, int block)
 {
-    return extent == EVERY_BLOCK || position == (extent == OWN_BLOCK ? block : root);
+    return extent == EVERY_BLOCK || vrank == (extent == OWN_BLOCK ? block : root);
 }
 
 #endif

@@ -20,7 +20,7 @@ void comm_open_engines(struct comm *comm)
                                       &comm->settings.options};
     op_driver_open(&comm->driver);
     comm->engine.transport = &comm->transport;
-    router_open(&comm->router, &comm->layout, &comm->selector, &comm->transport);
+    call_cache_open(&comm->call_cache, &comm->layout, &comm->selector, &comm->transport);
     pthread_mutex_init(&comm->prepared_lock, NULL);
     p2p_open(&comm->p2p, &comm->transport);
 }
@@ -81,9 +81,9 @@ int comm_finish(struct comm *comm)
     return comm_leave(comm);
 }
 
-static int poll_release(void *state, bool review)
+static int poll_release(void *state, bool check_deadline)
 {
-    (void)review;
+    (void)check_deadline;
     comm_release(*(struct comm **)state);
     return PROGRESS_DONE;
 }
@@ -114,7 +114,7 @@ void comm_free(struct comm *comm)
     control_close(&comm->control);
     op_driver_close(&comm->driver);
     p2p_close(&comm->p2p);
-    router_close(&comm->router);
+    call_cache_close(&comm->call_cache);
     symmetric_close(&comm->symmetric);
     transport_close(&comm->transport);
     engine_close(&comm->engine);

@@ -31,7 +31,7 @@ struct comm {
     struct engine engine;
     struct history history;
     struct control control;
-    struct router router;
+    struct call_cache call_cache;
 
     /* Beside them run sends and receives, one-sided calls, the heap's votes and prepared waits. */
     struct p2p p2p;

@@ -21,7 +21,7 @@ void dfx_log_setup(const struct comm *comm, enum log_level level)
     for (int position = 0; position < comm->size; position++)
         text_add(&order, " %d", comm->layout.rank_at[position]);
     log_line(level, "rank %d: %d window and %d fabric peers; ring order%s", comm->rank,
-             comm->transport.neighbours - 1, comm->size - comm->transport.neighbours, buffer);
+             comm->transport.local_size - 1, comm->size - comm->transport.local_size, buffer);
 }
 
 void dfx_log_calls(struct comm *comm, enum log_level level)

@@ -19,7 +19,7 @@ struct setup {
     struct topology *topology;
     struct card own;
     struct card *cards;
-    bool shares_memory[MOST_RANKS];
+    bool shares_memory[MAX_RANKS];
 };
 
 /* ---- Joining ---- */
@@ -90,12 +90,12 @@ static int choose_interface(const struct setup *setup, struct interface *interfa
 static int open_sockets(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    int most_together = setup->seating.most_on_one_host;
-    bool spans_hosts = most_together < comm->size;
+    int max_together = setup->seating.max_on_one_host;
+    bool spans_hosts = max_together < comm->size;
     struct interface interface;
     struct transport_job links = {
         .shape = transport_shape(comm->size,
-                                 setup->options->backend == BACKEND_FABRIC ? 1 : most_together),
+                                 setup->options->backend == BACKEND_FABRIC ? 1 : max_together),
         .token = comm->roster->token,
         .rank = comm->rank,
         .shares_memory = setup->shares_memory,
@@ -120,7 +120,7 @@ static int open_sockets(struct setup *setup)
 static int exchange_cards(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    struct introduction neighbours[MOST_INTRODUCTIONS];
+    struct introduction neighbours[MAX_INTRODUCTIONS];
 
     TRY(rendezvous_say_listening(&setup->rendezvous, &setup->own.introduction.doors, neighbours));
     cards_introduce(comm, comm->rank, &setup->own.introduction);

@@ -31,7 +31,7 @@ static int check_providers(struct comm *comm, const struct card *cards)
 static double weigh_crowding(struct comm *comm, const struct card *cards)
 {
     const struct member *members = comm->roster->members;
-    bool counted[MOST_RANKS] = {false};
+    bool counted[MAX_RANKS] = {false};
     double worst = 0;
 
     for (int rank = 0; rank < comm->size; rank++) {

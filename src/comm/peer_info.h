@@ -13,7 +13,7 @@ struct card {
     struct transport_card transport;
 };
 
-_Static_assert(MOST_RANKS / 2 * sizeof(struct card) <= MOST_FRAME_BYTES, "a parcel fits a frame");
+_Static_assert(MAX_RANKS / 2 * sizeof(struct card) <= MAX_FRAME_BYTES, "a parcel fits a frame");
 
 /* Notes who a rank is, and where its control channel listens. */
 void cards_introduce(struct comm *comm, int rank, const struct introduction *introduction);

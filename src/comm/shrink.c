@@ -29,7 +29,7 @@ struct shrink {
     int leader;
     struct regrouping invitation; /* the latest that this rank has followed */
     struct rank_set last_quorum;
-    int64_t asked_afresh_at[MOST_RANKS];
+    int64_t asked_afresh_at[MAX_RANKS];
 };
 
 static bool is_gone(const struct shrink *shrink, int rank, const struct report *report)
@@ -176,7 +176,7 @@ static int regroup(struct shrink *shrink, struct comm **survivors)
 
 static int blame_cut(const struct shrink *shrink)
 {
-    bool here[MOST_RANKS];
+    bool here[MAX_RANKS];
     char buffer[ERROR_TEXT_BYTES / 2];
     struct text ranks = text_over(buffer, sizeof(buffer));
 

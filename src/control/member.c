@@ -52,9 +52,9 @@ static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
 
 bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text)
 {
-    uint64_t keys[MOST_RANKS] = {0};
-    bool known[MOST_RANKS] = {false};
-    bool agrees[MOST_RANKS];
+    uint64_t keys[MAX_RANKS] = {0};
+    bool known[MAX_RANKS] = {false};
+    bool agrees[MAX_RANKS];
     char words[WORDS_BYTES];
     char who[MEMBER_TEXT_BYTES];
     int usual = 0;

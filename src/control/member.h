@@ -23,7 +23,7 @@ struct roster {
 
 /* Plain data too. */
 struct rank_set {
-    uint8_t bits[MOST_RANKS / 8];
+    uint8_t bits[MAX_RANKS / 8];
 };
 
 static inline void rank_set_add(struct rank_set *set, int rank)

@@ -121,11 +121,11 @@ static int submit(struct stream *stream, task_poll *poll, task_skip *skip, struc
                          ticket);
 }
 
-static int poll_record(void *state, bool review)
+static int poll_record(void *state, bool check_deadline)
 {
     struct record *record = ((struct event_task *)state)->record;
 
-    (void)review;
+    (void)check_deadline;
     record->time = clock_now();
     record->failed = stream_read_failure(record->stream, UINT64_MAX, false, record->failure);
     drop(record);
@@ -179,13 +179,13 @@ int event_record(void *handle, struct stream *stream)
     return code;
 }
 
-static int poll_hold(void *state, bool review)
+static int poll_hold(void *state, bool check_deadline)
 {
     const struct event_task *task = state;
     struct record *record = task->record;
 
     if (!is_complete(record)) {
-        if (review)
+        if (check_deadline)
             stream_note_awaited(task->stream,
                                 (struct stream_point){record->stream, record->ticket});
         return PROGRESS_STUCK;

@@ -13,8 +13,8 @@
 #include "device_emu/mapping.h"
 
 enum {
-    MOST_ARENAS = 64,
-    LEAST_ARENA_BYTES = 64 * MIB,
+    MAX_ARENAS = 64,
+    MIN_ARENA_BYTES = 64 * MIB,
     LARGE_BLOCK_BYTES = 128 * KIB,
     /* Buffers a large power of two apart collide in some L1 caches, which slows a fold severalfold.
      * Mappings lie side by side, as do large blocks, so both get an odd number of pages added. */
@@ -34,7 +34,7 @@ struct detached {
 };
 
 /* These only grow, and are read without the lock. */
-static struct arena arenas[MOST_ARENAS];
+static struct arena arenas[MAX_ARENAS];
 static atomic_int arena_count;
 static int inherited_arenas; /* the first so many are a parent process's */
 static const struct detached *_Atomic detached_list;
@@ -153,16 +153,16 @@ static int resize_file(size_t bytes)
     return 0;
 }
 
-static int add_arena(size_t least_bytes)
+static int add_arena(size_t min_bytes)
 {
     size_t page = page_bytes();
     int count = arena_count;
     uint64_t offset =
         count > inherited_arenas ? arenas[count - 1].offset + arenas[count - 1].bytes : 0;
     size_t bytes =
-        round_up(MAX(least_bytes, MAX(offset, LEAST_ARENA_BYTES)), MIB) + ARENA_SKEW_PAGES * page;
+        round_up(MAX(min_bytes, MAX(offset, MIN_ARENA_BYTES)), MIB) + ARENA_SKEW_PAGES * page;
 
-    if (count == MOST_ARENAS)
+    if (count == MAX_ARENAS)
         return error_set(LCAL_ERROR_OUT_OF_MEMORY, "too many forks have each left device memory");
     TRY(resize_file(offset + bytes));
 

@@ -56,11 +56,11 @@ static void *run(void *argument)
     return NULL;
 }
 
-static int poll_call(void *state, bool review)
+static int poll_call(void *state, bool check_deadline)
 {
     struct host_call *call = state;
 
-    (void)review;
+    (void)check_deadline;
     if (!call->handed_over) {
         call->handed_over = true;
         call->host->call = call;

@@ -1,4 +1,4 @@
-/* The adopter may share its core with the program, so each look costs the program some
+/* The progress thread may share its core with the program, so each look costs the program some
  * microseconds. It looks ever more rarely while streams get along without it, and steps in only
  * when it finds one task at the head of a stream twice, with nobody synchronising. */
 #include "device_emu/progress_thread.h"
@@ -18,25 +18,25 @@ enum {
 /* What a look found, the most urgent last. */
 enum finding { FOUND_NOTHING, FOUND_WAITING, FOUND_STUCK, FOUND_MOVING };
 
-atomic_int adopter_watched_streams;
+atomic_int progress_thread_watched_streams;
 
 static pthread_t thread;
 static sem_t bell;
 static atomic_bool stopping;
 static int holders;
 
-void adopter_wake(void)
+void progress_thread_wake(void)
 {
     sem_post(&bell);
 }
 
-void adopter_watch(struct stream *stream)
+void progress_thread_watch(struct stream *stream)
 {
     stream_lock(stream);
-    bool first = !atomic_exchange(&stream->watched, true) && adopter_watched_streams++ == 0;
+    bool first = !atomic_exchange(&stream->watched, true) && progress_thread_watched_streams++ == 0;
     stream_unlock(stream);
     if (first)
-        adopter_wake();
+        progress_thread_wake();
 }
 
 /* Under the lock, either this sees a new task, or its submitter sees that nobody is watching. */
@@ -45,7 +45,7 @@ static void stop_watching(struct stream *stream)
     stream_lock(stream);
     if (!stream_has_work(stream)) {
         stream->watched = false;
-        adopter_watched_streams--;
+        progress_thread_watched_streams--;
     }
     stream_unlock(stream);
 }
@@ -70,7 +70,7 @@ static enum finding look_at(struct stream *stream, int64_t now)
     if (!stream->adopted && now - stream->seen_since < GRACE)
         return FOUND_WAITING;
     stream->adopted = true;
-    stream->wakes_adopter = true;
+    stream->wakes_progress_thread = true;
     return stream_turn(stream, true) ? FOUND_MOVING : FOUND_STUCK;
 }
 
@@ -92,7 +92,7 @@ static bool rest(int64_t duration)
 {
     struct timespec end = clock_timespec(clock_now() + duration);
 
-    if (!adopter_watched_streams)
+    if (!progress_thread_watched_streams)
         return sem_wait(&bell) == 0;
     return sem_clockwait(&bell, CLOCK_MONOTONIC, &end) == 0;
 }
@@ -122,7 +122,7 @@ static void *run(void *unused)
     return unused;
 }
 
-int adopter_hold(void)
+int progress_thread_hold(void)
 {
     if (!holders) {
         sem_init(&bell, 0, 0);
@@ -133,20 +133,20 @@ int adopter_hold(void)
     return 0;
 }
 
-void adopter_release(void)
+void progress_thread_release(void)
 {
     if (--holders)
         return;
     stopping = true;
-    adopter_wake();
+    progress_thread_wake();
     pthread_join(thread, NULL);
     for (struct stream *stream = stream_list; stream; stream = stream->next)
         stream->watched = false;
-    adopter_watched_streams = 0;
+    progress_thread_watched_streams = 0;
 }
 
-void adopter_forget(void)
+void progress_thread_forget(void)
 {
     holders = 0;
-    adopter_watched_streams = 0;
+    progress_thread_watched_streams = 0;
 }

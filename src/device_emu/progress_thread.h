@@ -7,18 +7,18 @@
 struct stream;
 
 /* While this is 0 no stream has work, and the thread is parked. */
-extern __attribute__((visibility("hidden"))) atomic_int adopter_watched_streams;
+extern __attribute__((visibility("hidden"))) atomic_int progress_thread_watched_streams;
 
 /* Each live stream holds the thread, which ends with the last. Not thread-safe. */
-int adopter_hold(void);
-void adopter_release(void);
+int progress_thread_hold(void);
+void progress_thread_release(void);
 
 /* In a forked child, which has no such thread. */
-void adopter_forget(void);
+void progress_thread_forget(void);
 
 /* For a stream with work that is not watched. */
-void adopter_watch(struct stream *stream);
+void progress_thread_watch(struct stream *stream);
 
-void adopter_wake(void);
+void progress_thread_wake(void);
 
 #endif

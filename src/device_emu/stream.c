@@ -12,7 +12,7 @@
 #include "device_emu/progress_thread.h"
 #include "device_emu/stream_state.h"
 
-enum { SMALL_TASK_BYTES = 64 * KIB, TASKS_IN_A_TURN = 32, MOVES_BETWEEN_REVIEWS = 1024 };
+enum { SMALL_TASK_BYTES = 64 * KIB, TASKS_IN_A_TURN = 32, MOVES_BETWEEN_DEADLINE_CHECKS = 1024 };
 
 static bool take(struct stream *stream)
 {
@@ -53,23 +53,23 @@ __attribute__((cold)) static int skip_head(struct stream *stream)
     return PROGRESS_DONE;
 }
 
-__attribute__((cold)) static int poll_in_other_mode(struct slot *slot, bool review)
+__attribute__((cold)) static int poll_in_other_mode(struct slot *slot, bool check_deadline)
 {
     uint32_t own_mode = float_mode_get();
 
     float_mode_set(slot->float_mode);
-    int result = slot->poll(slot->state, review);
+    int result = slot->poll(slot->state, check_deadline);
     float_mode_set(own_mode);
     return result;
 }
 
 /* For the thread that has taken a stream with work. A task that failed counts as done. */
-static inline enum progress poll_head(struct stream *stream, bool review)
+static inline enum progress poll_head(struct stream *stream, bool check_deadline)
 {
     struct slot *head = stream->head;
     int result = stream->failed_ticket                  ? skip_head(stream)
-                 : head->float_mode != float_mode_get() ? poll_in_other_mode(head, review)
-                                                        : head->poll(head->state, review);
+                 : head->float_mode != float_mode_get() ? poll_in_other_mode(head, check_deadline)
+                                                        : head->poll(head->state, check_deadline);
 
     if (result > PROGRESS_DONE)
         return result;
@@ -77,14 +77,14 @@ static inline enum progress poll_head(struct stream *stream, bool review)
     return PROGRESS_DONE;
 }
 
-bool stream_turn(struct stream *stream, bool review)
+bool stream_turn(struct stream *stream, bool check_deadline)
 {
     bool moved = false;
 
     if (!take(stream))
         return false;
     for (int tasks = 0; tasks < TASKS_IN_A_TURN && stream_has_work(stream); tasks++) {
-        enum progress progress = poll_head(stream, review);
+        enum progress progress = poll_head(stream, check_deadline);
 
         moved |= progress != PROGRESS_STUCK;
         if (progress != PROGRESS_DONE)
@@ -153,12 +153,12 @@ int stream_append(struct stream *stream, const struct task *task, uint64_t *tick
             return 0;
     }
     if (!stream->watched)
-        adopter_watch(stream);
-    /* The adopter asks again whenever it had to step in, so a program that always drives its own
-     * large tasks pays for one wake-up, not one each. */
-    if (!small && stream->wakes_adopter) {
-        stream->wakes_adopter = false;
-        adopter_wake();
+        progress_thread_watch(stream);
+    /* The progress thread asks again whenever it had to step in, so a program that always drives
+     * its own large tasks pays for one wake-up, not one each. */
+    if (!small && stream->wakes_progress_thread) {
+        stream->wakes_progress_thread = false;
+        progress_thread_wake();
     }
     return 0;
 }
@@ -174,7 +174,7 @@ bool stream_advance_all(void)
 {
     bool moved = false;
 
-    if (!adopter_watched_streams)
+    if (!progress_thread_watched_streams)
         return false;
     for (struct stream *stream = stream_list; stream; stream = stream->next) {
         if (stream->watched && stream_has_work(stream))
@@ -189,7 +189,7 @@ static bool advance_own_streams(const struct stream *except)
 {
     bool moved = false;
 
-    if (adopter_watched_streams < 2)
+    if (progress_thread_watched_streams < 2)
         return false;
     for (struct stream *stream = stream_list; stream; stream = stream->next) {
         if (stream != except && stream->watched &&
@@ -223,7 +223,7 @@ static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
         if (moved)
             waiter = (struct waiter){0};
         /* Other streams that keep moving must not put off this one's look at its deadline. */
-        slow = moved ? ++moves % MOVES_BETWEEN_REVIEWS == 0 : waiter_pause(&waiter);
+        slow = moved ? ++moves % MOVES_BETWEEN_DEADLINE_CHECKS == 0 : waiter_pause(&waiter);
     }
 }
 

@@ -15,9 +15,10 @@
 enum { TASK_STATE_BYTES = 144 };
 
 /* One turn of a task: bounded work, no waiting. Returns an enum progress, or an error code with its
- * message set, which also ends the task. `review` says that the caller is on a slow path, so the
- * task should look at its deadline. One thread at a time polls a task, but not always the same. */
-typedef int task_poll(void *state, bool review);
+ * message set, which also ends the task. `check_deadline` says that the caller is on a slow path,
+ * so the task should look at its deadline. One thread at a time polls a task, but not always the
+ * same. */
+typedef int task_poll(void *state, bool check_deadline);
 
 /* Ends a task that has never been polled, because of the failure with this message. */
 typedef void task_skip(void *state, const char *cause);
@@ -29,7 +30,8 @@ struct task {
     void (*admit)(void *state);
     const void *state; /* copied into the queue */
     size_t state_bytes;
-    size_t work_bytes; /* small tasks get their first turn at once; large ones wake the adopter */
+    size_t work_bytes; /* small tasks get their first turn at once; large ones wake the progress
+                          thread */
     task_skip *skip;   /* null if there is nothing to release and nobody to tell */
 };
 
@@ -50,7 +52,7 @@ int stream_submit(struct stream *stream, const struct task *task);
 int stream_append(struct stream *stream, const struct task *task, uint64_t *ticket);
 
 /* Polls tasks until one is not done, unless another thread is at it. True if anything moved. */
-bool stream_turn(struct stream *stream, bool review);
+bool stream_turn(struct stream *stream, bool check_deadline);
 
 /* Works until the ticket's task has finished, whether or not it failed. */
 int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
@@ -64,12 +66,12 @@ bool stream_advance_all(void);
 static inline int stream_run_here(task_poll *poll, void *state)
 {
     struct waiter waiter = {0};
-    bool review = false;
+    bool check_deadline = false;
     int status;
 
-    while ((status = poll(state, review)) > PROGRESS_DONE) {
-        review = status == PROGRESS_STUCK && waiter_pause(&waiter);
-        if (status == PROGRESS_MOVED || (review && stream_advance_all()))
+    while ((status = poll(state, check_deadline)) > PROGRESS_DONE) {
+        check_deadline = status == PROGRESS_STUCK && waiter_pause(&waiter);
+        if (status == PROGRESS_MOVED || (check_deadline && stream_advance_all()))
             waiter = (struct waiter){0};
     }
     return status;

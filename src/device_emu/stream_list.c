@@ -30,7 +30,7 @@ static void restart_in_child(void)
     stream_list = NULL;
     spare_streams = NULL;
     any_default_stream = false;
-    adopter_forget();
+    progress_thread_forget();
     unlock_list();
 }
 
@@ -55,13 +55,13 @@ static int open_stream(enum stream_role role, int device, struct stream **opened
 {
     if (!spare_streams)
         TRY(add_spare_stream());
-    TRY(adopter_hold());
+    TRY(progress_thread_hold());
 
     struct stream *stream = *opened = spare_streams;
     spare_streams = stream->next_spare;
     stream->device = device;
     stream->submitter = pthread_self();
-    stream->wakes_adopter = true;
+    stream->wakes_progress_thread = true;
     stream->role = role;
     return 0;
 }
@@ -77,7 +77,7 @@ static int close_stream(struct stream *stream)
     lock_list();
     stream->next_spare = spare_streams;
     spare_streams = stream;
-    adopter_release();
+    progress_thread_release();
     unlock_list();
     return code;
 }
@@ -229,7 +229,7 @@ static int query_null(bool *complete)
 
 int stream_query(struct stream *stream, bool *complete)
 {
-    /* A program that asks in a loop may leave the adopter no time. */
+    /* A program that asks in a loop may leave the progress thread no time. */
     if (!stream || stream_has_work(stream))
         stream_advance_all();
     if (!stream)

@@ -43,9 +43,9 @@ struct stream {
     alignas(CACHE_LINE) _Atomic uint64_t submitted;
     _Atomic uint64_t finished;
     atomic_int synchronizers;
-    atomic_bool wakes_adopter; /* at the next large task */
-    atomic_bool taken;         /* a thread is giving it a turn, and owns `head` */
-    struct slot *head;         /* the first task that has not finished */
+    atomic_bool wakes_progress_thread; /* at the next large task */
+    atomic_bool taken;                 /* a thread is giving it a turn, and owns `head` */
+    struct slot *head;                 /* the first task that has not finished */
 
     atomic_bool locked; /* for changes to this group; never held while a task is polled */
     struct slot *tail;  /* the slot to fill next */
@@ -55,7 +55,7 @@ struct stream {
     char failure[ERROR_TEXT_BYTES];
     struct stream_point awaited; /* by the head; the wait is over once that has been reached */
 
-    /* The adopter's notes. */
+    /* The progress thread's notes. */
     alignas(CACHE_LINE) uint64_t seen_finished;
     int64_t seen_since;
     bool seen_waiting;

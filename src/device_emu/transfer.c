@@ -26,14 +26,14 @@ static void move(const struct transfer *transfer, size_t offset, size_t bytes)
         memset(transfer->to + offset, transfer->value, bytes);
 }
 
-static int poll_transfer(void *state, bool review)
+static int poll_transfer(void *state, bool check_deadline)
 {
     struct transfer *transfer = state;
     size_t bytes = MIN(transfer->bytes, BYTES_IN_A_TURN);
     /* Going forwards would overwrite what a later turn has to read. */
     bool backwards = (uintptr_t)transfer->to - (uintptr_t)transfer->from < transfer->bytes;
 
-    (void)review;
+    (void)check_deadline;
     transfer->bytes -= bytes;
     move(transfer, backwards ? transfer->bytes : 0, bytes);
     if (!transfer->bytes)

@@ -276,10 +276,10 @@ static bool read_frame(struct channel *channel, struct frame *frame)
     if (!receive(channel, channel->fixed, 0, sizeof(header)))
         return false;
     memcpy(&header, channel->fixed, sizeof(header));
-    if (header.bytes <= MOST_FRAME_BYTES && !channel->body)
+    if (header.bytes <= MAX_FRAME_BYTES && !channel->body)
         channel->body = malloc(header.bytes + 1);
     if (!channel->body) {
-        end(channel, header.bytes > MOST_FRAME_BYTES ? EPROTO : ENOMEM);
+        end(channel, header.bytes > MAX_FRAME_BYTES ? EPROTO : ENOMEM);
         return false;
     }
     if (!receive(channel, channel->body, sizeof(header), sizeof(header) + header.bytes))

@@ -14,7 +14,7 @@
 #include "net/auth.h"
 #include "net/tls.h"
 
-enum { MOST_FRAME_BYTES = 1 << 20 };
+enum { MAX_FRAME_BYTES = 1 << 20 };
 
 enum channel_state {
     CHANNEL_NEW,

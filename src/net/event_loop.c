@@ -12,7 +12,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MOST_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64, CHECKS_A_TIMEOUT = 10 };
+enum { MAX_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64, CHECKS_A_TIMEOUT = 10 };
 
 /* The listeners come before these, and the channels after. */
 enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
@@ -170,7 +170,7 @@ static void accept_callers(struct switchboard *board, int which)
 {
     int unproven = count_unproven(board, false);
 
-    for (; unproven < MOST_UNPROVEN; unproven++) {
+    for (; unproven < MAX_UNPROVEN; unproven++) {
         int socket = socket_accept(board->listeners[which]);
 
         if (socket < 0 && (errno == EAGAIN || errno == ECONNABORTED))

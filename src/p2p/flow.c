@@ -36,14 +36,14 @@ int flow_begin(struct flow *flow, void *buffer, size_t bytes, uint64_t number)
 {
     struct call call = call_make(BROADCAST, (int64_t)bytes, HCCL_DATA_TYPE_UINT8, 0, SENDER);
 
-    if (!call_equals(&flow->route.call, &call))
-        TRY(route_work_out(&flow->route, &flow->program, 1, &flow->engine.transport->shape, &call,
-                           NULL));
-    return engine_begin(&flow->engine, &flow->route, number, buffer, buffer);
+    if (!call_equals(&flow->compiled.call, &call))
+        TRY(compiled_call_build(&flow->compiled, &flow->program, 1, &flow->engine.transport->shape,
+                                &call, NULL));
+    return engine_begin(&flow->engine, &flow->compiled, number, buffer, buffer);
 }
 
 void flow_close(struct flow *flow)
 {
     engine_close(&flow->engine);
-    route_free(&flow->route);
+    compiled_call_free(&flow->compiled);
 }

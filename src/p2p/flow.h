@@ -17,7 +17,7 @@ void flow_plans_free(struct flow_plans *plans);
 struct flow {
     struct link *links[2];
     struct program program;
-    struct route route;
+    struct compiled_call compiled;
     struct engine engine;
 };
 

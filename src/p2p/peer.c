@@ -46,12 +46,13 @@ static struct p2p_request *first_of(const struct list *list)
 
 static int post(struct link *link, union p2p_header header, const void *payload)
 {
-    struct parcel parcel = {header.signature, header.bytes, .landing = NO_LANDING};
-    struct room room;
+    struct send_descriptor desc = {header.signature, header.bytes,
+                                   .remote_offset = NO_REMOTE_OFFSET};
+    struct send_buffer buffer;
 
-    TRY(link->calls->reserve(link, &parcel, &room));
-    fold_copy(room.space, payload, parcel.bytes, false);
-    link->calls->post(link, &parcel);
+    TRY(link->calls->reserve(link, &desc, &buffer));
+    fold_copy(buffer.space, payload, desc.bytes, false);
+    link->calls->post(link, &desc);
     return 0;
 }
 
@@ -105,7 +106,7 @@ static int read_header(struct p2p *p2p, struct p2p_peer *peer)
     union p2p_header *header = &envelope.header;
     const char *payload;
 
-    TRY(link ? link->calls->look(link, &header->signature) : LINK_AGAIN);
+    TRY(link ? link->calls->probe(link, &header->signature) : LINK_AGAIN);
     TRY(link->calls->peek(link, header->signature, header->bytes, &payload));
     if (!type_size(header->type) || (header->kind != EAGER && header->bytes != sizeof(int64_t)))
         return error_set(LCAL_ERROR_TRANSPORT, "a message from rank %d is damaged", peer->rank);
@@ -240,7 +241,7 @@ int peer_send(struct p2p *p2p, struct p2p_peer *peer)
     /* The peer may be waiting for room on the link too, and reading nothing meanwhile. */
     TRY(status == LINK_AGAIN ? peer_drain(p2p, peer) : status);
     while ((send = first_of(&peer->flushing)) &&
-           (!link->unsettled || link->calls->settle(link) == 0)) {
+           (!link->needs_flush || link->calls->flush(link) == 0)) {
         list_remove(&send->queued.place);
         finish(p2p, send);
     }
@@ -302,7 +303,7 @@ int peer_open(struct p2p *p2p, int rank)
     struct link *payloads = NULL;
 
     if (rank != transport->rank) {
-        TRY(transport_link(transport, rank, transport->shape.lanes + ENVELOPE_LANE, &headers));
+        TRY(transport_link(transport, rank, transport->shape.lanes + HEADER_LANE, &headers));
         TRY(transport_link(transport, rank, transport->shape.lanes + PAYLOAD_LANE, &payloads));
     }
 

@@ -70,7 +70,7 @@ static inline size_t envelope_payload_bytes(const struct envelope *envelope)
 
 static inline uint64_t queue_key(int peer, uint64_t tag_or_number)
 {
-    return tag_or_number * (MOST_RANKS + 1) + (uint64_t)(peer + 1);
+    return tag_or_number * (MAX_RANKS + 1) + (uint64_t)(peer + 1);
 }
 
 static inline struct p2p_request *request_of(struct queued *queued)

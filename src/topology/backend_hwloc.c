@@ -10,7 +10,7 @@
 
 /* A NIC's distance is its NUMA latency, and among equal latencies the height in the tree at which
  * it meets the rank. */
-enum { MOST_HEIGHT = 255, MOST_LATENCY = 1 << 20 };
+enum { MAX_HEIGHT = 255, MAX_LATENCY = 1 << 20 };
 
 /* One kind of domain, and the depth in the tree at which it sits. */
 struct tier {
@@ -147,7 +147,7 @@ static int latency_to(hwloc_topology_t tree, const struct place *place, hwloc_ob
             worst = MAX(worst, there);
     }
     hwloc_distances_release(tree, matrix);
-    return (int)MIN(worst, MOST_LATENCY);
+    return (int)MIN(worst, MAX_LATENCY);
 }
 
 /* The depth of the smallest object that holds both the attachment and every CPU of the place. */
@@ -173,7 +173,7 @@ static int nic_distance(void *tree, const struct place *place, const char *name)
 
     if (!attachment)
         return NIC_DISTANCE_UNKNOWN;
-    return latency_to(tree, place, attachment) * (MOST_HEIGHT + 1) + MOST_HEIGHT -
+    return latency_to(tree, place, attachment) * (MAX_HEIGHT + 1) + MAX_HEIGHT -
            meeting_depth(tree, place, attachment);
 }
 

@@ -79,11 +79,11 @@ static void fill_level(struct layout *layout, const struct entry *row, int index
 {
     struct level *level = &layout->levels[index];
 
-    for (int position = 0; position < layout->size; position++) {
+    for (int vrank = 0; vrank < layout->size; vrank++) {
         /* A unit starts with its lowest rank. */
-        if (row[position].lowest_rank[index] == row[position].lowest_rank[LEVEL_RANK])
-            level->first[level->units++] = position;
-        level->unit_of[position] = level->units - 1;
+        if (row[vrank].lowest_rank[index] == row[vrank].lowest_rank[LEVEL_RANK])
+            level->first[level->units++] = vrank;
+        level->unit_of[vrank] = level->units - 1;
     }
     level->first[level->units] = layout->size;
 }
@@ -98,7 +98,7 @@ static bool allocate_arrays(struct layout *layout, int size)
         return false;
     layout->size = size;
     layout->rank_at = block;
-    layout->position_of = block + stride;
+    layout->vrank_of = block + stride;
     for (int level = 0; level < LEVEL_COUNT; level++) {
         block += 2 * stride;
         layout->levels[level].first = block;
@@ -120,9 +120,9 @@ int layout_build(const struct place *places, int size, struct layout *layout)
         return error_no_memory("the ranks' layout");
     }
     sort_into_row(row, places, size);
-    for (int position = 0; position < size; position++) {
-        layout->rank_at[position] = row[position].lowest_rank[LEVEL_RANK];
-        layout->position_of[layout->rank_at[position]] = position;
+    for (int vrank = 0; vrank < size; vrank++) {
+        layout->rank_at[vrank] = row[vrank].lowest_rank[LEVEL_RANK];
+        layout->vrank_of[layout->rank_at[vrank]] = vrank;
     }
     for (int level = 0; level < LEVEL_COUNT; level++)
         fill_level(layout, row, level);
@@ -140,11 +140,11 @@ void layout_free(struct layout *layout)
     *layout = (struct layout){0};
 }
 
-int layout_common_level(const struct layout *layout, int position, int other)
+int layout_common_level(const struct layout *layout, int vrank, int other)
 {
     int level = LEVEL_RANK;
 
-    while (layout->levels[level].unit_of[position] != layout->levels[level].unit_of[other])
+    while (layout->levels[level].unit_of[vrank] != layout->levels[level].unit_of[other])
         level++;
     return level;
 }

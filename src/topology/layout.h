@@ -1,5 +1,5 @@
 /* A job's ranks in a row, such that every cache, NUMA node, package and host holds one stretch of
- * it. Algorithms work on positions in this row, so neighbours are as close as they can be. */
+ * it. Algorithms work on virtual ranks in this row, so neighbours are as close as they can be. */
 #ifndef TOPOLOGY_LAYOUT_H
 #define TOPOLOGY_LAYOUT_H
 
@@ -11,14 +11,14 @@ enum { LEVEL_RANK = 0, LEVEL_HOST = PLACE_DEPTH + 1, LEVEL_JOB, LEVEL_COUNT };
 
 struct level {
     int units;
-    int *first;   /* unit u holds positions first[u] to first[u + 1] - 1 */
-    int *unit_of; /* by position */
+    int *first;   /* unit u holds virtual ranks first[u] to first[u + 1] - 1 */
+    int *unit_of; /* by virtual rank */
 };
 
 struct layout {
     int size;
-    int *rank_at;     /* by position */
-    int *position_of; /* by rank */
+    int *rank_at;  /* by virtual rank */
+    int *vrank_of; /* by rank */
     struct level levels[LEVEL_COUNT];
     int group_level; /* the innermost domain level at which ranks share a unit; else LEVEL_HOST */
 };
@@ -28,7 +28,7 @@ struct layout {
 int layout_build(const struct place *places, int size, struct layout *layout);
 void layout_free(struct layout *layout); /* also takes a zeroed layout */
 
-/* The lowest level at which two positions share a unit. */
-int layout_common_level(const struct layout *layout, int position, int other);
+/* The lowest level at which two virtual ranks share a unit. */
+int layout_common_level(const struct layout *layout, int vrank, int other);
 
 #endif

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "topology/backend.h"
 
-enum { MOST_NUMA_NODES = 1024 }; /* the kernel's own limit */
+enum { MAX_NUMA_NODES = 1024 }; /* the kernel's own limit */
 
 static const struct topology_backend topology_flat = {.keyword = "flat"};
 
@@ -109,17 +109,17 @@ const char *topology_domain_name(const struct topology *topology, int depth)
 void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
                           size_t bytes)
 {
-    unsigned long nodes[MOST_NUMA_NODES / LONG_BIT] = {0};
+    unsigned long nodes[MAX_NUMA_NODES / LONG_BIT] = {0};
     size_t into_page = (uintptr_t)start % (size_t)getpagesize();
     int node = place->numa_node;
 
-    if (!topology->is_this_system || node < 0 || node >= MOST_NUMA_NODES || !bytes)
+    if (!topology->is_this_system || node < 0 || node >= MAX_NUMA_NODES || !bytes)
         return;
     nodes[node / LONG_BIT] = 1UL << (node % LONG_BIT);
     /* A preference, so that a full node costs speed and not the process. The kernel reads one bit
      * fewer than it is told. Containers often forbid the call. */
     if (syscall(SYS_mbind, (char *)start - into_page, bytes + into_page, (long)MPOL_PREFERRED,
-                nodes, MOST_NUMA_NODES + 1UL, 0UL) != 0)
+                nodes, MAX_NUMA_NODES + 1UL, 0UL) != 0)
         log_line(LOG_INFO, "memory cannot be placed on NUMA node %d: %m", node);
 }
 

@@ -9,42 +9,43 @@
 
 #define SHORTEST_WAIT (5 * MICROSECOND)
 
-enum { KEPT_EVENTS = 1 << 15, COLLECTIVE_LANE = 0 };
+enum { KEPT_EVENTS = 1 << 15, COLLECTIVE_TRACK = 0 };
 
 struct timeline {
     char path[PATH_MAX];
-    struct recording recordings[TRACE_LANES];
+    struct recording recordings[TRACE_TRACKS];
     pthread_mutex_t lock; /* guards the rest */
-    uint64_t free_lanes;  /* a bit for each */
+    uint64_t free_tracks; /* a bit for each */
     uint64_t count;
     struct trace_event events[KEPT_EVENTS]; /* a ring */
 };
 
 /* ---- Recording ---- */
 
-static struct recording *begin(struct timeline *timeline, int lane, const struct trace_label *label)
+static struct recording *begin(struct timeline *timeline, int track,
+                               const struct trace_label *label)
 {
-    timeline->recordings[lane] =
-        (struct recording){timeline, {.began = clock_now(), .lane = lane, .label = *label}};
-    return &timeline->recordings[lane];
+    timeline->recordings[track] =
+        (struct recording){timeline, {.began = clock_now(), .track = track, .label = *label}};
+    return &timeline->recordings[track];
 }
 
-static void keep(struct timeline *timeline, const struct trace_event *event, bool frees_lane)
+static void keep(struct timeline *timeline, const struct trace_event *event, bool frees_track)
 {
     pthread_mutex_lock(&timeline->lock);
     timeline->events[timeline->count++ % KEPT_EVENTS] = *event;
-    if (frees_lane)
-        timeline->free_lanes |= UINT64_C(1) << event->lane;
+    if (frees_track)
+        timeline->free_tracks |= UINT64_C(1) << event->track;
     pthread_mutex_unlock(&timeline->lock);
 }
 
 struct recording *recording_begin(struct timeline *timeline, const struct trace_label *label)
 {
     pthread_mutex_lock(&timeline->lock);
-    uint64_t free_lanes = timeline->free_lanes;
-    timeline->free_lanes &= free_lanes - 1;
+    uint64_t free_tracks = timeline->free_tracks;
+    timeline->free_tracks &= free_tracks - 1;
     pthread_mutex_unlock(&timeline->lock);
-    return free_lanes ? begin(timeline, __builtin_ctzll(free_lanes), label) : NULL;
+    return free_tracks ? begin(timeline, __builtin_ctzll(free_tracks), label) : NULL;
 }
 
 static void end_wait(struct recording *recording)
@@ -54,7 +55,7 @@ static void end_wait(struct recording *recording)
     if (recording->stuck_until - recording->stuck_since >= SHORTEST_WAIT)
         keep(recording->timeline,
              &(struct trace_event){recording->stuck_since, recording->stuck_until,
-                                   recording->call.lane, .label = {title, recording->awaited}},
+                                   recording->call.track, .label = {title, recording->awaited}},
              false);
     recording->stuck_since = 0;
 }
@@ -70,7 +71,7 @@ void recording_note_turn(struct recording *recording, int status, int awaited)
     } else if (status <= PROGRESS_DONE) {
         recording->call.ended = clock_now();
         recording->call.failed = status < 0;
-        keep(recording->timeline, &recording->call, recording->call.lane != COLLECTIVE_LANE);
+        keep(recording->timeline, &recording->call, recording->call.track != COLLECTIVE_TRACK);
     }
 }
 
@@ -79,7 +80,7 @@ void recording_mark(struct recording *recording, const struct trace_label *label
     int64_t now = clock_now();
 
     keep(recording->timeline,
-         &(struct trace_event){now, now, recording->call.lane, .label = *label}, false);
+         &(struct trace_event){now, now, recording->call.track, .label = *label}, false);
 }
 
 struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number,
@@ -90,7 +91,7 @@ struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number
 
     if (name)
         snprintf(label.name, sizeof(label.name), "%s", name);
-    return begin(timeline, COLLECTIVE_LANE, &label);
+    return begin(timeline, COLLECTIVE_TRACK, &label);
 }
 
 /* ---- Life ---- */
@@ -104,7 +105,7 @@ int timeline_open(const char *name, struct timeline **result)
     if (!timeline)
         return *name ? error_no_memory("the timeline") : 0;
     pthread_mutex_init(&timeline->lock, NULL);
-    timeline->free_lanes = ~(UINT64_C(1) << COLLECTIVE_LANE);
+    timeline->free_tracks = ~(UINT64_C(1) << COLLECTIVE_TRACK);
 
     struct text path = text_over(timeline->path, sizeof(timeline->path));
     text_add_file_name(&path, name);

@@ -1,6 +1,6 @@
 /* A rank's latest calls and waits, kept for LCCL_TRACE_FILE. The thread that runs a call is the one
- * that records it. Collectives run one at a time, so they share lane 0; any other call takes a free
- * lane for as long as it runs. */
+ * that records it. Collectives run one at a time, so they share track 0; any other call takes a
+ * free track for as long as it runs. */
 #ifndef TRACE_TIMELINE_H
 #define TRACE_TIMELINE_H
 
@@ -29,7 +29,7 @@ void timeline_write(struct timeline *timeline, uint64_t token, int rank, int siz
 struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number,
                                       const struct call *call, const char *name);
 
-/* For other calls. Null if all lanes are taken. */
+/* For other calls. Null if all tracks are taken. */
 struct recording *recording_begin(struct timeline *timeline, const struct trace_label *label);
 
 /* Takes what a turn of the call returned, and ends the recording if the call has ended. `awaited`

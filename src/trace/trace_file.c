@@ -172,22 +172,22 @@ static void write_microseconds(FILE *stream, const char *key, int64_t time)
 /* ---- Events ---- */
 
 /* Viewers take a thread's id to be unique among all processes. */
-static void begin_record(const struct trace_file *file, char phase, int lane, const char *name)
+static void begin_record(const struct trace_file *file, char phase, int track, const char *name)
 {
     fprintf(file->stream, ",\n{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"name\":\"%s", phase,
-            file->process, file->process + 1 + file->rank * TRACE_LANES + lane, name);
+            file->process, file->process + 1 + file->rank * TRACE_TRACKS + track, name);
 }
 
-static void name_lane(struct trace_file *file, int lane)
+static void name_track(struct trace_file *file, int track)
 {
-    file->named_lanes |= UINT64_C(1) << lane;
-    begin_record(file, 'M', lane, "thread_name");
+    file->named_tracks |= UINT64_C(1) << track;
+    begin_record(file, 'M', track, "thread_name");
     fprintf(file->stream, "\",\"args\":{\"name\":\"rank %d", file->rank);
-    if (lane)
-        fprintf(file->stream, ", side %d", lane);
+    if (track)
+        fprintf(file->stream, ", side %d", track);
     fputs("\"}}", file->stream);
-    begin_record(file, 'M', lane, "thread_sort_index");
-    fprintf(file->stream, "\",\"args\":{\"sort_index\":%d}}", file->rank * TRACE_LANES + lane);
+    begin_record(file, 'M', track, "thread_sort_index");
+    fprintf(file->stream, "\",\"args\":{\"sort_index\":%d}}", file->rank * TRACE_TRACKS + track);
 }
 
 static bool has_events(FILE *stream)
@@ -206,7 +206,7 @@ void trace_file_introduce(struct trace_file *file, uint64_t token, int rank, int
             "%s\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\","
             "\"args\":{\"name\":\"LCCL, %d ranks\"}}",
             has_events(file->stream) ? "," : "", file->process, size);
-    name_lane(file, 0);
+    name_track(file, 0);
 }
 
 void trace_file_add(struct trace_file *file, const struct trace_event *event)
@@ -215,9 +215,9 @@ void trace_file_add(struct trace_file *file, const struct trace_event *event)
     FILE *stream = file->stream;
     char text[CALL_TEXT_BYTES];
 
-    if (!(file->named_lanes >> event->lane & 1))
-        name_lane(file, event->lane);
-    begin_record(file, 'X', event->lane, label->title);
+    if (!(file->named_tracks >> event->track & 1))
+        name_track(file, event->track);
+    begin_record(file, 'X', event->track, label->title);
     if (label->peer != NO_PEER)
         fprintf(stream, " rank %d", label->peer);
     fputs(*label->name ? ": " : "", stream);

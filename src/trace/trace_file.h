@@ -6,7 +6,7 @@
 
 #include "collectives/call.h"
 
-enum { TRACE_LANES = 64, TRACE_NAME_BYTES = 64, NO_PEER = -1 };
+enum { TRACE_TRACKS = 64, TRACE_NAME_BYTES = 64, NO_PEER = -1 };
 
 /* What a viewer says of an event. The pointers are to constants that need no escaping. */
 struct trace_label {
@@ -21,11 +21,11 @@ struct trace_label {
     char name[TRACE_NAME_BYTES]; /* the program's own, in any bytes; or empty */
 };
 
-/* The events of one lane must nest. */
+/* The events of one track must nest. */
 struct trace_event {
     int64_t began;
     int64_t ended;
-    int lane;
+    int track;
     bool failed;
     struct trace_label label;
 };
@@ -36,13 +36,13 @@ struct trace_file {
     int64_t shift; /* from the monotonic clock to the file's time */
     int process;
     int rank;
-    uint64_t named_lanes; /* a bit for each */
+    uint64_t named_tracks; /* a bit for each */
 };
 
 /* Makes the file if there is none, and refuses one that is not our trace. */
 int trace_file_open(struct trace_file *file, const char *path);
 
-/* Comes before a rank's events. A communicator shows as a process, and each lane as a thread. */
+/* Comes before a rank's events. A communicator shows as a process, and each track as a thread. */
 void trace_file_introduce(struct trace_file *file, uint64_t token, int rank, int size);
 void trace_file_add(struct trace_file *file, const struct trace_event *event);
 

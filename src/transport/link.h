@@ -18,21 +18,23 @@ enum { LINK_DEPTH = 2 };
 /* Link calls return 0, this, or an error code. */
 enum { LINK_AGAIN = 1 };
 
-enum { NO_LANDING = -1 };
+enum { NO_REMOTE_OFFSET = -1 };
 
 /* A message about to be sent. The fields after `bytes` are chances that the link may take. */
-struct parcel {
+struct send_descriptor {
     uint64_t signature;
     size_t bytes;
-    const char *loan; /* if not null, holds the payload from post until the link has settled */
-    int64_t landing;  /* where the payload belongs in the receiver's output, or NO_LANDING */
-    bool push;        /* the sender would rather write the payload there than lend it */
-    bool patient;     /* and will wait to hear whether it may */
+    const char
+        *zero_copy_source; /* if not null, holds the payload from post until the link has settled */
+    int64_t
+        remote_offset; /* where the payload belongs in the receiver's output, or NO_REMOTE_OFFSET */
+    bool push;         /* the sender would rather write the payload there than lend it */
+    bool patient;      /* and will wait to hear whether it may */
     bool answer; /* the payload may replace the message that has been peeked, which must then be
                   * released between reserve and post */
 };
 
-struct room {
+struct send_buffer {
     char *space;    /* where to write the payload; null if the loan is taken */
     bool is_output; /* the space lies in the receiver's output */
     bool is_cold;   /* the receiver may have been the last to touch it */
@@ -42,11 +44,12 @@ struct link;
 
 struct link_calls {
     /* May be repeated; the last one before post counts. */
-    int (*reserve)(struct link *link, const struct parcel *parcel, struct room *room);
-    void (*post)(struct link *link, const struct parcel *parcel);
+    int (*reserve)(struct link *link, const struct send_descriptor *desc,
+                   struct send_buffer *buffer);
+    void (*post)(struct link *link, const struct send_descriptor *desc);
 
     /* The oldest message's signature, for a receiver that does not know what to expect. */
-    int (*look)(struct link *link, uint64_t *signature);
+    int (*probe)(struct link *link, uint64_t *signature);
     /* Fails with LCAL_ERROR_MISMATCH if the oldest message is not the one described. */
     int (*peek)(struct link *link, uint64_t signature, size_t bytes, const char **payload);
     /* Fails if the payload was lent and its lender has given up meanwhile. */
@@ -54,16 +57,16 @@ struct link_calls {
 
     /* Lets the peer land messages of this signature in `output`, unless that is null; peek then
      * points there. */
-    void (*offer)(struct link *link, uint64_t signature, char *output, size_t bytes);
+    void (*expose)(struct link *link, uint64_t signature, char *output, size_t bytes);
 
     /* 0 once nothing that was posted needs this rank's memory or help any longer. */
-    int (*settle)(struct link *link);
+    int (*flush)(struct link *link);
 };
 
 struct link {
     const struct link_calls *calls;
     int peer;
-    bool unsettled;           /* set by post, cleared by settle */
+    bool needs_flush;         /* set by post, cleared by settle */
     uint64_t stray_signature; /* of the message that peek refused */
     _Atomic uint64_t bytes_sent;
 };

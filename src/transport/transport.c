@@ -13,19 +13,19 @@ static size_t share_of(size_t allowance, int links, size_t least, size_t most)
     return CLAMP(allowance / links / (4 * KIB) * (4 * KIB), least, most);
 }
 
-struct transport_shape transport_shape(int size, int most_neighbours)
+struct transport_shape transport_shape(int size, int max_local_ranks)
 {
-    struct transport_shape shape = {.size = size, .most_neighbours = most_neighbours, .lanes = 2};
+    struct transport_shape shape = {.size = size, .max_local_ranks = max_local_ranks, .lanes = 2};
 
     shape.message_bytes = MIB;
     if (transport_uses_fabric(&shape)) {
-        shape.lanes = size > 2 ? MOST_LANES : 2; /* more slices in flight, for longer trips */
+        shape.lanes = size > 2 ? MAX_LANES : 2; /* more slices in flight, for longer trips */
         shape.message_bytes = share_of(2 * MIB, (size - 1) * shape.lanes, 64 * KIB, MIB);
     }
-    if (most_neighbours > 1)
+    if (max_local_ranks > 1)
         shape.message_bytes =
             MIN(shape.message_bytes,
-                share_of(672 * KIB, (most_neighbours - 1) * shape.lanes, 4 * KIB, 128 * KIB));
+                share_of(672 * KIB, (max_local_ranks - 1) * shape.lanes, 4 * KIB, 128 * KIB));
     shape.capacity = MAX(shape.message_bytes, (size_t)size * LARGEST_ELEMENT);
     return shape;
 }
@@ -34,7 +34,7 @@ const char *transport_backend_name(const struct transport_shape *shape)
 {
     if (!transport_uses_fabric(shape))
         return "window";
-    return shape->most_neighbours > 1 ? "mixed" : "fabric";
+    return shape->max_local_ranks > 1 ? "mixed" : "fabric";
 }
 
 static int all_lanes(const struct transport *transport)
@@ -49,19 +49,18 @@ int transport_open(struct transport *transport, const struct transport_job *job,
 
     transport->shape = *shape;
     transport->rank = job->rank;
-    transport->neighbour_of = calloc(shape->size, sizeof(int));
+    transport->local_rank_of = calloc(shape->size, sizeof(int));
     transport->links =
         calloc((size_t)shape->size * all_lanes(transport), sizeof(*transport->links));
-    if (!transport->neighbour_of || !transport->links)
+    if (!transport->local_rank_of || !transport->links)
         return error_no_memory("the links");
     for (int rank = 0; rank < shape->size; rank++)
-        transport->neighbour_of[rank] = job->shares_memory[rank] ? transport->neighbours++ : -1;
+        transport->local_rank_of[rank] = job->shares_memory[rank] ? transport->local_size++ : -1;
 
-    int self = transport->neighbour_of[job->rank];
-    TRY(segment_open(self, transport->neighbours, all_lanes(transport),
-                     window_link_area_bytes(shape->capacity), job->window_bytes,
-                     &transport->segment));
-    card->postbox = transport->segment->neighbours[self].postbox;
+    int self = transport->local_rank_of[job->rank];
+    TRY(segment_open(self, transport->local_size, all_lanes(transport),
+                     shm_link_area_bytes(shape->capacity), job->window_bytes, &transport->segment));
+    card->fd_socket = transport->segment->peers[self].fd_socket;
     if (!transport_uses_fabric(shape))
         return 0;
 
@@ -75,10 +74,10 @@ int transport_open(struct transport *transport, const struct transport_job *job,
 
 void transport_learn(struct transport *transport, int rank, const struct transport_card *card)
 {
-    int neighbour = transport->neighbour_of[rank];
+    int local_rank = transport->local_rank_of[rank];
 
-    if (neighbour >= 0)
-        transport->segment->neighbours[neighbour].postbox = card->postbox;
+    if (local_rank >= 0)
+        transport->segment->peers[local_rank].fd_socket = card->fd_socket;
     else
         fabric_learn_address(transport->fabric, rank, &card->endpoint);
 }
@@ -101,17 +100,17 @@ int transport_attach(struct transport *transport)
 int transport_link(struct transport *transport, int peer, int lane, struct link **link)
 {
     _Atomic(struct link *) *known = &transport->links[peer * all_lanes(transport) + lane];
-    int neighbour = transport->neighbour_of[peer];
+    int local_rank = transport->local_rank_of[peer];
 
     *link = *known;
     if (*link)
         return 0;
-    *link = neighbour < 0
+    *link = local_rank < 0
                 ? fabric_link(transport->fabric, peer, lane)
-                : window_link_open(transport->segment, neighbour, lane, transport->shape.capacity);
+                : shm_link_open(transport->segment, local_rank, lane, transport->shape.capacity);
     if (!*link)
         return error_no_memory("a link");
-    if (neighbour >= 0)
+    if (local_rank >= 0)
         (*link)->peer = peer;
     *known = *link;
     return 0;
@@ -119,9 +118,9 @@ int transport_link(struct transport *transport, int peer, int lane, struct link 
 
 char *transport_window(const struct transport *transport, int rank)
 {
-    int neighbour = transport->neighbour_of[rank];
+    int local_rank = transport->local_rank_of[rank];
 
-    return neighbour < 0 ? NULL : segment_window(transport->segment, neighbour);
+    return local_rank < 0 ? NULL : segment_window(transport->segment, local_rank);
 }
 
 uint64_t transport_bytes_sent(const struct transport *transport, int peer)
@@ -161,7 +160,7 @@ void transport_linger(struct transport *transport)
 void transport_give_up(struct transport *transport)
 {
     /* Sequentially consistent, so that it is seen before any later write to a loan. Pairs with the
-     * fence in window_release. */
+     * fence in shm_release. */
     *segment_gave_up(transport->segment, transport->segment->self) = true;
     if (transport->fabric)
         fabric_shut(transport->fabric);
@@ -172,10 +171,10 @@ void transport_close(struct transport *transport)
     int lanes = all_lanes(transport);
 
     for (int index = 0; transport->segment && index < transport->shape.size * lanes; index++)
-        if (transport->neighbour_of[index / lanes] >= 0)
+        if (transport->local_rank_of[index / lanes] >= 0)
             free(transport->links[index]);
     fabric_close(transport->fabric);
     segment_close(transport->segment);
     free((void *)transport->links);
-    free(transport->neighbour_of);
+    free(transport->local_rank_of);
 }

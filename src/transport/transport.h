@@ -6,25 +6,25 @@
 #include "transport/fabric/fabric.h"
 #include "transport/link.h"
 
-enum { MOST_LANES = 4, MOST_RANKS = 4096, MOST_LOCAL_RANKS = 256 };
+enum { MAX_LANES = 4, MAX_RANKS = 4096, MAX_LOCAL_RANKS = 256 };
 
 /* After the lanes of the collectives come those of sends and receives. */
-enum { ENVELOPE_LANE, PAYLOAD_LANE, EXTRA_LANES };
+enum { HEADER_LANE, PAYLOAD_LANE, EXTRA_LANES };
 
 /* The same on every rank, so algorithms and slices may depend on it. */
 struct transport_shape {
     int size;
-    int most_neighbours;  /* the most ranks that share memory anywhere */
+    int max_local_ranks;  /* the most ranks that share memory anywhere */
     int lanes;            /* of the collectives */
     size_t message_bytes; /* what a message should not exceed */
     size_t capacity;      /* what it cannot: at least one element for each rank */
 };
 
-struct transport_shape transport_shape(int size, int most_neighbours);
+struct transport_shape transport_shape(int size, int max_local_ranks);
 
 static inline bool transport_uses_fabric(const struct transport_shape *shape)
 {
-    return shape->most_neighbours < shape->size;
+    return shape->max_local_ranks < shape->size;
 }
 
 /* "window", "fabric" or "mixed". */
@@ -41,15 +41,15 @@ struct transport_job {
 
 /* Plain data: ranks exchange it. */
 struct transport_card {
-    uint64_t postbox;
+    uint64_t fd_socket;
     struct endpoint_card endpoint;
 };
 
 struct transport {
     struct transport_shape shape;
     int rank;
-    int neighbours;    /* the ranks that share memory with this one, itself included */
-    int *neighbour_of; /* by rank: its number in the segment, or -1 */
+    int local_size;     /* the ranks that share memory with this one, itself included */
+    int *local_rank_of; /* by rank: its number in the segment, or -1 */
     struct segment *segment;
     struct fabric *fabric;
     _Atomic(struct link *) *links; /* by rank, then lane */

@@ -35,23 +35,23 @@ static void expect_flaw(const char *words)
     expect_failure(checker_check(plans, false), LCAL_ERROR_INTERNAL, words);
 }
 
-static struct step *first_fold(int position)
+static struct step *first_fold(int vrank)
 {
-    struct step *step = plans[position].steps;
+    struct step *step = plans[vrank].steps;
 
     while (step->operand_count < 2)
         step++;
     return step;
 }
 
-static int16_t *operands_of(int position, const struct step *step)
+static int16_t *operands_of(int vrank, const struct step *step)
 {
-    return plans[position].peers + step->peers;
+    return plans[vrank].peers + step->peers;
 }
 
-static void swap_first_and_last_operands(int position)
+static void swap_first_and_last_operands(int vrank)
 {
-    int16_t *operands = operands_of(position, first_fold(position));
+    int16_t *operands = operands_of(vrank, first_fold(vrank));
     int16_t first = operands[0];
 
     operands[0] = operands[RANKS - 1];
@@ -92,8 +92,8 @@ Test(damage, all_ranks_leaving_rank_order_together_is_a_flaw_only_where_it_is_pr
 {
     start_with("oneshot", ALLREDUCE);
     assert_ok(checker_check(plans, true));
-    for (int position = 0; position < RANKS; position++)
-        swap_first_and_last_operands(position);
+    for (int vrank = 0; vrank < RANKS; vrank++)
+        swap_first_and_last_operands(vrank);
     assert_ok(checker_check(plans, false));
     expect_failure(checker_check(plans, true), LCAL_ERROR_INTERNAL, "folded in another order");
 }

@@ -22,7 +22,7 @@ struct job job_uneven(int size, unsigned seed);
 
 const struct algorithm *algorithm_named(const char *name);
 
-/* One for each position; free them with walk_free_plans. */
+/* One for each virtual rank; free them with walk_free_plans. */
 struct plan *plans_of(const char *algorithm, struct plan_key key);
 
 #define assert_ok(call) cr_assert_eq(call, LCAL_SUCCESS, "%s", error_text())

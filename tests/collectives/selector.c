@@ -58,7 +58,7 @@ Test(selector, a_bare_name_forces_the_collectives_that_have_it)
     }
 }
 
-Test(selector, a_named_collective_overrides_a_bare_name_in_any_case_and_spacing)
+Test(selector, a_named_collective_overrides_a_bare_name_in_any_case_and_block_layout)
 {
     assert_ok(selector_force(&selector, " AllReduce : RING ; mesh;broadcast:Auto;"));
     cr_expect_eq(selector.forced[ALLREDUCE], algorithm_named("ring"));

@@ -34,9 +34,9 @@ static double excess_of(enum collective collective, uint64_t bytes, int hosts, i
     struct plan *plans =
         plans_of(selector_choose_for_call(&selector, &call)->name,
                  (struct plan_key){collective, &job.layout, .narrow_host_sums = true});
-    for (int position = 0; position < size; position++) {
-        sent[position / local] += blocks_sent_abroad(&plans[position], &machine) / plans->blocks;
-        most = MAX(most, sent[position / local]);
+    for (int vrank = 0; vrank < size; vrank++) {
+        sent[vrank / local] += blocks_sent_abroad(&plans[vrank], &machine) / plans->blocks;
+        most = MAX(most, sent[vrank / local]);
     }
     walk_free_plans(plans, size);
     layout_free(&job.layout);

@@ -118,7 +118,7 @@ Test(tuning, a_file_past_the_limits_is_refused)
     static char text[64 * KIB + 2];
     int length = sprintf(text, HEAD);
 
-    for (int rule = 0; rule <= MOST_TUNING_RULES; rule++)
+    for (int rule = 0; rule <= MAX_TUNING_RULES; rule++)
         length += sprintf(text + length, "allreduce %d ring\n", rule);
     expect_refusal(text, "line 67: allreduce has more than 64 rules");
     memset(text, '\n', sizeof(text) - 1);

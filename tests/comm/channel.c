@@ -36,11 +36,11 @@ static void free_pair(struct pair pair)
 
 Test(channel, the_largest_frame_arrives_whole)
 {
-    static char sent[MOST_FRAME_BYTES];
+    static char sent[MAX_FRAME_BYTES];
     struct pair pair = shake_hands(&secret);
     struct frame frame;
 
-    for (int i = 0; i < MOST_FRAME_BYTES; i++)
+    for (int i = 0; i < MAX_FRAME_BYTES; i++)
         sent[i] = (char)(i % 251);
     channel_send(pair.dialler, 7, sent, sizeof(sent));
     while (!channel_read(pair.listener, &frame))
@@ -52,7 +52,7 @@ Test(channel, the_largest_frame_arrives_whole)
 
 Test(channel, a_longer_frame_ends_it_before_any_allocation)
 {
-    uint32_t header[] = {7, MOST_FRAME_BYTES + 1};
+    uint32_t header[] = {7, MAX_FRAME_BYTES + 1};
     struct pair pair = shake_hands(&secret);
     struct frame frame;
 

@@ -55,7 +55,7 @@ TestSuite(tls_channel, .timeout = 120, .init = connect_ends, .fini = free_ends);
 
 Test(tls_channel, the_largest_frame_passes_a_full_socket)
 {
-    static char data[MOST_FRAME_BYTES];
+    static char data[MAX_FRAME_BYTES];
     struct frame frame;
 
     for (size_t i = 0; i < sizeof(data); i++)

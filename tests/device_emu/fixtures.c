@@ -8,11 +8,11 @@
 #include "base/clock.h"
 #include "base/wait.h"
 
-static int poll_gate(void *state, bool review)
+static int poll_gate(void *state, bool check_deadline)
 {
     struct gate *gate = *(struct gate **)state;
 
-    (void)review;
+    (void)check_deadline;
     gate->polls++;
     if (!gate->open)
         return PROGRESS_STUCK;

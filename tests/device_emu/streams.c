@@ -16,9 +16,9 @@ static void take_number(void *state)
     *(int *)state = admitted++;
 }
 
-static int check_number(void *state, bool review)
+static int check_number(void *state, bool check_deadline)
 {
-    (void)review;
+    (void)check_deadline;
     polled_in_order += *(int *)state == polled_in_order;
     return PROGRESS_DONE;
 }
@@ -43,10 +43,10 @@ Test(streams, tasks_run_in_order_while_the_queue_grows)
 
 static _Thread_local int polls_by_this_thread;
 
-static int never_finish(void *state, bool review)
+static int never_finish(void *state, bool check_deadline)
 {
     (void)state;
-    (void)review;
+    (void)check_deadline;
     polls_by_this_thread++;
     return PROGRESS_MOVED;
 }
@@ -62,7 +62,7 @@ Test(streams, submitting_polls_only_a_small_first_task_and_only_once)
     cr_assert_eq(polls_by_this_thread, 1);
 }
 
-Test(streams, work_finishes_with_no_further_call_also_after_the_adopter_has_parked)
+Test(streams, work_finishes_with_no_further_call_also_after_the_progress_thread_has_parked)
 {
     struct stream *stream = inside(new_stream());
 
@@ -72,7 +72,7 @@ Test(streams, work_finishes_with_no_further_call_also_after_the_adopter_has_park
         gate_submit(stream, &gate);
         gate.open = true;
         sleep_until(&gate.passed);
-        while (adopter_watched_streams)
+        while (progress_thread_watched_streams)
             clock_sleep(MILLISECOND);
         cr_assert_not(stream_advance_all());
     }

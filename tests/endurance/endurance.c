@@ -6,7 +6,7 @@
 #include "faults/loss.h"
 #include "faults/scene.h"
 
-enum { MOST_BYTES = 1 << 20 };
+enum { MAX_BYTES = 1 << 20 };
 
 static void report_delay(const char *label, int64_t since)
 {
@@ -17,7 +17,7 @@ static void report_delay(const char *label, int64_t since)
 static int call_at_random(const struct rank *self, LcalCommPtr comm, uint64_t *common)
 {
     uint64_t own = *common + self->rank;
-    struct trial trial = trial_draw_with_shifts(common, &own, self->size, MOST_BYTES);
+    struct trial trial = trial_draw_with_shifts(common, &own, self->size, MAX_BYTES);
 
     return trial_attempt(trial, comm);
 }

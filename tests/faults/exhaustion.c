@@ -6,7 +6,7 @@
 
 TestSuite(exhaustion, .timeout = TEST_SECONDS);
 
-enum { RANKS = 3, MOST_DESCRIPTORS = 1024, COUNT = 1 << 16 };
+enum { RANKS = 3, MAX_DESCRIPTORS = 1024, COUNT = 1 << 16 };
 
 struct round {
     atomic_int last_failed;
@@ -66,7 +66,7 @@ static int count_own_descriptors(void)
 {
     int count = 0;
 
-    for (int descriptor = 0; descriptor < MOST_DESCRIPTORS; descriptor++)
+    for (int descriptor = 0; descriptor < MAX_DESCRIPTORS; descriptor++)
         count += fcntl(descriptor, F_GETFD) == FD_CLOEXEC;
     return count;
 }

@@ -80,7 +80,7 @@ static bool play(void (*body)(const struct rank *), int processes, struct plot p
     bool passed = job_run(
         body, (struct job){processes, .argument = &plot,
                            .backend = strstr(plot.variables, "HOSTID") ? JOB_MIXED : JOB_WINDOW,
-                           .hosts = (int[JOB_MOST_RANKS]){0}});
+                           .hosts = (int[JOB_MAX_RANKS]){0}});
     close(holder);
     return passed;
 }

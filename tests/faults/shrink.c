@@ -17,7 +17,7 @@ static LcalCommPtr shrink(LcalCommPtr comm)
 static void check_survivors(const struct rank *self, LcalCommPtr comm, uint64_t gone)
 {
     int32_t own = self->rank;
-    int32_t all[JOB_MOST_RANKS];
+    int32_t all[JOB_MAX_RANKS];
     int count = 0;
     CommArgs *args;
 

@@ -9,7 +9,7 @@
 
 TestSuite(numbers, .timeout = 120);
 
-enum { MOST_SOURCES = 5, LONGEST = 300 };
+enum { MAX_SOURCES = 5, LONGEST = 300 };
 
 static const HcclDataType floats[] = {HCCL_DATA_TYPE_FP16, HCCL_DATA_TYPE_BFP16,
                                       HCCL_DATA_TYPE_FP32, HCCL_DATA_TYPE_FP64};
@@ -18,16 +18,16 @@ struct example {
     HcclDataType type;
     HcclReduceOp op;
     int source_count;
-    double values[MOST_SOURCES];
+    double values[MAX_SOURCES];
     double result;
     int divisor;
 };
 
 static void check(struct example example)
 {
-    static uint64_t inputs[MOST_SOURCES][LONGEST], expected[LONGEST], output[LONGEST];
+    static uint64_t inputs[MAX_SOURCES][LONGEST], expected[LONGEST], output[LONGEST];
     size_t size = reference_size(example.type);
-    const char *sources[MOST_SOURCES];
+    const char *sources[MAX_SOURCES];
     char *target = (char *)output;
 
     for (int s = 0; s <= example.source_count; s++) {

@@ -9,13 +9,13 @@
 
 #include "base/arithmetic.h"
 
-enum { FILLER = 0xa5, MOST_BUFFERS = 2 * 4096, MARGIN = 256 };
+enum { FILLER = 0xa5, MAX_BUFFERS = 2 * 4096, MARGIN = 256 };
 
 /* Pages with a guard page on each side, kept from trial to trial. */
-static struct room {
+static struct send_buffer {
     char *start;
     size_t bytes;
-} rooms[MOST_BUFFERS];
+} rooms[MAX_BUFFERS];
 
 static uint64_t random_bits(void)
 {
@@ -52,7 +52,8 @@ static uint64_t random_element(HcclDataType type)
     }
 }
 
-static char *place(struct room *room, size_t bytes, size_t alignment, enum placement placement)
+static char *place(struct send_buffer *room, size_t bytes, size_t alignment,
+                   enum placement placement)
 {
     if (room->bytes < bytes + MARGIN) {
         size_t page = sysconf(_SC_PAGESIZE);
@@ -80,7 +81,7 @@ static bool is_filler(const char *from, const char *to)
 static void check_buffer(const struct trial *trial, int index, const char *buffer,
                          const char *expected, size_t bytes)
 {
-    const struct room *room = &rooms[index];
+    const struct send_buffer *room = &rooms[index];
     if (memcmp(buffer, expected, bytes) == 0 && is_filler(room->start, buffer) &&
         is_filler(buffer + bytes, room->start + room->bytes))
         return;
@@ -98,7 +99,7 @@ static void check_buffer(const struct trial *trial, int index, const char *buffe
 
 void trial_run(struct trial trial)
 {
-    static char *buffers[MOST_BUFFERS]; /* the sources, then the targets */
+    static char *buffers[MAX_BUFFERS]; /* the sources, then the targets */
     size_t narrow = reference_size(trial.operation.from), wide = reference_size(trial.operation.to);
     size_t bytes = trial.count * narrow;
     char **targets = buffers + trial.source_count;

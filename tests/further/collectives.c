@@ -12,7 +12,7 @@ TestSuite(collectives, .timeout = 120);
 
 #define TYPE HCCL_DATA_TYPE_UINT32
 
-enum { MOST_RANKS = 8, GAP = 3, JUNK = 0x5a };
+enum { MAX_RANKS = 8, GAP = 3, JUNK = 0x5a };
 
 enum kind { REDUCE, GATHER, SCATTER, ALLTOALL, ALLTOALLV, ALLGATHERV, REDUCESCATTERV, KINDS };
 
@@ -35,7 +35,7 @@ struct exchange {
 };
 
 struct side {
-    int64_t counts[MOST_RANKS], starts[MOST_RANKS];
+    int64_t counts[MAX_RANKS], starts[MAX_RANKS];
     int64_t total;
     struct checked_buffer buffer;
     uint32_t *data;
@@ -57,7 +57,7 @@ static int64_t length(const struct exchange *exchange, int from, int to)
 
 static uint32_t value(const struct exchange *exchange, int from, int to, int64_t index)
 {
-    uint32_t block = (exchange->turn * MOST_RANKS + from) * MOST_RANKS +
+    uint32_t block = (exchange->turn * MAX_RANKS + from) * MAX_RANKS +
                      (kinds[exchange->kind].sends_many ? to : 0);
 
     return (block * 2654435761U) ^ ((uint32_t)index * 40503U);

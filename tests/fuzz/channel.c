@@ -15,7 +15,7 @@ static void drain(struct channel *channel, bool insider)
     struct frame frame;
 
     while (channel_read(channel, &frame))
-        if (frame.bytes > MOST_FRAME_BYTES || memchr(frame.data, 0, frame.bytes) == &frame)
+        if (frame.bytes > MAX_FRAME_BYTES || memchr(frame.data, 0, frame.bytes) == &frame)
             abort();
     if (!insider && (channel->was_proven || channel->body))
         abort();

@@ -19,7 +19,7 @@ void script_finale(struct switchboard *board)
 static int take_part(struct rendezvous *rendezvous)
 {
     struct application application = {.size = RANKS, .patience = SECOND, .timeout = SECOND};
-    struct introduction introductions[MOST_INTRODUCTIONS];
+    struct introduction introductions[MAX_INTRODUCTIONS];
     struct seating seating;
 
     TRY(rendezvous_join(rendezvous, &(struct venue){.is_near = true}, &application, &seating));

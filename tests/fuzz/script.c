@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MOST_CHANNELS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MAX_CHANNELS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
@@ -66,7 +66,7 @@ bool script_play(struct switchboard *board)
     if (left < sizeof(event))
         return false;
     take(&event, sizeof(event));
-    int index = listens ? event.channel % MOST_CHANNELS : 0;
+    int index = listens ? event.channel % MAX_CHANNELS : 0;
     if (index >= board->count && !listens)
         return true;
     struct channel *channel = index < board->count ? board->channels[index] : script_accept(board);
@@ -115,7 +115,7 @@ int __wrap_socket_connect(const struct socket_address *address)
 /* Reads what is sent, so that the sanitizer sees a frame that was freed too soon. */
 ssize_t __wrap_send(int socket, const void *data, size_t bytes, int flags)
 {
-    static char wire[MOST_FRAME_BYTES];
+    static char wire[MAX_FRAME_BYTES];
 
     (void)socket;
     (void)flags;

@@ -21,8 +21,8 @@ enum { USUAL_SECONDS = 60, POLL_MICROSECONDS = 200, ENDED = INT_MAX };
 
 struct shared {
     _Alignas(64) char scratch[JOB_SCRATCH_BYTES];
-    atomic_int barriers[JOB_MOST_RANKS]; /* how many each rank has reached, or ENDED */
-    pid_t pids[JOB_MOST_RANKS];
+    atomic_int barriers[JOB_MAX_RANKS]; /* how many each rank has reached, or ENDED */
+    pid_t pids[JOB_MAX_RANKS];
     LcalUniqueId id;
 };
 
@@ -166,7 +166,7 @@ static bool ended_well(const struct job *job, int rank, int status)
 static bool await_ranks(const struct job *job, const pid_t *pids)
 {
     time_t deadline = time(NULL) + (job->seconds ? job->seconds : USUAL_SECONDS);
-    uint64_t running = UINT64_MAX >> (JOB_MOST_RANKS - job->size);
+    uint64_t running = UINT64_MAX >> (JOB_MAX_RANKS - job->size);
     uint64_t awaited = running & ~job->victims ? ~job->victims : running;
 
     while (running & awaited) {
@@ -193,7 +193,7 @@ static bool await_ranks(const struct job *job, const pid_t *pids)
 /* In a process of its own, which owns the namespaces and whose id names the job. */
 static bool supervise(void (*body)(const struct rank *self), const struct job *job)
 {
-    pid_t pids[JOB_MOST_RANKS];
+    pid_t pids[JOB_MAX_RANKS];
 
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(shared != MAP_FAILED);
@@ -245,7 +245,7 @@ bool job_run(void (*body)(const struct rank *self), struct job job)
     int hosts = 0;
     int status;
 
-    CHECK(job.size >= 1 && job.size <= JOB_MOST_RANKS);
+    CHECK(job.size >= 1 && job.size <= JOB_MAX_RANKS);
     for (int rank = 0; rank < job.size; rank++)
         hosts = job_host(&job, rank) < hosts ? hosts : job_host(&job, rank) + 1;
     if (job.backend != JOB_WINDOW && !job.cold_fabric)

@@ -19,7 +19,7 @@
 
 #include "harness/check.h"
 
-enum { JOB_MOST_RANKS = 64, JOB_SCRATCH_BYTES = 1 << 20 };
+enum { JOB_MAX_RANKS = 64, JOB_SCRATCH_BYTES = 1 << 20 };
 
 /* A mixed job has ranks 0 and 1 on one host, 2 and 3 on the next, and so on. */
 enum job_backend { JOB_WINDOW, JOB_FABRIC, JOB_MIXED, JOB_BACKENDS };

@@ -10,7 +10,7 @@
 
 #include "harness/job.h"
 
-static int namespaces[JOB_MOST_RANKS];
+static int namespaces[JOB_MAX_RANKS];
 static bool made;
 
 bool network_command(const char *format, ...)

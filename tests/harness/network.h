@@ -1,5 +1,6 @@
 /* Hosts as network namespaces on one bridge. Host h has the address 10.77.0.(h + 1). None of them
- * has a name or a route to the machine's networks, so all vanish with the job's processes. */
+ * has a name or a compiled call to the machine's networks, so all vanish with the job's processes.
+ */
 #ifndef TESTS_HARNESS_NETWORK_H
 #define TESTS_HARNESS_NETWORK_H
 

@@ -78,7 +78,7 @@ static uint64_t integer_input(const struct trial *trial, uint64_t random)
 
 static void make_input(const struct trial *trial, int rank, int64_t index, uint64_t element[2])
 {
-    uint64_t state = (trial->seed * JOB_MOST_RANKS + rank) * PERIOD + index % PERIOD;
+    uint64_t state = (trial->seed * JOB_MAX_RANKS + rank) * PERIOD + index % PERIOD;
     uint64_t random = trial_random(&state);
 
     element[0] = is_float(trial->type) ? reference_encode(trial->type, float_input(trial, random))
@@ -88,8 +88,8 @@ static void make_input(const struct trial *trial, int rank, int64_t index, uint6
 
 static uint64_t fold_inputs(const struct trial *trial, int64_t index)
 {
-    uint64_t inputs[JOB_MOST_RANKS][2];
-    const char *sources[JOB_MOST_RANKS];
+    uint64_t inputs[JOB_MAX_RANKS][2];
+    const char *sources[JOB_MAX_RANKS];
 
     for (int rank = 0; rank < trial->size; rank++) {
         make_input(trial, rank, index, inputs[rank]);
@@ -345,7 +345,7 @@ static enum memory draw_memory(uint64_t *state)
     return random % 16 ? random >> 63 : random / 16 % MEMORY_KINDS;
 }
 
-struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes)
+struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t max_bytes)
 {
     static const enum collective known[] = {ALLREDUCE, ALLGATHER, REDUCESCATTER, BROADCAST,
                                             REDUCE,    GATHER,    SCATTER,       ALLTOALL};
@@ -357,7 +357,7 @@ struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_b
         trial.type = trial_types[trial_random(common) % TRIAL_TYPES];
         trial.op = trial_ops[trial_random(common) % TRIAL_OPS];
     } while (traits->reduces && !trial_can_reduce(trial.type, trial.op));
-    while (bytes * 8 <= most_bytes && trial_random(common) % 4 == 0)
+    while (bytes * 8 <= max_bytes && trial_random(common) % 4 == 0)
         bytes *= 8;
     bytes /= traits->block_per_rank ? size : 1;
     trial.count = trial_random(common) % (bytes / trial_type_size(trial.type) + 2);
@@ -370,9 +370,9 @@ struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_b
     return trial;
 }
 
-struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t most_bytes)
+struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t max_bytes)
 {
-    struct trial trial = trial_draw(common, own, size, most_bytes);
+    struct trial trial = trial_draw(common, own, size, max_bytes);
 
     if (trial_random(common) % 8 == 0) {
         trial.collective = ALLREDUCE;

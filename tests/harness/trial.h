@@ -64,12 +64,12 @@ void trial_free(struct trial *trial);
 size_t trial_type_size(HcclDataType type);
 bool trial_can_reduce(HcclDataType type, HcclReduceOp op);
 
-/* A valid call whose larger buffer has up to `most_bytes`, and far fewer as a rule. All ranks pass
+/* A valid call whose larger buffer has up to `max_bytes`, and far fewer as a rule. All ranks pass
  * the same `common` state, and each its `own`. */
-struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t most_bytes);
+struct trial trial_draw(uint64_t *common, uint64_t *own, int size, size_t max_bytes);
 
 /* The same, but one call in eight is a send and a receive. */
-struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t most_bytes);
+struct trial trial_draw_with_shifts(uint64_t *common, uint64_t *own, int size, size_t max_bytes);
 
 /* The next number of a seeded sequence. */
 uint64_t trial_random(uint64_t *state);

@@ -11,7 +11,7 @@
 
 TestSuite(random, .timeout = 600);
 
-enum { STREAMS = 3, MOST_IN_FLIGHT = 16 };
+enum { STREAMS = 3, MAX_IN_FLIGHT = 16 };
 
 static void finish_all(aclrtStream streams[STREAMS], struct trial *trials, int count)
 {
@@ -28,7 +28,7 @@ static void make_calls(const struct rank *self, LcalCommPtr comm)
     uint64_t own = trial_random(&common) + self->rank;
     int calls = *(const int *)self->argument;
     aclrtStream streams[STREAMS] = {NULL};
-    struct trial trials[MOST_IN_FLIGHT];
+    struct trial trials[MAX_IN_FLIGHT];
     int in_flight = 0;
 
     for (int i = 1; i < STREAMS; i++)
@@ -45,7 +45,7 @@ static void make_calls(const struct rank *self, LcalCommPtr comm)
         if (trial_random(&own) % 512 == 0)
             usleep(trial_random(&own) % 2000);
         CHECK_OK(trial_call(trial, streams[trial_random(&own) % STREAMS]));
-        if (in_flight == MOST_IN_FLIGHT || trial_random(&own) % 6 == 0) {
+        if (in_flight == MAX_IN_FLIGHT || trial_random(&own) % 6 == 0) {
             finish_all(streams, trials, in_flight);
             in_flight = 0;
         }

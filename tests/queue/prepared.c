@@ -73,7 +73,7 @@ static void run_shape(const struct rank *self, LcalCommPtr comm, struct shape sh
         buffer_make(shape.memory, elements * trial_type_size(shape.from), 0);
     struct checked_buffer receive = buffer_make(shape.memory, elements * 4, 0);
     char *expected = malloc(receive.bytes);
-    int64_t counts[JOB_MOST_RANKS], starts[JOB_MOST_RANKS];
+    int64_t counts[JOB_MAX_RANKS], starts[JOB_MAX_RANKS];
     LcclOperation operation = LCCL_OPERATION_INIT;
     LcclHandle handle;
     int finished;

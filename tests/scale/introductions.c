@@ -34,7 +34,7 @@ static void exchange_cards(const struct application *own, struct rendezvous *ren
     struct card *cards = calloc(own->size, sizeof(*cards));
     struct control_job job = {own->rank, own->size, token, members, &(struct history){0}};
     struct card card = {.introduction.member = own->member};
-    struct introduction neighbours[MOST_INTRODUCTIONS];
+    struct introduction neighbours[MAX_INTRODUCTIONS];
     struct interface loopback;
 
     CHECK(members && cards);
@@ -73,11 +73,11 @@ static void *act(void *argument)
     struct seating seating;
 
     int code = rendezvous_join(&rendezvous, &plot->venue, &own, &seating);
-    if (plot->on_a_host > MOST_LOCAL_RANKS) {
+    if (plot->on_a_host > MAX_LOCAL_RANKS) {
         CHECK_ERROR(code, LCAL_ERROR_NOT_SUPPORTED, "257 ranks are on one host");
     } else {
         CHECK_OK(code);
-        CHECK(seating.most_on_one_host == plot->on_a_host);
+        CHECK(seating.max_on_one_host == plot->on_a_host);
         for (int rank = 0; rank < plot->size; rank++)
             CHECK(rank_set_has(&seating.on_this_host, rank) == (rank / plot->on_a_host == host));
         exchange_cards(&own, &rendezvous, &(struct control){0}, &plot->venue.secret, seating.token);
@@ -126,7 +126,7 @@ Test(introductions, hundreds_of_ranks_on_uneven_hosts_get_every_card)
 {
     struct plot plot = {atoi(getenv("LCCL_TEST_RANKS") ?: "300"), 64};
 
-    cr_assert(plot.size >= plot.on_a_host && plot.size <= MOST_RANKS);
+    cr_assert(plot.size >= plot.on_a_host && plot.size <= MAX_RANKS);
     cr_assert(job_run(stage, (struct job){2, .seconds = JOB_SECONDS, .argument = &plot}));
 }
 

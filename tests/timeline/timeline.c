@@ -243,7 +243,7 @@ Test(timeline, a_call_that_failed_says_so)
     cr_expect(json_is_true(json_object_get(arguments_of("Wait: sum"), "failed")));
 }
 
-static void crowd_the_lanes(const struct rank *self)
+static void crowd_the_tracks(const struct rank *self)
 {
     LcalCommPtr comm = rank_join(self);
     aclrtStream streams[70];
@@ -263,7 +263,7 @@ static void crowd_the_lanes(const struct rank *self)
 
 Test(timeline, more_calls_at_once_than_tracks_do_no_harm)
 {
-    trace(crowd_the_lanes, (struct job){1});
+    trace(crowd_the_tracks, (struct job){1});
     cr_expect_eq(count_events("thread_name", 0), 64);
     cr_expect_geq(count_events("WaitSignal", 0), 63);
     cr_expect_eq(count_events("Put to rank 0", 0), 1);

@@ -19,8 +19,8 @@ Test(shortcuts, flaws_are_found_in_a_job_that_is_walked_in_parts_and_on_two_thre
     walk_free_plans(plans, RANKS);
 
     plans = plans_of("oneshot", (struct plan_key){ALLREDUCE, &layout});
-    for (int position = 0; position < RANKS; position++)
-        plans[position].steps[0].lending = LEND_ALWAYS; /* a flaw only in place */
+    for (int vrank = 0; vrank < RANKS; vrank++)
+        plans[vrank].steps[0].lending = LEND_ALWAYS; /* a flaw only in place */
     expect_failure(checker_check(plans, false), LCAL_ERROR_INTERNAL, "wrong block");
     walk_free_plans(plans, RANKS);
     layout_free(&layout);

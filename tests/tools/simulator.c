@@ -14,7 +14,7 @@ struct trial {
     double bandwidth;
     double bytes;
     size_t slices;
-    double most_steps;
+    double max_steps;
     struct call call; /* for its type and operator */
 };
 
@@ -31,7 +31,7 @@ static double simulate(struct trial trial)
     simulator.machine.prices[GROUP] = simulator.machine.prices[HOST] = (struct price){0};
     simulator.machine.prices[CLUSTER] = trial.price;
     simulator.bandwidth = trial.bandwidth ?: 1e30;
-    simulator.most_steps = trial.most_steps ?: simulator.most_steps;
+    simulator.max_steps = trial.max_steps ?: simulator.max_steps;
     assert_ok(simulator_load(&simulator, algorithm_named(trial.algorithm),
                              &(struct plan_key){trial.collective, &job.layout}));
     assert_ok(simulator_time(&simulator, trial.bytes, trial.slices ?: 1, &seconds));
@@ -57,9 +57,9 @@ Test(simulator, both_ends_pay_for_a_message_and_its_bytes)
 
 Test(simulator, lanes_overlap_their_waits_but_not_their_work)
 {
-    expect_time(3, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MOST_LANES);
-    expect_time(6, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MOST_LANES + 1);
-    expect_time(6 * MOST_LANES, "doubling", ALLREDUCE, 8, 8, {.overhead = 1}, .slices = MOST_LANES);
+    expect_time(3, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MAX_LANES);
+    expect_time(6, "doubling", ALLREDUCE, 8, 8, {.latency = 1}, .slices = MAX_LANES + 1);
+    expect_time(6 * MAX_LANES, "doubling", ALLREDUCE, 8, 8, {.overhead = 1}, .slices = MAX_LANES);
 }
 
 Test(simulator, a_hosts_ranks_share_its_link)
@@ -88,7 +88,7 @@ Test(simulator, slices_that_are_not_walked_cost_about_what_they_would)
         struct trial trial = {names[i], ALLREDUCE, 16, 4, {5, 3, 0.01}, 100, 1e6, 800, 1e9};
         double whole = simulate(trial);
 
-        trial.most_steps = 2e4;
+        trial.max_steps = 2e4;
         cr_expect_float_eq(simulate(trial) / whole, 1, 0.05, "%s", names[i]);
     }
 }

@@ -9,7 +9,7 @@
 
 TestSuite(layout, .timeout = 120);
 
-enum { MOST_RANKS = 4096 };
+enum { MAX_RANKS = 4096 };
 
 struct seat {
     int host;
@@ -29,17 +29,17 @@ static bool is_consistent(const struct layout *layout)
     bool good =
         layout->levels[LEVEL_RANK].units == layout->size && layout->levels[LEVEL_JOB].units == 1;
 
-    for (int position = 0; position < layout->size; position++) {
-        good &= layout->position_of[layout->rank_at[position]] == position;
+    for (int vrank = 0; vrank < layout->size; vrank++) {
+        good &= layout->vrank_of[layout->rank_at[vrank]] == vrank;
         for (int index = 0; index < LEVEL_COUNT; index++) {
             const struct level *level = &layout->levels[index];
-            int unit = level->unit_of[position];
+            int unit = level->unit_of[vrank];
             int first = level->first[unit];
 
-            good &= unit < level->units && first <= position && position < level->first[unit + 1];
-            good &= layout->rank_at[first] <= layout->rank_at[position];
+            good &= unit < level->units && first <= vrank && vrank < level->first[unit + 1];
+            good &= layout->rank_at[first] <= layout->rank_at[vrank];
             if (index < LEVEL_JOB)
-                good &= level[1].unit_of[first] == level[1].unit_of[position];
+                good &= level[1].unit_of[first] == level[1].unit_of[vrank];
         }
     }
     return good;
@@ -58,14 +58,14 @@ static void expect_one_entry_each(const char *setting, const struct layout *layo
                                   const struct seat *seats, hwloc_topology_t tree,
                                   hwloc_obj_type_t type)
 {
-    static hwloc_obj_t holders[MOST_RANKS];
+    static hwloc_obj_t holders[MAX_RANKS];
     int domains = 0;
     int entries = 0;
 
     for (int rank = 0; rank < layout->size; rank++)
         holders[rank] = holder_of(tree, type, seats[rank].core);
     for (int rank = 0; rank < layout->size; rank++) {
-        int previous = layout->rank_at[wrap(layout->position_of[rank] - 1, layout->size)];
+        int previous = layout->rank_at[wrap(layout->vrank_of[rank] - 1, layout->size)];
         int first = 0;
 
         if (!holders[rank])
@@ -86,7 +86,7 @@ static int deal_seats(struct seat *seats, int hosts, int cores)
     int size = 0;
 
     for (int host = 0; host < hosts; host++)
-        for (int core = 0; core < cores && size < MOST_RANKS; core++) {
+        for (int core = 0; core < cores && size < MAX_RANKS; core++) {
             int slot = rand_r(&seed) % (size + 1);
 
             if (host % 2 && rand_r(&seed) % 3 == 0)
@@ -101,8 +101,8 @@ static int deal_seats(struct seat *seats, int hosts, int cores)
 static void expect_fewest_crossings(const char *setting, int hosts,
                                     int (*describe)(hwloc_topology_t, const char *))
 {
-    static struct seat seats[MOST_RANKS];
-    static struct place places[MOST_RANKS];
+    static struct seat seats[MAX_RANKS];
+    static struct place places[MAX_RANKS];
     const hwloc_obj_type_t types[] = {HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE,
                                       HWLOC_OBJ_L3CACHE};
     struct topology *topology = must_open(setting);
@@ -174,8 +174,8 @@ Test(layout, units_are_ordered_by_their_lowest_rank)
     struct layout layout = must_build(places, COUNT_OF(places));
 
     cr_expect_arr_eq(layout.rank_at, row, sizeof(row));
-    for (int position = 0; position < layout.size; position++)
-        cr_expect_eq(layout_common_level(&layout, 0, position), level_with_first[position]);
+    for (int vrank = 0; vrank < layout.size; vrank++)
+        cr_expect_eq(layout_common_level(&layout, 0, vrank), level_with_first[vrank]);
     layout_free(&layout);
 }
 

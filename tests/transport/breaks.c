@@ -18,7 +18,7 @@ static void flood(size_t bytes)
         struct link *link;
 
         assert_ok(transport_link(&ranks[0], 1, lane, &link));
-        for (int number = 0; try_send(link, parcel_of(number, bytes), NULL) == 0; number++)
+        for (int number = 0; try_send(link, descriptor_of(number, bytes), NULL) == 0; number++)
             transport_progress(&ranks[0]);
     }
     pthread_mutex_unlock(&ranks[1].fabric->lock);
@@ -46,7 +46,7 @@ static void close_in_a_flood(int leaver)
     for (int index = 0; index < COUNT_OF(lengths); index++) {
         if (index)
             pair_reopen_fabric();
-        must_send(ends[1], parcel_of(0, 8));
+        must_send(ends[1], descriptor_of(0, 8));
         must_receive(ends[0], 0, 8);
         flood(lengths[index]);
         if (index % 2 || leaver == 1)
@@ -81,15 +81,15 @@ static void cut_off_behind_a_burst(int turns)
     const char *payload;
     struct link *others[2];
 
-    must_send(ends[1], parcel_of(0, 8));
+    must_send(ends[1], descriptor_of(0, 8));
     must_receive(ends[0], 0, 8);
     shrink_send_buffers();
     for (int lane = 1; lane < 3; lane++)
         assert_ok(transport_link(&ranks[0], 1, lane, &others[lane - 1]));
     pthread_mutex_lock(&ranks[1].fabric->lock);
     for (int number = 0; number < BURST; number++)
-        try_send(others[number % 2], parcel_of(number, 8), NULL);
-    try_send(ends[0], parcel_of(1, MIB), NULL);
+        try_send(others[number % 2], descriptor_of(number, 8), NULL);
+    try_send(ends[0], descriptor_of(1, MIB), NULL);
     close_rank(0);
     pthread_mutex_unlock(&ranks[1].fabric->lock);
     for (int turn = 0; turn < turns; turn++)

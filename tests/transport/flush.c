@@ -5,7 +5,7 @@
 
 static void send_and_receive(int sender, size_t bytes)
 {
-    must_send(ends[sender], parcel_of(1, bytes));
+    must_send(ends[sender], descriptor_of(1, bytes));
     must_receive(ends[!sender], 1, bytes);
 }
 
@@ -35,13 +35,13 @@ TEST_EVERY_LINK(a_rank_that_leaves_acks_what_it_has_received)
     transport_linger(&ranks[1]);
     close_rank(1);
     must_flush(0);
-    assert_ok(ends[0]->calls->settle(ends[0]));
+    assert_ok(ends[0]->calls->flush(ends[0]));
 }
 
 TEST_EVERY_LINK(two_ranks_may_flush_at_once)
 {
     for (int rank = 0; rank < 2; rank++)
-        must_send(ends[rank], parcel_of(rank, ranks[0].shape.capacity));
+        must_send(ends[rank], descriptor_of(rank, ranks[0].shape.capacity));
     for (int rank = 0; rank < 2; rank++)
         must_flush(rank);
     close_rank(0);
@@ -56,7 +56,7 @@ TEST_FABRICS(what_never_arrived_holds_up_a_flush_until_the_peer_is_forgotten)
     must_flush(1); /* its goodbye does not cover what is sent later */
     transport_linger(&ranks[1]);
     close_rank(1);
-    must_send(ends[0], parcel_of(2, 8));
+    must_send(ends[0], descriptor_of(2, 8));
     for (int turn = 0; turn < 10000; turn++)
         cr_assert_neq(transport_flush(&ranks[0], &peer), PROGRESS_DONE);
     cr_assert_eq(peer, 1);

@@ -7,29 +7,29 @@
 
 static char ordinary[2 * BYTES];
 
-static struct parcel loan_of(uint64_t signature, char *memory)
+static struct send_descriptor loan_of(uint64_t signature, char *memory)
 {
-    struct parcel parcel = parcel_of(signature, BYTES);
+    struct send_descriptor desc = descriptor_of(signature, BYTES);
 
     payload_write(memory, signature, BYTES);
-    parcel.loan = memory;
-    return parcel;
+    desc.zero_copy_source = memory;
+    return desc;
 }
 
-static struct parcel landing_at(uint64_t signature, int64_t landing)
+static struct send_descriptor remote_offset_at(uint64_t signature, int64_t remote_offset)
 {
-    struct parcel parcel = parcel_of(signature, BYTES);
+    struct send_descriptor desc = descriptor_of(signature, BYTES);
 
-    parcel.landing = landing;
-    parcel.push = parcel.patient = true;
-    return parcel;
+    desc.remote_offset = remote_offset;
+    desc.push = desc.patient = true;
+    return desc;
 }
 
-static char *offer_output(uint64_t signature)
+static char *expose_output(uint64_t signature)
 {
     char *output = memset(device_memory(3 * BYTES), 0, 3 * BYTES);
 
-    ends[1]->calls->offer(ends[1], signature, output, 2 * BYTES);
+    ends[1]->calls->expose(ends[1], signature, output, 2 * BYTES);
     return output;
 }
 
@@ -42,45 +42,45 @@ TEST_EVERY_LINK(a_loan_of_device_memory_is_taken_and_settles)
 {
     cr_assert_null(must_send(ends[0], loan_of(1, device_memory(BYTES))).space);
     must_receive(ends[1], 1, BYTES);
-    assert_ok(EVENTUALLY(ends[0]->calls->settle(ends[0])));
-    cr_assert_not(ends[0]->unsettled);
+    assert_ok(EVENTUALLY(ends[0]->calls->flush(ends[0])));
+    cr_assert_not(ends[0]->needs_flush);
 }
 
 TEST_EVERY_LINK(ordinary_memory_may_be_overwritten_once_the_link_has_settled)
 {
     must_send(ends[0], loan_of(1, ordinary));
-    assert_ok(EVENTUALLY(ends[0]->calls->settle(ends[0])));
+    assert_ok(EVENTUALLY(ends[0]->calls->flush(ends[0])));
     memset(ordinary, 0, BYTES);
     must_receive(ends[1], 1, BYTES);
 }
 
 TEST_EVERY_LINK(a_payload_lands_at_its_place_in_an_offered_output)
 {
-    char *output = offer_output(1);
+    char *output = expose_output(1);
 
-    must_send(ends[0], landing_at(1, BYTES));
+    must_send(ends[0], remote_offset_at(1, BYTES));
     cr_assert_eq(must_receive(ends[1], 1, BYTES), output + BYTES);
     cr_assert(is_untouched(output, BYTES) && is_untouched(output + 2 * BYTES, BYTES));
 }
 
 TEST_EVERY_LINK(a_payload_that_would_overrun_the_output_does_not_land)
 {
-    char *output = offer_output(1);
+    char *output = expose_output(1);
 
-    must_send(ends[0], landing_at(1, BYTES + 1));
+    must_send(ends[0], remote_offset_at(1, BYTES + 1));
     must_receive(ends[1], 1, BYTES);
     cr_assert(is_untouched(output, 3 * BYTES));
 }
 
 TEST_EVERY_LINK(a_payload_of_another_call_does_not_land)
 {
-    char *output = offer_output(1);
-    struct parcel parcel = landing_at(2, 0);
+    char *output = expose_output(1);
+    struct send_descriptor desc = remote_offset_at(2, 0);
 
-    parcel.patient = false;
-    must_send(ends[1], parcel_of(1, 8)); /* tells a window's sender that there is an offer */
+    desc.patient = false;
+    must_send(ends[1], descriptor_of(1, 8)); /* tells a window's sender that there is an offer */
     must_receive(ends[0], 1, 8);
-    must_send(ends[0], parcel);
+    must_send(ends[0], desc);
     must_receive(ends[1], 2, BYTES);
     cr_assert(is_untouched(output, 3 * BYTES));
 }
@@ -93,19 +93,19 @@ Test(window, a_loan_is_read_where_it_lies_and_is_unsettled_until_released)
     const char *payload = must_peek(ends[1], 1, BYTES);
     memory[5]++;
     cr_assert_eq(payload[5], memory[5]);
-    cr_assert_eq(ends[0]->calls->settle(ends[0]), LINK_AGAIN);
+    cr_assert_eq(ends[0]->calls->flush(ends[0]), LINK_AGAIN);
     assert_ok(ends[1]->calls->release(ends[1]));
-    assert_ok(ends[0]->calls->settle(ends[0]));
+    assert_ok(ends[0]->calls->flush(ends[0]));
 }
 
 Test(window, a_patient_sender_waits_to_hear_and_stages_if_the_output_is_ordinary_memory)
 {
-    struct room room;
+    struct send_buffer buffer;
 
-    cr_assert_eq(try_send(ends[0], landing_at(1, 0), &room), LINK_AGAIN);
-    ends[1]->calls->offer(ends[1], 1, ordinary, sizeof(ordinary));
-    assert_ok(try_send(ends[0], landing_at(1, 0), &room));
-    cr_assert_not(room.is_output);
+    cr_assert_eq(try_send(ends[0], remote_offset_at(1, 0), &buffer), LINK_AGAIN);
+    ends[1]->calls->expose(ends[1], 1, ordinary, sizeof(ordinary));
+    assert_ok(try_send(ends[0], remote_offset_at(1, 0), &buffer));
+    cr_assert_not(buffer.is_output);
     must_receive(ends[1], 1, BYTES);
     cr_assert(is_untouched(ordinary, sizeof(ordinary)));
 }
@@ -129,12 +129,12 @@ Test(window, each_rank_sees_the_others_window)
 
 Test(fabric, nothing_lands_in_the_output_of_a_rank_that_gave_up)
 {
-    must_send(ends[0], parcel_of(1, 8));
+    must_send(ends[0], descriptor_of(1, 8));
     must_receive(ends[1], 1, 8);
 
-    char *output = offer_output(2);
+    char *output = expose_output(2);
     transport_give_up(&ranks[1]);
-    must_send(ends[0], landing_at(2, 0));
+    must_send(ends[0], remote_offset_at(2, 0));
     for (int turn = 0; turn < 10000; turn++) {
         transport_progress(&ranks[0]);
         transport_progress(&ranks[1]);

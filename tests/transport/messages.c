@@ -34,7 +34,7 @@ TEST_EVERY_LINK(messages_of_every_length_arrive_whole_and_are_counted)
 
     cr_assert_eq(ends[1]->calls->peek(ends[1], 0, 0, &payload), LINK_AGAIN);
     for (int number = 0; number < 20; number++) {
-        must_send(ends[0], parcel_of(number, length_of(number)));
+        must_send(ends[0], descriptor_of(number, length_of(number)));
         must_receive(ends[1], number, length_of(number));
         total += length_of(number);
     }
@@ -47,7 +47,7 @@ TEST_EVERY_LINK(a_link_always_has_room_for_its_depth_without_any_reply)
     size_t bytes = ranks[0].shape.capacity;
 
     for (int number = 0; number < 20; number++) {
-        must_send(ends[0], parcel_of(number, bytes));
+        must_send(ends[0], descriptor_of(number, bytes));
         if (number >= LINK_DEPTH - 1)
             must_receive(ends[1], number - (LINK_DEPTH - 1), bytes);
     }
@@ -60,8 +60,8 @@ TEST_EVERY_LINK(a_sender_that_runs_ahead_is_held_back_and_loses_nothing)
         int sent = 0;
 
         for (; sent < LINK_DEPTH; sent++)
-            must_send(ends[0], parcel_of(sent, bytes));
-        for (; try_send(ends[0], parcel_of(sent, bytes), NULL) == 0; sent++)
+            must_send(ends[0], descriptor_of(sent, bytes));
+        for (; try_send(ends[0], descriptor_of(sent, bytes), NULL) == 0; sent++)
             cr_assert(sent < 256 && sent * bytes < 8 * ranks[0].shape.capacity);
         for (int number = 0; number < sent; number++)
             must_receive(ends[1], number, bytes);
@@ -78,7 +78,8 @@ TEST_EVERY_LINK(random_traffic_both_ways_keeps_its_order)
         int rank = rand_r(&seed) % 2;
 
         if (rand_r(&seed) % 2) {
-            sent[rank] += !try_send(ends[rank], parcel_of(sent[rank], length_of(sent[rank])), NULL);
+            sent[rank] +=
+                !try_send(ends[rank], descriptor_of(sent[rank], length_of(sent[rank])), NULL);
         } else if (received[rank] < sent[rank]) {
             must_receive(ends[!rank], received[rank], length_of(received[rank]));
             received[rank]++;
@@ -89,17 +90,17 @@ TEST_EVERY_LINK(random_traffic_both_ways_keeps_its_order)
 
 TEST_EVERY_LINK(an_answer_may_be_written_before_its_question_is_released)
 {
-    must_send(ends[0], parcel_of(0, 1000));
+    must_send(ends[0], descriptor_of(0, 1000));
     for (int number = 1; number < 40; number++) {
         struct link *link = ends[number % 2];
-        struct parcel answer = parcel_of(number, 1000);
+        struct send_descriptor answer = descriptor_of(number, 1000);
         const char *question = must_peek(link, number - 1, 1000);
-        struct room room;
+        struct send_buffer buffer;
 
         answer.answer = true;
-        assert_ok(EVENTUALLY(link->calls->reserve(link, &answer, &room)));
-        cr_assert(room.space == question || ranks[0].fabric, "a window answers in the same slot");
-        payload_write(room.space, number, 1000);
+        assert_ok(EVENTUALLY(link->calls->reserve(link, &answer, &buffer)));
+        cr_assert(buffer.space == question || ranks[0].fabric, "a window answers in the same slot");
+        payload_write(buffer.space, number, 1000);
         assert_ok(link->calls->release(link));
         link->calls->post(link, &answer);
     }
@@ -110,11 +111,11 @@ TEST_EVERY_LINK(a_full_lane_does_not_hold_up_another)
 {
     struct link *others[2];
 
-    while (try_send(ends[0], parcel_of(1, ranks[0].shape.capacity), NULL) == 0)
+    while (try_send(ends[0], descriptor_of(1, ranks[0].shape.capacity), NULL) == 0)
         continue;
     assert_ok(transport_link(&ranks[0], 1, 1, &others[0]));
     assert_ok(transport_link(&ranks[1], 0, 1, &others[1]));
-    must_send(others[0], parcel_of(2, 100 * KIB));
+    must_send(others[0], descriptor_of(2, 100 * KIB));
     must_receive(others[1], 2, 100 * KIB);
 }
 
@@ -122,7 +123,7 @@ TEST_EVERY_LINK(a_message_of_another_call_or_length_is_a_mismatch_that_names_its
 {
     const char *payload;
 
-    must_send(ends[1], parcel_of(5, 100));
+    must_send(ends[1], descriptor_of(5, 100));
     cr_assert_eq(EVENTUALLY(ends[0]->calls->peek(ends[0], 6, 100, &payload)), LCAL_ERROR_MISMATCH);
     cr_assert(strstr(error_text(), "rank 1 sent a message of another call"), "%s", error_text());
     cr_assert_eq(ends[0]->stray_signature, 5);
@@ -132,9 +133,9 @@ TEST_EVERY_LINK(a_message_of_another_call_or_length_is_a_mismatch_that_names_its
 
 TEST_EVERY_LINK(what_was_sent_before_parting_can_be_read_after_the_sender_has_gone)
 {
-    must_send(ends[0], parcel_of(1, 8));
-    must_send(ends[0], parcel_of(2, 100 * KIB));
-    assert_ok(EVENTUALLY(ends[0]->calls->settle(ends[0])));
+    must_send(ends[0], descriptor_of(1, 8));
+    must_send(ends[0], descriptor_of(2, 100 * KIB));
+    assert_ok(EVENTUALLY(ends[0]->calls->flush(ends[0])));
     must_flush(0);
     close_rank(0);
     must_receive(ends[1], 1, 8);
@@ -147,9 +148,9 @@ TEST_EVERY_LINK(a_rank_may_close_while_messages_are_arriving)
     const size_t bytes = 60 * KIB;
     int sent = 0;
 
-    must_send(ends[0], parcel_of(0, bytes));
+    must_send(ends[0], descriptor_of(0, bytes));
     must_receive(ends[1], 0, bytes);
-    while (try_send(ends[0], parcel_of(sent, bytes), NULL) == 0)
+    while (try_send(ends[0], descriptor_of(sent, bytes), NULL) == 0)
         sent++;
     cr_assert(sent >= LINK_DEPTH);
     transport_progress(&ranks[1]);

@@ -121,29 +121,30 @@ char *device_memory(size_t bytes)
     return start;
 }
 
-struct parcel parcel_of(uint64_t signature, size_t bytes)
+struct send_descriptor descriptor_of(uint64_t signature, size_t bytes)
 {
-    return (struct parcel){.signature = signature, .bytes = bytes, .landing = NO_LANDING};
+    return (struct send_descriptor){
+        .signature = signature, .bytes = bytes, .remote_offset = NO_REMOTE_OFFSET};
 }
 
-int try_send(struct link *link, struct parcel parcel, struct room *room)
+int try_send(struct link *link, struct send_descriptor desc, struct send_buffer *buffer)
 {
-    struct room unwanted;
+    struct send_buffer unwanted;
 
-    room = room ? room : &unwanted;
-    TRY(link->calls->reserve(link, &parcel, room));
-    if (room->space)
-        payload_write(room->space, parcel.signature, parcel.bytes);
-    link->calls->post(link, &parcel);
+    buffer = buffer ? buffer : &unwanted;
+    TRY(link->calls->reserve(link, &desc, buffer));
+    if (buffer->space)
+        payload_write(buffer->space, desc.signature, desc.bytes);
+    link->calls->post(link, &desc);
     return 0;
 }
 
-struct room must_send(struct link *link, struct parcel parcel)
+struct send_buffer must_send(struct link *link, struct send_descriptor desc)
 {
-    struct room room;
+    struct send_buffer buffer;
 
-    assert_ok(EVENTUALLY(try_send(link, parcel, &room)));
-    return room;
+    assert_ok(EVENTUALLY(try_send(link, desc, &buffer)));
+    return buffer;
 }
 
 const char *must_peek(struct link *link, uint64_t signature, size_t bytes)

@@ -53,12 +53,12 @@ void payload_check(const char *payload, uint64_t signature, size_t bytes);
 
 char *device_memory(size_t bytes);
 
-struct parcel parcel_of(uint64_t signature, size_t bytes);
+struct send_descriptor descriptor_of(uint64_t signature, size_t bytes);
 
-/* Reserves, writes the payload where told to, and posts; or gives LINK_AGAIN. `room` may be null.
+/* Reserves, writes the payload where told to, and posts; or gives LINK_AGAIN. `buffer` may be null.
  */
-int try_send(struct link *link, struct parcel parcel, struct room *room);
-struct room must_send(struct link *link, struct parcel parcel);
+int try_send(struct link *link, struct send_descriptor desc, struct send_buffer *buffer);
+struct send_buffer must_send(struct link *link, struct send_descriptor desc);
 
 /* These check the payload, and give where it lay. */
 const char *must_peek(struct link *link, uint64_t signature, size_t bytes);

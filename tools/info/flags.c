@@ -133,7 +133,7 @@ static int read_hosts(const char *word, uint64_t *hosts)
 {
     int count;
 
-    TRY(read_integer(word, 1, MOST_RANKS, &count));
+    TRY(read_integer(word, 1, MAX_RANKS, &count));
     *hosts = count;
     return 0;
 }
@@ -157,8 +157,8 @@ static int read_op(const char *word, HcclReduceOp *op)
 static int read_list(char *words, int (*read)(const char *, uint64_t *), struct list *list)
 {
     for (list->count = 0; words; list->count++) {
-        if (list->count == MOST_ITEMS)
-            return REFUSE("a list has at most %d items", MOST_ITEMS);
+        if (list->count == MAX_ITEMS)
+            return REFUSE("a list has at most %d items", MAX_ITEMS);
         TRY(read(strsep(&words, ","), &list->at[list->count]));
     }
     return 0;
@@ -174,11 +174,11 @@ static int read_flag(enum key key, char *value, struct flags *flags)
         flags->json = true;
         return 0;
     case RANKS:
-        return read_integer(value, 1, MOST_RANKS, &flags->ranks);
+        return read_integer(value, 1, MAX_RANKS, &flags->ranks);
     case RANKS_PER_HOST:
-        return read_integer(value, 1, MOST_LOCAL_RANKS, &flags->ranks_per_host);
+        return read_integer(value, 1, MAX_LOCAL_RANKS, &flags->ranks_per_host);
     case CORES:
-        return read_integer(value, 1, MOST_RANKS, &flags->cores);
+        return read_integer(value, 1, MAX_RANKS, &flags->cores);
     case UNBOUND:
         flags->unbound = true;
         return 0;
@@ -200,11 +200,11 @@ static int read_flag(enum key key, char *value, struct flags *flags)
         flags->root = EVERY_ROOT;
         return strcasecmp(value, "all") == 0 && flags->command == VERIFY
                    ? 0
-                   : read_integer(value, 0, MOST_RANKS - 1, &flags->root);
+                   : read_integer(value, 0, MAX_RANKS - 1, &flags->root);
     case SIZE:
         return read_size(value, &flags->size);
     case RANK:
-        return read_integer(value, 0, MOST_RANKS - 1, &flags->rank);
+        return read_integer(value, 0, MAX_RANKS - 1, &flags->rank);
     case SIZES:
         return read_list(value, read_size, &flags->sizes);
     case HOSTS:
@@ -262,16 +262,16 @@ static int reconcile(struct flags *flags)
     flags->describes_job = flags->ranks || flags->ranks_per_host;
     flags->ranks = flags->ranks ?: flags->ranks_per_host ?: 8;
     flags->ranks_per_host = flags->ranks_per_host ?: flags->ranks;
-    if (flags->ranks_per_host > MOST_LOCAL_RANKS)
-        return REFUSE("a host takes at most %d ranks; give --ranks-per-host", MOST_LOCAL_RANKS);
+    if (flags->ranks_per_host > MAX_LOCAL_RANKS)
+        return REFUSE("a host takes at most %d ranks; give --ranks-per-host", MAX_LOCAL_RANKS);
 
-    int smallest = flags->hosts.count ? MOST_RANKS : flags->ranks;
+    int smallest = flags->hosts.count ? MAX_RANKS : flags->ranks;
     for (int i = 0; i < flags->hosts.count; i++) {
         int ranks = (int)flags->hosts.at[i] * flags->ranks_per_host;
 
-        if (ranks > MOST_RANKS)
+        if (ranks > MAX_RANKS)
             return REFUSE("--hosts: %d hosts make %d ranks, over the limit of %d",
-                          (int)flags->hosts.at[i], ranks, MOST_RANKS);
+                          (int)flags->hosts.at[i], ranks, MAX_RANKS);
         smallest = MIN(smallest, ranks);
     }
     if (MAX(flags->rank, flags->root) >= smallest)

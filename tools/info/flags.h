@@ -7,14 +7,14 @@
 
 enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, COMMAND_COUNT };
 
-enum { MOST_ITEMS = 64, UNSET = -1, EVERY_ROOT = -2 };
+enum { MAX_ITEMS = 64, UNSET = -1, EVERY_ROOT = -2 };
 
 /* The largest buffer that is asked about. */
 #define LARGEST_SIZE (UINT64_C(1) << 40)
 
 struct list {
     int count;
-    uint64_t at[MOST_ITEMS];
+    uint64_t at[MAX_ITEMS];
 };
 
 /* What was not given is zero, unless it says otherwise. */

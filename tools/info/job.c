@@ -41,7 +41,7 @@ int job_resize(struct job *job, int ranks)
 {
     const struct flags *flags = job->flags;
     int together = MIN(ranks, flags->ranks_per_host);
-    struct place places[MOST_RANKS];
+    struct place places[MAX_RANKS];
 
     if (job->options.backend == BACKEND_WINDOW && together < ranks)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
@@ -113,20 +113,20 @@ struct job_call job_call(const struct job *job, enum collective collective, uint
 struct slicing job_slice(const struct job *job, const struct job_call *call,
                          const struct plan *plan)
 {
-    int64_t counts[MOST_RANKS];
-    const struct spacing spacings[] = {{.counts = counts}, {.counts = counts}};
+    int64_t counts[MAX_RANKS];
+    const struct block_layout block_layouts[] = {{.counts = counts}, {.counts = counts}};
 
     for (int rank = 0; rank < job->layout.size; rank++)
         counts[rank] = call->count;
-    return route_cut_slices(&job->shape, plan, &call->call, spacings);
+    return slicing_for_call(&job->shape, plan, &call->call, block_layouts);
 }
 
 struct plan_key job_plan_key(const struct job *job, enum collective collective, int rank, int root)
 {
-    const int *position_of = job->layout.position_of;
+    const int *vrank_of = job->layout.vrank_of;
     struct formats formats = job_call(job, collective, 0).formats;
 
-    return (struct plan_key){collective, &job->layout, position_of[rank],
-                             collective_traits[collective].rooted ? position_of[MAX(root, 0)] : 0,
+    return (struct plan_key){collective, &job->layout, vrank_of[rank],
+                             collective_traits[collective].rooted ? vrank_of[MAX(root, 0)] : 0,
                              .narrow_host_sums = formats_round_host_sums(&formats)};
 }

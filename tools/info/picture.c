@@ -41,7 +41,7 @@ struct point {
 struct picture {
     const struct job *job;
     FILE *file;
-    struct point ranks[MOST_RANKS]; /* by position: the top left corner */
+    struct point ranks[MAX_RANKS]; /* by virtual rank: the top left corner */
 };
 
 static void write_text(FILE *file, struct point at, const char *attributes, const char *text)
@@ -73,7 +73,7 @@ static void write_arrow(FILE *file, struct point from, int length, int level)
 
 /* ---- Boxes ---- */
 
-/* Positions that make up a unit of `level`, with the room that they may take. */
+/* Virtual ranks that make up a unit of `level`, with the room that they may take. */
 struct unit {
     int level;
     int first;
@@ -81,9 +81,9 @@ struct unit {
     int room;
 };
 
-static struct unit unit_at(const struct layout *layout, int level, int position, int room)
+static struct unit unit_at(const struct layout *layout, int level, int vrank, int room)
 {
-    const int *first = &layout->levels[level].first[layout->levels[level].unit_of[position]];
+    const int *first = &layout->levels[level].first[layout->levels[level].unit_of[vrank]];
 
     return (struct unit){level, first[0], first[1], room};
 }
@@ -109,8 +109,8 @@ static struct point place_parts(struct picture *picture, struct unit unit, const
     struct point size = {0};
     struct point next = {0};
 
-    for (int position = unit.first, in_row = 0; position < unit.end; in_row++) {
-        struct unit part = unit_at(&picture->job->layout, unit.level - 1, position, unit.room);
+    for (int vrank = unit.first, in_row = 0; vrank < unit.end; in_row++) {
+        struct unit part = unit_at(&picture->job->layout, unit.level - 1, vrank, unit.room);
         struct point needs = place_unit(picture, part, NULL);
         bool is_rank = needs.y == RANK_HEIGHT;
 
@@ -122,7 +122,7 @@ static struct point place_parts(struct picture *picture, struct unit unit, const
             place_unit(picture, part, &(struct point){at->x + next.x, at->y + next.y});
         size = (struct point){MAX(size.x, next.x + needs.x), MAX(size.y, next.y + needs.y)};
         next.x += needs.x + (is_rank ? 0 : PADDING);
-        position = part.end;
+        vrank = part.end;
     }
     return size;
 }
@@ -160,19 +160,19 @@ static void write_ranks(const struct picture *picture)
 {
     const struct layout *layout = &picture->job->layout;
 
-    for (int position = 0; position < layout->size; position++) {
-        const struct point *at = &picture->ranks[position];
-        bool beside = position + 1 < layout->size && at[1].y == at->y;
+    for (int vrank = 0; vrank < layout->size; vrank++) {
+        const struct point *at = &picture->ranks[vrank];
+        bool beside = vrank + 1 < layout->size && at[1].y == at->y;
         char number[16];
 
-        snprintf(number, sizeof(number), "%d", layout->rank_at[position]);
+        snprintf(number, sizeof(number), "%d", layout->rank_at[vrank]);
         write_box(picture->file, *at, (struct point){RANK_WIDTH, RANK_HEIGHT}, LEVEL_RANK);
         write_text(picture->file, (struct point){at->x + RANK_WIDTH / 2, at->y + RANK_HEIGHT - 7},
                    " text-anchor='middle' font-size='11'", number);
         if (layout->size > 1)
             write_arrow(picture->file, (struct point){at->x + RANK_WIDTH, at->y + RANK_HEIGHT / 2},
                         beside ? at[1].x - at->x - RANK_WIDTH : ARROW,
-                        levels_of_hop(picture->job, position));
+                        levels_of_hop(picture->job, vrank));
     }
 }
 
@@ -204,8 +204,8 @@ static void write_picture(struct picture *picture)
     int hops[LEVEL_COUNT] = {0};
     int kinds = 0;
 
-    for (int position = 0; position < job->layout.size; position++)
-        kinds += !hops[levels_of_hop(job, position)]++;
+    for (int vrank = 0; vrank < job->layout.size; vrank++)
+        kinds += !hops[levels_of_hop(job, vrank)]++;
     int legend = origin.y + size.y + LINE + PADDING;
     int width = CLAMP(MAX(size.x, letters * LETTER) + 2 * MARGIN, NARROWEST, WIDEST);
     int height = legend + kinds * LINE + MARGIN;

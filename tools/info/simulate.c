@@ -17,7 +17,7 @@ static void apply_flags(const struct flags *flags, struct simulator *simulator)
     price->overhead = flags->overhead == UNSET ? price->overhead : flags->overhead;
     simulator->bandwidth = flags->bandwidth ?: simulator->bandwidth;
     /* Without windows, a host's own ranks pay these prices too. */
-    for (enum reach reach = GROUP; reach < CLUSTER && !simulator->machine.has_windows; reach++)
+    for (enum reach reach = GROUP; reach < CLUSTER && !simulator->machine.has_shm; reach++)
         simulator->machine.prices[reach].overhead = price->overhead;
 }
 
@@ -71,7 +71,7 @@ static void show_result(const struct job *job, const struct algorithm *algorithm
 static int simulate_job(struct job *job, int ranks, json_t *list)
 {
     const struct list *sizes = &job->flags->sizes;
-    struct result results[ALGORITHM_COUNT][MOST_ITEMS] = {0};
+    struct result results[ALGORITHM_COUNT][MAX_ITEMS] = {0};
 
     TRY(job_resize(job, ranks));
     for (int i = 0; i < ALGORITHM_COUNT; i++) {

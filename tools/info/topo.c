@@ -11,8 +11,8 @@ static json_t *list_ranks(const struct layout *layout, int first, int end)
 {
     json_t *ranks = json_array();
 
-    for (int position = first; position < end; position++)
-        json_array_append_new(ranks, json_integer(layout->rank_at[position]));
+    for (int vrank = first; vrank < end; vrank++)
+        json_array_append_new(ranks, json_integer(layout->rank_at[vrank]));
     return ranks;
 }
 
@@ -64,17 +64,16 @@ static void print_host(const struct job *job, int host)
 {
     const struct level *levels = job->layout.levels;
 
-    for (int position = levels[LEVEL_HOST].first[host];
-         position < levels[LEVEL_HOST].first[host + 1]; position++) {
+    for (int vrank = levels[LEVEL_HOST].first[host]; vrank < levels[LEVEL_HOST].first[host + 1];
+         vrank++) {
         for (int level = LEVEL_HOST, indent = 0; level > LEVEL_RANK; level--) {
-            const int *first = &levels[level].first[levels[level].unit_of[position]];
+            const int *first = &levels[level].first[levels[level].unit_of[vrank]];
 
-            if (!levels_know(job, level, position))
+            if (!levels_know(job, level, vrank))
                 continue;
-            if (position == *first) {
+            if (vrank == *first) {
                 output_text("%*s%s %d: rank%s", indent, "", levels_name(job, level),
-                            levels_number(job, level, position),
-                            output_plural(first[1] - first[0]));
+                            levels_number(job, level, vrank), output_plural(first[1] - first[0]));
                 print_ranks(&job->layout, first[0], first[1]);
             }
             indent += 2;
@@ -100,10 +99,10 @@ static void show_links(const struct job *job)
     int pairs[LEVEL_COUNT] = {0};
     int hops[LEVEL_COUNT] = {0};
 
-    for (int position = 0; position < job->layout.size; position++) {
-        hops[levels_of_hop(job, position)]++;
-        for (int other = 0; other < position; other++)
-            pairs[layout_common_level(&job->layout, position, other)]++;
+    for (int vrank = 0; vrank < job->layout.size; vrank++) {
+        hops[levels_of_hop(job, vrank)]++;
+        for (int other = 0; other < vrank; other++)
+            pairs[layout_common_level(&job->layout, vrank, other)]++;
     }
     output_text("\n%-30s %9s %10s\n", "Link", "Pairs", "Ring hops");
     for (int level = LEVEL_RANK + 1; level < LEVEL_COUNT; level++) {

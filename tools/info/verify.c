@@ -5,7 +5,7 @@
 #include "units.h"
 
 /* Past this, proving every root takes longer than a person will wait unasked. */
-enum { MOST_RANKS_FOR_EVERY_ROOT = 64 };
+enum { MAX_RANKS_FOR_EVERY_ROOT = 64 };
 
 #define NOT_CHOSEN UINT64_MAX
 
@@ -116,7 +116,7 @@ int verify_run(const struct job *job)
 {
     const struct flags *flags = job->flags;
     bool every_root = flags->root == EVERY_ROOT ||
-                      (flags->root == UNSET && flags->ranks <= MOST_RANKS_FOR_EVERY_ROOT);
+                      (flags->root == UNSET && flags->ranks <= MAX_RANKS_FOR_EVERY_ROOT);
     struct verification verification = {job, MAX(flags->root, 0), every_root ? flags->ranks : 1};
 
     job_introduce(job);

@@ -7,7 +7,8 @@
 
 struct algorithm {
     const char *name;
-    void (*write[COLLECTIVE_COUNT])(struct draft *draft); /* null where it does not apply */
+    void (*write[COLLECTIVE_COUNT])(
+        struct plan_builder *builder); /* null where it does not apply */
 
     /* Predicted seconds, when the larger buffer has n bytes. */
     double (*cost)(const struct machine *machine, enum collective collective, double n);

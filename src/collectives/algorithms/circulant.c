@@ -16,40 +16,41 @@ static enum form form_beyond(int members, int near, enum form takes)
     return near >= members / 2 ? takes : FORM_PARTIAL;
 }
 
-void circulant_reduce_scatter(struct draft *draft, const struct team *team, enum form takes)
+void circulant_reduce_scatter(struct plan_builder *builder, const struct team *team,
+                              enum form takes)
 {
     for (int step = 0; step < log2_up(team->size); step++) {
         int near = reach_after(team, step + 1);
         int far = reach_after(team, step) - near;
         enum form form = form_beyond(team->size, near, takes);
 
-        MOVE(draft, team_blocks(team, near, far), PEERS(SELF), PEERS(team_peer(team, near)),
+        MOVE(builder, team_blocks(team, near, far), PEERS(SELF), PEERS(team_peer(team, near)),
              .gives = form);
-        MOVE(draft, team_blocks(team, 0, far), PEERS(SELF, team_peer(team, -near)), PEERS(SELF),
+        MOVE(builder, team_blocks(team, 0, far), PEERS(SELF, team_peer(team, -near)), PEERS(SELF),
              .final = near == 1, .takes = form);
     }
 }
 
-void circulant_all_gather(struct draft *draft, const struct team *team)
+void circulant_all_gather(struct plan_builder *builder, const struct team *team)
 {
     for (int step = log2_up(team->size) - 1; step >= 0; step--) {
         int near = reach_after(team, step + 1);
         int far = reach_after(team, step) - near;
 
-        MOVE(draft, team_blocks(team, 0, far), PEERS(SELF), PEERS(team_peer(team, -near)),
+        MOVE(builder, team_blocks(team, 0, far), PEERS(SELF), PEERS(team_peer(team, -near)),
              .final = true);
-        MOVE(draft, team_blocks(team, near, far), PEERS(team_peer(team, near)), PEERS(SELF),
+        MOVE(builder, team_blocks(team, near, far), PEERS(team_peer(team, near)), PEERS(SELF),
              .final = true);
     }
 }
 
-static void write_any(struct draft *draft)
+static void write_any(struct plan_builder *builder)
 {
-    draft->width = draft->everyone.size / 2;
-    if (draft->key.collective != ALLGATHER)
-        circulant_reduce_scatter(draft, &draft->everyone, FORM_INPUT);
-    if (draft->key.collective != REDUCESCATTER)
-        circulant_all_gather(draft, &draft->everyone);
+    builder->width = builder->everyone.size / 2;
+    if (builder->key.collective != ALLGATHER)
+        circulant_reduce_scatter(builder, &builder->everyone, FORM_INPUT);
+    if (builder->key.collective != REDUCESCATTER)
+        circulant_all_gather(builder, &builder->everyone);
 }
 
 double circulant_growth(const struct machine *machine, int members, enum form takes)

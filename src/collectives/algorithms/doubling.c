@@ -3,47 +3,47 @@
 #include "collectives/algorithms/phases.h"
 
 /* Both partners fold in the same order, so that they get the same bits. */
-static void swap(struct draft *draft, int partner, bool is_lower, bool final, enum form own,
-                 enum form theirs)
+static void swap(struct plan_builder *builder, int partner, bool is_lower, bool final,
+                 enum form own, enum form theirs)
 {
-    MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(partner), .gives = own);
-    MOVE(draft, draft_whole(draft), is_lower ? PEERS(SELF, partner) : PEERS(partner, SELF),
+    MOVE(builder, builder_whole(builder), PEERS(SELF), PEERS(partner), .gives = own);
+    MOVE(builder, builder_whole(builder), is_lower ? PEERS(SELF, partner) : PEERS(partner, SELF),
          PEERS(SELF), final, theirs);
 }
 
 /* The first members pair up, and the odd one of each pair sits out, leaving a power of two. */
-void doubling_all_reduce(struct draft *draft, const struct team *team, enum form takes)
+void doubling_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes)
 {
-    struct span blocks = draft_whole(draft);
+    struct block_range blocks = builder_whole(builder);
     int players = (1 << log2_up(team->size + 1)) / 2;
     int pairs = team->size - players;
     bool paired = team->self < 2 * pairs;
     int self = paired ? team->self / 2 : team->self - pairs;
 
     if (paired && team->self % 2) {
-        MOVE(draft, blocks, PEERS(SELF), PEERS(team_peer(team, -1)), .gives = takes);
-        MOVE(draft, blocks, PEERS(team_peer(team, -1)), PEERS(SELF), .final = true);
+        MOVE(builder, blocks, PEERS(SELF), PEERS(team_peer(team, -1)), .gives = takes);
+        MOVE(builder, blocks, PEERS(team_peer(team, -1)), PEERS(SELF), .final = true);
         return;
     }
     if (paired)
-        MOVE(draft, blocks, PEERS(SELF, team_peer(team, 1)), PEERS(SELF), .takes = takes);
+        MOVE(builder, blocks, PEERS(SELF, team_peer(team, 1)), PEERS(SELF), .takes = takes);
     for (int distance = 1; distance < players; distance *= 2) {
         int other = self ^ distance;
         bool is_lower = self < other;
         enum form own = distance == 1 && !paired ? takes : FORM_PARTIAL;
         enum form theirs = distance == 1 && other >= pairs ? takes : FORM_PARTIAL;
 
-        swap(draft, team->members[other + MIN(other, pairs)], is_lower, 2 * distance == players,
+        swap(builder, team->members[other + MIN(other, pairs)], is_lower, 2 * distance == players,
              own, theirs);
     }
     if (paired)
-        MOVE(draft, blocks, PEERS(SELF), PEERS(team_peer(team, 1)), .final = true);
+        MOVE(builder, blocks, PEERS(SELF), PEERS(team_peer(team, 1)), .final = true);
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    draft->blocks = 1;
-    doubling_all_reduce(draft, &draft->everyone, FORM_INPUT);
+    builder->blocks = 1;
+    doubling_all_reduce(builder, &builder->everyone, FORM_INPUT);
 }
 
 /* The first step carries what the members have, and the step to those that sat out a result. */

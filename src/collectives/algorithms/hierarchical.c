@@ -8,7 +8,7 @@
  * leaders: for a small AllReduce. One rank of each unit, and doubling on top: log2 h + 4 steps. */
 #include "collectives/algorithms/phases.h"
 
-enum { MOST_TIERS = 3, MAX_DIRECT_HOSTS = 16 };
+enum { MAX_TIERS = 3, MAX_DIRECT_HOSTS = 16 };
 
 /* A tier joins units of one level into units of a higher one. */
 struct tier {
@@ -22,14 +22,14 @@ struct tier {
 struct tiers {
     int count;
     int joined; /* this rank is in the teams of this many */
-    struct tier at[MOST_TIERS];
+    struct tier at[MAX_TIERS];
 };
 
 static int first_member(const struct tier *tier, int outer_unit)
 {
-    int position = tier->outer->first[outer_unit];
+    int vrank = tier->outer->first[outer_unit];
 
-    return outer_unit < tier->outer->units ? tier->inner->unit_of[position] : tier->inner->units;
+    return outer_unit < tier->outer->units ? tier->inner->unit_of[vrank] : tier->inner->units;
 }
 
 static int smallest_team(const struct tier *tier)
@@ -76,13 +76,13 @@ static bool plan_goes_direct(const struct plan_key *key)
 }
 
 /* Each member owns the blocks of its unit's ranks. */
-static struct tiers find_tiers(struct draft *draft, bool one_strand)
+static struct tiers find_tiers(struct plan_builder *builder, bool one_strand)
 {
-    const struct layout *layout = draft->key.layout;
+    const struct layout *layout = builder->key.layout;
     const int levels[] = {LEVEL_RANK, layout->group_level, LEVEL_HOST, LEVEL_JOB};
     struct tiers tiers = {0};
 
-    for (int i = 0; i < MOST_TIERS; i++) {
+    for (int i = 0; i < MAX_TIERS; i++) {
         struct tier tier = {.inner = &layout->levels[levels[i]],
                             .outer = &layout->levels[levels[i + 1]]};
 
@@ -93,12 +93,12 @@ static struct tiers find_tiers(struct draft *draft, bool one_strand)
     }
     for (bool goes_on = true; goes_on && tiers.joined < tiers.count; tiers.joined++) {
         struct tier *tier = &tiers.at[tiers.joined];
-        int unit = tier->outer->unit_of[draft->key.self];
+        int unit = tier->outer->unit_of[builder->key.self];
         int first = first_member(tier, unit);
-        int *members = draft_list(draft);
+        int *members = builder_list(builder);
 
         tier->team = (struct team){first_member(tier, unit + 1) - first,
-                                   tier->inner->unit_of[draft->key.self] - first, members,
+                                   tier->inner->unit_of[builder->key.self] - first, members,
                                    tier->inner->first + first};
         for (int member = 0; member < tier->team.size; member++)
             members[member] = counterpart(&tiers, tiers.joined, first + member);
@@ -119,12 +119,13 @@ static int shares_below(const struct tiers *tiers, int height)
 
 /* Cuts `share` so that each strand of the lowest tiers owns an equal part of the share below it.
  * Returns this rank's. */
-static struct span deal_shares(struct draft *draft, struct tiers *tiers, int top, struct span share)
+static struct block_range deal_shares(struct plan_builder *builder, struct tiers *tiers, int top,
+                                      struct block_range share)
 {
     for (int height = 0; height < MIN(top, tiers->joined); height++) {
         struct tier *tier = &tiers->at[height];
         int part = share.count / tier->strands;
-        int *bounds = draft_list(draft);
+        int *bounds = builder_list(builder);
 
         for (int member = 0; member <= tier->team.size; member++)
             bounds[member] = share.first + MIN(member, tier->strands) * part;
@@ -140,155 +141,158 @@ static int lower_tiers(const struct tiers *tiers)
     return MIN(tiers->joined, tiers->count - 1);
 }
 
-static void reduce_shares(struct draft *draft, const struct tiers *tiers)
+static void reduce_shares(struct plan_builder *builder, const struct tiers *tiers)
 {
     for (int height = 0; height < lower_tiers(tiers); height++)
         if (tiers->at[height].team.size > 1)
-            mesh_reduce_scatter(draft, &tiers->at[height].team, tiers->at[height].takes,
+            mesh_reduce_scatter(builder, &tiers->at[height].team, tiers->at[height].takes,
                                 form_leaving(tiers, height));
 }
 
-static void spread_shares(struct draft *draft, const struct tiers *tiers)
+static void spread_shares(struct plan_builder *builder, const struct tiers *tiers)
 {
     for (int height = lower_tiers(tiers) - 1; height >= 0; height--)
-        mesh_all_gather(draft, &tiers->at[height].team);
+        mesh_all_gather(builder, &tiers->at[height].team);
 }
 
-static void write_all_reduce(struct draft *draft, bool small)
+static void write_all_reduce(struct plan_builder *builder, bool small)
 {
-    struct tiers tiers = find_tiers(draft, small);
+    struct tiers tiers = find_tiers(builder, small);
     const struct tier *top = &tiers.at[tiers.count - 1];
 
-    draft->blocks = shares_below(&tiers, tiers.count);
-    draft->width = draft->blocks / MIN(tiers.at[0].strands, tiers.count == 1 ? 2 : draft->blocks);
-    deal_shares(draft, &tiers, tiers.count, draft_whole(draft));
-    reduce_shares(draft, &tiers);
+    builder->blocks = shares_below(&tiers, tiers.count);
+    builder->width =
+        builder->blocks / MIN(tiers.at[0].strands, tiers.count == 1 ? 2 : builder->blocks);
+    deal_shares(builder, &tiers, tiers.count, builder_whole(builder));
+    reduce_shares(builder, &tiers);
     if (tiers.joined == tiers.count && small) {
-        doubling_all_reduce(draft, &top->team, top->takes);
+        doubling_all_reduce(builder, &top->team, top->takes);
     } else if (tiers.joined == tiers.count) {
-        circulant_reduce_scatter(draft, &top->team, top->takes);
-        circulant_all_gather(draft, &top->team);
+        circulant_reduce_scatter(builder, &top->team, top->takes);
+        circulant_all_gather(builder, &top->team);
     }
-    spread_shares(draft, &tiers);
+    spread_shares(builder, &tiers);
 }
 
 /* The host `offset` places on from this rank's. */
-static int host_at(const struct draft *draft, int offset)
+static int host_at(const struct plan_builder *builder, int offset)
 {
-    const struct level *hosts = &draft->key.layout->levels[LEVEL_HOST];
+    const struct level *hosts = &builder->key.layout->levels[LEVEL_HOST];
 
-    return wrap(hosts->unit_of[draft->key.self] + offset, hosts->units);
+    return wrap(hosts->unit_of[builder->key.self] + offset, hosts->units);
 }
 
 /* Sends this host's sum of the blocks to the host `offset` places on; or, if that is this one,
  * finishes them. */
-static void hand_in_host_sum(struct draft *draft, const struct tiers *tiers, int offset,
-                             struct span blocks)
+static void hand_in_host_sum(struct plan_builder *builder, const struct tiers *tiers, int offset,
+                             struct block_range blocks)
 {
     const struct team *hosts = &tiers->at[tiers->count - 1].team;
 
     if (tiers->joined == tiers->count)
-        oneshot_reduce(draft, hosts, host_at(draft, offset), blocks, FORM_HOST_SUM, FORM_RESULT);
+        oneshot_reduce(builder, hosts, host_at(builder, offset), blocks, FORM_HOST_SUM,
+                       FORM_RESULT);
 }
 
 /* Each host owns a part of the data. The lower tiers take the parts one by one, so that a message
  * between hosts is as long as one within a host. */
-static void direct_all_reduce(struct draft *draft)
+static void direct_all_reduce(struct plan_builder *builder)
 {
-    struct tiers tiers = find_tiers(draft, false);
+    struct tiers tiers = find_tiers(builder, false);
     const struct team *top = &tiers.at[tiers.count - 1].team;
-    int hosts = draft->key.layout->levels[LEVEL_HOST].units;
+    int hosts = builder->key.layout->levels[LEVEL_HOST].units;
     int shares = shares_below(&tiers, tiers.count - 1);
-    int lists_used = draft->lists_used;
+    int lists_used = builder->lists_used;
 
-    draft->blocks = hosts * shares;
-    draft->width = shares / tiers.at[0].strands;
-    draft->widest = tiers.count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
-    for (int offset = 1; offset <= hosts; offset++, draft->lists_used = lists_used) {
-        struct span own = deal_shares(draft, &tiers, tiers.count - 1,
-                                      SPAN(host_at(draft, offset) * shares, shares));
+    builder->blocks = hosts * shares;
+    builder->width = shares / tiers.at[0].strands;
+    builder->widest = tiers.count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
+    for (int offset = 1; offset <= hosts; offset++, builder->lists_used = lists_used) {
+        struct block_range own = deal_shares(builder, &tiers, tiers.count - 1,
+                                             RANGE(host_at(builder, offset) * shares, shares));
 
-        reduce_shares(draft, &tiers);
-        hand_in_host_sum(draft, &tiers, offset, own);
+        reduce_shares(builder, &tiers);
+        hand_in_host_sum(builder, &tiers, offset, own);
     }
-    for (int offset = 0; offset > -hosts; offset--, draft->lists_used = lists_used) {
-        struct span own = deal_shares(draft, &tiers, tiers.count - 1,
-                                      SPAN(host_at(draft, offset) * shares, shares));
+    for (int offset = 0; offset > -hosts; offset--, builder->lists_used = lists_used) {
+        struct block_range own = deal_shares(builder, &tiers, tiers.count - 1,
+                                             RANGE(host_at(builder, offset) * shares, shares));
 
         if (tiers.joined == tiers.count && offset == 0)
-            MOVE(draft, own, PEERS(SELF), team_others(draft, top), .final = true);
+            MOVE(builder, own, PEERS(SELF), team_others(builder, top), .final = true);
         else if (tiers.joined == tiers.count)
-            MOVE(draft, own, PEERS(team_peer(top, offset)), PEERS(SELF), .final = true);
-        spread_shares(draft, &tiers);
+            MOVE(builder, own, PEERS(team_peer(top, offset)), PEERS(SELF), .final = true);
+        spread_shares(builder, &tiers);
     }
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    if (plan_goes_direct(&draft->key))
-        direct_all_reduce(draft);
+    if (plan_goes_direct(&builder->key))
+        direct_all_reduce(builder);
     else
-        write_all_reduce(draft, false);
+        write_all_reduce(builder, false);
 }
 
-static void leaders_all_reduce(struct draft *draft)
+static void leaders_all_reduce(struct plan_builder *builder)
 {
-    write_all_reduce(draft, true);
+    write_all_reduce(builder, true);
 }
 
-static void all_gather(struct draft *draft)
+static void all_gather(struct plan_builder *builder)
 {
-    struct tiers tiers = find_tiers(draft, true);
+    struct tiers tiers = find_tiers(builder, true);
     int below = lower_tiers(&tiers);
 
-    draft->width = draft->blocks;
+    builder->width = builder->blocks;
     for (int height = 0; height < below; height++)
-        mesh_gather(draft, &tiers.at[height].team, 0);
+        mesh_gather(builder, &tiers.at[height].team, 0);
     if (tiers.joined == tiers.count)
-        circulant_all_gather(draft, &tiers.at[below].team);
+        circulant_all_gather(builder, &tiers.at[below].team);
     for (int height = below - 1; height >= 0; height--)
-        oneshot_broadcast(draft, &tiers.at[height].team, 0);
+        oneshot_broadcast(builder, &tiers.at[height].team, 0);
 }
 
-static void reduce_to_leaders(struct draft *draft, const struct tiers *tiers, struct span blocks)
+static void reduce_to_leaders(struct plan_builder *builder, const struct tiers *tiers,
+                              struct block_range blocks)
 {
     for (int height = 0; height < lower_tiers(tiers); height++)
         if (tiers->at[height].team.size > 1)
-            oneshot_reduce(draft, &tiers->at[height].team, 0, blocks, tiers->at[height].takes,
+            oneshot_reduce(builder, &tiers->at[height].team, 0, blocks, tiers->at[height].takes,
                            form_leaving(tiers, height));
 }
 
-static void direct_reduce_scatter(struct draft *draft, const struct tiers *tiers)
+static void direct_reduce_scatter(struct plan_builder *builder, const struct tiers *tiers)
 {
-    const struct level *hosts = &draft->key.layout->levels[LEVEL_HOST];
-    int lists_used = draft->lists_used;
+    const struct level *hosts = &builder->key.layout->levels[LEVEL_HOST];
+    int lists_used = builder->lists_used;
 
-    draft->widest = tiers->count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
-    for (int offset = 1; offset <= hosts->units; offset++, draft->lists_used = lists_used) {
-        const int *first = hosts->first + host_at(draft, offset);
-        struct span blocks = SPAN(first[0], first[1] - first[0]);
+    builder->widest = tiers->count == 2 ? FORM_HOST_SUM : FORM_PARTIAL;
+    for (int offset = 1; offset <= hosts->units; offset++, builder->lists_used = lists_used) {
+        const int *first = hosts->first + host_at(builder, offset);
+        struct block_range blocks = RANGE(first[0], first[1] - first[0]);
 
-        draft->width = MAX(draft->width, blocks.count);
-        reduce_to_leaders(draft, tiers, blocks);
-        hand_in_host_sum(draft, tiers, offset, blocks);
+        builder->width = MAX(builder->width, blocks.count);
+        reduce_to_leaders(builder, tiers, blocks);
+        hand_in_host_sum(builder, tiers, offset, blocks);
     }
 }
 
-static void reduce_scatter(struct draft *draft)
+static void reduce_scatter(struct plan_builder *builder)
 {
-    struct tiers tiers = find_tiers(draft, true);
+    struct tiers tiers = find_tiers(builder, true);
     int below = lower_tiers(&tiers);
 
-    if (plan_goes_direct(&draft->key)) {
-        direct_reduce_scatter(draft, &tiers);
+    if (plan_goes_direct(&builder->key)) {
+        direct_reduce_scatter(builder, &tiers);
     } else {
-        draft->width = draft->blocks;
-        reduce_to_leaders(draft, &tiers, draft_whole(draft));
+        builder->width = builder->blocks;
+        reduce_to_leaders(builder, &tiers, builder_whole(builder));
         if (tiers.joined == tiers.count)
-            circulant_reduce_scatter(draft, &tiers.at[below].team, tiers.at[below].takes);
+            circulant_reduce_scatter(builder, &tiers.at[below].team, tiers.at[below].takes);
     }
     for (int height = below - 1; height >= 0; height--)
-        mesh_scatter(draft, &tiers.at[height].team, 0);
+        mesh_scatter(builder, &tiers.at[height].team, 0);
 }
 
 static enum form form_at(const struct machine *machine, const struct machine_tier *tier)

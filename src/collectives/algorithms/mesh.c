@@ -4,113 +4,113 @@
  * Reduce is its mirror. Gather, Scatter, AlltoAll and the uneven collectives take 1 step. */
 #include "collectives/algorithms/phases.h"
 
-static void deal(struct draft *draft, const struct team *team, enum form form)
+static void deal(struct plan_builder *builder, const struct team *team, enum form form)
 {
     for (int offset = 1; offset < team->size; offset++)
-        MOVE(draft, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
+        MOVE(builder, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
              form == FORM_RESULT, .gives = form);
 }
 
-void mesh_reduce_scatter(struct draft *draft, const struct team *team, enum form takes,
+void mesh_reduce_scatter(struct plan_builder *builder, const struct team *team, enum form takes,
                          enum form gives)
 {
-    deal(draft, team, takes);
-    MOVE(draft, team_blocks(team, 0, 1), team_all(draft, team), PEERS(SELF), gives == FORM_RESULT,
-         takes, gives);
+    deal(builder, team, takes);
+    MOVE(builder, team_blocks(team, 0, 1), team_all(builder, team), PEERS(SELF),
+         gives == FORM_RESULT, takes, gives);
 }
 
-static void collect(struct draft *draft, const struct team *team)
+static void collect(struct plan_builder *builder, const struct team *team)
 {
     for (int offset = -1; offset > -team->size; offset--)
-        MOVE(draft, team_blocks(team, offset, 1), PEERS(team_peer(team, offset)), PEERS(SELF),
+        MOVE(builder, team_blocks(team, offset, 1), PEERS(team_peer(team, offset)), PEERS(SELF),
              .final = true);
 }
 
-void mesh_all_gather(struct draft *draft, const struct team *team)
+void mesh_all_gather(struct plan_builder *builder, const struct team *team)
 {
-    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), team_others(draft, team), .final = true);
-    collect(draft, team);
+    MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), team_others(builder, team), .final = true);
+    collect(builder, team);
 }
 
-void mesh_gather(struct draft *draft, const struct team *team, int leader)
+void mesh_gather(struct plan_builder *builder, const struct team *team, int leader)
 {
     if (team->self == leader)
-        collect(draft, team);
+        collect(builder, team);
     else
-        MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(team->members[leader]),
+        MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), PEERS(team->members[leader]),
              .final = true);
 }
 
-void mesh_scatter(struct draft *draft, const struct team *team, int leader)
+void mesh_scatter(struct plan_builder *builder, const struct team *team, int leader)
 {
     if (team->self == leader)
-        deal(draft, team, FORM_RESULT);
+        deal(builder, team, FORM_RESULT);
     else
-        MOVE(draft, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
+        MOVE(builder, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
              .final = true);
 }
 
-static void reduce_scatter(struct draft *draft)
+static void reduce_scatter(struct plan_builder *builder)
 {
-    mesh_reduce_scatter(draft, &draft->everyone, FORM_INPUT, FORM_RESULT);
+    mesh_reduce_scatter(builder, &builder->everyone, FORM_INPUT, FORM_RESULT);
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    reduce_scatter(draft);
-    mesh_all_gather(draft, &draft->everyone);
+    reduce_scatter(builder);
+    mesh_all_gather(builder, &builder->everyone);
 }
 
 /* A rank copies its own block while the others' are on their way. */
-static void all_gather(struct draft *draft)
+static void all_gather(struct plan_builder *builder)
 {
-    const struct team *team = &draft->everyone;
+    const struct team *team = &builder->everyone;
 
-    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), team_others(draft, team));
-    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
-    collect(draft, team);
+    MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), team_others(builder, team));
+    MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
+    collect(builder, team);
 }
 
 /* The root has everything, so it is left out of the gathering. */
-static void broadcast(struct draft *draft)
+static void broadcast(struct plan_builder *builder)
 {
-    const struct team *team = &draft->everyone;
-    int root = draft->key.root;
-    int *recipients = draft_list(draft);
+    const struct team *team = &builder->everyone;
+    int root = builder->key.root;
+    int *recipients = builder_list(builder);
     int count = 0;
 
     for (int offset = 1; offset < team->size; offset++)
         if (team_peer(team, offset) != root)
             recipients[count++] = team_peer(team, offset);
-    mesh_scatter(draft, team, root);
-    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), {count, recipients});
+    mesh_scatter(builder, team, root);
+    MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), {count, recipients});
     if (team->self != root)
-        collect(draft, team);
+        collect(builder, team);
 }
 
-static void reduce(struct draft *draft)
+static void reduce(struct plan_builder *builder)
 {
-    reduce_scatter(draft);
-    mesh_gather(draft, &draft->everyone, draft->key.root);
+    reduce_scatter(builder);
+    mesh_gather(builder, &builder->everyone, builder->key.root);
 }
 
-static void gather(struct draft *draft)
+static void gather(struct plan_builder *builder)
 {
-    mesh_gather(draft, &draft->everyone, draft->key.root);
+    mesh_gather(builder, &builder->everyone, builder->key.root);
 }
 
-static void scatter(struct draft *draft)
+static void scatter(struct plan_builder *builder)
 {
-    mesh_scatter(draft, &draft->everyone, draft->key.root);
+    mesh_scatter(builder, &builder->everyone, builder->key.root);
 }
 
-static void all_to_all(struct draft *draft)
+static void all_to_all(struct plan_builder *builder)
 {
-    const struct team *team = &draft->everyone;
+    const struct team *team = &builder->everyone;
 
-    deal(draft, team, FORM_RESULT);
-    MOVE(draft, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
-    collect(draft, team);
+    deal(builder, team, FORM_RESULT);
+    MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
+    collect(builder, team);
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)

@@ -1,43 +1,46 @@
 /* One-shot: the whole buffer goes straight to whoever needs it. 1 step, n(p-1) bytes a rank. */
 #include "collectives/algorithms/phases.h"
 
-void oneshot_reduce(struct draft *draft, const struct team *team, int leader, struct span blocks,
-                    enum form takes, enum form gives)
+void oneshot_reduce(struct plan_builder *builder, const struct team *team, int leader,
+                    struct block_range blocks, enum form takes, enum form gives)
 {
     if (team->self == leader)
-        MOVE(draft, blocks, team_all(draft, team), PEERS(SELF), gives == FORM_RESULT, takes, gives);
+        MOVE(builder, blocks, team_all(builder, team), PEERS(SELF), gives == FORM_RESULT, takes,
+             gives);
     else
-        MOVE(draft, blocks, PEERS(SELF), PEERS(team->members[leader]), .gives = takes);
+        MOVE(builder, blocks, PEERS(SELF), PEERS(team->members[leader]), .gives = takes);
 }
 
-void oneshot_broadcast(struct draft *draft, const struct team *team, int leader)
+void oneshot_broadcast(struct plan_builder *builder, const struct team *team, int leader)
 {
     if (team->self == leader)
-        MOVE(draft, draft_whole(draft), PEERS(SELF), team_others(draft, team), .final = true);
+        MOVE(builder, builder_whole(builder), PEERS(SELF), team_others(builder, team),
+             .final = true);
     else
-        MOVE(draft, draft_whole(draft), PEERS(team->members[leader]), PEERS(SELF), .final = true);
+        MOVE(builder, builder_whole(builder), PEERS(team->members[leader]), PEERS(SELF),
+             .final = true);
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    const struct team *team = &draft->everyone;
+    const struct team *team = &builder->everyone;
 
-    draft->blocks = 1;
-    MOVE(draft, draft_whole(draft), PEERS(SELF), team_others(draft, team));
-    MOVE(draft, draft_whole(draft), team_all(draft, team), PEERS(SELF), .final = true);
+    builder->blocks = 1;
+    MOVE(builder, builder_whole(builder), PEERS(SELF), team_others(builder, team));
+    MOVE(builder, builder_whole(builder), team_all(builder, team), PEERS(SELF), .final = true);
 }
 
-static void broadcast(struct draft *draft)
+static void broadcast(struct plan_builder *builder)
 {
-    draft->blocks = 1;
-    oneshot_broadcast(draft, &draft->everyone, draft->key.root);
+    builder->blocks = 1;
+    oneshot_broadcast(builder, &builder->everyone, builder->key.root);
 }
 
-static void reduce(struct draft *draft)
+static void reduce(struct plan_builder *builder)
 {
-    draft->blocks = 1;
-    oneshot_reduce(draft, &draft->everyone, draft->key.root, draft_whole(draft), FORM_INPUT,
-                   FORM_RESULT);
+    builder->blocks = 1;
+    oneshot_reduce(builder, &builder->everyone, builder->key.root, builder_whole(builder),
+                   FORM_INPUT, FORM_RESULT);
 }
 
 static double cost(const struct machine *machine, enum collective collective, double n)

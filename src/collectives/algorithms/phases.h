@@ -10,20 +10,21 @@
 extern const struct algorithm oneshot_algorithm, mesh_algorithm, ring_algorithm, tree_algorithm,
     doubling_algorithm, circulant_algorithm, hierarchical_algorithm, leaders_algorithm;
 
-void oneshot_reduce(struct draft *draft, const struct team *team, int leader, struct span blocks,
-                    enum form takes, enum form gives);
-void oneshot_broadcast(struct draft *draft, const struct team *team, int leader);
+void oneshot_reduce(struct plan_builder *builder, const struct team *team, int leader,
+                    struct block_range blocks, enum form takes, enum form gives);
+void oneshot_broadcast(struct plan_builder *builder, const struct team *team, int leader);
 
-void mesh_reduce_scatter(struct draft *draft, const struct team *team, enum form takes,
+void mesh_reduce_scatter(struct plan_builder *builder, const struct team *team, enum form takes,
                          enum form gives);
-void mesh_all_gather(struct draft *draft, const struct team *team);
-void mesh_gather(struct draft *draft, const struct team *team, int leader);
-void mesh_scatter(struct draft *draft, const struct team *team, int leader);
+void mesh_all_gather(struct plan_builder *builder, const struct team *team);
+void mesh_gather(struct plan_builder *builder, const struct team *team, int leader);
+void mesh_scatter(struct plan_builder *builder, const struct team *team, int leader);
 
-void doubling_all_reduce(struct draft *draft, const struct team *team, enum form takes);
+void doubling_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes);
 
-void circulant_reduce_scatter(struct draft *draft, const struct team *team, enum form takes);
-void circulant_all_gather(struct draft *draft, const struct team *team);
+void circulant_reduce_scatter(struct plan_builder *builder, const struct team *team,
+                              enum form takes);
+void circulant_all_gather(struct plan_builder *builder, const struct team *team);
 
 /* The mean growth of what a member sends in those phases; see cost_with_growth. */
 double doubling_growth(const struct machine *machine, int members, enum form takes);

@@ -8,45 +8,46 @@ static enum form form_after(int ranks_passed)
 }
 
 /* Each block starts just after its owner and goes once round, gathering every contribution. */
-static void reduce_scatter(struct draft *draft)
+static void reduce_scatter(struct plan_builder *builder)
 {
-    const struct team *ring = &draft->everyone;
+    const struct team *ring = &builder->everyone;
     int previous = team_peer(ring, -1);
     int next = team_peer(ring, 1);
 
-    MOVE(draft, team_blocks(ring, -1, 1), PEERS(SELF), PEERS(next));
+    MOVE(builder, team_blocks(ring, -1, 1), PEERS(SELF), PEERS(next));
     for (int hops = 2; hops < ring->size; hops++)
-        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous, SELF), PEERS(next),
+        MOVE(builder, team_blocks(ring, -hops, 1), PEERS(previous, SELF), PEERS(next),
              .takes = form_after(hops - 1));
-    MOVE(draft, team_blocks(ring, 0, 1), PEERS(previous, SELF), PEERS(SELF), .final = true,
+    MOVE(builder, team_blocks(ring, 0, 1), PEERS(previous, SELF), PEERS(SELF), .final = true,
          .takes = form_after(ring->size - 1));
 }
 
-static void all_gather(struct draft *draft)
+static void all_gather(struct plan_builder *builder)
 {
-    const struct team *ring = &draft->everyone;
+    const struct team *ring = &builder->everyone;
     int previous = team_peer(ring, -1);
     int next = team_peer(ring, 1);
 
-    MOVE(draft, team_blocks(ring, 0, 1), PEERS(SELF), PEERS(next), .final = true);
+    MOVE(builder, team_blocks(ring, 0, 1), PEERS(SELF), PEERS(next), .final = true);
     for (int hops = 1; hops < ring->size - 1; hops++)
-        MOVE(draft, team_blocks(ring, -hops, 1), PEERS(previous), PEERS(SELF, next), .final = true);
-    MOVE(draft, team_blocks(ring, 1, 1), PEERS(previous), PEERS(SELF), .final = true);
+        MOVE(builder, team_blocks(ring, -hops, 1), PEERS(previous), PEERS(SELF, next),
+             .final = true);
+    MOVE(builder, team_blocks(ring, 1, 1), PEERS(previous), PEERS(SELF), .final = true);
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    reduce_scatter(draft);
-    all_gather(draft);
+    reduce_scatter(builder);
+    all_gather(builder);
 }
 
 /* From the root outward, finishing each unit before leaving it, so that none is entered twice. */
-static struct team chain_from_root(struct draft *draft)
+static struct team chain_from_root(struct plan_builder *builder)
 {
-    const struct level *levels = draft->key.layout->levels;
-    int *members = draft_list(draft);
+    const struct level *levels = builder->key.layout->levels;
+    int *members = builder_list(builder);
     struct team chain = {.members = members};
-    int root = draft->key.root;
+    int root = builder->key.root;
     int done_end = root;
 
     for (const struct level *level = levels; level < levels + LEVEL_COUNT; level++) {
@@ -54,34 +55,34 @@ static struct team chain_from_root(struct draft *draft)
         int end = level->first[level->unit_of[root] + 1];
 
         for (int next = done_end; chain.size < end - first; next++) {
-            int position = first + (next - first) % (end - first);
+            int vrank = first + (next - first) % (end - first);
 
-            if (position == draft->key.self)
+            if (vrank == builder->key.self)
                 chain.self = chain.size;
-            members[chain.size++] = position;
+            members[chain.size++] = vrank;
         }
         done_end = end;
     }
     return chain;
 }
 
-static void broadcast(struct draft *draft)
+static void broadcast(struct plan_builder *builder)
 {
-    struct team chain = chain_from_root(draft);
+    struct team chain = chain_from_root(builder);
 
-    draft->blocks = 1;
+    builder->blocks = 1;
     if (chain.self > 0)
-        MOVE(draft, draft_whole(draft), PEERS(team_peer(&chain, -1)), PEERS(SELF));
+        MOVE(builder, builder_whole(builder), PEERS(team_peer(&chain, -1)), PEERS(SELF));
     if (chain.self < chain.size - 1)
-        MOVE(draft, draft_whole(draft), PEERS(SELF), PEERS(team_peer(&chain, 1)));
+        MOVE(builder, builder_whole(builder), PEERS(SELF), PEERS(team_peer(&chain, 1)));
 }
 
-static void reduce(struct draft *draft)
+static void reduce(struct plan_builder *builder)
 {
-    struct team chain = chain_from_root(draft);
+    struct team chain = chain_from_root(builder);
 
-    draft->blocks = 1;
-    MOVE(draft, draft_whole(draft),
+    builder->blocks = 1;
+    MOVE(builder, builder_whole(builder),
          chain.self < chain.size - 1 ? PEERS(team_peer(&chain, 1), SELF) : PEERS(SELF),
          PEERS(chain.self > 0 ? team_peer(&chain, -1) : SELF), .final = chain.self == 0,
          .takes = form_after(chain.size - 1 - chain.self));

@@ -12,19 +12,19 @@
  *
  * One has only even inner nodes and the other only odd ones, so no rank forwards in both. Each
  * level of the layout has such a tree over the leaders of its units; a unit is therefore entered by
- * one edge, and a subtree is one stretch of positions. */
+ * one edge, and a subtree is one stretch of virtual ranks. */
 #include "collectives/algorithms/phases.h"
 
-enum { NONE = -2, MOST_CHILDREN = 2 * LEVEL_COUNT };
+enum { NONE = -2, MAX_CHILDREN = 2 * LEVEL_COUNT };
 
-_Static_assert(1 + MOST_CHILDREN <= MAX_MARKED_INPUTS, "any child can be marked as a leaf");
+_Static_assert(1 + MAX_CHILDREN <= MAX_MARKED_INPUTS, "any child can be marked as a leaf");
 
 struct node {
     int parent; /* NONE at the top */
-    struct span subtree;
+    struct block_range subtree;
     int child_count;
-    int family[1 + MOST_CHILDREN]; /* SELF, then the children, nearest first */
-    struct span subtrees[1 + MOST_CHILDREN];
+    int family[1 + MAX_CHILDREN]; /* SELF, then the children, nearest first */
+    struct block_range subtrees[1 + MAX_CHILDREN];
 };
 
 /* The units that make up one unit of the next level. The root's unit, if among them, is the head:
@@ -36,11 +36,11 @@ struct row {
     int head; /* counted from `first`; or NONE */
 };
 
-static struct row row_around(const struct plan_key *key, int level, int position)
+static struct row row_around(const struct plan_key *key, int level, int vrank)
 {
     const struct level *inner = &key->layout->levels[level];
     const struct level *outer = inner + 1;
-    int unit = outer->unit_of[position];
+    int unit = outer->unit_of[vrank];
     int first = inner->unit_of[outer->first[unit]];
     bool headed = collective_traits[key->collective].rooted && outer->unit_of[key->root] == unit;
 
@@ -54,11 +54,11 @@ static int row_start(const struct row *row, int index)
 }
 
 /* Meaningful only in a row without a head. */
-static struct span row_span(const struct row *row, int low, int high)
+static struct block_range row_range(const struct row *row, int low, int high)
 {
     const int *first = row->level->first + row->first;
 
-    return SPAN(first[low], first[high] - first[low]);
+    return RANGE(first[low], first[high] - first[low]);
 }
 
 static int top_of(int low, int high, int variant)
@@ -68,14 +68,14 @@ static int top_of(int low, int high, int variant)
     return middle % 2 == variant || high - low == 1 ? middle : middle - 1;
 }
 
-static int leader_of(const struct plan_key *key, int level, int position)
+static int leader_of(const struct plan_key *key, int level, int vrank)
 {
     while (level-- > LEVEL_RANK) {
-        struct row row = row_around(key, level, position);
+        struct row row = row_around(key, level, vrank);
 
-        position = row_start(&row, row.head != NONE ? 0 : top_of(0, row.count, key->variant));
+        vrank = row_start(&row, row.head != NONE ? 0 : top_of(0, row.count, key->variant));
     }
-    return position;
+    return vrank;
 }
 
 static void adopt(const struct plan_key *key, int level, const struct row *row, int low, int high,
@@ -85,7 +85,7 @@ static void adopt(const struct plan_key *key, int level, const struct row *row, 
         return;
     int child = ++node->child_count;
     node->family[child] = leader_of(key, level, row_start(row, top_of(low, high, key->variant)));
-    node->subtrees[child] = row_span(row, low, high);
+    node->subtrees[child] = row_range(row, low, high);
 }
 
 static struct node find_node(const struct plan_key *key)
@@ -106,7 +106,7 @@ static struct node find_node(const struct plan_key *key)
         }
         adopt(key, level, &row, low, self, &node);
         adopt(key, level, &row, self + 1, high, &node);
-        node.subtree = row_span(&row, low, high);
+        node.subtree = row_range(&row, low, high);
     }
     return node;
 }
@@ -124,70 +124,70 @@ static unsigned leaves_among(const struct plan_key *key, const struct node *node
     return leaves;
 }
 
-static void reduce_up(struct draft *draft, const struct node *node)
+static void reduce_up(struct plan_builder *builder, const struct node *node)
 {
     bool top = node->parent == NONE;
 
-    MOVE(draft, draft_whole(draft), {1 + node->child_count, node->family},
+    MOVE(builder, builder_whole(builder), {1 + node->child_count, node->family},
          PEERS(top ? SELF : node->parent), .final = top, .takes = FORM_PARTIAL,
-         .inputs = leaves_among(&draft->key, node));
+         .inputs = leaves_among(&builder->key, node));
 }
 
-static void broadcast_down(struct draft *draft, const struct node *node)
+static void broadcast_down(struct plan_builder *builder, const struct node *node)
 {
     if (node->parent != NONE)
-        MOVE(draft, draft_whole(draft), PEERS(node->parent), PEERS(SELF), .final = true);
-    MOVE(draft, draft_whole(draft), PEERS(SELF), {node->child_count, node->family + 1},
+        MOVE(builder, builder_whole(builder), PEERS(node->parent), PEERS(SELF), .final = true);
+    MOVE(builder, builder_whole(builder), PEERS(SELF), {node->child_count, node->family + 1},
          .final = true);
 }
 
-static void all_reduce(struct draft *draft)
+static void all_reduce(struct plan_builder *builder)
 {
-    struct node node = find_node(&draft->key);
+    struct node node = find_node(&builder->key);
 
-    draft->blocks = 1;
-    reduce_up(draft, &node);
-    broadcast_down(draft, &node);
+    builder->blocks = 1;
+    reduce_up(builder, &node);
+    broadcast_down(builder, &node);
 }
 
-static void broadcast(struct draft *draft)
+static void broadcast(struct plan_builder *builder)
 {
-    struct node node = find_node(&draft->key);
+    struct node node = find_node(&builder->key);
 
-    draft->blocks = 1;
-    broadcast_down(draft, &node);
+    builder->blocks = 1;
+    broadcast_down(builder, &node);
 }
 
-static void reduce(struct draft *draft)
+static void reduce(struct plan_builder *builder)
 {
-    struct node node = find_node(&draft->key);
+    struct node node = find_node(&builder->key);
 
-    draft->blocks = 1;
-    reduce_up(draft, &node);
+    builder->blocks = 1;
+    reduce_up(builder, &node);
 }
 
-static void all_gather(struct draft *draft)
+static void all_gather(struct plan_builder *builder)
 {
-    struct node node = find_node(&draft->key);
+    struct node node = find_node(&builder->key);
 
-    draft->width = draft->blocks;
+    builder->width = builder->blocks;
     for (int child = 1; child <= node.child_count; child++)
-        MOVE(draft, node.subtrees[child], PEERS(node.family[child]), PEERS(SELF));
+        MOVE(builder, node.subtrees[child], PEERS(node.family[child]), PEERS(SELF));
     if (node.parent != NONE)
-        MOVE(draft, node.subtree, PEERS(SELF), PEERS(node.parent));
-    broadcast_down(draft, &node);
+        MOVE(builder, node.subtree, PEERS(SELF), PEERS(node.parent));
+    broadcast_down(builder, &node);
 }
 
-static void reduce_scatter(struct draft *draft)
+static void reduce_scatter(struct plan_builder *builder)
 {
-    struct node node = find_node(&draft->key);
+    struct node node = find_node(&builder->key);
 
-    draft->width = draft->blocks;
-    reduce_up(draft, &node);
+    builder->width = builder->blocks;
+    reduce_up(builder, &node);
     if (node.parent != NONE)
-        MOVE(draft, node.subtree, PEERS(node.parent), PEERS(SELF), .final = true);
+        MOVE(builder, node.subtree, PEERS(node.parent), PEERS(SELF), .final = true);
     for (int child = node.child_count; child >= 1; child--)
-        MOVE(draft, node.subtrees[child], PEERS(SELF), PEERS(node.family[child]), .final = true);
+        MOVE(builder, node.subtrees[child], PEERS(SELF), PEERS(node.family[child]), .final = true);
 }
 
 /* Half of the ranks are leaves, but a host with several ranks never is. */

@@ -8,54 +8,56 @@
 
 #define LAST_LOAN_PAYS (12 * KIB) /* in a call of one slice, for the wait until it is returned */
 #define OUTBOX_PAYS (16 * KIB)    /* for the wait until it is returned */
-#define WORTH_GAUGING (8 * KIB)
-#define MOST_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
+#define WORTH_TIMING (8 * KIB)
+#define MAX_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
 /* ---- Lending ---- */
 
 static char *copy_of(const struct lane *lane, const struct action *action)
 {
-    const struct stretch *stretch = action->stretches;
+    const struct span *span = action->spans;
 
     return lane->start[action->copy] +
-           (action->copy == stretch->target_buffer ? stretch->target : stretch->source);
+           (action->copy == span->target_buffer ? span->target : span->source);
 }
 
 /* Says what the links may do with the result besides staging it. True if the loan is the outbox. */
 static bool weigh_lending(const struct engine *engine, const struct lane *lane,
-                          const struct action *action, struct parcel *parcel)
+                          const struct action *action, struct send_descriptor *desc)
 {
-    bool rooted = collective_traits[engine->route->call.collective].rooted;
+    bool rooted = collective_traits[engine->compiled->call.collective].rooted;
     uint64_t offset;
 
-    if (action->lending >= engine->least_lending)
-        parcel->loan = copy_of(lane, action);
-    bool shared = parcel->loan && heap_locate(parcel->loan, parcel->bytes, &offset);
+    if (action->lending >= engine->min_lending)
+        desc->zero_copy_source = copy_of(lane, action);
+    bool shared =
+        desc->zero_copy_source && heap_locate(desc->zero_copy_source, desc->bytes, &offset);
 
-    if (action->landing != NO_LANDING) {
-        parcel->landing = action->landing + (int64_t)(lane->advance * action->result_size);
+    if (action->remote_offset != NO_REMOTE_OFFSET) {
+        desc->remote_offset =
+            action->remote_offset + (int64_t)(lane->advance * action->result_size);
         /* Writing to the receiver costs no more than its reading would, and spares a round trip.
          * But a root would then do all the work: it writes half for one receiver, none for more. */
-        parcel->patient = shared && action->own == 0 && action->operand_count == 1 &&
-                          (!rooted || (action->recipient_count == 1 && lane->slice % 2 == 0));
-        parcel->push = parcel->patient || action->operand_count > 1;
+        desc->patient = shared && action->own == 0 && action->operand_count == 1 &&
+                        (!rooted || (action->recipient_count == 1 && lane->slice % 2 == 0));
+        desc->push = desc->patient || action->operand_count > 1;
     }
-    if (!parcel->patient && engine->route->slicing.count == 1 &&
-        parcel->bytes * action->recipient_count < LAST_LOAN_PAYS)
-        parcel->loan = NULL;
+    if (!desc->patient && engine->compiled->slicing.count == 1 &&
+        desc->bytes * action->recipient_count < LAST_LOAN_PAYS)
+        desc->zero_copy_source = NULL;
     /* Rather than stage a copy for each of several peers, write one and lend that. */
-    if (shared || action->recipient_count == 1 || lane->outbox_used ||
-        parcel->bytes < OUTBOX_PAYS || engine->transport->neighbours <= 2)
+    if (shared || action->recipient_count == 1 || lane->outbox_used || desc->bytes < OUTBOX_PAYS ||
+        engine->transport->local_size <= 2)
         return false;
-    parcel->loan = lane->outbox;
+    desc->zero_copy_source = lane->outbox;
     return true;
 }
 
-static int reserve_rooms(struct engine *engine, struct lane *lane, const struct action *action,
-                         const struct parcel *parcel)
+static int reserve_send_buffers(struct engine *engine, struct lane *lane,
+                                const struct action *action, const struct send_descriptor *desc)
 {
     for (int i = 0; i < action->recipient_count; i++) {
-        int status = action->to[i]->calls->reserve(action->to[i], parcel, &lane->rooms[i]);
+        int status = action->to[i]->calls->reserve(action->to[i], desc, &lane->send_buffers[i]);
 
         if (status)
             return engine_await(engine, action->to[i], status);
@@ -66,14 +68,13 @@ static int reserve_rooms(struct engine *engine, struct lane *lane, const struct 
 /* ---- Folding ---- */
 
 /* Null if the result is not kept, or is in its place already. */
-static inline char *aim(struct lane *lane, const struct action *action,
-                        const struct stretch *stretch)
+static inline char *aim(struct lane *lane, const struct action *action, const struct span *span)
 {
     if (action->own >= 0)
-        lane->sources[action->own] = lane->start[stretch->source_buffer] + stretch->source;
-    if (stretch->target_buffer == NOWHERE)
+        lane->sources[action->own] = lane->start[span->source_buffer] + span->source;
+    if (span->target_buffer == NOWHERE)
         return NULL;
-    char *kept = lane->start[stretch->target_buffer] + stretch->target;
+    char *kept = lane->start[span->target_buffer] + span->target;
     return action->operand_count > 1 || kept != lane->sources[0] ? kept : NULL;
 }
 
@@ -85,34 +86,35 @@ static void add_target(struct fold *fold, char **targets, char *target, bool str
 }
 
 /* To stream half, a copy takes turns within its targets, and a fold from one target to the next. */
-static void fold_stretches(struct engine *engine, struct lane *lane, const struct action *action,
-                           int rooms, bool streams_cold)
+static void fold_spans(struct engine *engine, struct lane *lane, const struct action *action,
+                       int send_buffers, bool streams_cold)
 {
     bool halves = engine->streaming == STREAM_HALF && !streams_cold;
     bool copies = action->operand_count == 1;
     size_t offset = 0;
 
-    for (int index = 0; index < action->stretch_count; index++) {
-        const struct stretch *stretch = &action->stretches[index];
-        size_t length = stretch_length(stretch, lane->advance);
+    for (int index = 0; index < action->span_count; index++) {
+        const struct span *span = &action->spans[index];
+        size_t length = span_length(span, lane->advance);
         struct fold fold = {lane->sources,
                             lane->targets,
                             action->operand_count,
                             .divisor = action->divisor,
                             .bytes = length * action->operand_size,
                             .streams_half = halves && copies};
-        char *kept = aim(lane, action, stretch);
+        char *kept = aim(lane, action, span);
 
         if (kept)
             add_target(&fold, lane->targets, kept,
-                       engine->streaming && stretch->target_buffer == OUTPUT);
-        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++) {
+                       engine->streaming && span->target_buffer == OUTPUT);
+        for (const struct send_buffer *buffer = lane->send_buffers;
+             buffer < lane->send_buffers + send_buffers; buffer++) {
             bool skips = halves && !copies && fold.target_count % 2;
 
-            if (room->space)
-                add_target(&fold, lane->targets, room->space + offset,
-                           (room->is_cold && streams_cold) ||
-                               (room->is_output && engine->streaming && !skips));
+            if (buffer->space)
+                add_target(&fold, lane->targets, buffer->space + offset,
+                           (buffer->is_cold && streams_cold) ||
+                               (buffer->is_output && engine->streaming && !skips));
         }
         if (fold.target_count)
             action->kernel(&fold);
@@ -122,32 +124,33 @@ static void fold_stretches(struct engine *engine, struct lane *lane, const struc
     }
 }
 
-static void fold_wide_stretches(const struct engine *engine, struct lane *lane,
-                                const struct action *action, int rooms)
+static void fold_wide_spans(const struct engine *engine, struct lane *lane,
+                            const struct action *action, int send_buffers)
 {
-    const struct route *route = engine->route;
+    const struct compiled_call *compiled = engine->compiled;
     struct wide_fold wide = {
         {lane->sources, lane->targets, action->operand_count, .divisor = action->divisor},
-        .type = route->call.type,
-        .multiplies = route->call.op == HCCL_REDUCE_PROD,
+        .type = compiled->call.type,
+        .multiplies = compiled->call.op == HCCL_REDUCE_PROD,
         .formats = lane->formats,
         .format_count = action->operand_count,
-        .result = route->formats.of[step_result_form(action->wide_step)]};
+        .result = compiled->formats.of[step_result_form(action->wide_step)]};
     size_t offset = 0;
 
     for (int i = 0; i < action->operand_count; i++)
-        lane->formats[i] = route->formats.of[step_operand_form(action->wide_step, i)];
-    for (int index = 0; index < action->stretch_count; index++) {
-        const struct stretch *stretch = &action->stretches[index];
+        lane->formats[i] = compiled->formats.of[step_operand_form(action->wide_step, i)];
+    for (int index = 0; index < action->span_count; index++) {
+        const struct span *span = &action->spans[index];
 
         if (action->own >= 0)
-            lane->formats[action->own] = route->formats.of[stretch->source_form];
-        lane->targets[0] = aim(lane, action, stretch);
+            lane->formats[action->own] = compiled->formats.of[span->source_form];
+        lane->targets[0] = aim(lane, action, span);
         wide.fold.target_count = lane->targets[0] != NULL;
-        for (const struct room *room = lane->rooms; room < lane->rooms + rooms; room++)
-            if (room->space)
-                lane->targets[wide.fold.target_count++] = room->space + offset;
-        wide.count = stretch_length(stretch, lane->advance);
+        for (const struct send_buffer *buffer = lane->send_buffers;
+             buffer < lane->send_buffers + send_buffers; buffer++)
+            if (buffer->space)
+                lane->targets[wide.fold.target_count++] = buffer->space + offset;
+        wide.count = span_length(span, lane->advance);
         action->kernel(&wide.fold);
         offset += format_bytes(wide.result, wide.count);
         for (int i = 0; i < action->operand_count; i++)
@@ -157,35 +160,36 @@ static void fold_wide_stretches(const struct engine *engine, struct lane *lane,
 
 /* Reserves and folds. */
 static int produce(struct engine *engine, struct lane *lane, const struct action *action,
-                   struct parcel *parcel)
+                   struct send_descriptor *desc)
 {
-    struct gauge *gauge = &engine->route->gauge;
-    int rooms = action->recipient_count;
-    bool outbox = rooms && engine->route->large && weigh_lending(engine, lane, action, parcel);
+    struct store_policy *store_policy = &engine->compiled->store_policy;
+    int send_buffers = action->recipient_count;
+    bool outbox =
+        send_buffers && engine->compiled->large && weigh_lending(engine, lane, action, desc);
     bool lent = false;
     bool cold = false;
 
-    TRY(reserve_rooms(engine, lane, action, parcel));
-    for (int i = 0; i < rooms; i++) {
-        lent |= !lane->rooms[i].space;
-        cold |= lane->rooms[i].is_cold;
+    TRY(reserve_send_buffers(engine, lane, action, desc));
+    for (int i = 0; i < send_buffers; i++) {
+        lent |= !lane->send_buffers[i].space;
+        cold |= lane->send_buffers[i].is_cold;
     }
     if (outbox && lent) {
-        lane->rooms[rooms++] = (struct room){lane->outbox, .is_cold = true};
+        lane->send_buffers[send_buffers++] = (struct send_buffer){lane->outbox, .is_cold = true};
         lane->outbox_used = cold = true;
     }
     lane->scratch_lent |= lent && (outbox || action->copy == SCRATCH);
     if (action->wide_step) {
-        fold_wide_stretches(engine, lane, action, rooms);
+        fold_wide_spans(engine, lane, action, send_buffers);
         return 0;
     }
 
-    bool gauged = cold && parcel->bytes >= WORTH_GAUGING;
-    int64_t began = gauged ? clock_now() : 0;
-    fold_stretches(engine, lane, action, rooms, gauged && gauge->streams);
-    if (gauged) {
-        gauge->time += clock_now() - began;
-        gauge->bytes += parcel->bytes;
+    bool timed = cold && desc->bytes >= WORTH_TIMING;
+    int64_t began = timed ? clock_now() : 0;
+    fold_spans(engine, lane, action, send_buffers, timed && store_policy->streams);
+    if (timed) {
+        store_policy->time += clock_now() - began;
+        store_policy->bytes += desc->bytes;
     }
     return 0;
 }
@@ -198,7 +202,7 @@ explain_counts(const struct engine *engine, const struct action *action, const s
 {
     uint64_t theirs = link->stray_signature - engine->signature;
 
-    if (collective_traits[engine->route->call.collective].uneven && theirs < MOST_PLAUSIBLE_COUNT)
+    if (collective_traits[engine->compiled->call.collective].uneven && theirs < MAX_PLAUSIBLE_COUNT)
         error_format("rank %d sends count %" PRIu64 ", but rank %d expects count %" PRIu64
                      "; make the counts agree",
                      link->peer, theirs, engine->transport->rank, action->salt);
@@ -228,7 +232,7 @@ INLINE int await_operands(struct engine *engine, struct lane *lane, const struct
 
 /* Releasing comes first: it finds out whether what was read can be trusted. */
 INLINE int hand_over(struct engine *engine, struct lane *lane, const struct action *action,
-                     const struct parcel *parcel)
+                     const struct send_descriptor *desc)
 {
     lane->arrived = 0;
     for (int i = 0; i < action->operand_count; i++) {
@@ -239,17 +243,17 @@ INLINE int hand_over(struct engine *engine, struct lane *lane, const struct acti
             return engine_await(engine, link, status);
     }
     for (int i = 0; i < action->recipient_count; i++)
-        action->to[i]->calls->post(action->to[i], parcel);
+        action->to[i]->calls->post(action->to[i], desc);
     return 0;
 }
 
-INLINE struct parcel parcel_for(const struct engine *engine, const struct action *action,
-                                size_t length)
+INLINE struct send_descriptor descriptor_for(const struct engine *engine,
+                                             const struct action *action, size_t length)
 {
-    return (struct parcel){.signature = engine->signature + action->salt,
-                           .bytes = length * action->result_size,
-                           .landing = NO_LANDING,
-                           .answer = action->result_size == action->operand_size};
+    return (struct send_descriptor){.signature = engine->signature + action->salt,
+                                    .bytes = length * action->result_size,
+                                    .remote_offset = NO_REMOTE_OFFSET,
+                                    .answer = action->result_size == action->operand_size};
 }
 
 static size_t wide_message_bytes(const struct lane *lane, const struct action *action,
@@ -257,23 +261,24 @@ static size_t wide_message_bytes(const struct lane *lane, const struct action *a
 {
     size_t bytes = 0;
 
-    for (int i = 0; i < action->stretch_count; i++)
-        bytes += format_bytes(format, stretch_length(&action->stretches[i], lane->advance));
+    for (int i = 0; i < action->span_count; i++)
+        bytes += format_bytes(format, span_length(&action->spans[i], lane->advance));
     return bytes;
 }
 
-/* Each message of a wide step has the size that its own format gives it, and the parcel too. */
+/* Each message of a wide step has the size that its own format gives it, and the send descriptor
+ * too. */
 static int await_wide_operands(struct engine *engine, struct lane *lane,
-                               const struct action *action, struct parcel *parcel)
+                               const struct action *action, struct send_descriptor *desc)
 {
-    const struct wire_format *formats = engine->route->formats.of;
+    const struct wire_format *formats = engine->compiled->formats.of;
     const struct step *step = action->wide_step;
     struct wire_format result = formats[step_result_form(step)];
 
-    parcel->bytes = wide_message_bytes(lane, action, result);
-    parcel->answer = !step->inputs && format_equals(formats[step->takes], result);
+    desc->bytes = wide_message_bytes(lane, action, result);
+    desc->answer = !step->inputs && format_equals(formats[step->takes], result);
     for (int i = lane->arrived; i < action->operand_count; i++)
-        TRY(await_operand(engine, lane, action, i, parcel->signature,
+        TRY(await_operand(engine, lane, action, i, desc->signature,
                           wide_message_bytes(lane, action, formats[step_operand_form(step, i)])));
     return 0;
 }
@@ -282,21 +287,21 @@ static int run_action(struct engine *engine, struct lane *lane, const struct act
 {
     size_t length = 0;
 
-    for (int i = 0; i < action->stretch_count; i++)
-        length += stretch_length(&action->stretches[i], lane->advance);
+    for (int i = 0; i < action->span_count; i++)
+        length += span_length(&action->spans[i], lane->advance);
     /* Even an empty call exchanges its first slice, so that signatures are compared. */
     if (!length && lane->slice)
         return 0;
 
-    struct parcel parcel = parcel_for(engine, action, length);
+    struct send_descriptor desc = descriptor_for(engine, action, length);
     if (action->wide_step)
-        TRY(await_wide_operands(engine, lane, action, &parcel));
+        TRY(await_wide_operands(engine, lane, action, &desc));
     else
-        TRY(await_operands(engine, lane, action, parcel.signature, length * action->operand_size));
-    TRY(produce(engine, lane, action, &parcel));
-    TRY(hand_over(engine, lane, action, &parcel));
+        TRY(await_operands(engine, lane, action, desc.signature, length * action->operand_size));
+    TRY(produce(engine, lane, action, &desc));
+    TRY(hand_over(engine, lane, action, &desc));
     for (int i = 0; i < action->recipient_count; i++)
-        lane->unsettled |= action->to[i]->unsettled;
+        lane->needs_flush |= action->to[i]->needs_flush;
     return 0;
 }
 
@@ -307,29 +312,29 @@ int actions_run(struct engine *engine, struct lane *lane)
     return 0;
 }
 
-/* ---- In a brief route, where lending and streaming would be most of the work ---- */
+/* ---- In a brief compiled call, where lending and streaming would be most of the work ---- */
 
 INLINE int run_brief_action(struct engine *engine, struct lane *lane, const struct action *action)
 {
-    size_t length = stretch_length(action->stretches, 0);
-    struct parcel parcel = parcel_for(engine, action, length);
+    size_t length = span_length(action->spans, 0);
+    struct send_descriptor desc = descriptor_for(engine, action, length);
     struct fold fold = {lane->sources, lane->targets, action->operand_count,
                         .divisor = action->divisor, .bytes = length * action->operand_size};
 
-    TRY(await_operands(engine, lane, action, parcel.signature, fold.bytes));
+    TRY(await_operands(engine, lane, action, desc.signature, fold.bytes));
     for (; fold.target_count < action->recipient_count; fold.target_count++) {
         struct link *link = action->to[fold.target_count];
-        struct room room;
-        int status = link->calls->reserve(link, &parcel, &room);
+        struct send_buffer buffer;
+        int status = link->calls->reserve(link, &desc, &buffer);
 
         if (status)
             return engine_await(engine, link, status);
-        lane->targets[fold.target_count] = room.space;
+        lane->targets[fold.target_count] = buffer.space;
     }
-    lane->targets[fold.target_count] = aim(lane, action, action->stretches);
+    lane->targets[fold.target_count] = aim(lane, action, action->spans);
     fold.target_count += lane->targets[fold.target_count] != NULL;
     action->kernel(&fold);
-    return hand_over(engine, lane, action, &parcel);
+    return hand_over(engine, lane, action, &desc);
 }
 
 int actions_run_brief(struct engine *engine)

@@ -7,7 +7,7 @@
 /* Returns 0 after the last action, LINK_AGAIN, or an error code. */
 int actions_run(struct engine *engine, struct lane *lane);
 
-/* The whole of a brief route's turn. Returns an enum progress or an error code. */
+/* The whole of a brief compiled call's turn. Returns an enum progress or an error code. */
 int actions_run_brief(struct engine *engine);
 
 static inline int engine_await(struct engine *engine, const struct link *link, int status)

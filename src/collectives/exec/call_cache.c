@@ -6,14 +6,14 @@
 
 static void free_programs(struct program *programs)
 {
-    for (int lane = 0; programs && lane < MOST_LANES; lane++) {
+    for (int lane = 0; programs && lane < MAX_LANES; lane++) {
         plan_free(&programs[lane].plan);
         free(programs[lane].links);
     }
     free(programs);
 }
 
-static int build_program(struct router *router, const struct algorithm *algorithm,
+static int build_program(struct call_cache *cache, const struct algorithm *algorithm,
                          const struct plan_key *key, int lane, struct program *program)
 {
     const struct plan *plan = &program->plan;
@@ -27,47 +27,47 @@ static int build_program(struct router *router, const struct algorithm *algorith
         return error_no_memory("a plan");
     for (int i = 0; i < peers; i++)
         if (plan->peers[i] != SELF)
-            TRY(transport_link(router->transport, router->layout->rank_at[plan->peers[i]], lane,
+            TRY(transport_link(cache->transport, cache->layout->rank_at[plan->peers[i]], lane,
                                &program->links[i]));
     return 0;
 }
 
-static void evict(struct router *router, struct program **entry)
+static void evict(struct call_cache *cache, struct program **entry)
 {
-    router->era++;
+    cache->era++;
     free_programs(*entry);
     *entry = NULL;
 }
 
-static int find_programs(struct router *router, const struct call *call,
+static int find_programs(struct call_cache *cache, const struct call *call,
                          const struct algorithm *algorithm, struct program **found)
 {
-    const int *position_of = router->layout->position_of;
+    const int *vrank_of = cache->layout->vrank_of;
     struct formats formats = formats_of_call(call);
-    struct plan_key key = {
-        .collective = call->collective,
-        .layout = router->layout,
-        .self = position_of[router->transport->rank],
-        .root = collective_traits[call->collective].rooted ? position_of[call->root] : 0,
-        .narrow_host_sums = formats_round_host_sums(&formats)};
+    struct plan_key key = {.collective = call->collective,
+                           .layout = cache->layout,
+                           .self = vrank_of[cache->transport->rank],
+                           .root = collective_traits[call->collective].rooted ? vrank_of[call->root]
+                                                                              : 0,
+                           .narrow_host_sums = formats_round_host_sums(&formats)};
     int index = 0;
 
     while (algorithms[index] != algorithm)
         index++;
-    struct program **entry = &router->programs[call->collective][index]
-                                              [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
+    struct program **entry = &cache->programs[call->collective][index]
+                                             [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
     if (*entry && (*entry)->plan.key.root != key.root)
-        evict(router, entry);
+        evict(cache, entry);
     if (!*entry) {
-        *entry = calloc(MOST_LANES, sizeof(struct program));
+        *entry = calloc(MAX_LANES, sizeof(struct program));
         int code = *entry ? 0 : error_no_memory("a plan");
 
-        for (int lane = 0; !code && lane < router->transport->shape.lanes; lane++) {
+        for (int lane = 0; !code && lane < cache->transport->shape.lanes; lane++) {
             key.variant = lane % 2;
-            code = build_program(router, algorithm, &key, lane, *entry + lane);
+            code = build_program(cache, algorithm, &key, lane, *entry + lane);
         }
         if (code) {
-            evict(router, entry);
+            evict(cache, entry);
             return code;
         }
     }
@@ -75,40 +75,40 @@ static int find_programs(struct router *router, const struct call *call,
     return 0;
 }
 
-int router_work_out(struct router *router, const struct call *call, const struct spacing *spacings,
-                    struct route *route)
+int call_cache_compile(struct call_cache *cache, const struct call *call,
+                       const struct block_layout *block_layouts, struct compiled_call *compiled)
 {
-    const struct transport_shape *shape = &router->transport->shape;
-    const struct algorithm *algorithm = selector_choose_for_call(router->selector, call);
+    const struct transport_shape *shape = &cache->transport->shape;
+    const struct algorithm *algorithm = selector_choose_for_call(cache->selector, call);
     struct program *programs;
     char text[CALL_TEXT_BYTES];
 
-    route->era = 0;
-    TRY(find_programs(router, call, algorithm, &programs));
-    TRY(route_work_out(route, programs, shape->lanes, shape, call, spacings));
-    route->era = router->era;
+    compiled->era = 0;
+    TRY(find_programs(cache, call, algorithm, &programs));
+    TRY(compiled_call_build(compiled, programs, shape->lanes, shape, call, block_layouts));
+    compiled->era = cache->era;
     if (log_enabled(LOG_INFO))
-        log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", router->transport->rank,
-                 call_describe(call, text), algorithm->name, route->slicing.count);
+        log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", cache->transport->rank,
+                 call_describe(call, text), algorithm->name, compiled->slicing.count);
     return 0;
 }
 
-void router_open(struct router *router, const struct layout *layout,
-                 const struct selector *selector, struct transport *transport)
+void call_cache_open(struct call_cache *cache, const struct layout *layout,
+                     const struct selector *selector, struct transport *transport)
 {
-    router->layout = layout;
-    router->selector = selector;
-    router->transport = transport;
-    router->era = 1;
+    cache->layout = layout;
+    cache->selector = selector;
+    cache->transport = transport;
+    cache->era = 1;
 }
 
-void router_close(struct router *router)
+void call_cache_close(struct call_cache *cache)
 {
-    route_free(&router->spaced);
-    for (int i = 0; i < COUNT_OF(router->routes); i++)
-        route_free(&router->routes[i]);
+    compiled_call_free(&cache->spaced);
+    for (int i = 0; i < COUNT_OF(cache->calls); i++)
+        compiled_call_free(&cache->calls[i]);
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
         for (int algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
             for (int entry = 0; entry < PLAN_CACHE; entry++)
-                free_programs(router->programs[collective][algorithm][entry]);
+                free_programs(cache->programs[collective][algorithm][entry]);
 }

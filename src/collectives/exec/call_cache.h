@@ -1,51 +1,54 @@
-/* Finds a collective call's route. Routes and plans are cached, so a repeated call costs one
- * lookup. One thread at a time uses a router. */
+/* Finds a collective call's compiled call. Compiled calls and plans are cached, so a repeated call
+ * costs one lookup. One thread at a time uses a call cache. */
 #ifndef COLLECTIVES_EXEC_CALL_CACHE_H
 #define COLLECTIVES_EXEC_CALL_CACHE_H
 
 #include "collectives/exec/compiled_call.h"
 #include "collectives/select/selector.h"
 
-enum { ROUTE_CACHE_BITS = 6, ROOT_CACHE = 64 };
+enum { CALL_CACHE_BITS = 6, ROOT_CACHE = 64 };
 
 /* For each root, with and without narrow host sums. */
 enum { PLAN_CACHE = 2 * ROOT_CACHE };
 
-struct router {
+struct call_cache {
     const struct layout *layout;
     const struct selector *selector;
     struct transport *transport;
-    uint64_t era; /* from 1; a new one voids every route */
-    struct route routes[1 << ROUTE_CACHE_BITS];
-    struct route spaced; /* for the latest call that has spacings and no route of its own */
+    uint64_t era; /* from 1; a new one voids every compiled call */
+    struct compiled_call calls[1 << CALL_CACHE_BITS];
+    struct compiled_call
+        spaced; /* for the latest call that has block layouts and no compiled call of its own */
     struct program *programs[COLLECTIVE_COUNT][ALGORITHM_COUNT][PLAN_CACHE];
 };
 
-/* `router` starts zeroed. The arguments must outlive it. */
-void router_open(struct router *router, const struct layout *layout,
-                 const struct selector *selector, struct transport *transport);
-void router_close(struct router *router);
+/* `cache` starts zeroed. The arguments must outlive it. */
+void call_cache_open(struct call_cache *cache, const struct layout *layout,
+                     const struct selector *selector, struct transport *transport);
+void call_cache_close(struct call_cache *cache);
 
-/* Chooses the algorithm, and works the route out. */
-int router_work_out(struct router *router, const struct call *call, const struct spacing *spacings,
-                    struct route *route);
+/* Chooses the algorithm, and works the compiled call out. */
+int call_cache_compile(struct call_cache *cache, const struct call *call,
+                       const struct block_layout *block_layouts, struct compiled_call *compiled);
 
-static inline bool router_knows(const struct router *router, const struct route *route)
+static inline bool call_cache_knows(const struct call_cache *cache,
+                                    const struct compiled_call *compiled)
 {
-    return route->era == router->era;
+    return compiled->era == cache->era;
 }
 
-/* The route is valid until the next lookup. */
-static inline int router_find(struct router *router, const struct call *call,
-                              const struct spacing *spacings, struct route **found)
+/* The compiled call is valid until the next lookup. */
+static inline int call_cache_find(struct call_cache *cache, const struct call *call,
+                                  const struct block_layout *block_layouts,
+                                  struct compiled_call **found)
 {
-    struct route *route =
-        spacings ? &router->spaced : &router->routes[call_hash(call) >> (64 - ROUTE_CACHE_BITS)];
+    struct compiled_call *compiled =
+        block_layouts ? &cache->spaced : &cache->calls[call_hash(call) >> (64 - CALL_CACHE_BITS)];
 
-    *found = route;
-    if (!spacings && router_knows(router, route) && call_equals(&route->call, call))
+    *found = compiled;
+    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->call, call))
         return 0;
-    return router_work_out(router, call, spacings, route);
+    return call_cache_compile(cache, call, block_layouts, compiled);
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* A route is all that a call's description decides: its slices, and a schedule for each lane. */
+/* A compiled call is all that a call's description decides: its slices, and a schedule for each
+ * lane. */
 #ifndef COLLECTIVES_EXEC_COMPILED_CALL_H
 #define COLLECTIVES_EXEC_COMPILED_CALL_H
 
@@ -13,9 +14,9 @@ struct program {
 };
 
 /* Starts zeroed, and can be worked out again for another call. */
-struct route {
+struct compiled_call {
     struct call call;
-    uint64_t era; /* for the router */
+    uint64_t era; /* for the call cache */
     uint64_t signature;
     struct slicing slicing;
     struct formats formats;
@@ -25,18 +26,18 @@ struct route {
     bool dense; /* blocks lie back to back, where a peer would look for them */
     size_t input_bytes;
     size_t output_bytes;
-    struct schedule schedules[MOST_LANES];
-    struct gauge gauge;
+    struct schedule schedules[MAX_LANES];
+    struct store_policy store_policy;
 };
 
-struct slicing route_cut_slices(const struct transport_shape *shape, const struct plan *plan,
-                                const struct call *call, const struct spacing *spacings);
+struct slicing slicing_for_call(const struct transport_shape *shape, const struct plan *plan,
+                                const struct call *call, const struct block_layout *block_layouts);
 
-/* There is a program for each of `lanes`, and they must outlive the route. `spacings` has the
- * input's and the output's, or is null; it is not kept. */
-int route_work_out(struct route *route, const struct program *programs, int lanes,
-                   const struct transport_shape *shape, const struct call *call,
-                   const struct spacing *spacings);
-void route_free(struct route *route);
+/* There is a program for each of `lanes`, and they must outlive the compiled call. `block_layouts`
+ * has the input's and the output's, or is null; it is not kept. */
+int compiled_call_build(struct compiled_call *compiled, const struct program *programs, int lanes,
+                        const struct transport_shape *shape, const struct call *call,
+                        const struct block_layout *block_layouts);
+void compiled_call_free(struct compiled_call *compiled);
 
 #endif

@@ -11,52 +11,52 @@
 #define HOST_CACHE (32 * MIB)
 #define CORE_CACHE (2 * MIB)
 
-enum { MOST_LOOKS = 8 };
+enum { MAX_LOOKS = 8 };
 
 /* ---- Slices ---- */
 
 static inline void start_slice(const struct engine *engine, struct lane *lane, size_t slice)
 {
-    const struct route *route = engine->route;
+    const struct compiled_call *compiled = engine->compiled;
 
     lane->slice = slice;
     lane->action = lane->schedule->actions;
-    lane->advance = slice * route->slicing.stride;
+    lane->advance = slice * compiled->slicing.stride;
     lane->start[INPUT] = engine->buffers[INPUT];
     lane->start[OUTPUT] = engine->buffers[OUTPUT];
     lane->outbox_used = false;
     if (slice) {
-        lane->start[INPUT] += lane->advance * type_size(route->call.type);
-        lane->start[OUTPUT] += lane->advance * type_size(call_output_type(&route->call));
+        lane->start[INPUT] += lane->advance * type_size(compiled->call.type);
+        lane->start[OUTPUT] += lane->advance * type_size(call_output_type(&compiled->call));
     }
 }
 
-static int settle(struct engine *engine, struct lane *lane)
+static int flush(struct engine *engine, struct lane *lane)
 {
     for (const struct action *action = lane->schedule->actions; action < lane->action; action++) {
         for (int i = 0; i < action->recipient_count; i++) {
             struct link *link = action->to[i];
-            int status = link->unsettled ? link->calls->settle(link) : 0;
+            int status = link->needs_flush ? link->calls->flush(link) : 0;
 
             if (status)
                 return engine_await(engine, link, status);
         }
     }
-    lane->unsettled = lane->scratch_lent = false;
+    lane->needs_flush = lane->scratch_lent = false;
     return 0;
 }
 
 /* Returns an enum progress for the slice, or an error code. */
 static inline int run_slice(struct engine *engine, struct lane *lane)
 {
-    const struct route *route = engine->route;
+    const struct compiled_call *compiled = engine->compiled;
     const struct action *before = lane->action;
-    size_t next = lane->slice + route->lanes;
-    bool last = next >= route->slicing.count;
+    size_t next = lane->slice + compiled->lanes;
+    bool last = next >= compiled->slicing.count;
     int status = actions_run(engine, lane);
 
-    if (!status && lane->unsettled && (last || lane->scratch_lent))
-        status = settle(engine, lane);
+    if (!status && lane->needs_flush && (last || lane->scratch_lent))
+        status = flush(engine, lane);
     if (status)
         return status < 0 ? status : lane->action == before ? PROGRESS_STUCK : PROGRESS_MOVED;
     if (last) {
@@ -70,12 +70,12 @@ static inline int run_slice(struct engine *engine, struct lane *lane)
 
 static inline int run_lanes(struct engine *engine)
 {
-    const struct route *route = engine->route;
+    const struct compiled_call *compiled = engine->compiled;
     bool moved = false;
 
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + route->lanes; lane++) {
+    for (struct lane *lane = engine->lanes; lane < engine->lanes + compiled->lanes; lane++) {
         int progress =
-            lane->slice < route->slicing.count ? run_slice(engine, lane) : PROGRESS_STUCK;
+            lane->slice < compiled->slicing.count ? run_slice(engine, lane) : PROGRESS_STUCK;
 
         if (progress < 0)
             return progress;
@@ -93,14 +93,14 @@ OUTLINE int advance_slices(struct engine *engine)
         int progress = run_lanes(engine);
 
         if (progress <= PROGRESS_DONE || !transport_progress(engine->transport) ||
-            progress == PROGRESS_MOVED || looks == MOST_LOOKS)
+            progress == PROGRESS_MOVED || looks == MAX_LOOKS)
             return progress;
     }
 }
 
 int engine_advance(struct engine *engine)
 {
-    return engine->route->brief ? actions_run_brief(engine) : advance_slices(engine);
+    return engine->compiled->brief ? actions_run_brief(engine) : advance_slices(engine);
 }
 
 /* ---- Calls ---- */
@@ -110,19 +110,19 @@ static void free_lists(struct lane *lane)
     free((void *)lane->sources);
     free(lane->formats);
     free(lane->targets);
-    free(lane->rooms);
+    free(lane->send_buffers);
 }
 
-static __attribute__((cold)) int provide_lists(struct lane *lane, int most_peers)
+static __attribute__((cold)) int provide_lists(struct lane *lane, int max_peers)
 {
     free_lists(lane);
-    lane->sources = calloc(most_peers, sizeof(*lane->sources));
-    lane->formats = calloc(most_peers, sizeof(*lane->formats));
-    lane->targets = calloc(most_peers + 2, sizeof(*lane->targets)); /* also kept, and the outbox */
-    lane->rooms = calloc(most_peers + 1, sizeof(*lane->rooms));
-    lane->most_peers =
-        lane->sources && lane->formats && lane->targets && lane->rooms ? most_peers : 0;
-    return lane->most_peers ? 0 : error_no_memory("a call");
+    lane->sources = calloc(max_peers, sizeof(*lane->sources));
+    lane->formats = calloc(max_peers, sizeof(*lane->formats));
+    lane->targets = calloc(max_peers + 2, sizeof(*lane->targets)); /* also kept, and the outbox */
+    lane->send_buffers = calloc(max_peers + 1, sizeof(*lane->send_buffers));
+    lane->max_peers =
+        lane->sources && lane->formats && lane->targets && lane->send_buffers ? max_peers : 0;
+    return lane->max_peers ? 0 : error_no_memory("a call");
 }
 
 /* Scratch is device memory so that it can be lent. Only what is touched costs memory. */
@@ -142,80 +142,80 @@ static __attribute__((cold)) int provide_scratch(const struct engine *engine, st
 }
 
 /* Even an offer of nothing is made, since a sender may be waiting to hear. */
-static void offer_output(const struct engine *engine, const struct schedule *schedule)
+static void expose_output(const struct engine *engine, const struct schedule *schedule)
 {
-    char *output = engine->route->dense ? engine->buffers[OUTPUT] : NULL;
+    char *output = engine->compiled->dense ? engine->buffers[OUTPUT] : NULL;
 
     for (const struct action *action = schedule->actions; action < schedule->end; action++)
         if (action->receives_final)
-            action->from[0]->calls->offer(action->from[0], engine->signature, output,
-                                          engine->route->output_bytes);
+            action->from[0]->calls->expose(action->from[0], engine->signature, output,
+                                           engine->compiled->output_bytes);
 }
 
 /* A core writes through the caches and around them by different queues, and is faster using both.
  * That ends when the half left to the caches is far too large for them as well. */
 static enum streaming choose_streaming(const struct engine *engine, bool in_place)
 {
-    const struct route *route = engine->route;
-    size_t cache = MAX(HOST_CACHE / engine->transport->neighbours, CORE_CACHE);
-    size_t touched = route->output_bytes + (in_place ? 0 : route->input_bytes);
+    const struct compiled_call *compiled = engine->compiled;
+    size_t cache = MAX(HOST_CACHE / engine->transport->local_size, CORE_CACHE);
+    size_t touched = compiled->output_bytes + (in_place ? 0 : compiled->input_bytes);
 
     /* What is folded in place has just been read, so its lines are in the cache anyway. */
-    if (touched < cache || (in_place && collective_traits[route->call.collective].reduces))
+    if (touched < cache || (in_place && collective_traits[compiled->call.collective].reduces))
         return STREAM_NONE;
     return touched < 8 * cache ? STREAM_HALF : STREAM_ALL;
 }
 
 static int prepare_large_call(struct engine *engine)
 {
-    struct route *route = engine->route;
-    bool in_place = ranges_overlap((uintptr_t)engine->buffers[INPUT], route->input_bytes,
-                                   (uintptr_t)engine->buffers[OUTPUT], route->output_bytes);
+    struct compiled_call *compiled = engine->compiled;
+    bool in_place = ranges_overlap((uintptr_t)engine->buffers[INPUT], compiled->input_bytes,
+                                   (uintptr_t)engine->buffers[OUTPUT], compiled->output_bytes);
 
-    engine->least_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
+    engine->min_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
     engine->streaming = choose_streaming(engine, in_place);
-    gauge_begin(&route->gauge);
-    for (int index = 0; index < route->lanes; index++) {
-        if (!engine->lanes[index].outbox && route->schedules[index].most_peers > 1 &&
-            engine->transport->neighbours > 2)
+    store_policy_begin(&compiled->store_policy);
+    for (int index = 0; index < compiled->lanes; index++) {
+        if (!engine->lanes[index].outbox && compiled->schedules[index].max_peers > 1 &&
+            engine->transport->local_size > 2)
             TRY(provide_scratch(engine, &engine->lanes[index]));
-        offer_output(engine, &route->schedules[index]);
+        expose_output(engine, &compiled->schedules[index]);
     }
     return 0;
 }
 
 OUTLINE int begin_lanes(struct engine *engine)
 {
-    const struct route *route = engine->route;
+    const struct compiled_call *compiled = engine->compiled;
 
     engine->streaming = STREAM_NONE;
-    for (int index = 0; index < route->lanes; index++) {
+    for (int index = 0; index < compiled->lanes; index++) {
         struct lane *lane = &engine->lanes[index];
 
-        lane->schedule = &route->schedules[index];
-        if (lane->schedule->most_peers > lane->most_peers)
-            TRY(provide_lists(lane, lane->schedule->most_peers));
+        lane->schedule = &compiled->schedules[index];
+        if (lane->schedule->max_peers > lane->max_peers)
+            TRY(provide_lists(lane, lane->schedule->max_peers));
         if (lane->schedule->scratch_bytes > lane->scratch_bytes)
             TRY(provide_scratch(engine, lane));
         start_slice(engine, lane, index);
     }
-    return route->large ? prepare_large_call(engine) : 0;
+    return compiled->large ? prepare_large_call(engine) : 0;
 }
 
-int engine_begin(struct engine *engine, struct route *route, uint64_t sequence, const void *input,
-                 void *output)
+int engine_begin(struct engine *engine, struct compiled_call *compiled, uint64_t sequence,
+                 const void *input, void *output)
 {
     struct lane *lane = engine->lanes;
 
-    engine->route = route;
-    engine->signature = hash_add(route->signature, sequence);
+    engine->compiled = compiled;
+    engine->signature = hash_add(compiled->signature, sequence);
     engine->buffers[INPUT] = (char *)input;
     engine->buffers[OUTPUT] = output;
-    engine->lanes_left = route->lanes;
-    if (!route->brief || route->schedules->most_peers > lane->most_peers ||
-        route->schedules->scratch_bytes > lane->scratch_bytes)
+    engine->lanes_left = compiled->lanes;
+    if (!compiled->brief || compiled->schedules->max_peers > lane->max_peers ||
+        compiled->schedules->scratch_bytes > lane->scratch_bytes)
         return begin_lanes(engine);
-    lane->schedule = route->schedules;
+    lane->schedule = compiled->schedules;
     start_slice(engine, lane, 0);
     return 0;
 }
@@ -225,13 +225,13 @@ void engine_give_up(struct engine *engine)
     transport_give_up(engine->transport);
     if (engine->lanes_left)
         segment_revoke(engine->transport->segment, engine->buffers[OUTPUT],
-                       engine->route->output_bytes);
+                       engine->compiled->output_bytes);
     engine->lanes_left = 0;
 }
 
 void engine_close(struct engine *engine)
 {
-    for (struct lane *lane = engine->lanes; lane < engine->lanes + MOST_LANES; lane++) {
+    for (struct lane *lane = engine->lanes; lane < engine->lanes + MAX_LANES; lane++) {
         if (lane->outbox)
             heap_free(lane->outbox);
         free_lists(lane);

@@ -8,7 +8,7 @@ struct writer {
     const struct plan *plan;
     const struct call *call;
     const struct collective_traits *traits;
-    const struct spacing *spacings;
+    const struct block_layout *block_layouts;
     const struct slicing *slicing;
     struct formats formats;
     size_t sizes[OUTPUT + 1]; /* of an element in each buffer */
@@ -58,14 +58,16 @@ static size_t lay_out_scratch(struct writer *writer)
 /* In elements, as if the buffer held every block. */
 static size_t start_of(const struct writer *writer, enum buffer buffer, int block)
 {
-    const struct spacing *spacing = writer->spacings ? &writer->spacings[buffer] : NULL;
+    const struct block_layout *block_layout =
+        writer->block_layouts ? &writer->block_layouts[buffer] : NULL;
 
     if (!writer->traits->block_per_rank)
         return block * writer->slicing->piece;
     int rank = writer->plan->key.layout->rank_at[block];
-    if (spacing && spacing->starts)
-        return spacing->starts[rank];
-    return rank * (spacing && spacing->stride ? spacing->stride : writer->call->count);
+    if (block_layout && block_layout->starts)
+        return block_layout->starts[rank];
+    return rank *
+           (block_layout && block_layout->stride ? block_layout->stride : writer->call->count);
 }
 
 static size_t offset_of(const struct writer *writer, enum buffer buffer, enum form form,
@@ -89,29 +91,29 @@ static size_t extent_of(const struct writer *writer, const struct run *run, int 
         return count - MIN(count, start_of(writer, INPUT, run->block + index));
     if (!writer->traits->uneven)
         return count;
-    return writer->spacings[run->source == INPUT ? INPUT : OUTPUT]
+    return writer->block_layouts[run->source == INPUT ? INPUT : OUTPUT]
         .counts[writer->plan->key.layout->rank_at[run->block + index]];
 }
 
-/* Ranks' blocks lie apart in a slice, so each is a stretch. So is each block of a wide step, whose
+/* Ranks' blocks lie apart in a slice, so each is a span. So is each block of a wide step, whose
  * tiles must start at the same elements on every rank. Other blocks lie side by side. */
-static int stretches_in(const struct writer *writer, const struct run *run, bool wide)
+static int spans_in(const struct writer *writer, const struct run *run, bool wide)
 {
     return writer->traits->block_per_rank || wide ? run->count : 1;
 }
 
-static int write_stretches(const struct writer *writer, const struct step *step, bool wide,
-                           struct stretch *stretches)
+static int write_spans(const struct writer *writer, const struct step *step, bool wide,
+                       struct span *spans)
 {
     const struct run *runs = writer->plan->runs + step->runs;
     int count = 0;
 
     for (const struct run *run = runs; run < runs + step->run_count; run++)
-        for (int index = 0; index < stretches_in(writer, run, wide); index++)
-            stretches[count++] = (struct stretch){
+        for (int index = 0; index < spans_in(writer, run, wide); index++)
+            spans[count++] = (struct span){
                 .source = offset_of(writer, run->source, run->form, run, index),
                 .target = offset_of(writer, run->target, step_result_form(step), run, index),
-                .full = run->count / stretches_in(writer, run, wide) * writer->slicing->piece,
+                .full = run->count / spans_in(writer, run, wide) * writer->slicing->piece,
                 .extent = extent_of(writer, run, index),
                 .source_buffer = run->source,
                 .target_buffer = run->target,
@@ -153,8 +155,7 @@ static bool converts_in_passing(const struct writer *writer, const struct step *
 }
 
 static void write_action(const struct writer *writer, const struct step *step,
-                         struct link *const *links, struct stretch *stretches,
-                         struct action *action)
+                         struct link *const *links, struct span *spans, struct action *action)
 {
     const struct run *run = writer->plan->runs + step->runs;
     bool wide = is_wide_step(writer, step);
@@ -162,12 +163,12 @@ static void write_action(const struct writer *writer, const struct step *step,
     *action = (struct action){
         .from = links + step->peers,
         .to = links + step->peers + step->operand_count,
-        .stretches = stretches,
+        .spans = spans,
         .wide_step = wide ? step : NULL,
-        .landing = NO_LANDING,
+        .remote_offset = NO_REMOTE_OFFSET,
         .operand_count = step->operand_count,
         .recipient_count = step->recipient_count,
-        .stretch_count = write_stretches(writer, step, wide, stretches),
+        .span_count = write_spans(writer, step, wide, spans),
         .own = step->own,
         .copy = step_copy(step, run),
         .lending = step->lending,
@@ -176,55 +177,54 @@ static void write_action(const struct writer *writer, const struct step *step,
     choose_kernel(writer, step, action);
     if (writer->traits->uneven)
         action->salt = extent_of(writer, run, 0);
-    if (action->stretch_count > 1 || (wide && converts_in_passing(writer, step)))
+    if (action->span_count > 1 || (wide && converts_in_passing(writer, step)))
         action->lending = LEND_NEVER;
-    else if (step->lands && !writer->spacings && action->result_size == writer->sizes[OUTPUT])
-        action->landing = start_of(writer, OUTPUT, run->block) * action->result_size;
+    else if (step->lands && !writer->block_layouts && action->result_size == writer->sizes[OUTPUT])
+        action->remote_offset = start_of(writer, OUTPUT, run->block) * action->result_size;
 }
 
-static int make_room(struct schedule *schedule, int actions, int stretches)
+static int make_room(struct schedule *schedule, int actions, int spans)
 {
-    if (actions < schedule->action_capacity && stretches < schedule->stretch_capacity)
+    if (actions < schedule->action_capacity && spans < schedule->span_capacity)
         return 0;
     schedule_free(schedule);
     schedule->actions = malloc((actions + 1) * sizeof(struct action));
-    schedule->stretches = malloc((stretches + 1) * sizeof(struct stretch));
-    if (!schedule->actions || !schedule->stretches)
+    schedule->spans = malloc((spans + 1) * sizeof(struct span));
+    if (!schedule->actions || !schedule->spans)
         return error_no_memory("a call");
     schedule->action_capacity = actions + 1;
-    schedule->stretch_capacity = stretches + 1;
+    schedule->span_capacity = spans + 1;
     return 0;
 }
 
 int schedule_write(struct schedule *schedule, const struct plan *plan, struct link *const *links,
-                   const struct call *call, const struct spacing *spacings,
+                   const struct call *call, const struct block_layout *block_layouts,
                    const struct slicing *slicing)
 {
     struct writer writer = {plan,
                             call,
                             &collective_traits[call->collective],
-                            spacings,
+                            block_layouts,
                             slicing,
                             formats_of_call(call),
                             {type_size(call->type), type_size(call_output_type(call))}};
     const struct step *end = plan->steps + plan->step_count;
-    int stretches = 0;
+    int spans = 0;
 
     for (const struct step *step = plan->steps; step < end; step++)
         for (int i = 0; i < step->run_count; i++)
-            stretches +=
-                stretches_in(&writer, &plan->runs[step->runs + i], is_wide_step(&writer, step));
-    TRY(make_room(schedule, plan->step_count, stretches));
+            spans += spans_in(&writer, &plan->runs[step->runs + i], is_wide_step(&writer, step));
+    TRY(make_room(schedule, plan->step_count, spans));
 
-    stretches = 0;
+    spans = 0;
     schedule->end = schedule->actions;
-    schedule->most_peers = 1;
+    schedule->max_peers = 1;
     schedule->scratch_bytes = lay_out_scratch(&writer);
     for (const struct step *step = plan->steps; step < end; step++) {
-        write_action(&writer, step, links, schedule->stretches + stretches, schedule->end);
-        stretches += schedule->end++->stretch_count;
-        schedule->most_peers = MAX(schedule->most_peers, step->operand_count);
-        schedule->most_peers = MAX(schedule->most_peers, step->recipient_count);
+        write_action(&writer, step, links, schedule->spans + spans, schedule->end);
+        spans += schedule->end++->span_count;
+        schedule->max_peers = MAX(schedule->max_peers, step->operand_count);
+        schedule->max_peers = MAX(schedule->max_peers, step->recipient_count);
     }
     return 0;
 }
@@ -232,6 +232,6 @@ int schedule_write(struct schedule *schedule, const struct plan *plan, struct li
 void schedule_free(struct schedule *schedule)
 {
     free(schedule->actions);
-    free(schedule->stretches);
+    free(schedule->spans);
     *schedule = (struct schedule){0};
 }

@@ -16,7 +16,7 @@ struct slicing {
 };
 
 /* Memory that one fold covers. The offsets are bytes from the slice's start in each buffer. */
-struct stretch {
+struct span {
     size_t source;
     size_t target;
     size_t full;   /* elements in a full slice */
@@ -29,15 +29,15 @@ struct stretch {
 struct action {
     struct link *const *from; /* null for SELF */
     struct link *const *to;
-    const struct stretch *stretches;
+    const struct span *spans;
     fold_kernel *kernel;
     /* The plan's step, if it is a wide fold. The sizes of elements below are then unused. */
     const struct step *wide_step;
-    uint64_t salt;   /* added to the signature: what only the two ends of a message must agree on */
-    int64_t landing; /* of the first slice in the recipients' outputs, or NO_LANDING */
+    uint64_t salt; /* added to the signature: what only the two ends of a message must agree on */
+    int64_t remote_offset; /* of the first slice in the recipients' outputs, or NO_REMOTE_OFFSET */
     int operand_count;
     int recipient_count;
-    int stretch_count;
+    int span_count;
     int own; /* the index of SELF among the operands, or -1 */
     int divisor;
     uint8_t operand_size; /* of an element */
@@ -51,25 +51,25 @@ struct action {
 struct schedule {
     struct action *actions;
     struct action *end;
-    struct stretch *stretches;
+    struct span *spans;
     int action_capacity;
-    int stretch_capacity;
-    int most_peers; /* the most operands or recipients of a step */
+    int span_capacity;
+    int max_peers; /* the most operands or recipients of a step */
     size_t scratch_bytes;
 };
 
-/* `links` lies beside plan->peers. `spacings` has the input's and the output's, or is null. */
+/* `links` lies beside plan->peers. `block_layouts` has the input's and the output's, or is null. */
 int schedule_write(struct schedule *schedule, const struct plan *plan, struct link *const *links,
-                   const struct call *call, const struct spacing *spacings,
+                   const struct call *call, const struct block_layout *block_layouts,
                    const struct slicing *slicing);
 void schedule_free(struct schedule *schedule);
 
-/* The elements of a stretch in the slice that starts `advance` elements on. */
-static inline size_t stretch_length(const struct stretch *stretch, size_t advance)
+/* The elements of a span in the slice that starts `advance` elements on. */
+static inline size_t span_length(const struct span *span, size_t advance)
 {
-    size_t left = stretch->extent > advance ? stretch->extent - advance : 0;
+    size_t left = span->extent > advance ? span->extent - advance : 0;
 
-    return left < stretch->full ? left : stretch->full;
+    return left < span->full ? left : span->full;
 }
 
 #endif

@@ -4,27 +4,29 @@
 enum { EARLY_TRIAL = 8, TRIAL_PERIOD = 64 };
 
 /* A cost may only creep up, so that one interruption does not change the decision. */
-#define MOST_RISE 1.2f
+#define MAX_RISE 1.2f
 
-void gauge_begin(struct gauge *gauge)
+void store_policy_begin(struct store_policy *store_policy)
 {
-    float *cost = &gauge->cost[gauge->streams];
+    float *cost = &store_policy->cost[store_policy->streams];
 
-    if (!gauge->bytes)
+    if (!store_policy->bytes)
         return;
-    float measured = (float)gauge->time / (float)gauge->bytes;
-    gauge->time = 0;
-    gauge->bytes = 0;
-    if (!gauge->warm) {
-        gauge->warm = true;
+    float measured = (float)store_policy->time / (float)store_policy->bytes;
+    store_policy->time = 0;
+    store_policy->bytes = 0;
+    if (!store_policy->warm) {
+        store_policy->warm = true;
         return;
     }
-    *cost =
-        gauge->on_trial || !*cost || measured < *cost * MOST_RISE ? measured : *cost * MOST_RISE;
-    gauge->on_trial = gauge->calls == EARLY_TRIAL || gauge->calls % TRIAL_PERIOD == 0;
-    gauge->calls++;
+    *cost = store_policy->on_trial || !*cost || measured < *cost * MAX_RISE ? measured
+                                                                            : *cost * MAX_RISE;
+    store_policy->on_trial =
+        store_policy->calls == EARLY_TRIAL || store_policy->calls % TRIAL_PERIOD == 0;
+    store_policy->calls++;
 
-    bool streams = gauge->on_trial ? !gauge->streams : gauge->cost[true] < gauge->cost[false];
-    gauge->warm = streams == gauge->streams;
-    gauge->streams = streams;
+    bool streams = store_policy->on_trial ? !store_policy->streams
+                                          : store_policy->cost[true] < store_policy->cost[false];
+    store_policy->warm = streams == store_policy->streams;
+    store_policy->streams = streams;
 }

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 /* For the repeats of one call. Starts zeroed. */
-struct gauge {
+struct store_policy {
     bool streams; /* in the call under way */
     bool warm;    /* the first call either way meets the lines as the other left them, and does not
                      count */
@@ -24,6 +24,6 @@ struct gauge {
 };
 
 /* Closes the last call's account, and decides for the next. */
-void gauge_begin(struct gauge *gauge);
+void store_policy_begin(struct store_policy *store_policy);
 
 #endif

@@ -5,7 +5,7 @@
 #define VECTOR_BYTES 32
 #include "collectives/fold/kernels.h"
 
-INLINE vector vector_from_fp16(u16_lanes halves)
+INLINE vector vector_from_fp16(u16_elements halves)
 {
     return (vector)_mm256_cvtph_ps((__m128i)halves);
 }

@@ -1,7 +1,7 @@
 /* The one source of every kernel, included once for each instruction set.
  *
  * A large fold is pieces up to a cache line of the first target, then blocks, then pieces again.
- * Both use the vector arithmetic of simd.h, so an element's position never changes its result.
+ * Both use the vector arithmetic of simd.h, so an element's virtual rank never changes its result.
  * Both read all sources before they write a target, which may therefore be one of them.
  * Offsets count bytes of a target.
  *
@@ -28,7 +28,7 @@ enum {
 /* Bytes of a target for each byte of a source. */
 INLINE size_t growth(struct recipe recipe)
 {
-    return lanes_element_bytes(recipe.to) / lanes_element_bytes(recipe.from);
+    return simd_element_bytes(recipe.to) / simd_element_bytes(recipe.from);
 }
 
 INLINE bool is_unwidened_integer(struct recipe recipe)
@@ -39,8 +39,8 @@ INLINE bool is_unwidened_integer(struct recipe recipe)
 /* Hands `bytes` of the targets over to the wide fold. */
 INLINE void fold_widely(struct recipe recipe, struct fold fold, size_t at, size_t bytes)
 {
-    struct wire_format from = {recipe.from, lanes_element_bytes(recipe.from)};
-    struct wire_format to = {recipe.to, lanes_element_bytes(recipe.to)};
+    struct wire_format from = {recipe.from, simd_element_bytes(recipe.from)};
+    struct wire_format to = {recipe.to, simd_element_bytes(recipe.to)};
     struct wide_fold wide = {fold,
                              .type = recipe.from,
                              .multiplies = recipe.op == FOLD_PROD,
@@ -64,9 +64,9 @@ INLINE bool may_have_overflowed(struct recipe recipe, struct fold fold, const st
     struct partial total = sums[0];
     UNROLLED
     for (int v = 1; v < count; v++)
-        total = lanes_combine(recipe, total, sums[v]);
+        total = simd_combine(recipe, total, sums[v]);
     if (is_narrow_float(recipe.to))
-        total.first = IN_LANES(f32_vector, total.first, +, total.second);
+        total.first = IN_VECTORS(f32_vector, total.first, +, total.second);
     return __builtin_expect(any_not_finite(recipe.to, total.first), false);
 }
 
@@ -74,25 +74,25 @@ INLINE struct partial read_piece(struct recipe recipe, const char *source, size_
 {
     source += at / growth(recipe);
     if (growth(recipe) > 1 && piece == VECTOR_BYTES) /* half a vector need not be a piece */
-        return lanes_decode(recipe, source);
+        return simd_decode(recipe, source);
 
     vector padded = vector_load(source, piece / growth(recipe));
-    return lanes_decode(recipe, (const char *)&padded);
+    return simd_decode(recipe, (const char *)&padded);
 }
 
 INLINE void fold_piece(struct recipe recipe, struct fold fold, size_t at, size_t piece)
 {
     struct partial result = read_piece(recipe, fold.sources[0], at, piece);
     for (int s = 1; s < fold.source_count; s++)
-        result = lanes_combine(recipe, result, read_piece(recipe, fold.sources[s], at, piece));
+        result = simd_combine(recipe, result, read_piece(recipe, fold.sources[s], at, piece));
     if (may_have_overflowed(recipe, fold, &result, 1)) {
         fold_widely(recipe, fold, at, piece);
         return;
     }
     if (fold.divisor > 1)
-        result = lanes_divide(recipe.to, result, fold.divisor);
+        result = simd_divide(recipe.to, result, fold.divisor);
 
-    vector bits = lanes_encode(recipe.to, result);
+    vector bits = simd_encode(recipe.to, result);
     for (int t = 0; t < fold.target_count; t++)
         vector_store(fold.targets[t] + at, bits, piece);
 }
@@ -100,7 +100,7 @@ INLINE void fold_piece(struct recipe recipe, struct fold fold, size_t at, size_t
 INLINE void fold_pieces(struct recipe recipe, struct fold fold, size_t at, size_t end)
 {
     for (size_t piece; at < end; at += piece) {
-        piece = vector_largest_piece(end - at, lanes_element_bytes(recipe.to));
+        piece = vector_largest_piece(end - at, simd_element_bytes(recipe.to));
         fold_piece(recipe, fold, at, piece);
     }
 }
@@ -113,8 +113,8 @@ INLINE void gather_block(struct recipe recipe, enum fold_operator op, struct fol
         const char *from = fold.sources[s] + at / growth(recipe);
         UNROLLED
         for (int v = 0; v < BLOCK_VECTORS; v++) {
-            struct partial next = lanes_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
-            results[v] = lanes_combine(recipe, results[v], next);
+            struct partial next = simd_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
+            results[v] = simd_combine(recipe, results[v], next);
         }
     }
 }
@@ -143,7 +143,7 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
     const char *from = fold.sources[0] + at / growth(recipe);
     UNROLLED
     for (int v = 0; v < BLOCK_VECTORS; v++)
-        results[v] = lanes_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
+        results[v] = simd_decode(recipe, from + v * VECTOR_BYTES / growth(recipe));
 
     /* Tested here, the operator is a constant within each loop over the sources. */
     if (recipe.op == FOLD_SUM)
@@ -170,13 +170,13 @@ INLINE void fold_block(struct recipe recipe, struct fold fold, size_t at)
     if (fold.divisor > 1) {
         UNROLLED
         for (int v = 0; v < BLOCK_VECTORS; v++)
-            results[v] = lanes_divide(recipe.to, results[v], fold.divisor);
+            results[v] = simd_divide(recipe.to, results[v], fold.divisor);
     }
 
     vector block[BLOCK_VECTORS];
     UNROLLED
     for (int v = 0; v < BLOCK_VECTORS; v++)
-        block[v] = lanes_encode(recipe.to, results[v]);
+        block[v] = simd_encode(recipe.to, results[v]);
     for (int t = 0; t < fold.streamed; t++)
         stream_block(fold.targets[t] + at, block);
     for (int t = fold.streamed; t < fold.target_count; t++)

@@ -7,7 +7,7 @@
 /* Between the exponent biases of FP16 and FP32, in the exponent's place. */
 enum { FP16_REBIAS = (127 - 15) << 23 };
 
-INLINE vector vector_from_fp16(u16_lanes halves)
+INLINE vector vector_from_fp16(u16_elements halves)
 {
     vector bits = __builtin_convertvector(halves, vector);
     i32_vector magnitude = (i32_vector)(bits & 0x7fff);
@@ -18,7 +18,7 @@ INLINE vector vector_from_fp16(u16_lanes halves)
            (bits & 0x8000) << 16;
 }
 
-INLINE u16_lanes round_to_fp16(vector bits)
+INLINE u16_elements round_to_fp16(vector bits)
 {
     vector magnitude = bits & 0x7fffffff;
     f32_vector size = (f32_vector)magnitude;
@@ -28,13 +28,13 @@ INLINE u16_lanes round_to_fp16(vector bits)
     vector not_finite = 0x7c00 | ((vector)((i32_vector)magnitude > 0x7f800000) & 0x200);
     vector finite = vector_select((vector)(size < 0x1p-14F), subnormal, normal);
     vector rounded = vector_select((vector)(size < 0x1p16F), finite, not_finite);
-    return __builtin_convertvector(rounded | (bits >> 16 & 0x8000), u16_lanes);
+    return __builtin_convertvector(rounded | (bits >> 16 & 0x8000), u16_elements);
 }
 
 INLINE vector vector_to_fp16(vector first, vector second)
 {
     union {
-        u16_lanes halves[2];
+        u16_elements halves[2];
         vector whole;
     } joined = {{round_to_fp16(first), round_to_fp16(second)}};
     return joined.whole;

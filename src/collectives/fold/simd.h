@@ -23,7 +23,7 @@ struct partial {
     vector first, second;
 };
 
-INLINE size_t lanes_element_bytes(HcclDataType type)
+INLINE size_t simd_element_bytes(HcclDataType type)
 {
     switch (type) {
     case HCCL_DATA_TYPE_INT64:
@@ -66,28 +66,28 @@ INLINE bool is_signed_integer(HcclDataType type)
 }
 
 /* `a operator b` in each lane of the type. */
-#define IN_LANES(lanes, a, operator, b) ((vector)((lanes)(a) operator(lanes)(b)))
+#define IN_VECTORS(lanes, a, operator, b) ((vector)((lanes)(a) operator(lanes)(b)))
 
 /* Sums and products treat signed integers as unsigned, whose overflow wraps. */
 #define WRAPPING(type, a, operator, b)                                                             \
-    ((type) == HCCL_DATA_TYPE_FP32    ? IN_LANES(f32_vector, a, operator, b)                       \
-     : (type) == HCCL_DATA_TYPE_FP64  ? IN_LANES(f64_vector, a, operator, b)                       \
-     : lanes_element_bytes(type) == 1 ? IN_LANES(u8_vector, a, operator, b)                        \
-     : lanes_element_bytes(type) == 2 ? IN_LANES(u16_vector, a, operator, b)                       \
-     : lanes_element_bytes(type) == 4 ? IN_LANES(u32_vector, a, operator, b)                       \
-                                      : IN_LANES(u64_vector, a, operator, b))
+    ((type) == HCCL_DATA_TYPE_FP32   ? IN_VECTORS(f32_vector, a, operator, b)                      \
+     : (type) == HCCL_DATA_TYPE_FP64 ? IN_VECTORS(f64_vector, a, operator, b)                      \
+     : simd_element_bytes(type) == 1 ? IN_VECTORS(u8_vector, a, operator, b)                       \
+     : simd_element_bytes(type) == 2 ? IN_VECTORS(u16_vector, a, operator, b)                      \
+     : simd_element_bytes(type) == 4 ? IN_VECTORS(u32_vector, a, operator, b)                      \
+                                     : IN_VECTORS(u64_vector, a, operator, b))
 
 INLINE vector where_less(HcclDataType type, vector a, vector b)
 {
     switch (type) {
     case HCCL_DATA_TYPE_INT8:
-        return IN_LANES(i8_vector, a, <, b);
+        return IN_VECTORS(i8_vector, a, <, b);
     case HCCL_DATA_TYPE_INT16:
-        return IN_LANES(i16_vector, a, <, b);
+        return IN_VECTORS(i16_vector, a, <, b);
     case HCCL_DATA_TYPE_INT32:
-        return IN_LANES(i32_vector, a, <, b);
+        return IN_VECTORS(i32_vector, a, <, b);
     case HCCL_DATA_TYPE_INT64:
-        return IN_LANES(i64_vector, a, <, b);
+        return IN_VECTORS(i64_vector, a, <, b);
     default:
         return WRAPPING(type, a, <, b);
     }
@@ -121,7 +121,7 @@ INLINE vector extreme(HcclDataType type, bool greatest, vector a, vector b)
  * unsigned for that, and a negative mean that lost a half is then raised, to truncate it. */
 INLINE vector mean_of_two_integers(HcclDataType type, vector a, vector b)
 {
-    int bits = 8 * (int)lanes_element_bytes(type);
+    int bits = 8 * (int)simd_element_bytes(type);
     uint64_t tops = UINT64_MAX / (UINT64_MAX >> (64 - bits)) << (bits - 1);
     uint64_t signs = is_signed_integer(type) ? tops : 0;
     u64_vector differing = (u64_vector)(a ^ b);
@@ -144,7 +144,7 @@ INLINE vector combine(HcclDataType type, enum fold_operator op, vector a, vector
     return op == FOLD_BAND ? a & b : op == FOLD_BOR ? a | b : a ^ b;
 }
 
-INLINE struct partial lanes_combine(struct recipe recipe, struct partial a, struct partial b)
+INLINE struct partial simd_combine(struct recipe recipe, struct partial a, struct partial b)
 {
     if (!is_narrow_float(recipe.to))
         return (struct partial){.first = combine(recipe.to, recipe.op, a.first, b.first)};
@@ -157,11 +157,11 @@ INLINE struct partial lanes_combine(struct recipe recipe, struct partial a, stru
 INLINE vector divide_int32(vector sum, int divisor)
 {
     return (vector) __builtin_convertvector(
-        __builtin_convertvector((i32_vector)sum, f64_lanes) / (double)divisor, i32_vector);
+        __builtin_convertvector((i32_vector)sum, f64_elements) / (double)divisor, i32_vector);
 }
 
 /* The only integers that get here are INT8 widened to INT32, whose sums cannot wrap. */
-INLINE struct partial lanes_divide(HcclDataType type, struct partial sum, int divisor)
+INLINE struct partial simd_divide(HcclDataType type, struct partial sum, int divisor)
 {
     if (type == HCCL_DATA_TYPE_FP64)
         return (struct partial){.first = (vector)((f64_vector)sum.first / (double)divisor)};
@@ -171,25 +171,25 @@ INLINE struct partial lanes_divide(HcclDataType type, struct partial sum, int di
     return (struct partial){.first = divide_int32(sum.first, divisor)};
 }
 
-INLINE u16_lanes read_words(const char *from)
+INLINE u16_elements read_words(const char *from)
 {
-    u16_lanes words;
+    u16_elements words;
     memcpy(&words, from, sizeof words);
     return words;
 }
 
 /* Sign-extends each byte to 16 bits. */
-INLINE u16_lanes read_bytes(const char *from)
+INLINE u16_elements read_bytes(const char *from)
 {
-    i8_lanes bytes;
+    i8_elements bytes;
     memcpy(&bytes, from, sizeof bytes);
-    return (u16_lanes) __builtin_convertvector(bytes, i16_lanes);
+    return (u16_elements) __builtin_convertvector(bytes, i16_elements);
 }
 
 /* E4M3 in the low exponent bits of FP16 is 256 times too small, subnormals included. */
-INLINE vector from_fp8e4m3(u16_lanes bytes)
+INLINE vector from_fp8e4m3(u16_elements bytes)
 {
-    u16_lanes nan = (u16_lanes)((bytes & 0x7f) == 0x7f);
+    u16_elements nan = (u16_elements)((bytes & 0x7f) == 0x7f);
     return (vector)((f32_vector)vector_from_fp16((bytes << 7 & 0xbf80) | nan) * 256.0F);
 }
 
@@ -205,12 +205,12 @@ INLINE vector widen(HcclDataType type, const char *from)
     case HCCL_DATA_TYPE_FP8E4M3:
         return from_fp8e4m3(read_bytes(from));
     default:
-        return (vector) __builtin_convertvector((i16_lanes)read_bytes(from), i32_vector);
+        return (vector) __builtin_convertvector((i16_elements)read_bytes(from), i32_vector);
     }
 }
 
 /* Reads as many elements as a vector of results holds. */
-INLINE struct partial lanes_decode(struct recipe recipe, const char *from)
+INLINE struct partial simd_decode(struct recipe recipe, const char *from)
 {
     if (recipe.from != recipe.to)
         return (struct partial){.first = widen(recipe.from, from)};
@@ -239,7 +239,7 @@ INLINE vector to_bfp16(vector even, vector odd)
     return (vector)(kept - minus_carry) | where_narrow_nan((vector)kept, 0x7f80);
 }
 
-INLINE vector lanes_encode(HcclDataType type, struct partial result)
+INLINE vector simd_encode(HcclDataType type, struct partial result)
 {
     if (type == HCCL_DATA_TYPE_BFP16)
         return to_bfp16(result.first, result.second);

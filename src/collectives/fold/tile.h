@@ -25,7 +25,7 @@ struct tile {
 INLINE void widen_tile(HcclDataType type, const char *from, struct tile *tile)
 {
     for (int v = 0; v < SINGLE_VECTORS; v++)
-        tile->vectors[v] = widen(type, from + v * VECTOR_BYTES / 4 * lanes_element_bytes(type));
+        tile->vectors[v] = widen(type, from + v * VECTOR_BYTES / 4 * simd_element_bytes(type));
 }
 
 INLINE void copy_vectors(void *to, const void *from, int count)
@@ -84,20 +84,20 @@ INLINE void encode_tile(HcclDataType type, const struct tile *tile, char *to)
 {
     int step = type == HCCL_DATA_TYPE_FP16 ? 2 : 1;
 
-    for (size_t v = 0; v < FORMAT_TILE * lanes_element_bytes(type) / VECTOR_BYTES; v++) {
+    for (size_t v = 0; v < FORMAT_TILE * simd_element_bytes(type) / VECTOR_BYTES; v++) {
         struct partial values = {tile->vectors[step * v], tile->vectors[step * v + step - 1]};
 
-        vector_store(to + v * VECTOR_BYTES, lanes_encode(type, values), VECTOR_BYTES);
+        vector_store(to + v * VECTOR_BYTES, simd_encode(type, values), VECTOR_BYTES);
     }
 }
 
-/* A tile's elements are in order, whereas lanes_encode takes the even and the odd ones. */
+/* A tile's elements are in order, whereas simd_encode takes the even and the odd ones. */
 INLINE void encode_bfp16_tile(const struct tile *tile, char *to)
 {
     for (int v = 0; v < SINGLE_VECTORS; v++) {
         vector bits = tile->vectors[v];
         vector rounded = (bits + 0x7fff + (bits >> 16 & 1)) | where_nan(HCCL_DATA_TYPE_FP32, bits);
-        u16_lanes halves = __builtin_convertvector(rounded >> 16, u16_lanes);
+        u16_elements halves = __builtin_convertvector(rounded >> 16, u16_elements);
 
         memcpy(to + v * sizeof(halves), &halves, sizeof(halves));
     }

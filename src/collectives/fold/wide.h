@@ -112,7 +112,7 @@ INLINE void sum_floats(HcclDataType type, int vectors, const struct tile_range *
         add_tile(type, vectors, &sum, &next);
     }
     for (int v = 0; fold->divisor > 1 && v < vectors; v++)
-        sum.vectors[v] = lanes_divide(type, (struct partial){sum.vectors[v]}, fold->divisor).first;
+        sum.vectors[v] = simd_divide(type, (struct partial){sum.vectors[v]}, fold->divisor).first;
     tile_write(range->wide->result, &sum, to);
 }
 
@@ -148,7 +148,7 @@ INLINE struct factors normalise(vector bits, i32_vector exponents)
 static void read_factors(struct wire_format format, const char *from, struct factors *factors)
 {
     struct tile tile;
-    u64_lanes pairs;
+    u64_elements pairs;
 
     if (format.encoding != ENCODING_EXPONENT) {
         tile_read(format, from, &tile);
@@ -188,8 +188,9 @@ static void write_factors(struct wire_format format, const struct factors *facto
         return;
     }
     for (int v = 0; v < SINGLE_VECTORS; v++) {
-        u64_lanes pairs = __builtin_convertvector(factors[v].significands, u64_lanes) |
-                          __builtin_convertvector((vector)factors[v].exponents, u64_lanes) << 32;
+        u64_elements pairs = __builtin_convertvector(factors[v].significands, u64_elements) |
+                             __builtin_convertvector((vector)factors[v].exponents, u64_elements)
+                                 << 32;
 
         memcpy(to + v * sizeof(pairs), &pairs, sizeof(pairs));
     }
@@ -204,7 +205,7 @@ static void multiply_singles(const struct tile_range *range, char *to)
         read_factors(source_format(range, s), source_tile(range, s), next);
         for (int v = 0; v < SINGLE_VECTORS; v++)
             product[v] =
-                normalise(IN_LANES(f32_vector, product[v].significands, *, next[v].significands),
+                normalise(IN_VECTORS(f32_vector, product[v].significands, *, next[v].significands),
                           product[v].exponents + next[v].exponents);
     }
     write_factors(range->wide->result, product, to);

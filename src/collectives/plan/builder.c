@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collectives/algorithms/algorithm.h"
 
-enum { MOST_LISTS = 32 };
+enum { MAX_LISTS = 32 };
 
 struct block {
     uint8_t held;            /* enum buffer: where this rank's latest version is */
@@ -14,8 +14,8 @@ struct block {
     bool rewritten[NOWHERE]; /* while walking back: a later step folds into it in this buffer */
 };
 
-struct builder {
-    struct draft draft;
+struct builder_state {
+    struct plan_builder builder;
     struct plan *plan;
     const struct collective_traits *traits;
     struct block *blocks;
@@ -23,15 +23,15 @@ struct builder {
     int peer_count;
     int run_count;
     int capacities[3]; /* of steps, peers and runs */
-    struct span last_kept;
+    struct block_range last_kept;
     bool out_of_memory;
 };
 
-int *draft_list(struct draft *draft)
+int *builder_list(struct plan_builder *builder)
 {
-    struct builder *builder = (struct builder *)draft;
+    struct builder_state *state = (struct builder_state *)builder;
 
-    return builder->lists + draft->lists_used++ * (draft->key.layout->size + 1);
+    return state->lists + builder->lists_used++ * (builder->key.layout->size + 1);
 }
 
 static int by_value(const void *left, const void *right)
@@ -39,24 +39,24 @@ static int by_value(const void *left, const void *right)
     return *(const int *)left - *(const int *)right;
 }
 
-struct peers team_all(struct draft *draft, const struct team *team)
+struct peers team_all(struct plan_builder *builder, const struct team *team)
 {
-    const struct layout *layout = draft->key.layout;
-    int *list = draft_list(draft);
+    const struct layout *layout = builder->key.layout;
+    int *list = builder_list(builder);
 
     for (int member = 0; member < team->size; member++)
         list[member] = layout->rank_at[team->members[member]];
     qsort(list, team->size, sizeof(*list), by_value);
     for (int i = 0; i < team->size; i++) {
-        int position = layout->position_of[list[i]];
-        list[i] = position == draft->key.self ? SELF : position;
+        int vrank = layout->vrank_of[list[i]];
+        list[i] = vrank == builder->key.self ? SELF : vrank;
     }
     return (struct peers){team->size, list};
 }
 
-struct peers team_others(struct draft *draft, const struct team *team)
+struct peers team_others(struct plan_builder *builder, const struct team *team)
 {
-    int *list = draft_list(draft);
+    int *list = builder_list(builder);
 
     for (int offset = 1; offset < team->size; offset++)
         list[offset - 1] = team_peer(team, offset);
@@ -79,48 +79,49 @@ static bool grow(void *array, int *capacity, int needed, size_t item_bytes)
     return true;
 }
 
-static bool make_room(struct builder *builder, const struct move *move)
+static bool make_room(struct builder_state *state, const struct move *move)
 {
-    struct plan *plan = builder->plan;
-    int peers = builder->peer_count + move->from.count + move->to.count;
-    int runs = builder->run_count + move->blocks.count + move->blocks.second_count;
+    struct plan *plan = state->plan;
+    int peers = state->peer_count + move->from.count + move->to.count;
+    int runs = state->run_count + move->blocks.count + move->blocks.second_count;
 
-    builder->out_of_memory |=
-        !grow(&plan->steps, &builder->capacities[0], plan->step_count + 1, sizeof(struct step)) ||
-        !grow(&plan->peers, &builder->capacities[1], peers, sizeof(int16_t)) ||
-        !grow(&plan->runs, &builder->capacities[2], runs, sizeof(struct run));
-    return !builder->out_of_memory;
+    state->out_of_memory |=
+        !grow(&plan->steps, &state->capacities[0], plan->step_count + 1, sizeof(struct step)) ||
+        !grow(&plan->peers, &state->capacities[1], peers, sizeof(int16_t)) ||
+        !grow(&plan->runs, &state->capacities[2], runs, sizeof(struct run));
+    return !state->out_of_memory;
 }
 
 static int index_of_self(struct peers peers)
 {
     for (int i = 0; i < peers.count; i++)
-        if (peers.positions[i] == SELF)
+        if (peers.vranks[i] == SELF)
             return i;
     return -1;
 }
 
-static void add_recipients(struct builder *builder, struct step *step, struct peers to)
+static void add_recipients(struct builder_state *state, struct step *step, struct peers to)
 {
-    enum extent output = builder->traits->output;
+    enum extent output = state->traits->output;
 
     for (int i = 0; i < to.count; i++) {
-        if (to.positions[i] == SELF)
+        if (to.vranks[i] == SELF)
             continue;
-        builder->plan->peers[builder->peer_count++] = (int16_t)to.positions[i];
+        state->plan->peers[state->peer_count++] = (int16_t)to.vranks[i];
         step->recipient_count++;
         if (output != EVERY_BLOCK &&
-            (output == OWN_BLOCK || to.positions[i] != builder->draft.key.root))
+            (output == OWN_BLOCK || to.vranks[i] != state->builder.key.root))
             step->lands = false;
     }
 }
 
-static void add_block(struct builder *builder, struct step *step, int index, bool reads, bool keeps)
+static void add_block(struct builder_state *state, struct step *step, int index, bool reads,
+                      bool keeps)
 {
-    const struct plan_key *key = &builder->draft.key;
-    struct plan *plan = builder->plan;
-    struct block *block = &builder->blocks[index];
-    bool wanted = step->final && extent_holds(builder->traits->output, key->self, key->root, index);
+    const struct plan_key *key = &state->builder.key;
+    struct plan *plan = state->plan;
+    struct block *block = &state->blocks[index];
+    bool wanted = step->final && extent_holds(state->traits->output, key->self, key->root, index);
     struct run run = {.block = index,
                       .count = 1,
                       .source = reads ? block->held : NOWHERE,
@@ -138,20 +139,20 @@ static void add_block(struct builder *builder, struct step *step, int index, boo
     bool in_scratch = run.source == SCRATCH || run.target == SCRATCH;
     run.scratch = in_scratch ? block->scratch : 0;
 
-    struct run *last = step->run_count ? &plan->runs[builder->run_count - 1] : NULL;
+    struct run *last = step->run_count ? &plan->runs[state->run_count - 1] : NULL;
     if (last && last->block + last->count == index && last->source == run.source &&
         last->target == run.target && last->form == run.form &&
         (!in_scratch || last->scratch + last->count == run.scratch)) {
         last->count++;
     } else {
-        plan->runs[builder->run_count++] = run;
+        plan->runs[state->run_count++] = run;
         step->run_count++;
     }
 }
 
-static bool same_blocks(struct span span, struct span other)
+static bool same_blocks(struct block_range range, struct block_range other)
 {
-    return span.first == other.first && span.count == other.count && !span.second_count &&
+    return range.first == other.first && range.count == other.count && !range.second_count &&
            !other.second_count;
 }
 
@@ -160,62 +161,62 @@ static enum form form_given(const struct move *move)
     return move->from.count > 1 && move->gives == FORM_INPUT ? FORM_PARTIAL : move->gives;
 }
 
-void draft_move(struct draft *draft, const struct move *move)
+void builder_move(struct plan_builder *builder, const struct move *move)
 {
-    struct builder *builder = (struct builder *)draft;
-    struct plan *plan = builder->plan;
-    struct span span = move->blocks;
+    struct builder_state *state = (struct builder_state *)builder;
+    struct plan *plan = state->plan;
+    struct block_range range = move->blocks;
     bool reads = index_of_self(move->from) >= 0;
     bool keeps = index_of_self(move->to) >= 0;
-    bool final = move->final || !builder->traits->reduces;
+    bool final = move->final || !state->traits->reduces;
 
-    if (span.count + span.second_count == 0 || !move->to.count || !make_room(builder, move))
+    if (range.count + range.second_count == 0 || !move->to.count || !make_room(state, move))
         return;
     /* Passing on what the last step kept is better done by that step, in the same pass. */
-    if (reads && move->from.count == 1 && !keeps && same_blocks(span, builder->last_kept) &&
-        builder->blocks[span.first].form == (final ? FORM_RESULT : move->gives)) {
-        add_recipients(builder, &plan->steps[plan->step_count - 1], move->to);
+    if (reads && move->from.count == 1 && !keeps && same_blocks(range, state->last_kept) &&
+        state->blocks[range.first].form == (final ? FORM_RESULT : move->gives)) {
+        add_recipients(state, &plan->steps[plan->step_count - 1], move->to);
         return;
     }
 
     struct step *step = &plan->steps[plan->step_count++];
-    *step = (struct step){.peers = builder->peer_count,
-                          .runs = builder->run_count,
+    *step = (struct step){.peers = state->peer_count,
+                          .runs = state->run_count,
                           .operand_count = move->from.count,
                           .own = (int16_t)index_of_self(move->from),
                           .inputs = move->inputs,
                           .takes = final && move->from.count == 1 ? FORM_RESULT : move->takes,
                           .gives = form_given(move),
                           .final = final,
-                          .lands = final && !builder->traits->transposes};
+                          .lands = final && !state->traits->transposes};
     for (int i = 0; i < move->from.count; i++)
-        plan->peers[builder->peer_count++] = (int16_t)move->from.positions[i];
-    add_recipients(builder, step, move->to);
-    for (int i = 0; i < span.count + span.second_count; i++)
-        add_block(builder, step, i < span.count ? span.first + i : span.second + i - span.count,
+        plan->peers[state->peer_count++] = (int16_t)move->from.vranks[i];
+    add_recipients(state, step, move->to);
+    for (int i = 0; i < range.count + range.second_count; i++)
+        add_block(state, step, i < range.count ? range.first + i : range.second + i - range.count,
                   reads, keeps);
-    builder->last_kept = keeps ? span : SPAN(0, 0);
+    state->last_kept = keeps ? range : RANGE(0, 0);
 }
 
 /* ---- The whole plan ---- */
 
 /* What is wanted in the output and never left the input is simply copied there. */
-static void keep_own_blocks(struct builder *builder)
+static void keep_own_blocks(struct builder_state *state)
 {
-    const struct plan_key *key = &builder->draft.key;
+    const struct plan_key *key = &state->builder.key;
 
-    for (int block = 0; block < builder->draft.blocks; block++)
-        if (builder->blocks[block].held == INPUT &&
-            extent_holds(builder->traits->output, key->self, key->root, block))
-            MOVE(&builder->draft, SPAN(block, 1), PEERS(SELF), PEERS(SELF), .final = true);
+    for (int block = 0; block < state->builder.blocks; block++)
+        if (state->blocks[block].held == INPUT &&
+            extent_holds(state->traits->output, key->self, key->root, block))
+            MOVE(&state->builder, RANGE(block, 1), PEERS(SELF), PEERS(SELF), .final = true);
 }
 
 /* A later step that overwrites a block without reading it stores what peers made of it, so they are
  * done with it. One that folds into the block, or stores an unrelated one, has no such assurance.
  */
-static void decide_lending(struct builder *builder)
+static void decide_lending(struct builder_state *state)
 {
-    struct plan *plan = builder->plan;
+    struct plan *plan = state->plan;
 
     for (int index = plan->step_count - 1; index >= 0; index--) {
         struct step *step = &plan->steps[index];
@@ -225,13 +226,13 @@ static void decide_lending(struct builder *builder)
         step->lending = step->run_count == 1 && copy != NOWHERE ? LEND_ALWAYS : LEND_NEVER;
         for (const struct run *run = runs; run < runs + step->run_count; run++) {
             for (int i = 0; i < run->count; i++) {
-                bool *rewritten = builder->blocks[run->block + i].rewritten;
+                bool *rewritten = state->blocks[run->block + i].rewritten;
 
                 if (step->lending && rewritten[copy])
                     step->lending = LEND_NEVER;
                 if (step->lending && copy == INPUT && rewritten[OUTPUT])
                     step->lending = LEND_OUT_OF_PLACE;
-                if (run->target != NOWHERE && (builder->traits->transposes ||
+                if (run->target != NOWHERE && (state->traits->transposes ||
                                                (run->source != NOWHERE && step->operand_count > 1)))
                     rewritten[run->target] = true;
             }
@@ -239,53 +240,53 @@ static void decide_lending(struct builder *builder)
     }
 }
 
-static void write_plan(struct builder *builder, const struct algorithm *algorithm)
+static void write_plan(struct builder_state *state, const struct algorithm *algorithm)
 {
-    struct draft *draft = &builder->draft;
-    const struct plan_key *key = &draft->key;
+    struct plan_builder *builder = &state->builder;
+    const struct plan_key *key = &builder->key;
     int size = key->layout->size;
-    int *numbers = draft_list(draft);
+    int *numbers = builder_list(builder);
 
     for (int i = 0; i <= size; i++)
         numbers[i] = i;
     for (int block = 0; block < size; block++) {
-        bool given = extent_holds(builder->traits->input, key->self, key->root, block);
+        bool given = extent_holds(state->traits->input, key->self, key->root, block);
         enum buffer where = key->collective == BROADCAST ? OUTPUT : INPUT; /* it has one buffer */
 
-        builder->blocks[block] = (struct block){.held = given ? where : NOWHERE, .scratch = -1};
+        state->blocks[block] = (struct block){.held = given ? where : NOWHERE, .scratch = -1};
     }
-    draft->everyone = (struct team){size, key->self, numbers, numbers};
-    draft->blocks = size;
-    draft->width = 1;
-    draft->widest = builder->traits->reduces && size > 2 && !algorithm->rank_ordered ? FORM_PARTIAL
-                                                                                     : FORM_INPUT;
+    builder->everyone = (struct team){size, key->self, numbers, numbers};
+    builder->blocks = size;
+    builder->width = 1;
+    builder->widest =
+        state->traits->reduces && size > 2 && !algorithm->rank_ordered ? FORM_PARTIAL : FORM_INPUT;
     if (size > 1)
-        algorithm->write[key->collective](draft);
-    keep_own_blocks(builder);
-    decide_lending(builder);
-    builder->plan->blocks = draft->blocks;
-    builder->plan->width = draft->width;
-    builder->plan->widest = draft->widest;
+        algorithm->write[key->collective](builder);
+    keep_own_blocks(state);
+    decide_lending(state);
+    state->plan->blocks = builder->blocks;
+    state->plan->width = builder->width;
+    state->plan->widest = builder->widest;
 }
 
 int plan_build(const struct algorithm *algorithm, const struct plan_key *key, struct plan *plan)
 {
     size_t size = key->layout->size;
-    struct builder builder = {
-        .draft.key = *key,
+    struct builder_state state = {
+        .builder.key = *key,
         .plan = plan,
         .traits = &collective_traits[key->collective],
         .blocks = malloc(size * sizeof(struct block)),
-        .lists = malloc(MOST_LISTS * (size + 1) * sizeof(int)),
+        .lists = malloc(MAX_LISTS * (size + 1) * sizeof(int)),
     };
 
     *plan = (struct plan){.key = *key};
-    builder.out_of_memory = !builder.blocks || !builder.lists;
-    if (!builder.out_of_memory)
-        write_plan(&builder, algorithm);
-    free(builder.blocks);
-    free(builder.lists);
-    if (!builder.out_of_memory)
+    state.out_of_memory = !state.blocks || !state.lists;
+    if (!state.out_of_memory)
+        write_plan(&state, algorithm);
+    free(state.blocks);
+    free(state.lists);
+    if (!state.out_of_memory)
         return 0;
     plan_free(plan);
     return error_no_memory("a plan");

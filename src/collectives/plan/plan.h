@@ -1,8 +1,8 @@
 /* A plan is one rank's part in a collective: a list of one kind of step. A step folds its operands
  * in order, keeps the result, and delivers it to peers; any part may be missing.
  *
- * Plans count blocks, not bytes, give forms, not formats, and name ranks by their position in the
- * layout. */
+ * Plans count blocks, not bytes, give forms, not formats, and name ranks by their virtual rank in
+ * the layout. */
 #ifndef COLLECTIVES_PLAN_PLAN_H
 #define COLLECTIVES_PLAN_PLAN_H
 
@@ -52,7 +52,7 @@ struct plan_key {
     const struct layout *layout;
     int self;
     int root;    /* 0 if there is none */
-    int variant; /* 0 or 1: slices alternate, and an algorithm may route them differently */
+    int variant; /* 0 or 1: slices alternate, and an algorithm may compiled call them differently */
     bool narrow_host_sums; /* they are smaller than other partial results */
 };
 

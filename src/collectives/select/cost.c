@@ -40,13 +40,13 @@ struct machine machine_describe(const struct layout *layout, const struct transp
                               .crowding = MAX(crowding, 1),
                               .message_bytes = (double)shape->message_bytes,
                               .lanes = shape->lanes,
-                              .has_windows = shape->most_neighbours > 1,
+                              .has_shm = shape->max_local_ranks > 1,
                               .growth = {1, 1, 1, 1}};
 
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
         struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
 
-        machine.prices[reach] = usual_prices[machine.has_windows ? reach : CLUSTER];
+        machine.prices[reach] = usual_prices[machine.has_shm ? reach : CLUSTER];
         /* Where ranks take turns on the cores, a message waits for its receiver's turn. */
         machine.prices[reach].latency += (machine.crowding - 1) * CONTEXT_SWITCH;
         if (tier.largest == 1)
@@ -104,7 +104,7 @@ static double waiting(const struct machine *machine, enum reach reach, double by
 static double sending_locally(const struct machine *machine, enum reach reach, double peers,
                               double bytes, bool alike)
 {
-    bool once = alike && peers > 1 && machine->has_windows;
+    bool once = alike && peers > 1 && machine->has_shm;
 
     return once ? work(machine, reach, 1, bytes) + (peers - 1) * work(machine, reach, 1, 0)
                 : peers * work(machine, reach, 1, bytes);
@@ -129,7 +129,7 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
 
 double cost_saved_by_fusing(const struct machine *machine, double bytes)
 {
-    return machine->has_windows
+    return machine->has_shm
                ? machine->crowding * bytes * machine->prices[machine->host_reach].per_byte
                : 0;
 }

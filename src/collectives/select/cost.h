@@ -36,7 +36,7 @@ struct machine {
     struct price prices[REACH_COUNT];
     double message_bytes;
     int lanes;
-    bool has_windows;
+    bool has_shm;
     double growth[FORM_COUNT]; /* bytes in each form for a byte of input; 1 until a call is given */
 };
 

@@ -11,11 +11,11 @@
 #define REFUSE(...) error_set(LCAL_ERROR_PARA_CHECK_FAIL, __VA_ARGS__)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { FORMAT_VERSION = 1, MOST_FILE_BYTES = 64 * 1024, MOST_WORDS = 8 };
+enum { FORMAT_VERSION = 1, MAX_FILE_BYTES = 64 * 1024, MAX_WORDS = 8 };
 
 struct line {
     int count;
-    char *words[MOST_WORDS];
+    char *words[MAX_WORDS];
 };
 
 /* Like strsep, for lines that end in LF, CR or both. */
@@ -36,7 +36,7 @@ static struct line split_words(char *text)
     char *rest;
 
     text[strcspn(text, "#")] = '\0';
-    for (char *word = strtok_r(text, spaces, &rest); word && line.count < MOST_WORDS;
+    for (char *word = strtok_r(text, spaces, &rest); word && line.count < MAX_WORDS;
          word = strtok_r(NULL, spaces, &rest))
         line.words[line.count++] = word;
     return line;
@@ -83,8 +83,8 @@ static int insert_rule(struct tuning_rules *rules, struct tuning_rule rule, cons
         index++;
     if (index < rules->count && rules->at[index].from_bytes == rule.from_bytes)
         return REFUSE("%s already has a rule for %s; remove one", line->words[0], line->words[1]);
-    if (rules->count == MOST_TUNING_RULES)
-        return REFUSE("%s has more than %d rules", line->words[0], MOST_TUNING_RULES);
+    if (rules->count == MAX_TUNING_RULES)
+        return REFUSE("%s has more than %d rules", line->words[0], MAX_TUNING_RULES);
     memmove(rules->at + index + 1, rules->at + index, (rules->count++ - index) * sizeof(rule));
     rules->at[index] = rule;
     return 0;
@@ -128,17 +128,17 @@ static int read_lines(char *text, const char *path, struct tuning *tuning)
 
 int tuning_read(FILE *file, const char *path, struct tuning *tuning)
 {
-    char *text = calloc(1, MOST_FILE_BYTES + 2);
+    char *text = calloc(1, MAX_FILE_BYTES + 2);
     int code;
 
     *tuning = (struct tuning){0};
     if (!text)
         return error_no_memory("the tuning file");
-    size_t length = fread(text, 1, MOST_FILE_BYTES + 1, file);
+    size_t length = fread(text, 1, MAX_FILE_BYTES + 1, file);
     if (ferror(file))
         code =
             error_system(LCAL_ERROR_PARA_CHECK_FAIL, "cannot read LCCL_TUNING_FILE '%.200s'", path);
-    else if (length > MOST_FILE_BYTES)
+    else if (length > MAX_FILE_BYTES)
         code = REFUSE("LCCL_TUNING_FILE '%.200s' is over the limit of 64 KiB", path);
     else if (strlen(text) < length)
         code = REFUSE("LCCL_TUNING_FILE '%.200s' is not UTF-8 text; save it as such", path);

@@ -12,7 +12,7 @@
 
 #include "collectives/algorithms/algorithm.h"
 
-enum { MOST_TUNING_RULES = 64, SHAPE_BYTES = 96 };
+enum { MAX_TUNING_RULES = 64, SHAPE_BYTES = 96 };
 
 struct tuning {
     char shape[SHAPE_BYTES]; /* empty if there is no file */
@@ -21,7 +21,7 @@ struct tuning {
         struct tuning_rule {
             uint64_t from_bytes;
             const struct algorithm *algorithm; /* null leaves it to the cost model */
-        } at[MOST_TUNING_RULES];               /* by size */
+        } at[MAX_TUNING_RULES];                /* by size */
     } rules[COLLECTIVE_COUNT];
 };
 

@@ -10,7 +10,7 @@
 
 #define FLAW(...) error_set(LCAL_ERROR_INTERNAL, __VA_ARGS__)
 
-enum { WORTH_A_THREAD = 128, MOST_STEPS_FOR_A_THREAD = 20 * 1000 * 1000 };
+enum { WORTH_A_THREAD = 128, MAX_STEPS_FOR_A_THREAD = 20 * 1000 * 1000 };
 
 /* A block's contents. Each contribution is a random token; all zero means unwritten. */
 struct value {
@@ -57,7 +57,7 @@ struct holding {
 struct rank {
     struct holding input;
     struct holding output;
-    int position;
+    int vrank;
     int scratch_blocks;
     struct value *cells; /* the output, then the scratch */
 };
@@ -65,7 +65,7 @@ struct rank {
 struct check {
     const struct plan *plans;
     const struct collective_traits *traits;
-    const int *host_of; /* by position */
+    const int *host_of; /* by virtual rank */
     bool in_place;
     enum delivery delivery; /* used wherever the plan allows */
     bool any_lands;
@@ -75,11 +75,11 @@ struct check {
     LIST_HEAD(, bundle) bundles;
 };
 
-static struct value token(const struct check *check, int position, int block)
+static struct value token(const struct check *check, int vrank, int block)
 {
-    uint64_t token = hash_add(hash_add(UINT64_MAX, position), block);
+    uint64_t token = hash_add(hash_add(UINT64_MAX, vrank), block);
 
-    return (struct value){token, token | 1, check->host_of[position]};
+    return (struct value){token, token | 1, check->host_of[vrank]};
 }
 
 static struct value fold(struct value left, struct value right)
@@ -152,7 +152,7 @@ static inline struct value read_cell(const struct check *check, const struct ran
         cell(rank, given && check->in_place ? OUTPUT : run->source, run, index);
 
     return value   ? *value
-           : given ? token(check, rank->position, run->block + index)
+           : given ? token(check, rank->vrank, run->block + index)
                    : (struct value){0};
 }
 
@@ -182,7 +182,7 @@ static int fold_block(struct check *check, const struct turn *turn, const struct
         int peer = step_operands(turn->plan, step)[i];
         struct value operand =
             peer == SELF ? read_cell(check, rank, run, index)
-                         : read_message(check, peer, rank->position, turn->received[i], offset);
+                         : read_message(check, peer, rank->vrank, turn->received[i], offset);
         if (!operand.order)
             return FLAW("reads block %d before it is written", run->block + index);
         if (check->traits->reduces)
@@ -232,11 +232,11 @@ static void release(const struct message *message)
 static int land(const struct check *check, int recipient, const struct run *run)
 {
     for (int index = 0; index < run->count; index++) {
-        struct value *landing = cell(&check->ranks[recipient], OUTPUT, run, index);
+        struct value *remote_offset = cell(&check->ranks[recipient], OUTPUT, run, index);
 
-        if (!landing)
+        if (!remote_offset)
             return FLAW("lands block %d outside an output", run->block + index);
-        *landing = check->result[index];
+        *remote_offset = check->result[index];
     }
     return 0;
 }
@@ -303,21 +303,21 @@ static __attribute__((flatten)) int run_step(void *check, const struct turn *tur
 /* ---- Whole walks ---- */
 
 /* Worked out from the collective's definition alone, folding in rank order. */
-static struct value expected(const struct check *check, int position, int block)
+static struct value expected(const struct check *check, int vrank, int block)
 {
     const struct plan_key *key = &check->plans->key;
-    struct value value = token(check, key->layout->position_of[0], block);
+    struct value value = token(check, key->layout->vrank_of[0], block);
 
     if (check->traits->transposes)
-        return token(check, block, position);
+        return token(check, block, vrank);
     if (!check->traits->reduces)
         return token(check, check->traits->input == OWN_BLOCK ? block : key->root, block);
     for (int rank = 1; rank < key->layout->size; rank++)
-        value = fold(value, token(check, key->layout->position_of[rank], block));
+        value = fold(value, token(check, key->layout->vrank_of[rank], block));
     return key->layout->size > 1 ? finish(value) : value;
 }
 
-static int check_precision(const struct check *check, struct value value, int position, int block)
+static int check_precision(const struct check *check, struct value value, int vrank, int block)
 {
     static const char *const faults[] = {
         [MISREAD] = "was read in another form than it was written",
@@ -327,9 +327,9 @@ static int check_precision(const struct check *check, struct value value, int po
 
     if (value.roundings > allowed)
         return FLAW("position %d has block %d with an input rounded %d times, over the limit of %d",
-                    position, block, (int)value.roundings, allowed);
+                    vrank, block, (int)value.roundings, allowed);
     if (value.fault)
-        return FLAW("position %d has block %d with a part that %s", position, block,
+        return FLAW("position %d has block %d with a part that %s", vrank, block,
                     faults[value.fault]);
     return 0;
 }
@@ -347,13 +347,12 @@ static int check_outputs(const struct check *check, bool rank_ordered)
             struct value *wanted = &check->wanted[block];
 
             if (check->traits->transposes)
-                *wanted = expected(check, rank->position, block);
+                *wanted = expected(check, rank->vrank, block);
             if (value.sum != wanted->sum)
-                return FLAW("position %d ends with a wrong block %d", rank->position, block);
-            TRY(check_precision(check, value, rank->position, block));
+                return FLAW("position %d ends with a wrong block %d", rank->vrank, block);
+            TRY(check_precision(check, value, rank->vrank, block));
             if (wanted->order && value.order != wanted->order)
-                return FLAW("position %d has block %d folded in another order", rank->position,
-                            block);
+                return FLAW("position %d has block %d folded in another order", rank->vrank, block);
             wanted->order = value.order;
         }
     }
@@ -365,7 +364,7 @@ static void fill_memory(const struct check *check, const struct rank *rank)
     memset(rank->cells, 0, (rank->output.count + rank->scratch_blocks) * sizeof(struct value));
     for (int block = rank->output.first; check->in_place && holds(rank->output, block); block++)
         if (holds(rank->input, block))
-            rank->cells[block - rank->output.first] = token(check, rank->position, block);
+            rank->cells[block - rank->output.first] = token(check, rank->vrank, block);
 }
 
 static int check_deliveries(struct check *check, bool rank_ordered, bool in_place)
@@ -387,8 +386,8 @@ static int check_deliveries(struct check *check, bool rank_ordered, bool in_plac
         /* That would repeat the staged walk, step for step. */
         if (check->delivery == LANDED && !check->any_lands)
             continue;
-        for (int position = 0; position < key->layout->size; position++)
-            fill_memory(check, &check->ranks[position]);
+        for (int vrank = 0; vrank < key->layout->size; vrank++)
+            fill_memory(check, &check->ranks[vrank]);
         TRY(walk_run(&walk));
         TRY(check_outputs(check, rank_ordered));
     }
@@ -429,16 +428,16 @@ static int check_half(const struct plan *plans, bool rank_ordered, bool in_place
                           .wanted = calloc(size, sizeof(struct value))};
     int code = check.ranks && check.result && check.wanted ? 0 : error_no_memory("the checker");
 
-    for (int position = 0; position < size && !code; position++)
-        code = open_rank(&check, &plans[position], &check.ranks[position]);
+    for (int vrank = 0; vrank < size && !code; vrank++)
+        code = open_rank(&check, &plans[vrank], &check.ranks[vrank]);
     if (!code)
         code = check_deliveries(&check, rank_ordered, in_place);
     for (struct bundle *bundle = LIST_FIRST(&check.bundles), *next; bundle; bundle = next) {
         next = LIST_NEXT(bundle, others);
         free(bundle);
     }
-    for (int position = 0; check.ranks && position < size; position++)
-        free(check.ranks[position].cells);
+    for (int vrank = 0; check.ranks && vrank < size; vrank++)
+        free(check.ranks[vrank].cells);
     free(check.ranks);
     free(check.result);
     free(check.wanted);
@@ -466,7 +465,7 @@ int checker_check(const struct plan *plans, bool rank_ordered)
     pthread_t thread;
     void *proved = NULL;
     bool forked = size >= WORTH_A_THREAD &&
-                  plans[size - 1].step_count * size <= MOST_STEPS_FOR_A_THREAD &&
+                  plans[size - 1].step_count * size <= MAX_STEPS_FOR_A_THREAD &&
                   pthread_create(&thread, NULL, check_in_place, &half) == 0;
     int code = check_half(plans, rank_ordered, false);
 

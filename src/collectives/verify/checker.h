@@ -11,7 +11,7 @@
 
 #include "collectives/algorithms/algorithm.h"
 
-/* `plans` has one for each position. A flaw is LCAL_ERROR_INTERNAL, with a message. */
+/* `plans` has one for each virtual rank. A flaw is LCAL_ERROR_INTERNAL, with a message. */
 int checker_check(const struct plan *plans, bool rank_ordered);
 
 /* Builds and checks an algorithm's plans. `key->self` is ignored. */

@@ -5,11 +5,11 @@
 #include "collectives/verify/walk.h"
 
 /* A round is a slice on every lane. */
-enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 256 };
+enum { MIN_ROUNDS = 2, MAX_ROUNDS = 256 };
 
 struct rank {
     double free_at;
-    double lane_free_at[MOST_LANES];
+    double lane_free_at[MAX_LANES];
     int group;
     int host;
 };
@@ -28,7 +28,7 @@ struct timing {
     int lanes;
     struct rank *ranks;
     struct host *hosts;
-    double round_ends[MOST_ROUNDS];
+    double round_ends[MAX_ROUNDS];
 };
 
 /* A slot holds the time at which its message arrives, or at which it may be filled again. */
@@ -64,15 +64,14 @@ static double work_of(const struct timing *timing, const struct turn *turn, doub
         if (peers[i] == SELF)
             continue;
         enum reach reach = reach_between(rank, &timing->ranks[peers[i]]);
-        bool to_window = i >= step->operand_count && reach != CLUSTER && machine->has_windows;
+        bool to_shm = i >= step->operand_count && reach != CLUSTER && machine->has_shm;
         enum form form =
             i < step->operand_count ? step_operand_form(step, i) : step_result_form(step);
 
         work += machine->prices[reach].overhead;
-        work += to_window && written
-                    ? 0
-                    : bytes * machine->growth[form] * machine->prices[reach].per_byte;
-        written |= to_window;
+        work +=
+            to_shm && written ? 0 : bytes * machine->growth[form] * machine->prices[reach].per_byte;
+        written |= to_shm;
     }
     return work ? work : bytes * machine->prices[GROUP].per_byte;
 }
@@ -133,9 +132,9 @@ static int affordable_rounds(const struct simulator *simulator)
 {
     double steps = 1;
 
-    for (int position = 0; position < simulator->machine.ranks; position++)
-        steps += simulator->plans[0][position].step_count * simulator->machine.lanes;
-    return (int)CLAMP(simulator->most_steps / steps, LEAST_ROUNDS, MOST_ROUNDS);
+    for (int vrank = 0; vrank < simulator->machine.ranks; vrank++)
+        steps += simulator->plans[0][vrank].step_count * simulator->machine.lanes;
+    return (int)CLAMP(simulator->max_steps / steps, MIN_ROUNDS, MAX_ROUNDS);
 }
 
 static int time_slices(struct timing *timing, size_t slices, double *seconds)
@@ -152,9 +151,9 @@ static int time_slices(struct timing *timing, size_t slices, double *seconds)
 
     for (int lane = 0; lane < walk.lanes; lane++)
         walk.plans[lane] = simulator->plans[lane % 2] ?: simulator->plans[0];
-    for (int position = 0; position < layout->size; position++) {
-        timing->ranks[position].group = layout->levels[layout->group_level].unit_of[position];
-        timing->ranks[position].host = layout->levels[LEVEL_HOST].unit_of[position];
+    for (int vrank = 0; vrank < layout->size; vrank++) {
+        timing->ranks[vrank].group = layout->levels[layout->group_level].unit_of[vrank];
+        timing->ranks[vrank].host = layout->levels[LEVEL_HOST].unit_of[vrank];
     }
     TRY(walk_run(&walk));
 
@@ -188,7 +187,7 @@ int simulator_time(const struct simulator *simulator, double bytes, size_t slice
 struct simulator simulator_for(const struct machine *machine)
 {
     return (struct simulator){
-        .machine = *machine, .bandwidth = 1 / machine->prices[CLUSTER].per_byte, .most_steps = 2e6};
+        .machine = *machine, .bandwidth = 1 / machine->prices[CLUSTER].per_byte, .max_steps = 2e6};
 }
 
 int simulator_load(struct simulator *simulator, const struct algorithm *algorithm,

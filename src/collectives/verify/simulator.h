@@ -16,7 +16,7 @@ struct simulator {
 
     /* Slices past about this many steps are not walked, but taken to go at the pace of the last
      * that were. */
-    double most_steps;
+    double max_steps;
 
     struct plan *plans[2]; /* by variant; the second is null if it would be the same */
 };

@@ -45,7 +45,7 @@ struct state {
     size_t links;
     struct counts *counts;  /* by link */
     char *slots;            /* by turn of the rotation, then link; only what is used costs memory */
-    struct walker *walkers; /* by lane, then position */
+    struct walker *walkers; /* by lane, then virtual rank */
     int walker_count;
     struct walker **awake; /* a stack, of those attended to */
     int awake_count;
@@ -122,7 +122,7 @@ static void wake(struct state *state, const struct walker *waker, int peer)
         state->awake[state->awake_count++] = walker;
 }
 
-static inline int take_turn(struct state *state, struct walker *walker)
+static inline int progress_once(struct state *state, struct walker *walker)
 {
     const struct plan *plan = walker->plan;
     const struct step *step = walker->step;
@@ -213,7 +213,7 @@ static __attribute__((flatten)) int run_awake(struct state *state)
         struct walker *walker = state->awake[--state->awake_count];
 
         while (!has_finished(state, walker) && prepare_turn(state, walker))
-            TRY(take_turn(state, walker));
+            TRY(progress_once(state, walker));
     }
     return 0;
 }
@@ -256,7 +256,7 @@ static int run_by_the_clock(struct state *state)
             return 0;
         struct walker *first = agenda_take(state);
         prepare_turn(state, first);
-        TRY(take_turn(state, first));
+        TRY(progress_once(state, first));
         state->awake[state->awake_count++] = first;
     }
 }

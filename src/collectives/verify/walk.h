@@ -18,7 +18,7 @@ struct turn {
 };
 
 struct walk {
-    const struct plan *plans[MOST_LANES]; /* for each lane, one for each position */
+    const struct plan *plans[MAX_LANES]; /* for each lane, one for each virtual rank */
     int lanes;
     int slices;    /* at least one for each lane; they go to the lanes in turn */
     bool backward; /* start with the last rank, for a different schedule */
@@ -41,12 +41,12 @@ static inline int step_width(const struct plan *plan, const struct step *step)
     return width;
 }
 
-/* Builds a plan for each position. `key->self` is ignored. */
+/* Builds a plan for each virtual rank. `key->self` is ignored. */
 int walk_build_plans(const struct algorithm *algorithm, const struct plan_key *key,
                      struct plan **plans);
 void walk_free_plans(struct plan *plans, int size); /* also takes null */
 
-/* Whether `key` gives every position the steps that it has in `plans`. */
+/* Whether `key` gives every virtual rank the steps that it has in `plans`. */
 int walk_compare_plans(const struct algorithm *algorithm, const struct plan_key *key,
                        const struct plan *plans, bool *same);
 

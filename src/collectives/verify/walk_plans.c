@@ -50,8 +50,8 @@ int walk_build_plans(const struct algorithm *algorithm, const struct plan_key *k
 
 void walk_free_plans(struct plan *plans, int size)
 {
-    for (int position = 0; plans && position < size; position++)
-        plan_free(&plans[position]);
+    for (int vrank = 0; plans && vrank < size; vrank++)
+        plan_free(&plans[vrank]);
     free(plans);
 }
 

@@ -42,13 +42,13 @@ INLINE int start(struct op *op)
 INLINE int begin(const struct collective_op *self)
 {
     struct comm *comm = self->comm;
-    struct route *route = self->route;
+    struct compiled_call *compiled = self->compiled;
 
-    if (!route)
-        TRY(router_find(&comm->router, &self->call, self->spacings, &route));
-    else if (!router_knows(&comm->router, route))
-        TRY(router_work_out(&comm->router, &self->call, self->spacings, route));
-    return engine_begin(&comm->engine, route, comm->engine.signature, self->input, self->output);
+    if (!compiled)
+        TRY(call_cache_find(&comm->call_cache, &self->call, self->block_layouts, &compiled));
+    else if (!call_cache_knows(&comm->call_cache, compiled))
+        TRY(call_cache_compile(&comm->call_cache, &self->call, self->block_layouts, compiled));
+    return engine_begin(&comm->engine, compiled, comm->engine.signature, self->input, self->output);
 }
 
 INLINE int advance(struct op *op)
@@ -103,15 +103,15 @@ INLINE void end(struct op *op, int code)
         atomic_store_explicit(&comm->history.finished, self->number, memory_order_relaxed);
     if (op->has_started) /* released to the next call's acquire in `start` */
         atomic_store_explicit(&comm->ended, self->number, memory_order_release);
-    if (self->owns_spacings)
-        free((void *)self->spacings);
+    if (self->owns_block_layouts)
+        free((void *)self->block_layouts);
 }
 
 const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end};
 
-int collective_op_poll(void *state, bool review)
+int collective_op_poll(void *state, bool check_deadline)
 {
-    return op_progress(state, &collective_op_type, review);
+    return op_progress(state, &collective_op_type, check_deadline);
 }
 
 /* ---- Submitting ---- */
@@ -125,25 +125,26 @@ void collective_op_take_number(void *state)
 }
 
 /* The program may change its arrays once the call has returned. */
-static int copy_spacings(struct collective_op *self)
+static int copy_block_layouts(struct collective_op *self)
 {
     int size = self->comm->size;
-    struct spacing *copies = malloc(2 * sizeof(*copies) + SPACING_ARRAYS * sizeof(int64_t) * size);
+    struct block_layout *copies =
+        malloc(2 * sizeof(*copies) + BLOCK_LAYOUT_ARRAYS * sizeof(int64_t) * size);
 
     if (!copies)
         return error_no_memory("a call's counts");
-    copies[INPUT] = self->spacings[INPUT];
-    copies[OUTPUT] = self->spacings[OUTPUT];
-    spacings_copy_arrays(copies, size, (int64_t *)(copies + 2));
-    self->spacings = copies;
-    self->owns_spacings = true;
+    copies[INPUT] = self->block_layouts[INPUT];
+    copies[OUTPUT] = self->block_layouts[OUTPUT];
+    block_layouts_copy_arrays(copies, size, (int64_t *)(copies + 2));
+    self->block_layouts = copies;
+    self->owns_block_layouts = true;
     return 0;
 }
 
 static int queue(struct collective_op *self, struct stream *stream)
 {
-    if (self->spacings)
-        TRY(copy_spacings(self));
+    if (self->block_layouts)
+        TRY(copy_block_layouts(self));
 
     int code = op_open(&self->op, &collective_op_type, &self->comm->driver, stream);
     if (!code)
@@ -152,8 +153,8 @@ static int queue(struct collective_op *self, struct stream *stream)
                                        .admit = collective_op_take_number,
                                        .state_bytes = sizeof(*self),
                                        .work_bytes = call_bytes(&self->call, self->comm->size)});
-    if (code && self->owns_spacings)
-        free((void *)self->spacings);
+    if (code && self->owns_block_layouts)
+        free((void *)self->block_layouts);
     return code;
 }
 

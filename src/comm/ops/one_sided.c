@@ -161,9 +161,9 @@ static void describe_wait(const struct op *op, struct text *title)
 
 static const struct op_type wait_type = {start_wait, advance_wait, any_peer, describe_wait};
 
-static inline int poll_wait(void *state, bool review)
+static inline int poll_wait(void *state, bool check_deadline)
 {
-    return op_progress(state, &wait_type, review);
+    return op_progress(state, &wait_type, check_deadline);
 }
 
 int one_sided_wait(struct op_driver *driver, const struct signal_wait *wait, struct stream *stream)

@@ -190,12 +190,12 @@ static int fail(struct op *op)
     return op_driver_report(op->driver, title_of(op, title));
 }
 
-int op_conclude_turn(struct op *op, int status, bool review)
+int op_conclude_turn(struct op *op, int status, bool check_deadline)
 {
     struct control *control = op->driver->control;
     bool is_stuck = status < 0 || status >= PROGRESS_STUCK;
 
-    if (is_stuck && (review || status != PROGRESS_STUCK) && !control_failed(control))
+    if (is_stuck && (check_deadline || status != PROGRESS_STUCK) && !control_failed(control))
         investigate(op, MIN(status, 0));
 
     int outcome = !is_stuck ? status : control_failed(control) ? fail(op) : PROGRESS_STUCK;
@@ -212,7 +212,7 @@ int op_conclude_turn(struct op *op, int status, bool review)
     return outcome;
 }
 
-int op_poll(void *op, bool review)
+int op_poll(void *op, bool check_deadline)
 {
-    return op_progress(op, ((struct op *)op)->type, review);
+    return op_progress(op, ((struct op *)op)->type, check_deadline);
 }

@@ -125,11 +125,11 @@ static inline void op_close(const struct op *op)
 }
 
 /* The rest of a turn that is anything but a plain step or success. */
-int op_conclude_turn(struct op *op, int status, bool review);
+int op_conclude_turn(struct op *op, int status, bool check_deadline);
 
 /* A task's poll. `type` is the operation's: as a constant, it lets the compiler inline the calls.
  */
-INLINE int op_progress(struct op *op, const struct op_type *type, bool review)
+INLINE int op_progress(struct op *op, const struct op_type *type, bool check_deadline)
 {
     int status = PROGRESS_DONE;
 
@@ -143,11 +143,11 @@ INLINE int op_progress(struct op *op, const struct op_type *type, bool review)
         op->has_started = status == PROGRESS_DONE;
     }
     if (control_failed(op->driver->control) || (op->is_watched && op->entry->watch->explain_until))
-        return op_conclude_turn(op, PROGRESS_STUCK, review);
+        return op_conclude_turn(op, PROGRESS_STUCK, check_deadline);
     if (op->has_started)
         status = type->advance(op);
-    if (review || op->is_watched || op->recording || (unsigned)status > PROGRESS_STUCK)
-        return op_conclude_turn(op, status, review);
+    if (check_deadline || op->is_watched || op->recording || (unsigned)status > PROGRESS_STUCK)
+        return op_conclude_turn(op, status, check_deadline);
     if (status == PROGRESS_DONE) {
         if (type->end)
             type->end(op, 0);
@@ -157,7 +157,7 @@ INLINE int op_progress(struct op *op, const struct op_type *type, bool review)
 }
 
 /* The same for any operation. */
-int op_poll(void *op, bool review);
+int op_poll(void *op, bool check_deadline);
 
 /* Fails the communicator of an operation that is skipped; its next turn then ends it. */
 void op_refuse(struct op *op, const char *cause);

@@ -92,9 +92,9 @@ static void cancel(struct op *op)
 
 static const struct op_type p2p_op_type = {start, advance, awaited, describe, cancel};
 
-static int poll_op(void *state, bool review)
+static int poll_op(void *state, bool check_deadline)
 {
-    return op_progress(state, &p2p_op_type, review);
+    return op_progress(state, &p2p_op_type, check_deadline);
 }
 
 INLINE int open_op(struct p2p_op *self, const struct p2p_submission *first,
@@ -133,13 +133,13 @@ struct p2p_task {
     char *failure; /* and its message, while others go on */
 };
 
-static int poll_task(void *state, bool review)
+static int poll_task(void *state, bool check_deadline)
 {
     struct p2p_task *task = state;
     bool moved = false;
 
     for (struct p2p_op **place = &task->ops, *op; (op = *place);) {
-        int status = poll_op(op, review);
+        int status = poll_op(op, check_deadline);
 
         moved |= status != PROGRESS_STUCK;
         if (status < 0 && !task->code) {

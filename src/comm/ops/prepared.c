@@ -21,11 +21,11 @@ _Static_assert(sizeof(struct repeat) <= TASK_STATE_BYTES, "a stream can hold a r
 /* ---- Running ---- */
 
 /* A failure is the handle's to report, not the stream's. */
-static int take_turn(void *state, bool review)
+static int progress_once(void *state, bool check_deadline)
 {
     struct repeat *repeat = state;
     struct prepared *prepared = repeat->prepared;
-    int status = collective_op_poll(&repeat->op, review);
+    int status = collective_op_poll(&repeat->op, check_deadline);
     uint64_t finished = atomic_load_explicit(&prepared->finished, memory_order_relaxed);
 
     if (status < 0 && !prepared->failure_code) {
@@ -42,7 +42,7 @@ static int take_turn(void *state, bool review)
 static void skip(void *state, const char *cause)
 {
     op_refuse(state, cause);
-    take_turn(state, false);
+    progress_once(state, false);
 }
 
 static int failure_of(const struct prepared *prepared)
@@ -52,13 +52,14 @@ static int failure_of(const struct prepared *prepared)
 
 static char *block_of(const struct prepared *prepared, enum buffer buffer, int peer, int repeat)
 {
-    return prepared->buffers[buffer] + prepared->spacings[buffer].starts[peer] * prepared->element +
+    return prepared->buffers[buffer] +
+           prepared->block_layouts[buffer].starts[peer] * prepared->element +
            repeat * prepared->repeat_bytes[buffer];
 }
 
 struct access prepared_put(const struct prepared *prepared, int peer, int repeat)
 {
-    size_t bytes = prepared->spacings[INPUT].counts[peer] * prepared->element;
+    size_t bytes = prepared->block_layouts[INPUT].counts[peer] * prepared->element;
 
     if (!bytes)
         return (struct access){.peer = peer};
@@ -89,8 +90,8 @@ int prepared_commit(struct prepared *prepared)
                prepared->call,
                prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
                prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
-               prepared->is_spaced ? prepared->spacings : NULL,
-               &prepared->route,
+               prepared->is_spaced ? prepared->block_layouts : NULL,
+               &prepared->compiled,
                prepared->name},
         .prepared = prepared};
 
@@ -104,11 +105,11 @@ int prepared_commit(struct prepared *prepared)
         TRY(queue_puts(prepared, index));
     TRY(op_open(&repeat.op.op, &collective_op_type, &prepared->comm->driver, prepared->stream));
 
-    int code =
-        stream_append(prepared->stream,
-                      &(struct task){take_turn, collective_op_take_number, &repeat, sizeof(repeat),
-                                     call_bytes(&prepared->call, prepared->comm->size), skip},
-                      &prepared->tickets[index]);
+    int code = stream_append(
+        prepared->stream,
+        &(struct task){progress_once, collective_op_take_number, &repeat, sizeof(repeat),
+                       call_bytes(&prepared->call, prepared->comm->size), skip},
+        &prepared->tickets[index]);
     if (code) {
         op_close(&repeat.op.op);
         return code;
@@ -169,7 +170,7 @@ int prepared_query(struct prepared *prepared, int *finished)
 
 static void free_prepared(struct prepared *prepared)
 {
-    route_free(&prepared->route);
+    compiled_call_free(&prepared->compiled);
     free(prepared->tickets);
     free(prepared->arrays);
     free(prepared);
@@ -181,7 +182,7 @@ static int enlist(struct prepared *prepared)
 
     if (!prepared->tickets || !prepared->arrays)
         return error_no_memory("a prepared operation");
-    spacings_copy_arrays(prepared->spacings, comm->size, prepared->arrays);
+    block_layouts_copy_arrays(prepared->block_layouts, comm->size, prepared->arrays);
     if (!comm->prepared_stream)
         TRY(stream_create(&comm->prepared_stream));
     TRY(stream_find(comm->prepared_stream, &prepared->stream));
@@ -200,7 +201,7 @@ int prepared_create(const struct prepared *pattern, void **handle)
         return error_no_memory("a prepared operation");
     *prepared = *pattern;
     prepared->tickets = calloc(pattern->repeats, sizeof(uint64_t));
-    prepared->arrays = calloc(SPACING_ARRAYS * (size_t)comm->size, sizeof(int64_t));
+    prepared->arrays = calloc(BLOCK_LAYOUT_ARRAYS * (size_t)comm->size, sizeof(int64_t));
     pthread_mutex_lock(&comm->prepared_lock);
     int code = enlist(prepared);
     pthread_mutex_unlock(&comm->prepared_lock);

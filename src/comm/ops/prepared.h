@@ -15,7 +15,7 @@ struct prepared {
     char name[PREPARED_NAME_BYTES];
     struct call call; /* of one repeat */
     char *buffers[OUTPUT + 1];
-    struct spacing spacings[OUTPUT + 1];
+    struct block_layout block_layouts[OUTPUT + 1];
     bool is_spaced;
     size_t repeat_bytes[OUTPUT + 1];
     int repeats;
@@ -24,7 +24,7 @@ struct prepared {
 
     void *handle;
     struct stream *stream;
-    struct route route;
+    struct compiled_call compiled;
     _Atomic uint64_t committed; /* these count through all runs */
     _Atomic uint64_t waited;
     _Atomic uint64_t finished;
@@ -33,7 +33,7 @@ struct prepared {
     char failure[ERROR_TEXT_BYTES];
     struct prepared *next;
     uint64_t *tickets; /* the stream's, by repeat */
-    int64_t *arrays;   /* what the spacings point to */
+    int64_t *arrays;   /* what the block layouts point to */
 };
 
 /* Copies the maker's part of `pattern`, and gives it a handle. */

@@ -4,11 +4,11 @@
 #include "base/thread.h"
 #include "transport/fabric/protocol.h"
 
-enum { POSTED_RECEIVES = 4, KEEPER_BURST = 64 };
+enum { POSTED_RECEIVES = 4, PROGRESS_THREAD_BURST = 64 };
 
-#define KEEPER_BUSY (100 * MICROSECOND)
-#define KEEPER_WATCHFUL (4 * MILLISECOND)
-#define KEEPER_IDLE (32 * MILLISECOND)
+#define PROGRESS_THREAD_BUSY (100 * MICROSECOND)
+#define PROGRESS_THREAD_WATCHFUL (4 * MILLISECOND)
+#define PROGRESS_THREAD_IDLE (32 * MILLISECOND)
 #define ACK_DELAY (30 * MILLISECOND)
 
 /* ---- Arrivals ---- */
@@ -73,14 +73,14 @@ bool fabric_progress(struct fabric *fabric)
     return moved;
 }
 
-/* ---- The keeper ---- */
+/* ---- The progress thread ---- */
 
 /* A provider moves data only when polled, and a peer needs that to connect, to finish a send and to
  * say goodbye. So this thread polls whenever the program has not. */
-static void *keep(void *argument)
+static void *run_progress_thread(void *argument)
 {
     struct fabric *fabric = argument;
-    int64_t pause = KEEPER_WATCHFUL;
+    int64_t pause = PROGRESS_THREAD_WATCHFUL;
     int64_t next_acks = 0;
 
     pthread_mutex_lock(&fabric->lock);
@@ -89,16 +89,18 @@ static void *keep(void *argument)
         int moved = 0;
 
         fabric->polled = false;
-        pthread_cond_clockwait(&fabric->keeper_wake, &fabric->lock, CLOCK_MONOTONIC, &until);
-        while (!fabric->polled && moved < KEEPER_BURST && endpoint_progress(fabric->endpoint))
+        pthread_cond_clockwait(&fabric->progress_thread_wake, &fabric->lock, CLOCK_MONOTONIC,
+                               &until);
+        while (!fabric->polled && moved < PROGRESS_THREAD_BURST &&
+               endpoint_progress(fabric->endpoint))
             moved++;
         if (clock_now() >= next_acks) {
             fabric_ack_overdue(fabric);
             next_acks = clock_now() + ACK_DELAY;
         }
-        pause = fabric->polled ? KEEPER_WATCHFUL
-                : moved        ? KEEPER_BUSY
-                               : MIN(2 * pause, KEEPER_IDLE);
+        pause = fabric->polled ? PROGRESS_THREAD_WATCHFUL
+                : moved        ? PROGRESS_THREAD_BUSY
+                               : MIN(2 * pause, PROGRESS_THREAD_IDLE);
     }
     pthread_mutex_unlock(&fabric->lock);
     return NULL;
@@ -119,7 +121,7 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
     fabric->job = *job;
     fabric->broken_peer = -1;
     pthread_mutex_init(&fabric->lock, NULL);
-    pthread_cond_init(&fabric->keeper_wake, NULL);
+    pthread_cond_init(&fabric->progress_thread_wake, NULL);
     fabric->links = calloc((size_t)job->size * job->lanes, sizeof(struct fabric_link *));
     fabric->peers = calloc(job->size, sizeof(*fabric->peers));
     if (!fabric->links || !fabric->peers)
@@ -140,8 +142,8 @@ int fabric_start(struct fabric *fabric)
     for (int i = 0; i < POSTED_RECEIVES; i++)
         post_receive(fabric);
     TRY(endpoint_failure(fabric->endpoint));
-    TRY(thread_start(&fabric->keeper, "lccl-fabric", keep, fabric));
-    fabric->has_keeper = true;
+    TRY(thread_start(&fabric->progress_thread, "lccl-fabric", run_progress_thread, fabric));
+    fabric->has_progress_thread = true;
     return 0;
 }
 
@@ -171,7 +173,7 @@ void fabric_shut(struct fabric *fabric)
     if (fabric->endpoint)
         endpoint_shut(fabric->endpoint);
     fabric->closing = true;
-    pthread_cond_signal(&fabric->keeper_wake);
+    pthread_cond_signal(&fabric->progress_thread_wake);
     pthread_mutex_unlock(&fabric->lock);
 }
 
@@ -180,14 +182,14 @@ void fabric_close(struct fabric *fabric)
     if (!fabric)
         return;
     fabric_shut(fabric);
-    if (fabric->has_keeper)
-        pthread_join(fabric->keeper, NULL);
+    if (fabric->has_progress_thread)
+        pthread_join(fabric->progress_thread, NULL);
     endpoint_close(fabric->endpoint);
     for (int index = 0; fabric->links && index < fabric->job.size * fabric->job.lanes; index++)
         free(fabric->links[index]);
     free(fabric->links);
     free(fabric->peers);
-    pthread_cond_destroy(&fabric->keeper_wake);
+    pthread_cond_destroy(&fabric->progress_thread_wake);
     pthread_mutex_destroy(&fabric->lock);
     free(fabric);
 }

@@ -28,13 +28,13 @@ static void tell_key(struct fabric_link *link)
                                           fabric->job.token, &place) == 0)
         fabric_link_send_notice(link, (struct header){.kind = KIND_KEY,
                                                       .signature = place.key,
-                                                      .landing = (int64_t)place.address});
+                                                      .remote_offset = (int64_t)place.address});
 }
 
 static void apply_signal(struct fabric_link *link, const struct header *header)
 {
     struct fabric *fabric = link->fabric;
-    uint64_t offset = header->landing;
+    uint64_t offset = header->remote_offset;
 
     if (offset >= fabric->window_bytes || offset % sizeof(uint64_t))
         return;
@@ -50,7 +50,7 @@ void fabric_access_noticed(struct fabric_link *link, const struct header *header
         tell_key(link);
         break;
     case KIND_KEY:
-        link->window = (struct remote_place){header->landing, header->signature};
+        link->window = (struct remote_place){header->remote_offset, header->signature};
         link->has_key = true;
         break;
     case KIND_SIGNAL_SET:
@@ -120,7 +120,7 @@ static int advance(struct fabric_link *link, struct access *access)
         fabric_link_send_notice(
             link, (struct header){.kind = access->adds ? KIND_SIGNAL_ADD : KIND_SIGNAL_SET,
                                   .signature = access->value,
-                                  .landing = (int64_t)access->signal_offset});
+                                  .remote_offset = (int64_t)access->signal_offset});
         return PROGRESS_MOVED;
     }
     return link->signals_applied < access->ticket ? PROGRESS_STUCK : PROGRESS_DONE;

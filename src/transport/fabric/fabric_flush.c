@@ -86,7 +86,7 @@ int fabric_flush(struct fabric *fabric, int *peer)
             *peer = rank;
         }
     }
-    moved |= acked > fabric->acked_at_last_flush; /* the keeper may have taken the acks */
+    moved |= acked > fabric->acked_at_last_flush; /* the progress thread may have taken the acks */
     fabric->acked_at_last_flush = acked;
     pthread_mutex_unlock(&fabric->lock);
     return progress == PROGRESS_STUCK && moved ? PROGRESS_MOVED : progress;

@@ -5,7 +5,7 @@
 
 static int cost_of(const struct fabric *fabric, size_t bytes)
 {
-    return MAX(LEAST_COST, (int)divide_up(bytes * FULL_COST, fabric->job.capacity));
+    return MAX(MIN_COST, (int)divide_up(bytes * FULL_COST, fabric->job.capacity));
 }
 
 /* ---- Sending ---- */
@@ -72,29 +72,32 @@ void fabric_link_send_notice(struct fabric_link *link, struct header header)
         send_header(link, transfer, header, 0);
 }
 
-static int reserve_locked(struct fabric_link *link, const struct parcel *parcel, struct room *room)
+static int reserve_locked(struct fabric_link *link, const struct send_descriptor *desc,
+                          struct send_buffer *buffer)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    bool lend = parcel->loan && parcel->bytes > link->fabric->short_payload;
+    bool lend = desc->zero_copy_source && desc->bytes > link->fabric->short_payload;
 
-    if (link->spent + cost_of(link->fabric, parcel->bytes) > link->refunded + CREDITS)
+    if (link->spent + cost_of(link->fabric, desc->bytes) > link->refunded + CREDITS)
         return LINK_AGAIN;
     if (link->reserved)
         endpoint_recycle(endpoint, link->reserved);
-    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (lend ? 0 : parcel->bytes));
+    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (lend ? 0 : desc->bytes));
     if (!link->reserved)
         return endpoint_failure(endpoint);
-    link->reserved->data = lend ? (char *)parcel->loan : link->reserved->storage + PAYLOAD_OFFSET;
-    *room = (struct room){.space = lend ? NULL : link->reserved->data};
+    link->reserved->data =
+        lend ? (char *)desc->zero_copy_source : link->reserved->storage + PAYLOAD_OFFSET;
+    *buffer = (struct send_buffer){.space = lend ? NULL : link->reserved->data};
     return 0;
 }
 
-static int fabric_reserve(struct link *base, const struct parcel *parcel, struct room *room)
+static int fabric_reserve(struct link *base, const struct send_descriptor *desc,
+                          struct send_buffer *buffer)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    int status = reserve_locked(link, parcel, room);
+    int status = reserve_locked(link, desc, buffer);
     pthread_mutex_unlock(&link->fabric->lock);
     return status;
 }
@@ -112,12 +115,12 @@ void fabric_link_cleared(struct fabric_link *link, uint64_t sequence)
 static void send_long(struct fabric_link *link, struct transfer *payload, struct header header)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    struct transfer *herald = endpoint_take(endpoint, PAYLOAD_OFFSET);
+    struct transfer *first = endpoint_take(endpoint, PAYLOAD_OFFSET);
 
-    if (!herald) /* the endpoint has failed, and the link never settles */
+    if (!first) /* the endpoint has failed, and the link never settles */
         return;
     link->sends_under_way++;
-    send_header(link, herald, header, 0);
+    send_header(link, first, header, 0);
     payload->done = data_sent;
     payload->bytes = header.bytes;
     link->awaiting_cts[header.sequence % INBOX] = payload;
@@ -125,41 +128,41 @@ static void send_long(struct fabric_link *link, struct transfer *payload, struct
         fabric_link_cleared(link, header.sequence);
 }
 
-static void fabric_post(struct link *base, const struct parcel *parcel)
+static void fabric_post(struct link *base, const struct send_descriptor *desc)
 {
     struct fabric_link *link = (struct fabric_link *)base;
     struct fabric *fabric = link->fabric;
     struct transfer *payload = link->reserved;
     struct header header = {.kind = KIND_DATA,
                             .sequence = link->posted++,
-                            .signature = parcel->signature,
-                            .landing = parcel->landing,
-                            .bytes = parcel->bytes};
+                            .signature = desc->signature,
+                            .remote_offset = desc->remote_offset,
+                            .bytes = desc->bytes};
 
     pthread_mutex_lock(&fabric->lock);
     link->reserved = NULL;
     peer_of(link)->posted++;
     peer_of(link)->said_goodbye = false;
-    link->spent += cost_of(fabric, parcel->bytes);
+    link->spent += cost_of(fabric, desc->bytes);
     link->sends_under_way++;
-    if (parcel->bytes <= fabric->short_payload)
-        send_header(link, payload, header, parcel->bytes);
+    if (desc->bytes <= fabric->short_payload)
+        send_header(link, payload, header, desc->bytes);
     else
         send_long(link, payload, header);
-    base->unsettled = link->sends_under_way > 0;
+    base->needs_flush = link->sends_under_way > 0;
     pthread_mutex_unlock(&fabric->lock);
-    link_count_sent(base, parcel->bytes);
+    link_count_sent(base, desc->bytes);
 }
 
 /* A peer that has everything may leave before the provider reports the sends as done. */
-static int fabric_settle(struct link *base)
+static int fabric_link_flush(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    base->unsettled = link->sends_under_way > 0 && peer_of(link)->acked < peer_of(link)->posted;
+    base->needs_flush = link->sends_under_way > 0 && peer_of(link)->acked < peer_of(link)->posted;
     pthread_mutex_unlock(&link->fabric->lock);
-    return base->unsettled ? LINK_AGAIN : 0;
+    return base->needs_flush ? LINK_AGAIN : 0;
 }
 
 /* ---- Receiving ---- */
@@ -179,9 +182,9 @@ static void payload_received(void *owner, struct transfer *transfer, size_t byte
 static void receive_payload(struct fabric_link *link, const struct header *header,
                             struct arrival *arrival)
 {
-    bool lands = link->offered && header->signature == link->offer_signature &&
-                 header->landing >= 0 &&
-                 (size_t)header->landing + header->bytes <= link->offered_bytes;
+    bool lands = link->exposed && header->signature == link->exposed_signature &&
+                 header->remote_offset >= 0 &&
+                 (size_t)header->remote_offset + header->bytes <= link->exposed_bytes;
     struct transfer *transfer =
         endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET + (lands ? 0 : header->bytes));
 
@@ -190,7 +193,8 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     transfer->done = payload_received;
     transfer->owner = link;
     transfer->detail = arrival;
-    transfer->data = lands ? link->offered + header->landing : transfer->storage + PAYLOAD_OFFSET;
+    transfer->data =
+        lands ? link->exposed + header->remote_offset : transfer->storage + PAYLOAD_OFFSET;
     transfer->bytes = header->bytes;
     transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
     arrival->payload = transfer->data;
@@ -228,7 +232,7 @@ static struct arrival next_arrival(struct link *base)
     return arrival;
 }
 
-static int fabric_look(struct link *base, uint64_t *signature)
+static int fabric_probe(struct link *base, uint64_t *signature)
 {
     struct arrival arrival = next_arrival(base);
 
@@ -264,25 +268,25 @@ static int fabric_release(struct link *base)
     return 0;
 }
 
-static void fabric_offer(struct link *base, uint64_t signature, char *output, size_t bytes)
+static void fabric_expose(struct link *base, uint64_t signature, char *output, size_t bytes)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    link->offer_signature = signature;
-    link->offered = output;
-    link->offered_bytes = bytes;
+    link->exposed_signature = signature;
+    link->exposed = output;
+    link->exposed_bytes = bytes;
     pthread_mutex_unlock(&link->fabric->lock);
 }
 
 static const struct link_calls fabric_calls = {
     .reserve = fabric_reserve,
     .post = fabric_post,
-    .look = fabric_look,
+    .probe = fabric_probe,
     .peek = fabric_peek,
     .release = fabric_release,
-    .offer = fabric_offer,
-    .settle = fabric_settle,
+    .expose = fabric_expose,
+    .flush = fabric_link_flush,
 };
 
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane)

@@ -24,15 +24,15 @@
 
 /* A message costs credits by its length, and a link may have CREDITS outstanding. That bounds what
  * a receiver must hold to INBOX messages, or four full ones. */
-enum { CREDITS = 128, FULL_COST = CREDITS / 4, LEAST_COST = 4, INBOX = CREDITS / LEAST_COST };
+enum { CREDITS = 128, FULL_COST = CREDITS / 4, MIN_COST = 4, INBOX = CREDITS / MIN_COST };
 
 enum kind {
     KIND_DATA,
     KIND_CTS, /* `sequence` is the message's */
     KIND_CREDITS,
     KIND_KEY_WANTED,
-    KIND_KEY,        /* `signature` is the window's key, and `landing` its address */
-    KIND_SIGNAL_SET, /* `signature` is the value, and `landing` the offset */
+    KIND_KEY,        /* `signature` is the window's key, and `remote_offset` its address */
+    KIND_SIGNAL_SET, /* `signature` is the value, and `remote_offset` the offset */
     KIND_SIGNAL_ADD,
     KIND_SIGNALLED,
     KIND_ACK,
@@ -46,7 +46,7 @@ struct header {
     uint64_t signature;
     uint64_t returned; /* all the credits that the sender has given back on this link */
     uint64_t arrived;  /* all the receiver's messages, on any lane, that the sender has had whole */
-    int64_t landing;
+    int64_t remote_offset;
     uint32_t bytes;
     uint16_t source;
     uint8_t lane;
@@ -76,9 +76,9 @@ struct fabric_link {
     uint64_t released;
     uint64_t returned;
     uint64_t returned_and_told;
-    uint64_t offer_signature;
-    char *offered;
-    size_t offered_bytes;
+    uint64_t exposed_signature;
+    char *exposed;
+    size_t exposed_bytes;
     struct arrival inbox[INBOX];
 
     /* One-sided access, on the last lane. */
@@ -115,11 +115,11 @@ struct fabric {
     struct fabric_peer *peers;
     uint64_t acked_at_last_flush;
     int broken_peer; /* the first that a payload failed to reach or come from, or -1 */
-    bool polled;     /* since the keeper last looked */
-    bool has_keeper;
+    bool polled;     /* since the progress thread last looked */
+    bool has_progress_thread;
     bool closing;
-    pthread_cond_t keeper_wake;
-    pthread_t keeper;
+    pthread_cond_t progress_thread_wake;
+    pthread_t progress_thread;
 };
 
 static inline struct header *header_of(struct transfer *transfer)

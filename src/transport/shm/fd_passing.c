@@ -25,7 +25,7 @@ static void letter_prepare(struct letter *letter)
     };
 }
 
-int postbox_open(uint64_t *name, int *box)
+int fd_passing_open(uint64_t *name, int *box)
 {
     TRY(random_fill(name, sizeof(*name)));
     struct socket_address address = socket_local(*name);
@@ -35,7 +35,7 @@ int postbox_open(uint64_t *name, int *box)
     return 0;
 }
 
-int postbox_send(uint64_t name, int label, int file)
+int fd_passing_send(uint64_t name, int label, int file)
 {
     struct socket_address address = socket_local(name);
     int connection = socket_connect(&address);
@@ -82,7 +82,7 @@ static int read_letter(int connection, int *label, int *file)
     return 0;
 }
 
-int postbox_take(int box, int *label, int *file)
+int fd_passing_take(int box, int *label, int *file)
 {
     int code = 0;
 

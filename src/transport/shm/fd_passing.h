@@ -4,12 +4,12 @@
 
 #include <stdint.h>
 
-int postbox_open(uint64_t *name, int *box);
+int fd_passing_open(uint64_t *name, int *box);
 
 /* After success the file is sure to be in the box. `label` is for the receiver. */
-int postbox_send(uint64_t name, int label, int file);
+int fd_passing_send(uint64_t name, int label, int file);
 
 /* Takes the next file; *file is -1 if the box is empty. */
-int postbox_take(int box, int *label, int *file);
+int fd_passing_take(int box, int *label, int *file);
 
 #endif

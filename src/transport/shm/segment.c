@@ -53,7 +53,7 @@ char *segment_window(const struct segment *segment, int rank)
 int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window_bytes,
                  struct segment **result)
 {
-    struct segment *segment = calloc(1, sizeof(*segment) + size * sizeof(struct neighbour));
+    struct segment *segment = calloc(1, sizeof(*segment) + size * sizeof(struct local_peer));
 
     *result = segment;
     if (!segment)
@@ -63,9 +63,9 @@ int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window
     segment->lanes = lanes;
     segment->area_bytes = area_bytes;
     segment->window_bytes = window_bytes;
-    segment->postbox = -1;
-    pthread_mutex_init(&segment->mail_lock, NULL);
-    return size > 1 ? postbox_open(&segment->neighbours[self].postbox, &segment->postbox) : 0;
+    segment->fd_socket = -1;
+    pthread_mutex_init(&segment->files_lock, NULL);
+    return size > 1 ? fd_passing_open(&segment->peers[self].fd_socket, &segment->fd_socket) : 0;
 }
 
 int segment_deliver(struct segment *segment)
@@ -78,7 +78,7 @@ int segment_deliver(struct segment *segment)
     TRY(mapping_create_file("lccl-windows", bytes, &file));
     int code = mapping_open(file, bytes, &segment->start);
     for (int peer = 1; peer < segment->size && !code; peer++)
-        code = postbox_send(segment->neighbours[peer].postbox, SEGMENT_LABEL, file);
+        code = fd_passing_send(segment->peers[peer].fd_socket, SEGMENT_LABEL, file);
     descriptor_close(&file);
     return code;
 }
@@ -89,33 +89,33 @@ static int accept_file(struct segment *segment, int label, int file)
 
     if (label == SEGMENT_LABEL && !segment->start)
         return mapping_open(file, window_offset(segment, segment->size), &segment->start);
-    if (label < 0 || label >= segment->size || segment->neighbours[label].heap)
+    if (label < 0 || label >= segment->size || segment->peers[label].heap)
         return 0;
     TRY(heap_view_open(file, &view));
     /* Released to the acquire in segment_borrow. */
-    atomic_store_explicit(&segment->neighbours[label].heap, view, memory_order_release);
+    atomic_store_explicit(&segment->peers[label].heap, view, memory_order_release);
     return 0;
 }
 
-static int collect_mail(struct segment *segment)
+static int collect_files(struct segment *segment)
 {
     int label;
     int file;
     int code = 0;
 
-    pthread_mutex_lock(&segment->mail_lock);
-    while (!code && !(code = postbox_take(segment->postbox, &label, &file)) && file >= 0) {
+    pthread_mutex_lock(&segment->files_lock);
+    while (!code && !(code = fd_passing_take(segment->fd_socket, &label, &file)) && file >= 0) {
         code = accept_file(segment, label, file);
         descriptor_close(&file);
     }
-    pthread_mutex_unlock(&segment->mail_lock);
+    pthread_mutex_unlock(&segment->files_lock);
     return code;
 }
 
 int segment_attach(struct segment *segment)
 {
     if (!segment->start)
-        TRY(collect_mail(segment));
+        TRY(collect_files(segment));
     if (!segment->start)
         return error_set(LCAL_ERROR_TRANSPORT,
                          "the host's shared memory never arrived; try LCCL_BACKEND=fabric");
@@ -127,36 +127,36 @@ void segment_close(struct segment *segment)
     if (!segment)
         return;
     for (int peer = 0; peer < segment->size; peer++)
-        heap_view_close(segment->neighbours[peer].heap);
+        heap_view_close(segment->peers[peer].heap);
     mapping_close(segment->start);
-    descriptor_close(&segment->postbox);
-    pthread_mutex_destroy(&segment->mail_lock);
+    descriptor_close(&segment->fd_socket);
+    pthread_mutex_destroy(&segment->files_lock);
     free(segment);
 }
 
 bool segment_lend(struct segment *segment, int peer, const void *start, size_t bytes,
                   uint64_t *offset)
 {
-    struct neighbour *neighbour = &segment->neighbours[peer];
+    struct local_peer *local_peer = &segment->peers[peer];
 
     if (!heap_locate(start, bytes, offset))
         return false;
     /* If the file cannot be sent just now, this message is staged and the next tries again. */
-    if (!neighbour->has_our_heap &&
-        postbox_send(neighbour->postbox, segment->self, heap_file()) == 0)
-        neighbour->has_our_heap = true;
-    return neighbour->has_our_heap;
+    if (!local_peer->has_our_heap &&
+        fd_passing_send(local_peer->fd_socket, segment->self, heap_file()) == 0)
+        local_peer->has_our_heap = true;
+    return local_peer->has_our_heap;
 }
 
 int segment_borrow(struct segment *segment, int peer, uint64_t offset, size_t bytes, char **start)
 {
-    struct neighbour *neighbour = &segment->neighbours[peer];
+    struct local_peer *local_peer = &segment->peers[peer];
 
-    if (!atomic_load_explicit(&neighbour->heap, memory_order_acquire))
-        TRY(collect_mail(segment));
-    if (!neighbour->heap)
+    if (!atomic_load_explicit(&local_peer->heap, memory_order_acquire))
+        TRY(collect_files(segment));
+    if (!local_peer->heap)
         return error_set(LCAL_ERROR_TRANSPORT, "a peer lent memory that it never shared");
-    return heap_view_find(neighbour->heap, offset, bytes, start);
+    return heap_view_find(local_peer->heap, offset, bytes, start);
 }
 
 struct push_record *segment_push_record(const struct segment *segment, int writer, int owner,

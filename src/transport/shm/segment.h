@@ -12,8 +12,8 @@
 
 #include "base/arithmetic.h"
 
-struct neighbour {
-    uint64_t postbox;
+struct local_peer {
+    uint64_t fd_socket;
     atomic_bool has_our_heap;
     _Atomic(struct heap_view *) heap;
 };
@@ -25,9 +25,9 @@ struct segment {
     size_t area_bytes;
     size_t window_bytes;
     char *start;
-    int postbox;
-    pthread_mutex_t mail_lock;
-    struct neighbour neighbours[];
+    int fd_socket;
+    pthread_mutex_t files_lock;
+    struct local_peer peers[];
 };
 
 /* Setting up takes three calls, with all ranks meeting between them: open; deliver, with every

@@ -25,7 +25,7 @@ struct cell {
     uint64_t signature;
     uint16_t bytes; /* the low half; the signature vouches for the rest */
     uint8_t where;
-    bool offering;     /* the sender lent its output last time, so its offer is worth a look */
+    bool exposes;      /* the sender lent its output last time, so its offer is worth a look */
     uint32_t released; /* the low half of the sender's own count, which saves a look at it */
     union {
         char payload[CELL_PAYLOAD];
@@ -39,14 +39,14 @@ _Static_assert(sizeof(struct cell) == CACHE_LINE, "flag and payload share one li
 struct direction {
     struct cell cells[CELLS];
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t released;
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t offer_signature;
-    uint64_t offer_offset;
-    uint64_t offer_start, offer_end; /* the part of the output that may be pushed to */
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t exposed_signature;
+    uint64_t exposed_offset;
+    uint64_t exposed_start, exposed_end; /* the part of the output that may be pushed to */
 };
 
 _Static_assert(2 * sizeof(struct direction) <= PAGE, "the slots start on the second page");
 
-struct window_link {
+struct shm_link {
     struct link link;
     struct direction *out;
     struct direction *in;
@@ -64,29 +64,29 @@ struct window_link {
     int first_home;
     uint64_t home_busy_until[LINK_DEPTH];
     uint64_t lent_until;
-    char *offered; /* null if the latest offer lent nothing */
-    bool peer_offers;
+    char *exposed; /* null if the latest offer lent nothing */
+    bool peer_exposes;
     struct push_record *push;
     char *slots;
     size_t slot_bytes;
     struct segment *segment;
-    int neighbour;
+    int local_peer;
 };
 
-static char *slot_at(const struct window_link *link, int slot)
+static char *slot_at(const struct shm_link *link, int slot)
 {
     return link->slots + slot * link->slot_bytes;
 }
 
-static bool peer_has_released(struct window_link *link, uint64_t sequence)
+static bool peer_has_released(struct shm_link *link, uint64_t sequence)
 {
-    if (link->known_released < sequence) /* acquires the release in window_release */
+    if (link->known_released < sequence) /* acquires the release in shm_release */
         link->known_released = MAX(
             link->known_released, atomic_load_explicit(&link->out->released, memory_order_acquire));
     return link->known_released >= sequence;
 }
 
-static int reserve_slot(struct window_link *link, bool answer)
+static int reserve_slot(struct shm_link *link, bool answer)
 {
     link->answering = answer && link->peeked < TRAVELLERS;
     if (link->answering || link->held_count) {
@@ -99,79 +99,82 @@ static int reserve_slot(struct window_link *link, bool answer)
 }
 
 /* False if the receiver has given up. Sequentially consistent: see struct push_record. */
-static bool begin_push(struct window_link *link, uint64_t offset, size_t bytes)
+static bool begin_push(struct shm_link *link, uint64_t offset, size_t bytes)
 {
     atomic_store_explicit(&link->push->offset, offset, memory_order_release);
     link->push->bytes = bytes;
-    return !*segment_gave_up(link->segment, link->neighbour);
+    return !*segment_gave_up(link->segment, link->local_peer);
 }
 
 /* Leaves the room empty if the receiver does not lend its output. */
-static int reserve_output(struct window_link *link, const struct parcel *parcel, struct room *room)
+static int reserve_output(struct shm_link *link, const struct send_descriptor *desc,
+                          struct send_buffer *buffer)
 {
     const struct direction *out = link->out;
 
-    /* Acquires the release in window_offer. The offer stands until this message has arrived. */
-    if (atomic_load_explicit(&out->offer_signature, memory_order_acquire) != parcel->signature)
-        return parcel->patient ? LINK_AGAIN : 0;
-    if ((uint64_t)parcel->landing < out->offer_start ||
-        parcel->landing + parcel->bytes > out->offer_end ||
-        !begin_push(link, out->offer_offset + parcel->landing, parcel->bytes))
+    /* Acquires the release in shm_expose. The offer stands until this message has arrived. */
+    if (atomic_load_explicit(&out->exposed_signature, memory_order_acquire) != desc->signature)
+        return desc->patient ? LINK_AGAIN : 0;
+    if ((uint64_t)desc->remote_offset < out->exposed_start ||
+        desc->remote_offset + desc->bytes > out->exposed_end ||
+        !begin_push(link, out->exposed_offset + desc->remote_offset, desc->bytes))
         return 0;
-    room->is_output = room->is_cold = true;
+    buffer->is_output = buffer->is_cold = true;
     link->reserved = IN_RECEIVER;
-    link->offset = parcel->landing;
-    return segment_borrow(link->segment, link->neighbour, out->offer_offset + parcel->landing,
-                          parcel->bytes, &room->space);
+    link->offset = desc->remote_offset;
+    return segment_borrow(link->segment, link->local_peer,
+                          out->exposed_offset + desc->remote_offset, desc->bytes, &buffer->space);
 }
 
-static int window_reserve(struct link *base, const struct parcel *parcel, struct room *room)
+static int shm_reserve(struct link *base, const struct send_descriptor *desc,
+                       struct send_buffer *buffer)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
 
     if (link->posted >= CELLS && !peer_has_released(link, link->posted + 1 - CELLS))
         return LINK_AGAIN;
-    *room = (struct room){0};
+    *buffer = (struct send_buffer){0};
     link->answering = false;
-    if (parcel->bytes <= CELL_PAYLOAD) {
+    if (desc->bytes <= CELL_PAYLOAD) {
         link->reserved = IN_CELL;
-        room->space = link->tiny;
+        buffer->space = link->tiny;
         return 0;
     }
-    bool can_lend = parcel->loan && segment_lend(link->segment, link->neighbour, parcel->loan,
-                                                 parcel->bytes, &link->offset);
-    if (parcel->landing != NO_LANDING && (parcel->push || !can_lend) &&
-        (parcel->patient || link->peer_offers)) {
-        TRY(reserve_output(link, parcel, room));
-        if (room->space)
+    bool can_lend =
+        desc->zero_copy_source && segment_lend(link->segment, link->local_peer,
+                                               desc->zero_copy_source, desc->bytes, &link->offset);
+    if (desc->remote_offset != NO_REMOTE_OFFSET && (desc->push || !can_lend) &&
+        (desc->patient || link->peer_exposes)) {
+        TRY(reserve_output(link, desc, buffer));
+        if (buffer->space)
             return 0;
     }
     if (can_lend) {
         link->reserved = IN_SENDER;
         return 0;
     }
-    TRY(reserve_slot(link, parcel->answer));
-    room->space = slot_at(link, link->reserved);
-    room->is_cold = link->reserved >= TRAVELLERS;
+    TRY(reserve_slot(link, desc->answer));
+    buffer->space = slot_at(link, link->reserved);
+    buffer->is_cold = link->reserved >= TRAVELLERS;
     return 0;
 }
 
-static void window_post(struct link *base, const struct parcel *parcel)
+static void shm_post(struct link *base, const struct send_descriptor *desc)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
     struct cell *cell = &link->out->cells[link->posted++ % CELLS];
     int where = link->reserved;
 
-    for (size_t at = 0; where == IN_CELL && at < parcel->bytes; at += sizeof(uint64_t))
+    for (size_t at = 0; where == IN_CELL && at < desc->bytes; at += sizeof(uint64_t))
         memcpy(cell->payload + at, link->tiny + at, sizeof(uint64_t));
     if (where > IN_CELL)
         cell->offset = link->offset;
     if (where == IN_RECEIVER) /* releases the payload to segment_revoke */
         atomic_store_explicit(&link->push->bytes, 0, memory_order_release);
-    cell->signature = parcel->signature;
-    cell->bytes = (uint16_t)parcel->bytes;
+    cell->signature = desc->signature;
+    cell->bytes = (uint16_t)desc->bytes;
     cell->where = (uint8_t)where;
-    cell->offering = link->offered != NULL;
+    cell->exposes = link->exposed != NULL;
     cell->released = (uint32_t)link->released;
     /* Released to the acquire in next_cell. */
     atomic_store_explicit(&cell->sequence, link->posted, memory_order_release);
@@ -185,24 +188,24 @@ static void window_post(struct link *base, const struct parcel *parcel)
         link->home_busy_until[where - link->first_home] = link->posted;
     } else if (where == IN_SENDER) {
         link->lent_until = link->posted;
-        base->unsettled = true;
+        base->needs_flush = true;
     }
-    link_count_sent(base, parcel->bytes);
+    link_count_sent(base, desc->bytes);
 }
 
 /* Null until the next message is there. */
-static const struct cell *next_cell(const struct window_link *link)
+static const struct cell *next_cell(const struct shm_link *link)
 {
     const struct cell *cell = &link->in->cells[link->released % CELLS];
 
-    /* Acquires the release in window_post. */
+    /* Acquires the release in shm_post. */
     return atomic_load_explicit(&cell->sequence, memory_order_acquire) == link->released + 1 ? cell
                                                                                              : NULL;
 }
 
-static int window_look(struct link *base, uint64_t *signature)
+static int shm_probe(struct link *base, uint64_t *signature)
 {
-    const struct cell *cell = next_cell((struct window_link *)base);
+    const struct cell *cell = next_cell((struct shm_link *)base);
 
     if (!cell)
         return LINK_AGAIN;
@@ -210,9 +213,9 @@ static int window_look(struct link *base, uint64_t *signature)
     return 0;
 }
 
-static int window_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
+static int shm_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
     const struct cell *cell = next_cell(link);
 
     if (!cell)
@@ -225,24 +228,24 @@ static int window_peek(struct link *base, uint64_t signature, size_t bytes, cons
         link->known_released += news;
 
     link->peeked = cell->where;
-    link->peer_offers = cell->offering;
+    link->peer_exposes = cell->exposes;
     if (link->peeked == IN_SENDER)
-        return segment_borrow(link->segment, link->neighbour, cell->offset, bytes,
+        return segment_borrow(link->segment, link->local_peer, cell->offset, bytes,
                               (char **)payload);
     *payload = link->peeked == IN_CELL       ? cell->payload
-               : link->peeked == IN_RECEIVER ? link->offered + cell->offset
+               : link->peeked == IN_RECEIVER ? link->exposed + cell->offset
                                              : slot_at(link, link->peeked);
     return 0;
 }
 
-static int window_release(struct link *base)
+static int shm_release(struct link *base)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
 
     if (link->peeked == IN_SENDER) {
         /* Orders the reading of the loan before this look; pairs with transport_give_up. */
         atomic_thread_fence(memory_order_acquire);
-        if (atomic_load_explicit(segment_gave_up(link->segment, link->neighbour),
+        if (atomic_load_explicit(segment_gave_up(link->segment, link->local_peer),
                                  memory_order_relaxed))
             return error_set(LCAL_ERROR_ABORTED, "rank %d gave up the call", base->peer);
     }
@@ -254,39 +257,39 @@ static int window_release(struct link *base)
     return 0;
 }
 
-static void window_offer(struct link *base, uint64_t signature, char *output, size_t bytes)
+static void shm_expose(struct link *base, uint64_t signature, char *output, size_t bytes)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
     struct direction *in = link->in;
     uint64_t offset = 0;
     struct page_range pages = {0};
 
-    if (segment_lend(link->segment, link->neighbour, output, bytes, &offset))
+    if (segment_lend(link->segment, link->local_peer, output, bytes, &offset))
         pages = heap_exclusive_pages(output, bytes);
-    link->offered = page_range_bytes(pages) ? output : NULL;
-    in->offer_offset = offset;
-    in->offer_start = link->offered ? pages.start - output : 0;
-    in->offer_end = link->offered ? MIN((size_t)(pages.end - output), bytes) : 0;
+    link->exposed = page_range_bytes(pages) ? output : NULL;
+    in->exposed_offset = offset;
+    in->exposed_start = link->exposed ? pages.start - output : 0;
+    in->exposed_end = link->exposed ? MIN((size_t)(pages.end - output), bytes) : 0;
     /* Released to the acquire in reserve_output. */
-    atomic_store_explicit(&in->offer_signature, signature, memory_order_release);
+    atomic_store_explicit(&in->exposed_signature, signature, memory_order_release);
 }
 
-static int window_settle(struct link *base)
+static int shm_flush(struct link *base)
 {
-    struct window_link *link = (struct window_link *)base;
+    struct shm_link *link = (struct shm_link *)base;
 
-    base->unsettled = !peer_has_released(link, link->lent_until);
-    return base->unsettled ? LINK_AGAIN : 0;
+    base->needs_flush = !peer_has_released(link, link->lent_until);
+    return base->needs_flush ? LINK_AGAIN : 0;
 }
 
-static const struct link_calls window_calls = {
-    .reserve = window_reserve,
-    .post = window_post,
-    .look = window_look,
-    .peek = window_peek,
-    .release = window_release,
-    .offer = window_offer,
-    .settle = window_settle,
+static const struct link_calls shm_calls = {
+    .reserve = shm_reserve,
+    .post = shm_post,
+    .probe = shm_probe,
+    .peek = shm_peek,
+    .release = shm_release,
+    .expose = shm_expose,
+    .flush = shm_flush,
 };
 
 /* An odd number of pages, so that slots do not compete for the same cache sets. */
@@ -295,21 +298,21 @@ static size_t slot_stride(size_t capacity)
     return (divide_up(capacity, PAGE) | 1) * PAGE;
 }
 
-size_t window_link_area_bytes(size_t capacity)
+size_t shm_link_area_bytes(size_t capacity)
 {
     return PAGE + SLOTS * slot_stride(capacity);
 }
 
-struct link *window_link_open(struct segment *segment, int neighbour, int lane, size_t capacity)
+struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t capacity)
 {
-    struct window_link *link = malloc(sizeof(*link));
-    char *area = segment_area(segment, neighbour, lane);
-    int side = segment->self > neighbour;
+    struct shm_link *link = malloc(sizeof(*link));
+    char *area = segment_area(segment, local_peer, lane);
+    int side = segment->self > local_peer;
 
     if (!link)
         return NULL;
-    *link = (struct window_link){
-        .link.calls = &window_calls,
+    *link = (struct shm_link){
+        .link.calls = &shm_calls,
         .out = (struct direction *)area + side,
         .in = (struct direction *)area + !side,
         .posted = testing.first_sequence,
@@ -319,11 +322,11 @@ struct link *window_link_open(struct segment *segment, int neighbour, int lane, 
         .held_count = 1,
         .held = {side},
         .first_home = TRAVELLERS + side * LINK_DEPTH,
-        .push = segment_push_record(segment, segment->self, neighbour, lane),
+        .push = segment_push_record(segment, segment->self, local_peer, lane),
         .slots = area + PAGE,
         .slot_bytes = slot_stride(capacity),
         .segment = segment,
-        .neighbour = neighbour,
+        .local_peer = local_peer,
     };
     return &link->link;
 }

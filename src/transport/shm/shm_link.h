@@ -6,9 +6,9 @@
 #include "transport/shm/segment.h"
 
 /* The area that a link needs for messages of up to `capacity` bytes. */
-size_t window_link_area_bytes(size_t capacity);
+size_t shm_link_area_bytes(size_t capacity);
 
 /* Returns null if out of memory. Free the link with free. */
-struct link *window_link_open(struct segment *segment, int neighbour, int lane, size_t capacity);
+struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t capacity);
 
 #endif

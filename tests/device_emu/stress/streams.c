@@ -45,11 +45,11 @@ static void admit_step(void *state)
     step->number = step->lane->admitted++;
 }
 
-static int poll_step(void *state, bool review)
+static int poll_step(void *state, bool check_deadline)
 {
     struct step *step = state;
 
-    (void)review;
+    (void)check_deadline;
     CHECK(step->lane->finished == step->number);
     if (step->turns--)
         return step->turns % 2 ? PROGRESS_MOVED : PROGRESS_STUCK;
