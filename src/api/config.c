@@ -75,8 +75,8 @@ static int load_tls(const LcalCommConfig *config, struct tls **tls)
     return 0;
 }
 
-/* An id's meeting is under way already, with a socket and a secret of its own. */
-static int meet_by_id(const LcalCommConfig *config, struct venue *venue)
+/* An id's bootstrap server is under way already, with a socket and a secret of its own. */
+static int meet_by_id(const LcalCommConfig *config, struct bootstrap_address *server_address)
 {
     const char *misplaced = config->listenSocket >= 0 ? "config.listenSocket"
                             : config->instanceId      ? "config.instanceId"
@@ -86,10 +86,10 @@ static int meet_by_id(const LcalCommConfig *config, struct venue *venue)
 
     if (misplaced)
         return REFUSE("%s goes with config.address, not with config.id", misplaced);
-    return venue_from_id(config->id, venue);
+    return bootstrap_address_from_id(config->id, server_address);
 }
 
-static int check_listener(int listener, const struct venue *venue)
+static int check_listener(int listener, const struct bootstrap_address *server_address)
 {
     struct socket_address bound = {.length = sizeof(bound.v6)};
     int protocol;
@@ -99,35 +99,36 @@ static int check_listener(int listener, const struct venue *venue)
         protocol != IPPROTO_TCP || getsockname(listener, &bound.any, &bound.length) < 0)
         return REFUSE("config.listenSocket is %d, which is not a TCP socket; use -1 for none",
                       listener);
-    if (socket_port(&bound) != socket_port(&venue->tcp))
+    if (socket_port(&bound) != socket_port(&server_address->tcp))
         return REFUSE("config.listenSocket is bound to port %d, but config.address has port %d",
-                      socket_port(&bound), socket_port(&venue->tcp));
+                      socket_port(&bound), socket_port(&server_address->tcp));
     return 0;
 }
 
 static int meet_at_address(const LcalCommConfig *config, int rank, struct options *options,
-                           struct venue *venue)
+                           struct bootstrap_address *server_address)
 {
     if (config->secret && strlen(config->secret) >= sizeof(options->secret))
         return REFUSE("config.secret is over the limit of %zu bytes", sizeof(options->secret) - 1);
     if (config->secret && *config->secret)
         snprintf(options->secret, sizeof(options->secret), "%s", config->secret);
-    int code = venue_at_address(config->address, config->instanceId, options, venue);
+    int code =
+        bootstrap_address_at_address(config->address, config->instanceId, options, server_address);
     if (code)
         return error_set(code, "in config.address, %s", error_text());
     if (rank == 0 && config->listenSocket >= 0) {
-        TRY(check_listener(config->listenSocket, venue));
-        venue->listener = &config->listenSocket;
+        TRY(check_listener(config->listenSocket, server_address));
+        server_address->listener = &config->listenSocket;
     }
     if (wants_tls(config))
-        return load_tls(config, &venue->secret.tls);
+        return load_tls(config, &server_address->secret.tls);
     if (!*options->secret)
-        venue_warn_of_strangers(venue);
+        bootstrap_address_warn_of_strangers(server_address);
     return 0;
 }
 
 int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
-                 struct venue *venue)
+                 struct bootstrap_address *server_address)
 {
     TRY(require(config, "config"));
     TRY(check_size(config));
@@ -135,6 +136,6 @@ int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *s
     if (!config->id == !config->address)
         return REFUSE("config has %s; set one of the two",
                       config->id ? "both an id and an address" : "neither an id nor an address");
-    return config->id ? meet_by_id(config, venue)
-                      : meet_at_address(config, rank, &settings->options, venue);
+    return config->id ? meet_by_id(config, server_address)
+                      : meet_at_address(config, rank, &settings->options, server_address);
 }

@@ -8,8 +8,8 @@
 enum { MAX_WINDOW_MIB = 1 << 18 };
 
 /* `settings` holds the environment's, which the configuration overrides. On success the caller
- * releases the venue's TLS credentials. */
+ * releases the bootstrap address's TLS credentials. */
 int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
-                 struct venue *venue);
+                 struct bootstrap_address *server_address);
 
 #endif

@@ -28,54 +28,54 @@ static int begin_init(int rank, int size, LcalCommPtr *handle, struct comm_setti
     return comm_read_settings(settings);
 }
 
-static int join(const struct comm_settings *settings, const struct venue *given, int rank, int size,
-                LcalCommPtr *handle)
+static int join(const struct comm_settings *settings, const struct bootstrap_address *given,
+                int rank, int size, LcalCommPtr *handle)
 {
-    struct venue venue = *given;
+    struct bootstrap_address server_address = *given;
     struct comm *comm;
 
-    if (venue.holder == HELD_BY_FIRST && size > MAX_LOCAL_RANKS)
+    if (server_address.holder == HELD_BY_FIRST && size > MAX_LOCAL_RANKS)
         return REFUSE("rankSize is %d, over the limit of %d on one host; to span hosts, use a "
                       "unique id or LCAL_COMM_ID",
                       size, MAX_LOCAL_RANKS);
-    TRY(venue_reserve_for_launch(&venue, &settings->options, rank, size));
-    TRY(comm_create(settings, &venue, rank, size, &comm));
+    TRY(bootstrap_address_reserve_for_launch(&server_address, &settings->options, rank, size));
+    TRY(comm_create(settings, &server_address, rank, size, &comm));
     return comm_publish(comm, handle);
 }
 
 int LcalGetUniqueId(LcalUniqueId *uniqueId, int commDomain)
 {
     struct options options;
-    struct venue venue;
+    struct bootstrap_address server_address;
 
     TRY(require(uniqueId, "uniqueId"));
     *uniqueId = (LcalUniqueId){0};
     TRY(check_domain(commDomain));
     TRY(options_read(&options));
-    TRY(venue_make(&options, &venue));
-    TRY(meeting_hold_new(&venue));
-    return venue_to_id(&venue, uniqueId);
+    TRY(bootstrap_address_make(&options, &server_address));
+    TRY(bootstrap_server_hold_new(&server_address));
+    return bootstrap_address_to_id(&server_address, uniqueId);
 }
 
 int LcalCommInitRank(LcalUniqueId commId, int rankSize, int rank, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct venue venue;
+    struct bootstrap_address server_address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
-    TRY(venue_from_id(&commId, &venue));
-    return join(&settings, &venue, rank, rankSize, comm);
+    TRY(bootstrap_address_from_id(&commId, &server_address));
+    return join(&settings, &server_address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct venue venue;
+    struct bootstrap_address server_address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
-    TRY(config_apply(config, rank, &settings, &venue));
-    int code = join(&settings, &venue, rank, rankSize, comm);
-    tls_release(venue.secret.tls);
+    TRY(config_apply(config, rank, &settings, &server_address));
+    int code = join(&settings, &server_address, rank, rankSize, comm);
+    tls_release(server_address.secret.tls);
     return code;
 }
 
@@ -85,7 +85,7 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
                                        LcalCommPtr *comm, bool isEnableAutoMagicNum)
 {
     struct comm_settings settings;
-    struct venue venue;
+    struct bootstrap_address server_address;
 
     (void)isEnableAutoMagicNum;
     TRY(begin_init(rank, rankSize, comm, &settings));
@@ -93,8 +93,8 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
     if (bufferSize < 1 || bufferSize > MAX_WINDOW_MIB)
         return REFUSE("bufferSize is %d; use 1 to %d MiB", bufferSize, MAX_WINDOW_MIB);
     settings.window_bytes = bufferSize * MIB;
-    TRY(venue_of_domain(commDomain, &settings.options, &venue));
-    return join(&settings, &venue, rank, rankSize, comm);
+    TRY(bootstrap_address_of_domain(commDomain, &settings.options, &server_address));
+    return join(&settings, &server_address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankWithDomain(int commDomain, int rankSize, int rank, LcalCommPtr *comm)
@@ -116,12 +116,12 @@ int LcalCommInit(int rank, int rankSize, LcalCommPtr *comm)
 int LcalCommInitThread(int rank, int rankSize, const char *uid, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct venue venue;
+    struct bootstrap_address server_address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(require(uid, "uid"));
-    TRY(venue_of_threads(uid, &venue));
-    return join(&settings, &venue, rank, rankSize, comm);
+    TRY(bootstrap_address_of_threads(uid, &server_address));
+    return join(&settings, &server_address, rank, rankSize, comm);
 }
 
 /* ---- All handles from one call: a thread for each does the init. ---- */
@@ -129,7 +129,7 @@ int LcalCommInitThread(int rank, int rankSize, const char *uid, LcalCommPtr *com
 struct helper {
     pthread_t thread;
     struct comm_settings settings;
-    const struct venue *venue;
+    const struct bootstrap_address *server_address;
     pthread_mutex_t *gate;
     const int *launch_failure; /* under the gate */
     int rank;
@@ -146,8 +146,8 @@ static void *help(void *argument)
     bool all_launched = !*helper->launch_failure;
     pthread_mutex_unlock(helper->gate);
     if (all_launched)
-        helper->failure.code =
-            join(&helper->settings, helper->venue, helper->rank, helper->size, helper->handle);
+        helper->failure.code = join(&helper->settings, helper->server_address, helper->rank,
+                                    helper->size, helper->handle);
     snprintf(helper->failure.text, sizeof(helper->failure.text), "%s", error_text());
     return NULL;
 }
@@ -191,7 +191,7 @@ static int check_devices(const int32_t *devices, int size, int available)
 int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
 {
     struct comm_settings settings;
-    struct venue venue;
+    struct bootstrap_address server_address;
     int size = (int)ndev;
 
     TRY(require(comms, "comms"));
@@ -202,8 +202,8 @@ int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
     TRY(require(devices, "devices"));
     TRY(comm_read_settings(&settings));
     TRY(check_devices(devices, size, settings.options.devices));
-    TRY(venue_make(NULL, &venue));
-    venue.holder = HELD_BY_FIRST;
+    TRY(bootstrap_address_make(NULL, &server_address));
+    server_address.holder = HELD_BY_FIRST;
 
     struct helper *helpers = calloc(size, sizeof(*helpers));
     if (!helpers)
@@ -211,7 +211,7 @@ int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
     for (int rank = 0; rank < size; rank++) {
         settings.default_device = devices[rank];
         helpers[rank] = (struct helper){.settings = settings,
-                                        .venue = &venue,
+                                        .server_address = &server_address,
                                         .rank = rank,
                                         .size = size,
                                         .handle = &comms[rank]};

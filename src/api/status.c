@@ -16,8 +16,8 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
     status->rankSize = comm->size;
     status->windowBytes = comm->settings.window_bytes;
     /* In this order, so that no count overtakes the next while other threads make calls. */
-    status->callsFinished = comm->history.finished;
-    status->callsBegun = comm->history.begun;
+    status->callsFinished = comm->flight_recorder.finished;
+    status->callsBegun = comm->flight_recorder.begun;
     status->callsSubmitted = MAX(comm->submitted, status->callsBegun);
     status->error = op_driver_report(&comm->driver, NULL);
     status->state = status->error ? LCAL_COMM_FAILED : LCAL_COMM_HEALTHY;

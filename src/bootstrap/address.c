@@ -22,7 +22,7 @@ struct id {
     char magic[4];
     uint32_t format;
     uint64_t machine;
-    struct doors doors;
+    struct listen_address listen_address;
     uint8_t secret[ID_SECRET_BYTES];
     uint32_t checksum;
 };
@@ -36,21 +36,22 @@ static const char advice_for_terminals[] =
 static const char advice_for_launches[] =
     "to join from another launch, give every rank the same LCCL_JOB_ID";
 
-static int use_interface(const struct options *options, int port, struct venue *venue)
+static int use_interface(const struct options *options, int port,
+                         struct bootstrap_address *server_address)
 {
     struct interface interface;
 
     TRY(interface_choose(options->interfaces, NULL, NULL, &interface));
-    venue->tcp = socket_tcp(&interface.address.any, port);
+    server_address->tcp = socket_tcp(&interface.address.any, port);
     return 0;
 }
 
-int venue_make(const struct options *options, struct venue *venue)
+int bootstrap_address_make(const struct options *options, struct bootstrap_address *server_address)
 {
-    *venue = (struct venue){.is_near = true, .secret.length = ID_SECRET_BYTES};
-    TRY(random_fill(&venue->local_name, sizeof(venue->local_name)));
-    TRY(random_fill(venue->secret.bytes, ID_SECRET_BYTES));
-    return options ? use_interface(options, 0, venue) : 0;
+    *server_address = (struct bootstrap_address){.is_near = true, .secret.length = ID_SECRET_BYTES};
+    TRY(random_fill(&server_address->local_name, sizeof(server_address->local_name)));
+    TRY(random_fill(server_address->secret.bytes, ID_SECRET_BYTES));
+    return options ? use_interface(options, 0, server_address) : 0;
 }
 
 /* ---- Unique ids ---- */
@@ -64,7 +65,7 @@ static uint32_t checksum_of(const struct id *id)
     return (uint32_t)hash;
 }
 
-int venue_to_id(const struct venue *venue, LcalUniqueId *result)
+int bootstrap_address_to_id(const struct bootstrap_address *server_address, LcalUniqueId *result)
 {
     struct member self;
     struct id id;
@@ -74,15 +75,15 @@ int venue_to_id(const struct venue *venue, LcalUniqueId *result)
     memcpy(id.magic, id_magic, sizeof(id_magic));
     id.format = ID_FORMAT;
     id.machine = self.machine;
-    doors_write(&id.doors, venue->local_name, &venue->tcp);
-    memcpy(id.secret, venue->secret.bytes, sizeof(id.secret));
+    listen_address_write(&id.listen_address, server_address->local_name, &server_address->tcp);
+    memcpy(id.secret, server_address->secret.bytes, sizeof(id.secret));
     id.checksum = checksum_of(&id);
     memset(result, 0, sizeof(*result));
     memcpy(result, &id, sizeof(id));
     return 0;
 }
 
-int venue_from_id(const LcalUniqueId *given, struct venue *venue)
+int bootstrap_address_from_id(const LcalUniqueId *given, struct bootstrap_address *server_address)
 {
     struct member self;
     struct id id;
@@ -102,11 +103,11 @@ int venue_from_id(const LcalUniqueId *given, struct venue *venue)
                          "the unique id is damaged; pass on all its %d bytes, as bytes",
                          LCAL_UNIQUE_ID_BYTES);
     TRY(member_identify("", &self));
-    *venue = (struct venue){.local_name = id.doors.local_name,
-                            .tcp = doors_tcp(&id.doors),
-                            .is_near = id.machine == self.machine,
-                            .secret.length = ID_SECRET_BYTES};
-    memcpy(venue->secret.bytes, id.secret, sizeof(id.secret));
+    *server_address = (struct bootstrap_address){.local_name = id.listen_address.local_name,
+                                                 .tcp = listen_address_tcp(&id.listen_address),
+                                                 .is_near = id.machine == self.machine,
+                                                 .secret.length = ID_SECRET_BYTES};
+    memcpy(server_address->secret.bytes, id.secret, sizeof(id.secret));
     return 0;
 }
 
@@ -136,7 +137,8 @@ static bool is_own_address(const struct socket_address *address)
     return own;
 }
 
-static int resolve(const char *host, int port, const struct options *options, struct venue *venue)
+static int resolve(const char *host, int port, const struct options *options,
+                   struct bootstrap_address *server_address)
 {
     struct addrinfo *found;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
@@ -145,19 +147,20 @@ static int resolve(const char *host, int port, const struct options *options, st
     if (failure)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "cannot resolve '%.100s': %s", host,
                          gai_strerror(failure));
-    venue->tcp = socket_tcp(found->ai_addr, port);
+    server_address->tcp = socket_tcp(found->ai_addr, port);
     freeaddrinfo(found);
     /* Debian maps a host's own name to 127.0.1.1, where no other host would find it. */
     gethostname(own_name, sizeof(own_name) - 1);
-    if (is_loopback(&venue->tcp) && strcasecmp(host, own_name) == 0 &&
+    if (is_loopback(&server_address->tcp) && strcasecmp(host, own_name) == 0 &&
         strcasecmp(host, "localhost") != 0)
-        TRY(use_interface(options, port, venue));
-    venue->is_near = !is_loopback(&venue->tcp) && is_own_address(&venue->tcp);
+        TRY(use_interface(options, port, server_address));
+    server_address->is_near =
+        !is_loopback(&server_address->tcp) && is_own_address(&server_address->tcp);
     return 0;
 }
 
 static int parse_address(const char *address, int domain, const struct options *options,
-                         struct venue *venue)
+                         struct bootstrap_address *server_address)
 {
     char copy[OPTION_TEXT_BYTES];
     char *host = copy;
@@ -177,21 +180,21 @@ static int parse_address(const char *address, int domain, const struct options *
         host++;
         colon[-1] = '\0';
     }
-    return resolve(host, (int)port + domain, options, venue);
+    return resolve(host, (int)port + domain, options, server_address);
 }
 
 static int locate(const char *address, int domain, const struct options *options,
-                  struct venue *venue)
+                  struct bootstrap_address *server_address)
 {
     char text[SOCKET_TEXT_BYTES];
 
-    *venue = (struct venue){.holder = HELD_BY_RANK_0};
-    TRY(parse_address(address, domain, options, venue));
-    venue->local_name = hash_add_text(0, socket_describe(&venue->tcp, text));
+    *server_address = (struct bootstrap_address){.holder = HELD_BY_RANK_0};
+    TRY(parse_address(address, domain, options, server_address));
+    server_address->local_name = hash_add_text(0, socket_describe(&server_address->tcp, text));
     return 0;
 }
 
-void venue_warn_of_strangers(const struct venue *venue)
+void bootstrap_address_warn_of_strangers(const struct bootstrap_address *server_address)
 {
     static atomic_bool warned;
     char text[SOCKET_TEXT_BYTES];
@@ -199,66 +202,75 @@ void venue_warn_of_strangers(const struct venue *venue)
     if (!atomic_exchange(&warned, true))
         log_line(LOG_WARN,
                  "anyone who can reach %s can join this job; set LCCL_SECRET on every rank",
-                 socket_describe(&venue->tcp, text));
+                 socket_describe(&server_address->tcp, text));
 }
 
-int venue_at_address(const char *address, uint64_t instance, const struct options *options,
-                     struct venue *venue)
+int bootstrap_address_at_address(const char *address, uint64_t instance,
+                                 const struct options *options,
+                                 struct bootstrap_address *server_address)
 {
-    TRY(locate(address, 0, options, venue));
-    venue->is_near = is_own_address(&venue->tcp); /* loopback too, which spares it OpenSSL */
-    venue->is_shared = instance != 0;
-    venue->secret.length =
-        snprintf((char *)venue->secret.bytes, sizeof(venue->secret.bytes), "#%" PRIu64 "\n%s\n%s",
-                 instance, options->job_id, options->secret);
+    TRY(locate(address, 0, options, server_address));
+    server_address->is_near =
+        is_own_address(&server_address->tcp); /* loopback too, which spares it OpenSSL */
+    server_address->is_shared = instance != 0;
+    server_address->secret.length =
+        snprintf((char *)server_address->secret.bytes, sizeof(server_address->secret.bytes),
+                 "#%" PRIu64 "\n%s\n%s", instance, options->job_id, options->secret);
     return 0;
 }
 
-static int venue_across_hosts(int domain, const struct options *options, struct venue *venue)
+static int bootstrap_address_across_hosts(int domain, const struct options *options,
+                                          struct bootstrap_address *server_address)
 {
-    int code = locate(options->comm_id, domain, options, venue);
+    int code = locate(options->comm_id, domain, options, server_address);
 
     if (code)
         return error_set(code, "in LCAL_COMM_ID, %s", error_text());
-    venue->secret.length = snprintf((char *)venue->secret.bytes, sizeof(venue->secret.bytes),
-                                    "%d\n%s\n%s", domain, options->job_id, options->secret);
+    server_address->secret.length =
+        snprintf((char *)server_address->secret.bytes, sizeof(server_address->secret.bytes),
+                 "%d\n%s\n%s", domain, options->job_id, options->secret);
     if (!*options->secret)
-        venue_warn_of_strangers(venue);
+        bootstrap_address_warn_of_strangers(server_address);
     return 0;
 }
 
-static void venue_by_name(uint64_t name, struct venue *venue)
+static void bootstrap_address_by_name(uint64_t name, struct bootstrap_address *server_address)
 {
-    *venue = (struct venue){.holder = HELD_BY_FIRST, .local_name = name, .is_near = true};
+    *server_address =
+        (struct bootstrap_address){.holder = HELD_BY_FIRST, .local_name = name, .is_near = true};
 }
 
-int venue_of_domain(int domain, const struct options *options, struct venue *venue)
+int bootstrap_address_of_domain(int domain, const struct options *options,
+                                struct bootstrap_address *server_address)
 {
     uint64_t name = hash_add_text(hash_add(hash_add(1, geteuid()), domain), options->job_id);
 
     if (*options->comm_id)
-        return venue_across_hosts(domain, options, venue);
-    venue_by_name(*options->job_id ? name : hash_add(name, launcher_host_id()), venue);
+        return bootstrap_address_across_hosts(domain, options, server_address);
+    bootstrap_address_by_name(*options->job_id ? name : hash_add(name, launcher_host_id()),
+                              server_address);
     if (*options->job_id)
         return 0;
-    venue->advises_early = !launcher_started_ranks();
-    venue->advice = venue->advises_early ? advice_for_terminals : advice_for_launches;
+    server_address->advises_early = !launcher_started_ranks();
+    server_address->advice =
+        server_address->advises_early ? advice_for_terminals : advice_for_launches;
     return 0;
 }
 
-int venue_reserve_for_launch(struct venue *venue, const struct options *options, int rank, int size)
+int bootstrap_address_reserve_for_launch(struct bootstrap_address *server_address,
+                                         const struct options *options, int rank, int size)
 {
     struct member self;
 
-    if (venue->holder != HELD_BY_RANK_0 || *options->job_id)
+    if (server_address->holder != HELD_BY_RANK_0 || *options->job_id)
         return 0;
     TRY(member_identify(options->host_id, &self));
-    launcher_describe(self.host, rank, size, &venue->launch);
-    venue->advice = launcher_started_ranks() ? advice_for_launches : NULL;
+    launcher_describe(self.host, rank, size, &server_address->launch);
+    server_address->advice = launcher_started_ranks() ? advice_for_launches : NULL;
     return 0;
 }
 
-int venue_of_threads(const char *uid, struct venue *venue)
+int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *server_address)
 {
     /* Containers that share a network may have equal process ids. */
     static _Atomic uint64_t salt;
@@ -267,6 +279,6 @@ int venue_of_threads(const char *uid, struct venue *venue)
 
     TRY(random_fill(&fresh, sizeof(fresh)));
     atomic_compare_exchange_strong(&salt, &unset, fresh | 1);
-    venue_by_name(hash_add_text(hash_add(salt, getpid()), uid), venue);
+    bootstrap_address_by_name(hash_add_text(hash_add(salt, getpid()), uid), server_address);
     return 0;
 }

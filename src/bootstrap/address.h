@@ -15,7 +15,7 @@ enum holder {
     HELD_BY_RANK_0,
 };
 
-struct venue {
+struct bootstrap_address {
     enum holder holder;
     uint64_t local_name;       /* of its Unix socket */
     struct socket_address tcp; /* of length 0 if it has none */
@@ -28,31 +28,35 @@ struct venue {
     const char *advice;   /* how ranks that are kept apart can join, if any can be; or null */
     bool advises_early;   /* ... and that is likely, so it is logged long before the deadline */
 
-    int64_t lifetime;         /* of a meeting that no rank joins; 0 for no end */
-    bool is_held_for_one_try; /* by this rank, so its meeting must not outlast a failure here */
+    int64_t lifetime;         /* of a bootstrap server that no rank joins; 0 for no end */
+    bool is_held_for_one_try; /* by this rank, so its bootstrap server must not outlast a failure
+                                 here */
     struct control *parent;   /* of the communicator being split, whose failure ends init */
 };
 
-/* A new venue on this machine, with a random secret. It has a TCP address, on the interface that
- * the options choose, unless they are null. */
-int venue_make(const struct options *options, struct venue *venue);
+/* A new bootstrap address on this machine, with a random secret. It has a TCP address, on the
+ * interface that the options choose, unless they are null. */
+int bootstrap_address_make(const struct options *options, struct bootstrap_address *server_address);
 
-/* An id names a venue that is held already. */
-int venue_to_id(const struct venue *venue, LcalUniqueId *id);
-int venue_from_id(const LcalUniqueId *id, struct venue *venue);
+/* An id names a bootstrap address that is held already. */
+int bootstrap_address_to_id(const struct bootstrap_address *server_address, LcalUniqueId *id);
+int bootstrap_address_from_id(const LcalUniqueId *id, struct bootstrap_address *server_address);
 
-/* Keeps ranks of other launches out of a venue that has an address, unless the job has a name. */
-int venue_reserve_for_launch(struct venue *venue, const struct options *options, int rank,
-                             int size);
+/* Keeps ranks of other launches out of a bootstrap address that has an address, unless the job has
+ * a name. */
+int bootstrap_address_reserve_for_launch(struct bootstrap_address *server_address,
+                                         const struct options *options, int rank, int size);
 
 /* Rank 0 holds it at "host:port". */
-int venue_at_address(const char *address, uint64_t instance, const struct options *options,
-                     struct venue *venue);
+int bootstrap_address_at_address(const char *address, uint64_t instance,
+                                 const struct options *options,
+                                 struct bootstrap_address *server_address);
 
-/* For a venue that has no secret. It warns once in a process. */
-void venue_warn_of_strangers(const struct venue *venue);
+/* For a bootstrap address that has no secret. It warns once in a process. */
+void bootstrap_address_warn_of_strangers(const struct bootstrap_address *server_address);
 
-int venue_of_domain(int domain, const struct options *options, struct venue *venue);
-int venue_of_threads(const char *uid, struct venue *venue);
+int bootstrap_address_of_domain(int domain, const struct options *options,
+                                struct bootstrap_address *server_address);
+int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *server_address);
 
 #endif

@@ -8,16 +8,16 @@
 #include "bootstrap/server.h"
 #include "control/control.h"
 
-/* The meeting keeps the deadline, since it knows who is missing. A rank gives up only this much
- * later. */
-#define MEETING_LEEWAY SECOND
+/* The bootstrap server keeps the deadline, since it knows who is missing. A rank gives up only this
+ * much later. */
+#define SERVER_LEEWAY SECOND
 #define LONGEST_RETRY (100 * MILLISECOND)
 #define PARENT_POLL_INTERVAL (20 * MILLISECOND)
 #define TIME_BEFORE_ADVICE (3 * SECOND)
 
-static void heard(void *owner, struct channel *channel, const struct frame *frame)
+static void heard(void *owner, struct connection *connection, const struct frame *frame)
 {
-    struct rendezvous *self = owner;
+    struct bootstrap_client *self = owner;
 
     if (frame->type == SAY_WELCOME && frame->bytes == sizeof(self->welcome)) {
         memcpy(&self->welcome, frame->data, frame->bytes);
@@ -29,26 +29,27 @@ static void heard(void *owner, struct channel *channel, const struct frame *fram
         memcpy(self->answer, frame->data, frame->bytes);
         self->answer = NULL;
     } else if (frame->type == SAY_ROLL_CALL) {
-        channel_send(channel, SAY_WAITING, &self->dialling, sizeof(self->dialling));
+        connection_send(connection, SAY_WAITING, &self->dialling, sizeof(self->dialling));
     } else {
         self->found_occupied |= frame->type == SAY_OCCUPIED;
-        channel_hang_up(channel);
+        connection_hang_up(connection);
     }
 }
 
-static void ended(void *owner, struct channel *channel)
+static void ended(void *owner, struct connection *connection)
 {
-    struct rendezvous *self = owner;
+    struct bootstrap_client *self = owner;
 
-    self->ending = *channel;
-    self->was_hung_up_on |=
-        channel->state == CHANNEL_ENDED && (!channel->cause || channel->cause == ECONNRESET);
-    self->channel = NULL;
+    self->ending = *connection;
+    self->was_hung_up_on |= connection->state == CONNECTION_ENDED &&
+                            (!connection->cause || connection->cause == ECONNRESET);
+    self->connection = NULL;
 }
 
-static const struct switchboard_calls calls = {heard, ended};
+static const struct event_loop_calls calls = {heard, ended};
 
-static const char *describe_holder(const struct rendezvous *self, char text[MEMBER_TEXT_BYTES])
+static const char *describe_holder(const struct bootstrap_client *self,
+                                   char text[MEMBER_TEXT_BYTES])
 {
     const struct member *member = &self->welcome.member;
 
@@ -58,24 +59,24 @@ static const char *describe_holder(const struct rendezvous *self, char text[MEMB
     return text;
 }
 
-static bool has_parent_failed(const struct rendezvous *self)
+static bool has_parent_failed(const struct bootstrap_client *self)
 {
     return self->parent && control_failed(self->parent);
 }
 
-static bool has_failed(const struct rendezvous *self)
+static bool has_failed(const struct bootstrap_client *self)
 {
     return self->failure.code || has_parent_failed(self);
 }
 
 /* When a wait must end, since nothing wakes it if the parent fails. */
-static int64_t wake_time(const struct rendezvous *self, int64_t until)
+static int64_t wake_time(const struct bootstrap_client *self, int64_t until)
 {
     return self->parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
 }
 
-/* The parent's failure, or the meeting's failure or loss, if any. */
-static int check(const struct rendezvous *self)
+/* The parent's failure, or the bootstrap server's failure or loss, if any. */
+static int check(const struct bootstrap_client *self)
 {
     char who[MEMBER_TEXT_BYTES];
 
@@ -83,17 +84,17 @@ static int check(const struct rendezvous *self)
         return control_failure(self->parent);
     if (self->failure.code)
         return error_set(self->failure.code, "%.*s", ERROR_TEXT_BYTES - 1, self->failure.text);
-    if (self->channel)
+    if (self->connection)
         return 0;
     errno = self->ending.cause;
-    if (self->ending.state == CHANNEL_FAILED_HERE)
+    if (self->ending.state == CONNECTION_FAILED_HERE)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the rendezvous");
     return error_set(LCAL_ERROR_PEER_LOST,
                      "%s, which held the rendezvous, died or failed during init",
                      describe_holder(self, who));
 }
 
-static int check_in_time(const struct rendezvous *self)
+static int check_in_time(const struct bootstrap_client *self)
 {
     char who[MEMBER_TEXT_BYTES];
 
@@ -106,17 +107,17 @@ static int check_in_time(const struct rendezvous *self)
 }
 
 /* Returns 0 without the answer if `until` comes first. */
-static int await_answer(struct rendezvous *self, int64_t until)
+static int await_answer(struct bootstrap_client *self, int64_t until)
 {
     while (self->answer && clock_now() < until) {
         TRY(check_in_time(self));
-        switchboard_serve(&self->board, wake_time(self, MIN(until, self->deadline)), NULL);
+        event_loop_serve(&self->loop, wake_time(self, MIN(until, self->deadline)), NULL);
     }
     return 0;
 }
 
 /* The place for an answer is the caller's, so one that comes too late must not go there. */
-static int end_round(struct rendezvous *self, int code)
+static int end_round(struct bootstrap_client *self, int code)
 {
     self->answer = NULL;
     return code;
@@ -124,36 +125,39 @@ static int end_round(struct rendezvous *self, int code)
 
 /* ---- Joining ---- */
 
-static int offer_to_hold(struct rendezvous *self, struct venue *venue, int rank)
+static int offer_to_hold(struct bootstrap_client *self, struct bootstrap_address *server_address,
+                         int rank)
 {
-    bool may_hold =
-        venue->holder == HELD_BY_FIRST || (venue->holder == HELD_BY_RANK_0 && rank == 0);
-    int held = may_hold ? meeting_hold(venue) : MEETING_HELD_ELSEWHERE;
+    bool may_hold = server_address->holder == HELD_BY_FIRST ||
+                    (server_address->holder == HELD_BY_RANK_0 && rank == 0);
+    int held = may_hold ? bootstrap_server_hold(server_address) : SERVER_HELD_ELSEWHERE;
 
     self->holds |= held == 0;
-    venue->is_near |= self->holds;
+    server_address->is_near |= self->holds;
     return MIN(held, 0);
 }
 
-static int dial(struct rendezvous *self, const struct socket_address *address)
+static int dial(struct bootstrap_client *self, const struct socket_address *address)
 {
     if (!address->length)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
-    self->channel = switchboard_dial(&self->board, address);
-    return self->channel ? 0 : error_no_memory("the rendezvous");
+    self->connection = event_loop_dial(&self->loop, address);
+    return self->connection ? 0 : error_no_memory("the rendezvous");
 }
 
-static struct socket_address address_of(const struct venue *venue)
+static struct socket_address address_of(const struct bootstrap_address *server_address)
 {
-    return venue->is_near ? socket_local(venue->local_name) : venue->tcp;
+    return server_address->is_near ? socket_local(server_address->local_name) : server_address->tcp;
 }
 
-static const char *describe_venue(const struct venue *venue, char text[SOCKET_TEXT_BYTES])
+static const char *describe_address(const struct bootstrap_address *server_address,
+                                    char text[SOCKET_TEXT_BYTES])
 {
-    return venue->tcp.length ? socket_describe(&venue->tcp, text) : "this host";
+    return server_address->tcp.length ? socket_describe(&server_address->tcp, text) : "this host";
 }
 
-static int explain_denial(const struct rendezvous *self, const struct venue *venue)
+static int explain_denial(const struct bootstrap_client *self,
+                          const struct bootstrap_address *server_address)
 {
     char where[SOCKET_TEXT_BYTES];
 
@@ -161,36 +165,36 @@ static int explain_denial(const struct rendezvous *self, const struct venue *ven
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "TLS with what listens on %s failed: %s; give every rank a current "
                          "certificate from the same CA",
-                         describe_venue(venue, where), self->ending.tls_failure);
+                         describe_address(server_address, where), self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
-                     describe_venue(venue, where));
+                     describe_address(server_address, where));
 }
 
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
-static int knock(struct rendezvous *self, const struct venue *venue, struct application application,
-                 int64_t began)
+static int knock(struct bootstrap_client *self, const struct bootstrap_address *server_address,
+                 struct join_request request, int64_t began)
 {
-    struct socket_address address = address_of(venue);
-    int64_t give_up = began + application.patience + (self->holds ? MEETING_LEEWAY : 0);
+    struct socket_address address = address_of(server_address);
+    int64_t give_up = began + request.patience + (self->holds ? SERVER_LEEWAY : 0);
     char where[SOCKET_TEXT_BYTES];
 
     TRY(dial(self, &address));
-    application.patience -= clock_now() - began;
-    application.timeout -= clock_now() - began;
-    application.launch = venue->launch;
-    channel_send(self->channel, SAY_JOIN, &application, sizeof(application));
-    while (self->channel && !self->welcomed && !has_failed(self) && clock_now() < give_up)
-        switchboard_serve(&self->board, wake_time(self, give_up), NULL);
+    request.patience -= clock_now() - began;
+    request.timeout -= clock_now() - began;
+    request.launch = server_address->launch;
+    connection_send(self->connection, SAY_JOIN, &request, sizeof(request));
+    while (self->connection && !self->welcomed && !has_failed(self) && clock_now() < give_up)
+        event_loop_serve(&self->loop, wake_time(self, give_up), NULL);
 
-    if (self->welcomed || self->channel || has_failed(self))
+    if (self->welcomed || self->connection || has_failed(self))
         return has_failed(self) ? check(self) : 0;
-    if (self->ending.state == CHANNEL_FAILED_HERE)
+    if (self->ending.state == CONNECTION_FAILED_HERE)
         return check(self);
-    if (self->ending.state == CHANNEL_DENIED && !venue->is_shared)
-        return explain_denial(self, venue);
-    if (self->ending.state == CHANNEL_NOBODY_LISTENS && venue->holder == HELD_ALREADY)
+    if (self->ending.state == CONNECTION_DENIED && !server_address->is_shared)
+        return explain_denial(self, server_address);
+    if (self->ending.state == CONNECTION_NOBODY_LISTENS && server_address->holder == HELD_ALREADY)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
                          "that made it has ended; make a new one",
@@ -198,136 +202,139 @@ static int knock(struct rendezvous *self, const struct venue *venue, struct appl
     return 0;
 }
 
-static int give_up_joining(const struct rendezvous *self, const struct venue *venue)
+static int give_up_joining(const struct bootstrap_client *self,
+                           const struct bootstrap_address *server_address)
 {
     char where[SOCKET_TEXT_BYTES];
 
-    if (self->ending.state == CHANNEL_DENIED)
-        return explain_denial(self, venue);
+    if (self->ending.state == CONNECTION_DENIED)
+        return explain_denial(self, server_address);
     if (self->found_occupied)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "another launch kept %s for too long; give each job its own port",
-                         describe_venue(venue, where));
-    if (self->was_hung_up_on && venue->holder == HELD_BY_RANK_0)
+                         describe_address(server_address, where));
+    if (self->was_hung_up_on && server_address->holder == HELD_BY_RANK_0)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "what listens on %s hung up, and rank 0 did not answer there in time; "
                          "check the address, and that all ranks or none use TLS",
-                         describe_venue(venue, where));
+                         describe_address(server_address, where));
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
-                     venue->holder == HELD_BY_RANK_0 ? "rank 0" : "the rendezvous",
-                     describe_venue(venue, where));
+                     server_address->holder == HELD_BY_RANK_0 ? "rank 0" : "the rendezvous",
+                     describe_address(server_address, where));
 }
 
 /* Soon enough for somebody who watches the log, and before the deadline. */
-static int64_t time_to_advise(const struct application *application, int64_t began)
+static int64_t time_to_advise(const struct join_request *request, int64_t began)
 {
-    return began + MIN(TIME_BEFORE_ADVICE, application->patience / 2);
+    return began + MIN(TIME_BEFORE_ADVICE, request->patience / 2);
 }
 
-static int get_in(struct rendezvous *self, struct venue venue,
-                  const struct application *application, int64_t began)
+static int get_in(struct bootstrap_client *self, struct bootstrap_address server_address,
+                  const struct join_request *request, int64_t began)
 {
-    int64_t advise_at = time_to_advise(application, began);
+    int64_t advise_at = time_to_advise(request, began);
     char where[SOCKET_TEXT_BYTES];
 
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
-        TRY(offer_to_hold(self, &venue, application->rank));
-        TRY(knock(self, &venue, *application, began));
+        TRY(offer_to_hold(self, &server_address, request->rank));
+        TRY(knock(self, &server_address, *request, began));
         if (self->welcomed)
             return 0;
-        if (self->channel || clock_now() >= began + application->patience)
-            return give_up_joining(self, &venue);
+        if (self->connection || clock_now() >= began + request->patience)
+            return give_up_joining(self, &server_address);
         if (self->found_occupied && clock_now() >= advise_at) {
             log_line(LOG_WARN,
                      "rank %d waits for another launch to leave %s; if the two are one job, give "
                      "every rank the same LCCL_JOB_ID",
-                     application->rank, describe_venue(&venue, where));
+                     request->rank, describe_address(&server_address, where));
             advise_at = NEVER;
         }
         clock_sleep(pause);
     }
 }
 
-static int await_seating(struct rendezvous *self, const struct venue *venue,
-                         const struct application *application, int64_t began)
+static int await_join_reply(struct bootstrap_client *self,
+                            const struct bootstrap_address *server_address,
+                            const struct join_request *request, int64_t began)
 {
-    int code = await_answer(self, time_to_advise(application, began));
+    int code = await_answer(self, time_to_advise(request, began));
 
-    if (!code && self->answer && self->holds && venue->advises_early)
-        log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", application->rank,
-                 application->size, venue->advice);
+    if (!code && self->answer && self->holds && server_address->advises_early)
+        log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", request->rank,
+                 request->size, server_address->advice);
     return code ?: await_answer(self, NEVER);
 }
 
-int rendezvous_join(struct rendezvous *self, const struct venue *venue,
-                    const struct application *application, struct seating *seating)
+int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address *server_address,
+                   const struct join_request *request, struct join_reply *reply)
 {
     int64_t began = clock_now();
 
-    *self = (struct rendezvous){
-        .deadline = began + application->timeout + TIME_FOR_ROLL_CALL + MEETING_LEEWAY,
+    *self = (struct bootstrap_client){
+        .deadline = began + request->timeout + TIME_FOR_ROLL_CALL + SERVER_LEEWAY,
         .dialling = -1,
-        .answer = seating,
-        .answer_bytes = sizeof(*seating),
-        .size = application->size,
-        .parent = venue->parent,
+        .answer = reply,
+        .answer_bytes = sizeof(*reply),
+        .size = request->size,
+        .parent = server_address->parent,
     };
-    switchboard_init(&self->board, &venue->secret, &calls, self);
-    int code =
-        get_in(self, *venue, application, began) ?: await_seating(self, venue, application, began);
-    if (code == LCAL_ERROR_TIMEOUT && venue->advice)
-        error_format("%s; %s", error_text(), venue->advice);
+    event_loop_init(&self->loop, &server_address->secret, &calls, self);
+    int code = get_in(self, *server_address, request, began)
+                   ?: await_join_reply(self, server_address, request, began);
+    if (code == LCAL_ERROR_TIMEOUT && server_address->advice)
+        error_format("%s; %s", error_text(), server_address->advice);
     return end_round(self, code);
 }
 
 /* ---- The later rounds ---- */
 
-static int say(struct rendezvous *self, struct frame words, void *answer, size_t answer_bytes)
+static int say(struct bootstrap_client *self, struct frame words, void *answer, size_t answer_bytes)
 {
     TRY(check(self));
     self->answer = answer ?: self; /* an empty one is awaited too */
     self->answer_bytes = answer_bytes;
-    channel_send(self->channel, words.type, words.data, words.bytes);
+    connection_send(self->connection, words.type, words.data, words.bytes);
     return end_round(self, await_answer(self, NEVER));
 }
 
-int rendezvous_say_listening(struct rendezvous *self, const struct doors *doors,
-                             struct introduction introductions[MAX_INTRODUCTIONS])
+int bootstrap_say_listening(struct bootstrap_client *self,
+                            const struct listen_address *listen_address,
+                            struct introduction introductions[MAX_INTRODUCTIONS])
 {
-    return say(self, (struct frame){SAY_LISTENING, sizeof(*doors), doors}, introductions,
-               introduction_count(self->size) * sizeof(*introductions));
+    return say(self, (struct frame){SAY_LISTENING, sizeof(*listen_address), listen_address},
+               introductions, introduction_count(self->size) * sizeof(*introductions));
 }
 
-int rendezvous_say_connected(struct rendezvous *self)
+int bootstrap_say_connected(struct bootstrap_client *self)
 {
     return say(self, (struct frame){SAY_CONNECTED}, NULL, 0);
 }
 
-int rendezvous_say_finished(struct rendezvous *self)
+int bootstrap_say_finished(struct bootstrap_client *self)
 {
     return say(self, (struct frame){SAY_FINISHED}, NULL, 0);
 }
 
-int rendezvous_wait_beside(struct rendezvous *self, struct switchboard *other, int64_t until)
+int bootstrap_wait_beside(struct bootstrap_client *self, struct event_loop *other, int64_t until)
 {
     TRY(check(self));
-    other->bystander = self->channel->socket;
-    switchboard_serve(other, wake_time(self, MIN(until, self->deadline)), NULL);
+    other->bystander = self->connection->socket;
+    event_loop_serve(other, wake_time(self, MIN(until, self->deadline)), NULL);
     other->bystander = -1;
-    switchboard_serve(&self->board, 0, NULL);
+    event_loop_serve(&self->loop, 0, NULL);
     return check_in_time(self);
 }
 
-int rendezvous_explain(struct rendezvous *self, int code)
+int bootstrap_explain(struct bootstrap_client *self, int code)
 {
     int64_t until = clock_now() + TIME_FOR_NEWS;
 
     if (!code || code == LCAL_ERROR_OUT_OF_MEMORY)
         return code;
-    while (self->channel && !has_failed(self) && clock_now() < until)
-        switchboard_serve(&self->board, wake_time(self, until), NULL);
+    while (self->connection && !has_failed(self) && clock_now() < until)
+        event_loop_serve(&self->loop, wake_time(self, until), NULL);
     return check(self) ?: code;
 }
 
@@ -341,54 +348,55 @@ static struct failure own_failure(int code, const char *who)
     return failure;
 }
 
-static void say_failure(struct rendezvous *self, const struct failure *failure)
+static void say_failure(struct bootstrap_client *self, const struct failure *failure)
 {
-    channel_send(self->channel, has_parent_failed(self) ? SAY_CANCEL : SAY_FAILURE, failure,
-                 sizeof(*failure));
+    connection_send(self->connection, has_parent_failed(self) ? SAY_CANCEL : SAY_FAILURE, failure,
+                    sizeof(*failure));
 }
 
-/* The meeting hangs up when it has told everyone. If it is in this process, the program must not
- * get the chance to exit before that. */
-static void await_hang_up(struct rendezvous *self, int64_t until)
+/* The bootstrap server hangs up when it has told everyone. If it is in this process, the program
+ * must not get the chance to exit before that. */
+static void await_hang_up(struct bootstrap_client *self, int64_t until)
 {
-    while (self->channel && clock_now() < until)
-        switchboard_serve(&self->board, until, NULL);
+    while (self->connection && clock_now() < until)
+        event_loop_serve(&self->loop, until, NULL);
 }
 
-void rendezvous_leave(struct rendezvous *self, int code, const char *who)
+void bootstrap_leave(struct bootstrap_client *self, int code, const char *who)
 {
-    int64_t until = clock_now() + MEETING_LEEWAY;
+    int64_t until = clock_now() + SERVER_LEEWAY;
     bool hosts = self->welcomed && self->welcome.member.pid == getpid();
 
-    if (code && self->channel && self->welcomed && !self->failure.code) {
+    if (code && self->connection && self->welcomed && !self->failure.code) {
         struct failure failure = own_failure(code, who);
 
         say_failure(self, &failure);
     }
     if (hosts)
         await_hang_up(self, until);
-    switchboard_close(&self->board, code && !has_parent_failed(self) ? until : 0);
+    event_loop_close(&self->loop, code && !has_parent_failed(self) ? until : 0);
 }
 
-void rendezvous_excuse(const struct venue *given, int rank, int code, const char *who)
+void bootstrap_excuse(const struct bootstrap_address *given, int rank, int code, const char *who)
 {
     struct failure failure = own_failure(code, who);
-    struct rendezvous self = {.parent = given->parent};
-    struct venue venue = *given;
-    int64_t until = clock_now() + MEETING_LEEWAY;
+    struct bootstrap_client self = {.parent = given->parent};
+    struct bootstrap_address server_address = *given;
+    int64_t until = clock_now() + SERVER_LEEWAY;
     char message[ERROR_TEXT_BYTES];
 
     snprintf(message, sizeof(message), "%s", error_text());
-    switchboard_init(&self.board, &venue.secret, &calls, &self);
-    offer_to_hold(&self, &venue, rank); /* if that fails, another rank may yet be holding it */
-    struct socket_address address = address_of(&venue);
+    event_loop_init(&self.loop, &server_address.secret, &calls, &self);
+    offer_to_hold(&self, &server_address,
+                  rank); /* if that fails, another rank may yet be holding it */
+    struct socket_address address = address_of(&server_address);
     while (clock_now() < until && dial(&self, &address) == 0) {
         say_failure(&self, &failure);
         await_hang_up(&self, until);
-        if (self.ending.state != CHANNEL_FAILED_HERE)
+        if (self.ending.state != CONNECTION_FAILED_HERE)
             break;
         clock_sleep(LONGEST_RETRY);
     }
-    switchboard_close(&self.board, 0);
+    event_loop_close(&self.loop, 0);
     error_format("%s", message);
 }

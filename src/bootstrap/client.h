@@ -1,5 +1,5 @@
-/* A rank's side of the meeting. A failure of any rank, or of the meeting, fails the next call here
- * on every rank, with one message. */
+/* A rank's side of the bootstrap server. A failure of any rank, or of the bootstrap server, fails
+ * the next call here on every rank, with one message. */
 #ifndef BOOTSTRAP_CLIENT_H
 #define BOOTSTRAP_CLIENT_H
 
@@ -9,11 +9,11 @@
 
 #define TIME_FOR_NEWS (300 * MILLISECOND)
 
-struct rendezvous {
-    struct switchboard board;
-    struct channel *channel; /* null once it has ended */
-    struct channel ending;   /* what it was then */
-    bool holds;              /* this rank started the meeting */
+struct bootstrap_client {
+    struct event_loop loop;
+    struct connection *connection; /* null once it has ended */
+    struct connection ending;      /* what it was then */
+    bool holds;                    /* this rank started the bootstrap server */
     bool was_hung_up_on;
     bool found_occupied; /* by another launch, at some try */
     bool welcomed;
@@ -24,32 +24,34 @@ struct rendezvous {
     void *answer;     /* where the awaited answer goes; null once it has come */
     size_t answer_bytes;
     int size;
-    const struct control *parent; /* as in the venue */
+    const struct control *parent; /* as in the bootstrap address */
 };
 
 /* The rounds of protocol.h, in order. Each returns once all ranks have come as far. Leave
  * afterwards, whatever the result. */
-int rendezvous_join(struct rendezvous *rendezvous, const struct venue *venue,
-                    const struct application *application, struct seating *seating);
-int rendezvous_say_listening(struct rendezvous *rendezvous, const struct doors *doors,
-                             struct introduction introductions[MAX_INTRODUCTIONS]);
-int rendezvous_say_connected(struct rendezvous *rendezvous);
-int rendezvous_say_finished(struct rendezvous *rendezvous);
+int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *server_address,
+                   const struct join_request *request, struct join_reply *reply);
+int bootstrap_say_listening(struct bootstrap_client *client,
+                            const struct listen_address *listen_address,
+                            struct introduction introductions[MAX_INTRODUCTIONS]);
+int bootstrap_say_connected(struct bootstrap_client *client);
+int bootstrap_say_finished(struct bootstrap_client *client);
 
-/* Serves another switchboard once, and stops waiting for it if the meeting speaks. Returns the
- * meeting's failure, if one has come. */
-int rendezvous_wait_beside(struct rendezvous *rendezvous, struct switchboard *other, int64_t until);
+/* Serves another event loop once, and stops waiting for it if the bootstrap server speaks. Returns
+ * the bootstrap server's failure, if one has come. */
+int bootstrap_wait_beside(struct bootstrap_client *client, struct event_loop *other, int64_t until);
 
-/* For an error that is most likely the echo of a peer's failure. Waits a moment for the meeting to
- * give the cause, and returns that, or else `code`. */
-int rendezvous_explain(struct rendezvous *rendezvous, int code);
+/* For an error that is most likely the echo of a peer's failure. Waits a moment for the bootstrap
+ * server to give the cause, and returns that, or else `code`. */
+int bootstrap_explain(struct bootstrap_client *client, int code);
 
 /* Tells the others of this rank's failure, if `code` is one that they do not know. Keeps the
  * error's message. */
-void rendezvous_leave(struct rendezvous *rendezvous, int code, const char *who);
+void bootstrap_leave(struct bootstrap_client *client, int code, const char *who);
 
 /* The same for a rank that failed before it was welcomed. It tries briefly, so that the others need
  * not wait for it in vain. */
-void rendezvous_excuse(const struct venue *venue, int rank, int code, const char *who);
+void bootstrap_excuse(const struct bootstrap_address *server_address, int rank, int code,
+                      const char *who);
 
 #endif

@@ -12,19 +12,19 @@
 
 struct exchange {
     struct control *control;
-    struct rendezvous *rendezvous;
+    struct bootstrap_client *client;
 };
 
-/* From a neighbour or the meeting. */
+/* From a neighbour or the bootstrap server. */
 static int await_news(const struct exchange *exchange, int64_t until)
 {
     struct control *control = exchange->control;
 
     TRY(control_failure(control));
-    errno = control->board.exhausted;
+    errno = control->loop.exhausted;
     if (errno) /* the caller cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
-    return rendezvous_wait_beside(exchange->rendezvous, &control->board, until);
+    return bootstrap_wait_beside(exchange->client, &control->loop, until);
 }
 
 static int check_reachable(const struct control *control, int rank)
@@ -49,14 +49,14 @@ static int send_parcel(const struct exchange *exchange, int rank, const void *da
 {
     const struct contact *contact = &exchange->control->contacts[rank];
 
-    exchange->rendezvous->dialling = rank;
-    while (!contact->channel || !contact->channel->was_proven) {
+    exchange->client->dialling = rank;
+    while (!contact->connection || !contact->connection->was_authenticated) {
         TRY(check_reachable(exchange->control, rank));
         contact_dial(exchange->control, rank);
-        TRY(await_news(exchange, contact->channel ? NEVER : clock_now() + REDIAL_PAUSE));
+        TRY(await_news(exchange, contact->connection ? NEVER : clock_now() + REDIAL_PAUSE));
     }
-    exchange->rendezvous->dialling = -1;
-    channel_send(contact->channel, TELL_PARCEL, data, bytes);
+    exchange->client->dialling = -1;
+    connection_send(contact->connection, TELL_PARCEL, data, bytes);
     return 0;
 }
 
@@ -89,7 +89,7 @@ static int gather(const struct exchange *exchange, char *entries, size_t bytes)
     return 0;
 }
 
-int exchange_all(struct control *control, struct rendezvous *rendezvous, const void *own,
+int exchange_all(struct control *control, struct bootstrap_client *client, const void *own,
                  size_t bytes, void *all)
 {
     int size = control->job.size;
@@ -98,10 +98,10 @@ int exchange_all(struct control *control, struct rendezvous *rendezvous, const v
     if (!entries)
         return error_no_memory("the ranks' cards");
     memcpy(entries, own, bytes);
-    int code = gather(&(struct exchange){control, rendezvous}, entries, bytes);
+    int code = gather(&(struct exchange){control, client}, entries, bytes);
     for (int back = 0; !code && back < size; back++)
         memcpy((char *)all + wrap(control->job.rank - back, size) * bytes, entries + back * bytes,
                bytes);
     free(entries);
-    return rendezvous_explain(rendezvous, code);
+    return bootstrap_explain(client, code);
 }

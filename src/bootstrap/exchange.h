@@ -1,4 +1,4 @@
-/* The all-gather of init, which also makes the control channel's connections. */
+/* The all-gather of init, which also makes the control plane's connections. */
 #ifndef BOOTSTRAP_EXCHANGE_H
 #define BOOTSTRAP_EXCHANGE_H
 
@@ -6,8 +6,8 @@
 #include "control/control.h"
 
 /* Gives every rank's `bytes`, by rank. `control` knows its neighbours, and has not been started.
- * The meeting keeps the deadline, and brings the news of a failure elsewhere. */
-int exchange_all(struct control *control, struct rendezvous *rendezvous, const void *own,
+ * The bootstrap server keeps the deadline, and brings the news of a failure elsewhere. */
+int exchange_all(struct control *control, struct bootstrap_client *client, const void *own,
                  size_t bytes, void *all);
 
 #endif

@@ -4,60 +4,61 @@
 
 #include "base/random.h"
 
-int guests_add(struct guests *guests, const struct application *application,
-               struct channel *channel)
+int joined_ranks_add(struct joined_ranks *joined_ranks, const struct join_request *request,
+                     struct connection *connection)
 {
-    struct guest **guest = &guests->by_rank[application->rank];
+    struct joined_rank **joined = &joined_ranks->by_rank[request->rank];
 
-    guests->size = MAX(guests->size, application->size);
-    if (*guest)
+    joined_ranks->size = MAX(joined_ranks->size, request->size);
+    if (*joined)
         return error_set(LCAL_ERROR_MISMATCH,
                          "rank %d is claimed twice, by pid %d on %.35s and by pid %d on %.35s; "
                          "number the ranks from 0 to %d",
-                         application->rank, (*guest)->application.member.pid,
-                         (*guest)->application.member.name, application->member.pid,
-                         application->member.name, application->size - 1);
-    *guest = malloc(sizeof(**guest));
-    if (!*guest)
+                         request->rank, (*joined)->request.member.pid,
+                         (*joined)->request.member.name, request->member.pid, request->member.name,
+                         request->size - 1);
+    *joined = malloc(sizeof(**joined));
+    if (!*joined)
         return error_no_memory("the rendezvous");
-    **guest = (struct guest){*application, channel, .dialling = -1};
-    channel->peer = application->rank;
+    **joined = (struct joined_rank){*request, connection, .dialling = -1};
+    connection->peer = request->rank;
     return 0;
 }
 
-void guests_free(struct guests *guests)
+void joined_ranks_free(struct joined_ranks *joined_ranks)
 {
-    for (int rank = 0; rank < guests->size; rank++)
-        free(guests->by_rank[rank]);
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        free(joined_ranks->by_rank[rank]);
 }
 
-static const struct member *member_of(const struct guests *guests, int rank)
+static const struct member *member_of(const struct joined_ranks *joined_ranks, int rank)
 {
-    return &guests->by_rank[rank]->application.member;
+    return &joined_ranks->by_rank[rank]->request.member;
 }
 
 /* ---- Whether they agree ---- */
 
-static bool differ(const struct application *one, const struct application *other)
+static bool differ(const struct join_request *one, const struct join_request *other)
 {
     bool different = one->version != other->version || one->size != other->size;
 
-    for (int i = 0; i < MAX_TERMS; i++)
-        different |= one->terms[i].key != other->terms[i].key;
+    for (int i = 0; i < MAX_SHARED_SETTINGS; i++)
+        different |= one->shared_settings[i].key != other->shared_settings[i].key;
     return different;
 }
 
-bool guests_disagree_with(const struct guests *guests, const struct application *application)
+bool joined_ranks_disagree_with(const struct joined_ranks *joined_ranks,
+                                const struct join_request *request)
 {
-    for (int rank = 0; rank < guests->size; rank++)
-        if (guests->by_rank[rank])
-            return differ(application, &guests->by_rank[rank]->application);
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        if (joined_ranks->by_rank[rank])
+            return differ(request, &joined_ranks->by_rank[rank]->request);
     return false;
 }
 
 struct question {
-    const struct guests *guests;
-    int term; /* or one of these: */
+    const struct joined_ranks *joined_ranks;
+    int setting; /* or one of these: */
 };
 
 enum { ASK_VERSION = -2, ASK_SIZE = -1 };
@@ -65,115 +66,115 @@ enum { ASK_VERSION = -2, ASK_SIZE = -1 };
 static bool answer(const void *context, int rank, uint64_t *key, struct text *words)
 {
     const struct question *question = context;
-    const struct guest *guest = question->guests->by_rank[rank];
+    const struct joined_rank *joined = question->joined_ranks->by_rank[rank];
 
-    if (!guest)
+    if (!joined)
         return false;
-    const struct application *application = &guest->application;
-    if (question->term >= 0) {
-        const struct term *term = &application->terms[question->term];
+    const struct join_request *request = &joined->request;
+    if (question->setting >= 0) {
+        const struct shared_setting *setting = &request->shared_settings[question->setting];
 
-        *key = term->key;
-        text_add(words, "%.*s", (int)sizeof(term->words), term->words);
+        *key = setting->key;
+        text_add(words, "%.*s", (int)sizeof(setting->words), setting->words);
     } else {
-        bool version = question->term == ASK_VERSION;
+        bool version = question->setting == ASK_VERSION;
 
-        *key = version ? application->version : application->size;
+        *key = version ? request->version : request->size;
         text_add(words, "%s %d", version ? "LCCL version" : "rankSize", (int)*key);
     }
     return true;
 }
 
-static int check_agreement(const struct guests *guests)
+static int check_agreement(const struct joined_ranks *joined_ranks)
 {
-    struct member *members = calloc(guests->size + 1, sizeof(*members));
-    struct question question = {guests, ASK_VERSION};
-    struct poll_of_ranks poll = {guests->size, members, &question, "has", answer};
+    struct member *members = calloc(joined_ranks->size + 1, sizeof(*members));
+    struct question question = {joined_ranks, ASK_VERSION};
+    struct poll_of_ranks poll = {joined_ranks->size, members, &question, "has", answer};
     char buffer[ERROR_TEXT_BYTES];
     struct text text = text_over(buffer, sizeof(buffer));
 
     if (!members)
         return error_no_memory("the rendezvous");
-    for (int rank = 0; rank < guests->size; rank++)
-        if (guests->by_rank[rank])
-            members[rank] = *member_of(guests, rank);
-    while (question.term < MAX_TERMS && !member_describe_dissent(&poll, &text))
-        question.term++;
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        if (joined_ranks->by_rank[rank])
+            members[rank] = *member_of(joined_ranks, rank);
+    while (question.setting < MAX_SHARED_SETTINGS && !member_describe_dissent(&poll, &text))
+        question.setting++;
     free(members);
-    if (question.term == MAX_TERMS)
+    if (question.setting == MAX_SHARED_SETTINGS)
         return 0;
     return error_set(LCAL_ERROR_MISMATCH, "%s; make it the same on every rank", buffer);
 }
 
 /* ---- Who is missing ---- */
 
-/* An error if any guest is to blame. */
-static int blame(const struct guests *guests, bool (*is_to_blame)(const struct guest *),
-                 const char *omission)
+/* An error if any joined rank is to blame. */
+static int blame(const struct joined_ranks *joined_ranks,
+                 bool (*is_to_blame)(const struct joined_rank *), const char *omission)
 {
     bool culprits[MAX_RANKS];
     bool any = false;
     char buffer[ERROR_TEXT_BYTES];
     struct text text = text_over(buffer, sizeof(buffer));
 
-    for (int rank = 0; rank < guests->size; rank++)
-        any |= culprits[rank] = is_to_blame(guests->by_rank[rank]);
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        any |= culprits[rank] = is_to_blame(joined_ranks->by_rank[rank]);
     if (!any)
         return 0;
-    text_add_ranks(&text, culprits, guests->size);
+    text_add_ranks(&text, culprits, joined_ranks->size);
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not %s in time; look there, or raise LCCL_INIT_TIMEOUT", buffer,
                      omission);
 }
 
-static bool is_absent(const struct guest *guest)
+static bool is_absent(const struct joined_rank *joined)
 {
-    return !guest;
+    return !joined;
 }
 
-static bool is_late(const struct guest *guest)
+static bool is_late(const struct joined_rank *joined)
 {
-    return !guest->has_spoken;
+    return !joined->has_spoken;
 }
 
-static bool is_silent(const struct guest *guest)
+static bool is_silent(const struct joined_rank *joined)
 {
-    return is_late(guest) && !guest->is_waiting;
+    return is_late(joined) && !joined->is_waiting;
 }
 
-void guests_call_roll(const struct guests *guests)
+void joined_ranks_call_roll(const struct joined_ranks *joined_ranks)
 {
-    for (int rank = 0; rank < guests->size; rank++)
-        if (guests->by_rank[rank]->channel && is_late(guests->by_rank[rank]))
-            channel_send(guests->by_rank[rank]->channel, SAY_ROLL_CALL, NULL, 0);
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        if (joined_ranks->by_rank[rank]->connection && is_late(joined_ranks->by_rank[rank]))
+            connection_send(joined_ranks->by_rank[rank]->connection, SAY_ROLL_CALL, NULL, 0);
 }
 
-int guests_blame_late(const struct guests *guests)
+int joined_ranks_blame_late(const struct joined_ranks *joined_ranks)
 {
     char who[MEMBER_TEXT_BYTES];
 
-    TRY(blame(guests, is_silent, "finish init"));
-    for (int rank = 0; rank < guests->size; rank++) {
-        int peer = guests->by_rank[rank]->dialling;
+    TRY(blame(joined_ranks, is_silent, "finish init"));
+    for (int rank = 0; rank < joined_ranks->size; rank++) {
+        int peer = joined_ranks->by_rank[rank]->dialling;
 
-        if (is_late(guests->by_rank[rank]) && peer >= 0 && peer < guests->size)
+        if (is_late(joined_ranks->by_rank[rank]) && peer >= 0 && peer < joined_ranks->size)
             return error_set(LCAL_ERROR_TIMEOUT,
                              "%s cannot be reached from rank %d; check the network, and "
                              "LCCL_SOCKET_IFNAME",
-                             member_describe(member_of(guests, peer), peer, who), rank);
+                             member_describe(member_of(joined_ranks, peer), peer, who), rank);
     }
-    return blame(guests, is_late, "finish init");
+    return blame(joined_ranks, is_late, "finish init");
 }
 
 /* ---- Hosts ---- */
 
 /* Adds the ranks of the host whose lowest is `first`, and returns their number. */
-static int add_host(const struct guests *guests, int first, struct rank_set *ranks)
+static int add_host(const struct joined_ranks *joined_ranks, int first, struct rank_set *ranks)
 {
     int count = 0;
 
-    for (int rank = first; rank < guests->size; rank++) {
-        if (member_of(guests, rank)->host == member_of(guests, first)->host) {
+    for (int rank = first; rank < joined_ranks->size; rank++) {
+        if (member_of(joined_ranks, rank)->host == member_of(joined_ranks, first)->host) {
             rank_set_add(ranks, rank);
             count++;
         }
@@ -181,22 +182,22 @@ static int add_host(const struct guests *guests, int first, struct rank_set *ran
     return count;
 }
 
-static int max_on_one_host(const struct guests *guests)
+static int max_on_one_host(const struct joined_ranks *joined_ranks)
 {
     struct rank_set counted = {0};
     int most = 0;
 
-    for (int rank = 0; rank < guests->size; rank++) {
-        int count = rank_set_has(&counted, rank) ? 0 : add_host(guests, rank, &counted);
+    for (int rank = 0; rank < joined_ranks->size; rank++) {
+        int count = rank_set_has(&counted, rank) ? 0 : add_host(joined_ranks, rank, &counted);
 
         most = MAX(most, count);
     }
     return most;
 }
 
-static int check_hosts(const struct guests *guests)
+static int check_hosts(const struct joined_ranks *joined_ranks)
 {
-    int most = max_on_one_host(guests);
+    int most = max_on_one_host(joined_ranks);
     char one[MEMBER_TEXT_BYTES];
     char other[MEMBER_TEXT_BYTES];
 
@@ -204,73 +205,75 @@ static int check_hosts(const struct guests *guests)
         return error_set(LCAL_ERROR_NOT_SUPPORTED,
                          "%d ranks are on one host, over the limit of %d; spread them out", most,
                          MAX_LOCAL_RANKS);
-    for (int rank = 1; rank < guests->size; rank++)
-        if (guests->by_rank[rank]->application.needs_one_host &&
-            member_of(guests, rank)->host != member_of(guests, 0)->host)
+    for (int rank = 1; rank < joined_ranks->size; rank++)
+        if (joined_ranks->by_rank[rank]->request.needs_one_host &&
+            member_of(joined_ranks, rank)->host != member_of(joined_ranks, 0)->host)
             return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                              "LCCL_BACKEND is window, but %s cannot share memory with %s; use auto",
-                             member_describe(member_of(guests, rank), rank, one),
-                             member_describe(member_of(guests, 0), 0, other));
+                             member_describe(member_of(joined_ranks, rank), rank, one),
+                             member_describe(member_of(joined_ranks, 0), 0, other));
     return 0;
 }
 
-int guests_check(const struct guests *guests)
+int joined_ranks_check(const struct joined_ranks *joined_ranks)
 {
-    TRY(check_agreement(guests));
-    TRY(blame(guests, is_absent, "join"));
-    return check_hosts(guests);
+    TRY(check_agreement(joined_ranks));
+    TRY(blame(joined_ranks, is_absent, "join"));
+    return check_hosts(joined_ranks);
 }
 
 /* ---- Answers ---- */
 
-static void send_answer(struct guest *guest, const void *data, size_t bytes)
+static void send_answer(struct joined_rank *joined, const void *data, size_t bytes)
 {
-    guest->has_spoken = false;
-    if (guest->channel)
-        channel_send(guest->channel, SAY_ANSWER, data, bytes);
+    joined->has_spoken = false;
+    if (joined->connection)
+        connection_send(joined->connection, SAY_ANSWER, data, bytes);
 }
 
-int guests_send_seating(struct guests *guests)
+int joined_ranks_send_join_reply(struct joined_ranks *joined_ranks)
 {
-    struct seating seating = {.max_on_one_host = max_on_one_host(guests)};
+    struct join_reply reply = {.max_on_one_host = max_on_one_host(joined_ranks)};
     struct rank_set seated = {0};
 
-    TRY(random_fill(&seating.token, sizeof(seating.token)));
-    for (int rank = 1; rank < guests->size; rank++)
-        seating.spans_machines |= member_of(guests, rank)->machine != member_of(guests, 0)->machine;
-    for (int first = 0; first < guests->size; first++) {
+    TRY(random_fill(&reply.token, sizeof(reply.token)));
+    for (int rank = 1; rank < joined_ranks->size; rank++)
+        reply.spans_machines |=
+            member_of(joined_ranks, rank)->machine != member_of(joined_ranks, 0)->machine;
+    for (int first = 0; first < joined_ranks->size; first++) {
         if (rank_set_has(&seated, first))
             continue;
-        seating.on_this_host = (struct rank_set){0};
-        add_host(guests, first, &seating.on_this_host);
-        for (int rank = first; rank < guests->size; rank++) {
-            if (rank_set_has(&seating.on_this_host, rank)) {
+        reply.on_this_host = (struct rank_set){0};
+        add_host(joined_ranks, first, &reply.on_this_host);
+        for (int rank = first; rank < joined_ranks->size; rank++) {
+            if (rank_set_has(&reply.on_this_host, rank)) {
                 rank_set_add(&seated, rank);
-                send_answer(guests->by_rank[rank], &seating, sizeof(seating));
+                send_answer(joined_ranks->by_rank[rank], &reply, sizeof(reply));
             }
         }
     }
     return 0;
 }
 
-void guests_send_introductions(struct guests *guests)
+void joined_ranks_send_introductions(struct joined_ranks *joined_ranks)
 {
     struct introduction introductions[MAX_INTRODUCTIONS];
-    int count = introduction_count(guests->size);
+    int count = introduction_count(joined_ranks->size);
 
-    for (int rank = 0; rank < guests->size; rank++) {
+    for (int rank = 0; rank < joined_ranks->size; rank++) {
         for (int i = 0; i < count; i++) {
-            const struct guest *other = guests->by_rank[introduced_rank(rank, guests->size, i)];
+            const struct joined_rank *other =
+                joined_ranks->by_rank[introduced_rank(rank, joined_ranks->size, i)];
 
-            introductions[i].member = other->application.member;
-            introductions[i].doors = other->doors;
+            introductions[i].member = other->request.member;
+            introductions[i].listen_address = other->listen_address;
         }
-        send_answer(guests->by_rank[rank], introductions, count * sizeof(*introductions));
+        send_answer(joined_ranks->by_rank[rank], introductions, count * sizeof(*introductions));
     }
 }
 
-void guests_send_go_ahead(struct guests *guests)
+void joined_ranks_send_go_ahead(struct joined_ranks *joined_ranks)
 {
-    for (int rank = 0; rank < guests->size; rank++)
-        send_answer(guests->by_rank[rank], NULL, 0);
+    for (int rank = 0; rank < joined_ranks->size; rank++)
+        send_answer(joined_ranks->by_rank[rank], NULL, 0);
 }

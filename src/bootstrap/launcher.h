@@ -17,7 +17,7 @@ enum launch_fit {
     FIT_EXACT,      /* the launcher gave this process the very rank and size */
 };
 
-/* What each launcher says of a rank. Plain data: ranks send it to their meeting. */
+/* What each launcher says of a rank. Plain data: ranks send it to their bootstrap server. */
 struct launch {
     uint64_t host;
     struct launch_id {

@@ -1,25 +1,25 @@
-/* What the ranks and their meeting say to each other.
+/* What the ranks and their bootstrap server say to each other.
  *
- *     rank                       meeting
- *     JOIN  application     ->
- *                           <-   WELCOME  the member that holds the meeting
- *                           <-   ANSWER   the rank's seating
- *     LISTENING  its doors  ->
- *                           <-   ANSWER   introductions to its neighbours in the control channel
+ *     rank                       bootstrap server
+ *     JOIN  join request     ->
+ *                           <-   WELCOME  the member that holds the bootstrap server
+ *                           <-   ANSWER   the rank's join reply
+ *     LISTENING  its listen address  ->
+ *                           <-   ANSWER   introductions to its neighbours in the control plane
  *     CONNECTED             ->
  *                           <-   ANSWER   empty
  *     FINISHED              ->
  *                           <-   ANSWER   empty
  *
- * The meeting answers once every rank has spoken. No answer lists all ranks, or the meeting would
- * send p^2 entries: they learn of each other by bootstrap/exchange.h, before they say CONNECTED.
- * There they wait for one another, so if time runs out the meeting sends ROLL_CALL, and blames
- * those that do not reply WAITING.
+ * The bootstrap server answers once every rank has spoken. No answer lists all ranks, or the
+ * bootstrap server would send p^2 entries: they learn of each other by bootstrap/exchange.h, before
+ * they say CONNECTED. There they wait for one another, so if time runs out the bootstrap server
+ * sends ROLL_CALL, and blames those that do not reply WAITING.
  *
- * Either may send FAILURE at any time, a rank also instead of JOIN. The meeting passes the first
- * one on to all. A rank sends CANCEL in its place if all learn of the failure by other means, so
- * that the meeting waits for nobody. To a JOIN from another launch the meeting replies OCCUPIED,
- * and that rank tries again until its own rank 0 has the address. */
+ * Either may send FAILURE at any time, a rank also instead of JOIN. The bootstrap server passes the
+ * first one on to all. A rank sends CANCEL in its place if all learn of the failure by other means,
+ * so that the bootstrap server waits for nobody. To a JOIN from another launch the bootstrap server
+ * replies OCCUPIED, and that rank tries again until its own rank 0 has the address. */
 #ifndef BOOTSTRAP_PROTOCOL_H
 #define BOOTSTRAP_PROTOCOL_H
 
@@ -45,18 +45,18 @@ enum {
 
 #define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
 
-enum { MAX_TERMS = 8, MAX_INTRODUCTIONS = 24 };
+enum { MAX_SHARED_SETTINGS = 8, MAX_INTRODUCTIONS = 24 };
 
 _Static_assert(MAX_RANKS <= 1 << MAX_INTRODUCTIONS / 2, "two for each distance");
 
 /* Something that all ranks must agree on. */
-struct term {
+struct shared_setting {
     uint64_t key;
     char words[88]; /* such as "LCCL_BACKEND=auto" */
 };
 
 /* The first three fields stay as they are in every version. */
-struct application {
+struct join_request {
     int32_t version;
     int32_t rank;
     int32_t size;
@@ -64,17 +64,17 @@ struct application {
     struct member member;
     int64_t patience; /* how much longer it waits for the others to join */
     int64_t timeout;  /* and for the whole init */
-    struct term terms[MAX_TERMS];
+    struct shared_setting shared_settings[MAX_SHARED_SETTINGS];
     struct launch launch;
 };
 
 struct welcome {
-    int32_t rank; /* of the meeting's process, or -1 if that has not joined */
+    int32_t rank; /* of the bootstrap server's process, or -1 if that has not joined */
     struct member member;
 };
 
 /* What a rank must know of the others to open its sockets. */
-struct seating {
+struct join_reply {
     uint64_t token;
     int32_t max_on_one_host;
     int32_t spans_machines;
@@ -83,7 +83,7 @@ struct seating {
 
 struct introduction {
     struct member member;
-    struct doors doors;
+    struct listen_address listen_address;
 };
 
 static inline int introduction_count(int size)

@@ -12,13 +12,14 @@
 #include "bootstrap/joined_ranks.h"
 #include "net/event_loop.h"
 
-/* After trouble the meeting waits a little for ranks still on their way, to tell them too. */
+/* After trouble the bootstrap server waits a little for ranks still on their way, to tell them too.
+ */
 #define GRACE_AFTER_DISPUTE (2 * SECOND)
 #define GRACE_AFTER_FAILURE (400 * MILLISECOND)
 #define TIME_TO_DELIVER (2 * SECOND)
 
-struct meeting {
-    struct switchboard board;
+struct bootstrap_server {
+    struct event_loop loop;
     struct welcome welcome;
     struct launch launch; /* of the rank that holds it */
     uint32_t awaited;     /* what every rank is to say next; 0 once they have finished */
@@ -28,192 +29,193 @@ struct meeting {
     struct failure failure;
     bool has_called_roll;
     bool has_warned;
-    struct guests guests;
+    struct joined_ranks joined_ranks;
 };
 
-static bool is_joining(const struct meeting *meeting)
+static bool is_joining(const struct bootstrap_server *server)
 {
-    return meeting->awaited == SAY_JOIN;
+    return server->awaited == SAY_JOIN;
 }
 
 /* Takes the error's message. The first failure counts. */
-static void fail(struct meeting *meeting, int code, int64_t grace)
+static void fail(struct bootstrap_server *server, int code, int64_t grace)
 {
-    if (!meeting->failure.code) {
-        meeting->failure.code = code;
-        snprintf(meeting->failure.text, sizeof(meeting->failure.text), "%s", error_text());
+    if (!server->failure.code) {
+        server->failure.code = code;
+        snprintf(server->failure.text, sizeof(server->failure.text), "%s", error_text());
     }
-    meeting->deadline = MIN(meeting->deadline, clock_now() + (is_joining(meeting) ? grace : 0));
+    server->deadline = MIN(server->deadline, clock_now() + (is_joining(server) ? grace : 0));
 }
 
-static bool is_this_process(const struct meeting *meeting, const struct member *member)
+static bool is_this_process(const struct bootstrap_server *server, const struct member *member)
 {
-    return member->pid == meeting->welcome.member.pid &&
-           member->machine == meeting->welcome.member.machine;
+    return member->pid == server->welcome.member.pid &&
+           member->machine == server->welcome.member.machine;
 }
 
 /* ---- Joining ---- */
 
-int meeting_check_descriptors(int size)
+int bootstrap_server_check_descriptors(int size)
 {
-    return switchboard_check_limit("the process that holds the rendezvous", size, 1);
+    return event_loop_check_limit("the process that holds the rendezvous", size, 1);
 }
 
-static int admit(struct meeting *meeting, struct channel *channel,
-                 const struct application *application)
+static int admit(struct bootstrap_server *server, struct connection *connection,
+                 const struct join_request *request)
 {
-    TRY(guests_add(&meeting->guests, application, channel));
-    if (switchboard_lacks_descriptors()) /* a rank of this process could not even say so */
-        meeting->board.exhausted = errno;
-    return meeting_check_descriptors(application->size);
+    TRY(joined_ranks_add(&server->joined_ranks, request, connection));
+    if (event_loop_lacks_descriptors()) /* a rank of this process could not even say so */
+        server->loop.exhausted = errno;
+    return bootstrap_server_check_descriptors(request->size);
 }
 
 /* The ranks must be able to name this process if it dies, so all hear when it joins. */
-static void send_welcome(struct meeting *meeting, struct channel *channel)
+static void send_welcome(struct bootstrap_server *server, struct connection *connection)
 {
-    struct welcome *welcome = &meeting->welcome;
+    struct welcome *welcome = &server->welcome;
     const struct member *member =
-        channel->peer < 0 ? NULL : &meeting->guests.by_rank[channel->peer]->application.member;
-    bool is_holder = member && welcome->rank < 0 && is_this_process(meeting, member);
+        connection->peer < 0 ? NULL
+                             : &server->joined_ranks.by_rank[connection->peer]->request.member;
+    bool is_holder = member && welcome->rank < 0 && is_this_process(server, member);
 
     if (is_holder)
-        *welcome = (struct welcome){channel->peer, *member};
-    for (int i = 0; i < meeting->board.count; i++) {
-        struct channel *other = meeting->board.channels[i];
+        *welcome = (struct welcome){connection->peer, *member};
+    for (int i = 0; i < server->loop.count; i++) {
+        struct connection *other = server->loop.connections[i];
 
-        if (other == channel || (is_holder && other->peer >= 0))
-            channel_send(other, SAY_WELCOME, welcome, sizeof(*welcome));
+        if (other == connection || (is_holder && other->peer >= 0))
+            connection_send(other, SAY_WELCOME, welcome, sizeof(*welcome));
     }
 }
 
-static void hear_application(struct meeting *meeting, struct channel *channel,
-                             const struct frame *frame)
+static void hear_join_request(struct bootstrap_server *server, struct connection *connection,
+                              const struct frame *frame)
 {
-    struct application application = {0};
+    struct join_request request = {0};
     int64_t now = clock_now();
 
-    memcpy(&application, frame->data, MIN(frame->bytes, sizeof(application)));
-    if (!is_joining(meeting) || application.size > MAX_RANKS || application.rank < 0 ||
-        application.rank >= application.size) {
-        channel_hang_up(channel);
+    memcpy(&request, frame->data, MIN(frame->bytes, sizeof(request)));
+    if (!is_joining(server) || request.size > MAX_RANKS || request.rank < 0 ||
+        request.rank >= request.size) {
+        connection_hang_up(connection);
         return;
     }
-    if (launcher_tells_apart(&meeting->launch, &application.launch)) {
-        channel_send(channel, SAY_OCCUPIED, NULL, 0);
-        channel_hang_up(channel);
+    if (launcher_tells_apart(&server->launch, &request.launch)) {
+        connection_send(connection, SAY_OCCUPIED, NULL, 0);
+        connection_hang_up(connection);
         return;
     }
-    if (guests_disagree_with(&meeting->guests, &application))
-        meeting->deadline = MIN(meeting->deadline, now + GRACE_AFTER_DISPUTE);
-    meeting->speakers++;
-    meeting->deadline = MIN(meeting->deadline, now + CLAMP(application.patience, 0, NEVER / 2));
-    meeting->init_deadline =
-        MIN(meeting->init_deadline, now + CLAMP(application.timeout, 0, NEVER / 2));
+    if (joined_ranks_disagree_with(&server->joined_ranks, &request))
+        server->deadline = MIN(server->deadline, now + GRACE_AFTER_DISPUTE);
+    server->speakers++;
+    server->deadline = MIN(server->deadline, now + CLAMP(request.patience, 0, NEVER / 2));
+    server->init_deadline = MIN(server->init_deadline, now + CLAMP(request.timeout, 0, NEVER / 2));
 
-    int code = admit(meeting, channel, &application);
+    int code = admit(server, connection, &request);
     if (code)
-        fail(meeting, code,
-             code == LCAL_ERROR_MISMATCH ? GRACE_AFTER_DISPUTE : GRACE_AFTER_FAILURE);
-    send_welcome(meeting, channel);
+        fail(server, code, code == LCAL_ERROR_MISMATCH ? GRACE_AFTER_DISPUTE : GRACE_AFTER_FAILURE);
+    send_welcome(server, connection);
 }
 
 /* Everyone has come, or the time is up. */
-static int close_the_doors(struct meeting *meeting)
+static int stop_listening(struct bootstrap_server *server)
 {
-    switchboard_stop_listening(&meeting->board); /* the venue is free for another communicator */
-    if (!meeting->guests.size)
+    event_loop_stop_listening(
+        &server->loop); /* the bootstrap address is free for another communicator */
+    if (!server->joined_ranks.size)
         return error_set(LCAL_ERROR_TIMEOUT, "no rank joined in time");
-    TRY(guests_check(&meeting->guests));
-    meeting->awaited = SAY_LISTENING;
-    meeting->speakers = 0;
-    meeting->deadline = meeting->init_deadline;
-    return guests_send_seating(&meeting->guests);
+    TRY(joined_ranks_check(&server->joined_ranks));
+    server->awaited = SAY_LISTENING;
+    server->speakers = 0;
+    server->deadline = server->init_deadline;
+    return joined_ranks_send_join_reply(&server->joined_ranks);
 }
 
 /* ---- The later rounds ---- */
 
-static void end_round(struct meeting *meeting)
+static void end_round(struct bootstrap_server *server)
 {
-    if (meeting->awaited == SAY_LISTENING)
-        guests_send_introductions(&meeting->guests);
+    if (server->awaited == SAY_LISTENING)
+        joined_ranks_send_introductions(&server->joined_ranks);
     else
-        guests_send_go_ahead(&meeting->guests);
-    meeting->awaited = meeting->awaited == SAY_FINISHED ? 0 : meeting->awaited + 1;
-    meeting->speakers = 0;
+        joined_ranks_send_go_ahead(&server->joined_ranks);
+    server->awaited = server->awaited == SAY_FINISHED ? 0 : server->awaited + 1;
+    server->speakers = 0;
 }
 
-static int hear_guest(struct meeting *meeting, int rank, const struct frame *frame)
+static int hear_joined_rank(struct bootstrap_server *server, int rank, const struct frame *frame)
 {
-    struct guest *guest = meeting->guests.by_rank[rank];
+    struct joined_rank *joined = server->joined_ranks.by_rank[rank];
 
-    if (frame->type == SAY_WAITING && frame->bytes == sizeof(guest->dialling)) {
-        memcpy(&guest->dialling, frame->data, frame->bytes);
-        guest->is_waiting = true;
+    if (frame->type == SAY_WAITING && frame->bytes == sizeof(joined->dialling)) {
+        memcpy(&joined->dialling, frame->data, frame->bytes);
+        joined->is_waiting = true;
         return 0;
     }
-    if (is_joining(meeting) || !meeting->awaited || frame->type != meeting->awaited ||
-        guest->has_spoken ||
-        frame->bytes != (frame->type == SAY_LISTENING ? sizeof(guest->doors) : 0))
+    if (is_joining(server) || !server->awaited || frame->type != server->awaited ||
+        joined->has_spoken ||
+        frame->bytes != (frame->type == SAY_LISTENING ? sizeof(joined->listen_address) : 0))
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
-    memcpy(&guest->doors, frame->data, frame->bytes);
-    guest->has_spoken = true;
-    if (++meeting->speakers == meeting->guests.size)
-        end_round(meeting);
+    memcpy(&joined->listen_address, frame->data, frame->bytes);
+    joined->has_spoken = true;
+    if (++server->speakers == server->joined_ranks.size)
+        end_round(server);
     return 0;
 }
 
-static int run_out_of_time(struct meeting *meeting)
+static int run_out_of_time(struct bootstrap_server *server)
 {
-    if (meeting->awaited != SAY_CONNECTED || meeting->has_called_roll)
-        return guests_blame_late(&meeting->guests);
-    guests_call_roll(&meeting->guests);
-    meeting->has_called_roll = true;
-    meeting->deadline = clock_now() + TIME_FOR_ROLL_CALL;
+    if (server->awaited != SAY_CONNECTED || server->has_called_roll)
+        return joined_ranks_blame_late(&server->joined_ranks);
+    joined_ranks_call_roll(&server->joined_ranks);
+    server->has_called_roll = true;
+    server->deadline = clock_now() + TIME_FOR_ROLL_CALL;
     return 0;
 }
 
-static void heard(void *owner, struct channel *channel, const struct frame *frame)
+static void heard(void *owner, struct connection *connection, const struct frame *frame)
 {
-    struct meeting *meeting = owner;
+    struct bootstrap_server *server = owner;
     const struct failure *failure = frame->data;
-    bool is_guest = channel->peer >= 0;
+    bool has_joined = connection->peer >= 0;
     int code = 0;
 
     if ((frame->type == SAY_FAILURE || frame->type == SAY_CANCEL) &&
         frame->bytes == sizeof(*failure) && failure->code < 0 &&
-        (is_guest || is_joining(meeting))) {
-        meeting->speakers += !is_guest;
+        (has_joined || is_joining(server))) {
+        server->speakers += !has_joined;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
-    } else if (is_guest) {
-        code = hear_guest(meeting, channel->peer, frame);
+    } else if (has_joined) {
+        code = hear_joined_rank(server, connection->peer, frame);
     } else if (frame->type == SAY_JOIN) {
-        hear_application(meeting, channel, frame);
+        hear_join_request(server, connection, frame);
     } else {
-        channel_hang_up(channel);
+        connection_hang_up(connection);
     }
     if (code)
-        fail(meeting, code, frame->type == SAY_CANCEL ? 0 : GRACE_AFTER_FAILURE);
+        fail(server, code, frame->type == SAY_CANCEL ? 0 : GRACE_AFTER_FAILURE);
 }
 
-static void ended(void *owner, struct channel *channel)
+static void ended(void *owner, struct connection *connection)
 {
-    struct meeting *meeting = owner;
+    struct bootstrap_server *server = owner;
     char who[MEMBER_TEXT_BYTES];
 
-    if (channel->state == CHANNEL_FAILED_HERE)
-        meeting->board.exhausted = channel->cause;
-    if (*channel->tls_failure && !meeting->has_warned) {
-        meeting->has_warned = true;
-        log_line(LOG_WARN, "TLS with a caller at the rendezvous failed: %s", channel->tls_failure);
+    if (connection->state == CONNECTION_FAILED_HERE)
+        server->loop.exhausted = connection->cause;
+    if (*connection->tls_failure && !server->has_warned) {
+        server->has_warned = true;
+        log_line(LOG_WARN, "TLS with a caller at the rendezvous failed: %s",
+                 connection->tls_failure);
     }
-    if (channel->peer < 0)
+    if (connection->peer < 0)
         return;
-    struct guest *guest = meeting->guests.by_rank[channel->peer];
-    guest->channel = NULL;
-    if (channel->state != CHANNEL_FAILED_HERE)
-        fail(meeting,
+    struct joined_rank *joined = server->joined_ranks.by_rank[connection->peer];
+    joined->connection = NULL;
+    if (connection->state != CONNECTION_FAILED_HERE)
+        fail(server,
              error_set(LCAL_ERROR_PEER_LOST, "%s died or left during init; see its output",
-                       member_describe(&guest->application.member, channel->peer, who)),
+                       member_describe(&joined->request.member, connection->peer, who)),
              GRACE_AFTER_FAILURE);
 }
 
@@ -221,113 +223,114 @@ static void ended(void *owner, struct channel *channel)
 
 /* Their descriptors may be needed to tell the next. A rank of this process is kept to the end, or
  * its program might exit first. */
-static void dismiss_guests(struct meeting *meeting)
+static void dismiss_joined_ranks(struct bootstrap_server *server)
 {
-    for (int rank = 0; rank < meeting->guests.size; rank++) {
-        struct guest *guest = meeting->guests.by_rank[rank];
+    for (int rank = 0; rank < server->joined_ranks.size; rank++) {
+        struct joined_rank *joined = server->joined_ranks.by_rank[rank];
 
-        if (!guest || !guest->channel || is_this_process(meeting, &guest->application.member))
+        if (!joined || !joined->connection || is_this_process(server, &joined->request.member))
             continue;
-        channel_send(guest->channel, SAY_FAILURE, &meeting->failure, sizeof(meeting->failure));
-        channel_hang_up(guest->channel);
+        connection_send(joined->connection, SAY_FAILURE, &server->failure, sizeof(server->failure));
+        connection_hang_up(joined->connection);
     }
 }
 
-static void fail_exhausted(struct meeting *meeting)
+static void fail_exhausted(struct bootstrap_server *server)
 {
-    errno = meeting->board.exhausted;
-    fail(meeting,
+    errno = server->loop.exhausted;
+    fail(server,
          error_system(LCAL_ERROR_BOOTSTRAP, "the rendezvous (pid %d) cannot serve a rank",
                       (int)getpid()),
          GRACE_AFTER_FAILURE);
-    descriptor_close(&meeting->board.alarm); /* held in reserve for this */
+    descriptor_close(&server->loop.alarm); /* held in reserve for this */
 }
 
-static int conduct(struct meeting *meeting)
+static int conduct(struct bootstrap_server *server)
 {
-    while (meeting->awaited) {
-        bool late = clock_now() >= meeting->deadline;
-        bool all_here = meeting->guests.size && meeting->speakers >= meeting->guests.size;
+    while (server->awaited) {
+        bool late = clock_now() >= server->deadline;
+        bool all_here = server->joined_ranks.size && server->speakers >= server->joined_ranks.size;
 
-        if (meeting->failure.code && (late || all_here))
-            return meeting->failure.code;
-        if (meeting->failure.code)
-            dismiss_guests(meeting);
-        else if (is_joining(meeting) && (late || all_here))
-            TRY(close_the_doors(meeting));
+        if (server->failure.code && (late || all_here))
+            return server->failure.code;
+        if (server->failure.code)
+            dismiss_joined_ranks(server);
+        else if (is_joining(server) && (late || all_here))
+            TRY(stop_listening(server));
         else if (late)
-            TRY(run_out_of_time(meeting));
-        switchboard_serve(&meeting->board, meeting->deadline, NULL);
-        if (meeting->board.exhausted)
-            fail_exhausted(meeting);
+            TRY(run_out_of_time(server));
+        event_loop_serve(&server->loop, server->deadline, NULL);
+        if (server->loop.exhausted)
+            fail_exhausted(server);
     }
     return 0;
 }
 
-static void free_meeting(struct meeting *meeting)
+static void free_server(struct bootstrap_server *server)
 {
-    switchboard_close(&meeting->board, clock_now() + TIME_TO_DELIVER);
-    guests_free(&meeting->guests);
-    free(meeting);
+    event_loop_close(&server->loop, clock_now() + TIME_TO_DELIVER);
+    joined_ranks_free(&server->joined_ranks);
+    free(server);
 }
 
 static void *run(void *argument)
 {
-    struct meeting *meeting = argument;
-    int code = conduct(meeting);
+    struct bootstrap_server *server = argument;
+    int code = conduct(server);
 
-    switchboard_stop_listening(&meeting->board);
+    event_loop_stop_listening(&server->loop);
     if (code)
-        fail(meeting, code, 0);
-    for (int i = 0; code && i < meeting->board.count; i++)
-        channel_send(meeting->board.channels[i], SAY_FAILURE, &meeting->failure,
-                     sizeof(meeting->failure));
-    free_meeting(meeting);
+        fail(server, code, 0);
+    for (int i = 0; code && i < server->loop.count; i++)
+        connection_send(server->loop.connections[i], SAY_FAILURE, &server->failure,
+                        sizeof(server->failure));
+    free_server(server);
     return NULL;
 }
 
-static int open_doors(struct meeting *meeting, struct venue *venue)
+static int start_listening(struct bootstrap_server *server,
+                           struct bootstrap_address *server_address)
 {
-    struct socket_address local = socket_local(venue->local_name);
+    struct socket_address local = socket_local(server_address->local_name);
 
-    TRY(switchboard_add_alarm(&meeting->board));
-    int code = switchboard_listen(&meeting->board, &local);
-    if (!code && venue->listener)
-        return switchboard_listen_on(&meeting->board, *venue->listener);
-    if (!code && venue->tcp.length)
-        code = switchboard_listen(&meeting->board, &venue->tcp);
-    return code && errno == EADDRINUSE ? MEETING_HELD_ELSEWHERE : code;
+    TRY(event_loop_add_alarm(&server->loop));
+    int code = event_loop_listen(&server->loop, &local);
+    if (!code && server_address->listener)
+        return event_loop_listen_on(&server->loop, *server_address->listener);
+    if (!code && server_address->tcp.length)
+        code = event_loop_listen(&server->loop, &server_address->tcp);
+    return code && errno == EADDRINUSE ? SERVER_HELD_ELSEWHERE : code;
 }
 
-int meeting_hold(struct venue *venue)
+int bootstrap_server_hold(struct bootstrap_address *server_address)
 {
-    static const struct switchboard_calls calls = {heard, ended};
-    struct meeting *meeting = calloc(1, sizeof(*meeting));
+    static const struct event_loop_calls calls = {heard, ended};
+    struct bootstrap_server *server = calloc(1, sizeof(*server));
     pthread_t thread;
 
-    if (!meeting)
+    if (!server)
         return error_no_memory("the rendezvous");
-    switchboard_init(&meeting->board, &venue->secret, &calls, meeting);
-    meeting->awaited = SAY_JOIN;
-    meeting->deadline = venue->lifetime ? clock_now() + venue->lifetime : NEVER;
-    meeting->init_deadline = NEVER;
-    meeting->welcome.rank = -1;
-    meeting->launch = venue->launch;
-    int code = member_identify("", &meeting->welcome.member);
+    event_loop_init(&server->loop, &server_address->secret, &calls, server);
+    server->awaited = SAY_JOIN;
+    server->deadline = server_address->lifetime ? clock_now() + server_address->lifetime : NEVER;
+    server->init_deadline = NEVER;
+    server->welcome.rank = -1;
+    server->launch = server_address->launch;
+    int code = member_identify("", &server->welcome.member);
     if (!code)
-        code = open_doors(meeting, venue);
+        code = start_listening(server, server_address);
     if (!code)
-        code = thread_start(&thread, "lccl-meeting", run, meeting);
+        code = thread_start(&thread, "lccl-meeting", run, server);
     if (code)
-        free_meeting(meeting);
+        free_server(server);
     else
         pthread_detach(thread);
     return code;
 }
 
-int meeting_hold_new(struct venue *venue)
+int bootstrap_server_hold_new(struct bootstrap_address *server_address)
 {
-    int code = meeting_hold(venue);
+    int code = bootstrap_server_hold(server_address);
 
-    return code == MEETING_HELD_ELSEWHERE ? LCAL_ERROR_BOOTSTRAP : code;
+    return code == SERVER_HELD_ELSEWHERE ? LCAL_ERROR_BOOTSTRAP : code;
 }

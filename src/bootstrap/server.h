@@ -1,19 +1,22 @@
-/* The meeting: a thread that admits a communicator's ranks, checks that they agree, introduces
- * them, and tells all of a failure in init. It holds a socket to each, and ends by itself. */
+/* The bootstrap server: a thread that admits a communicator's ranks, checks that they agree,
+ * introduces them, and tells all of a failure in init. It holds a socket to each, and ends by
+ * itself. */
 #ifndef BOOTSTRAP_SERVER_H
 #define BOOTSTRAP_SERVER_H
 
 #include "bootstrap/address.h"
 
-enum { MEETING_HELD_ELSEWHERE = 1 };
+enum { SERVER_HELD_ELSEWHERE = 1 };
 
-/* Fills in the venue's port if that is 0. Returns 0, an error code, or MEETING_HELD_ELSEWHERE. */
-int meeting_hold(struct venue *venue);
+/* Fills in the bootstrap address's port if that is 0. Returns 0, an error code, or
+ * SERVER_HELD_ELSEWHERE. */
+int bootstrap_server_hold(struct bootstrap_address *server_address);
 
-/* For a venue that nobody else knows of. */
-int meeting_hold_new(struct venue *venue);
+/* For a bootstrap address that nobody else knows of. */
+int bootstrap_server_hold_new(struct bootstrap_address *server_address);
 
-/* An error if this process may not have the descriptors to hold a meeting of so many ranks. */
-int meeting_check_descriptors(int size);
+/* An error if this process may not have the descriptors to hold a bootstrap server of so many
+ * ranks. */
+int bootstrap_server_check_descriptors(int size);
 
 #endif

@@ -6,41 +6,44 @@
 
 #define TIME_FOR_PARENTS_NEWS (700 * MILLISECOND)
 
-int offspring_hold_meeting(const struct comm *comm, struct doors *doors)
+int child_bootstrap_start(const struct comm *comm, struct listen_address *listen_address)
 {
-    struct venue venue = {.secret = comm->control.board.secret,
-                          .lifetime = comm->settings.options.init_timeout};
+    struct bootstrap_address server_address = {.secret = comm->control.loop.secret,
+                                               .lifetime = comm->settings.options.init_timeout};
 
-    TRY(random_fill(&venue.local_name, sizeof(venue.local_name)));
+    TRY(random_fill(&server_address.local_name, sizeof(server_address.local_name)));
     if (comm->address.any.sa_family != AF_UNSPEC)
-        venue.tcp = socket_tcp(&comm->address.any, 0);
-    TRY(meeting_hold_new(&venue));
-    doors_write(doors, venue.local_name, &venue.tcp);
+        server_address.tcp = socket_tcp(&comm->address.any, 0);
+    TRY(bootstrap_server_hold_new(&server_address));
+    listen_address_write(listen_address, server_address.local_name, &server_address.tcp);
     return 0;
 }
 
-struct venue offspring_venue(const struct comm *comm, int holder, const struct doors *doors)
+struct bootstrap_address child_bootstrap_address(const struct comm *comm, int holder,
+                                                 const struct listen_address *listen_address)
 {
     const struct member *members = comm->roster->members;
 
-    return (struct venue){.local_name = doors->local_name,
-                          .tcp = doors_tcp(doors),
-                          .is_near = members[holder].host == members[comm->rank].host,
-                          .is_held_for_one_try = holder == comm->rank,
-                          .secret = comm->control.board.secret};
+    return (struct bootstrap_address){.local_name = listen_address->local_name,
+                                      .tcp = listen_address_tcp(listen_address),
+                                      .is_near = members[holder].host == members[comm->rank].host,
+                                      .is_held_for_one_try = holder == comm->rank,
+                                      .secret = comm->control.loop.secret};
 }
 
-void offspring_cancel_meeting(struct comm *comm, const struct doors *doors, int code)
+void child_bootstrap_cancel(struct comm *comm, const struct listen_address *listen_address,
+                            int code)
 {
-    struct venue venue = offspring_venue(comm, comm->rank, doors);
+    struct bootstrap_address server_address =
+        child_bootstrap_address(comm, comm->rank, listen_address);
     char who[MEMBER_TEXT_BYTES];
 
-    venue.parent = &comm->control;
-    rendezvous_excuse(&venue, comm->rank, code,
-                      member_describe(&comm->roster->members[comm->rank], comm->rank, who));
+    server_address.parent = &comm->control;
+    bootstrap_excuse(&server_address, comm->rank, code,
+                     member_describe(&comm->roster->members[comm->rank], comm->rank, who));
 }
 
-void offspring_fail_parent(struct control *parent, int code, bool may_be_echo)
+void child_bootstrap_fail_parent(struct control *parent, int code, bool may_be_echo)
 {
     const struct control_job *job = &parent->job;
     int64_t until = clock_now() + (may_be_echo ? TIME_FOR_PARENTS_NEWS : 0);

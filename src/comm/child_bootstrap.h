@@ -1,20 +1,23 @@
-/* A meeting for some of a communicator's ranks, as split and shrink need. It has their secret. */
+/* A bootstrap server for some of a communicator's ranks, as split and shrink need. It has their
+ * secret. */
 #ifndef COMM_CHILD_BOOTSTRAP_H
 #define COMM_CHILD_BOOTSTRAP_H
 
 #include "comm/comm.h"
 
-/* The doors are for the other ranks. The holder must go on to comm_create, or cancel. */
-int offspring_hold_meeting(const struct comm *comm, struct doors *doors);
+/* The listen address are for the other ranks. The holder must go on to comm_create, or cancel. */
+int child_bootstrap_start(const struct comm *comm, struct listen_address *listen_address);
 
-/* Ends the meeting because of the error `code`, whose message it keeps. */
-void offspring_cancel_meeting(struct comm *comm, const struct doors *doors, int code);
+/* Ends the bootstrap server because of the error `code`, whose message it keeps. */
+void child_bootstrap_cancel(struct comm *comm, const struct listen_address *listen_address,
+                            int code);
 
-/* The venue of the meeting that `holder` holds. */
-struct venue offspring_venue(const struct comm *comm, int holder, const struct doors *doors);
+/* The bootstrap address of the bootstrap server that `holder` holds. */
+struct bootstrap_address child_bootstrap_address(const struct comm *comm, int holder,
+                                                 const struct listen_address *listen_address);
 
 /* Makes the error the failure of a communicator that is being split. If it may be the echo of
  * another rank's, that gets a moment to come first, as it names the rank by its usual number. */
-void offspring_fail_parent(struct control *parent, int code, bool may_be_echo);
+void child_bootstrap_fail_parent(struct control *parent, int code, bool may_be_echo);
 
 #endif

@@ -29,7 +29,7 @@ struct comm {
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     struct op_driver driver;
     struct engine engine;
-    struct history history;
+    struct flight_recorder flight_recorder;
     struct control control;
     struct call_cache call_cache;
 
@@ -53,7 +53,7 @@ struct comm {
     struct transport transport;
     bool crowded;
     atomic_bool has_left;
-    char provider[sizeof(((struct endpoint_card *)0)->provider)];
+    char provider[sizeof(((struct endpoint_info *)0)->provider)];
     union address address; /* where other machines reach this rank, if there are any */
     LcalCommArgs args;
 };
@@ -61,7 +61,8 @@ struct comm {
 /* Reads the environment. */
 int comm_read_settings(struct comm_settings *settings);
 
-int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
+int comm_create(const struct comm_settings *settings,
+                const struct bootstrap_address *server_address, int rank, int size,
                 struct comm **comm);
 
 /* For comm_create, once the links can be made. */

@@ -1,5 +1,5 @@
-/* Init. The ranks join; open their sockets; exchange their cards; hand out the shared memory; and
- * agree that all of that worked. */
+/* Init. The ranks join; open their sockets; exchange their peer infos; hand out the shared memory;
+ * and agree that all of that worked. */
 #include <stdlib.h>
 
 #include "base/descriptor.h"
@@ -12,50 +12,51 @@
 struct setup {
     struct comm *comm;
     const struct options *options;
-    const struct venue *venue;
-    struct application application;
-    struct rendezvous rendezvous;
-    struct seating seating;
+    const struct bootstrap_address *server_address;
+    struct join_request request;
+    struct bootstrap_client client;
+    struct join_reply reply;
     struct topology *topology;
-    struct card own;
-    struct card *cards;
+    struct peer_info own;
+    struct peer_info *infos;
     bool shares_memory[MAX_RANKS];
 };
 
 /* ---- Joining ---- */
 
-static void add_term(struct term **term, uint64_t key, const char *name, const char *value)
+static void add_term(struct shared_setting **setting, uint64_t key, const char *name,
+                     const char *value)
 {
-    (*term)->key = key;
-    snprintf((*term)->words, sizeof((*term)->words), "%.20s=%.64s", name, value);
-    ++*term;
+    (*setting)->key = key;
+    snprintf((*setting)->words, sizeof((*setting)->words), "%.20s=%.64s", name, value);
+    ++*setting;
 }
 
-static void write_application(struct setup *setup)
+static void write_join_request(struct setup *setup)
 {
     const struct comm *comm = setup->comm;
     const struct options *options = setup->options;
     uint64_t tuning = tuning_fingerprint(&comm->selector.tuning);
     size_t window = comm->settings.window_bytes;
-    struct term *term = setup->application.terms;
+    struct shared_setting *setting = setup->request.shared_settings;
     char value[OPTION_TEXT_BYTES + 32];
 
-    setup->application = (struct application){.version = LCCL_VERSION + testing.version_skew,
-                                              .rank = comm->rank,
-                                              .size = comm->size,
-                                              .needs_one_host = options->backend == BACKEND_WINDOW,
-                                              .member = setup->own.introduction.member,
-                                              .patience = comm->settings.join_timeout,
-                                              .timeout = options->init_timeout};
-    add_term(&term, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
-    add_term(&term, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
-    add_term(&term, options->deterministic, "LCCL_DETERMINISTIC",
+    setup->request = (struct join_request){.version = LCCL_VERSION + testing.version_skew,
+                                           .rank = comm->rank,
+                                           .size = comm->size,
+                                           .needs_one_host = options->backend == BACKEND_WINDOW,
+                                           .member = setup->own.introduction.member,
+                                           .patience = comm->settings.join_timeout,
+                                           .timeout = options->init_timeout};
+    add_term(&setting, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
+    add_term(&setting, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
+    add_term(&setting, options->deterministic, "LCCL_DETERMINISTIC",
              options->deterministic ? "1" : "0");
     snprintf(value, sizeof(value), "%.40s (contents %08x)", options->tuning_file, (uint32_t)tuning);
-    add_term(&term, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
+    add_term(&setting, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
     snprintf(value, sizeof(value), window % MIB ? "%zu bytes" : "%zu MiB",
              window % MIB ? window : window / MIB);
-    add_term(&term, window, "window size", value);
+    add_term(&setting, window, "window size", value);
 }
 
 /* ---- Opening ---- */
@@ -63,7 +64,7 @@ static void write_application(struct setup *setup)
 static int find_place(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    const struct rank_set *on_this_host = &setup->seating.on_this_host;
+    const struct rank_set *on_this_host = &setup->reply.on_this_host;
 
     comm->args.localRank = rank_set_count_below(on_this_host, comm->rank);
     comm->args.localRankSize = rank_set_count_below(on_this_host, comm->size);
@@ -74,14 +75,14 @@ static int find_place(struct setup *setup)
     cores_read(&setup->own.cores);
     TRY(topology_locate(setup->topology, comm->args.localRank, comm->args.localRankSize,
                         &setup->own.place));
-    setup->own.place.host = setup->application.member.host;
+    setup->own.place.host = setup->request.member.host;
     return 0;
 }
 
 /* A job that is all on this machine stays on loopback, whatever the setting. */
 static int choose_interface(const struct setup *setup, struct interface *interface)
 {
-    if (!setup->seating.spans_machines)
+    if (!setup->reply.spans_machines)
         return interface_choose("=lo", NULL, NULL, interface);
     return interface_choose(setup->options->interfaces, setup->topology, &setup->own.place,
                             interface);
@@ -90,7 +91,7 @@ static int choose_interface(const struct setup *setup, struct interface *interfa
 static int open_sockets(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    int max_together = setup->seating.max_on_one_host;
+    int max_together = setup->reply.max_on_one_host;
     bool spans_hosts = max_together < comm->size;
     struct interface interface;
     struct transport_job links = {
@@ -103,7 +104,7 @@ static int open_sockets(struct setup *setup)
         .site = {&interface, setup->topology, &setup->own.place},
     };
     struct control_job control = {comm->rank, comm->size, comm->roster->token,
-                                  comm->roster->members, &comm->history};
+                                  comm->roster->members, &comm->flight_recorder};
 
     TRY(find_place(setup));
     if (transport_uses_fabric(&links.shape))
@@ -111,24 +112,25 @@ static int open_sockets(struct setup *setup)
     if (spans_hosts)
         comm->address = interface.address;
     TRY(transport_open(&comm->transport, &links, &setup->own.transport));
-    return control_open(&comm->control, &control, &setup->venue->secret,
-                        spans_hosts ? &interface : NULL, &setup->own.introduction.doors);
+    return control_open(&comm->control, &control, &setup->server_address->secret,
+                        spans_hosts ? &interface : NULL, &setup->own.introduction.listen_address);
 }
 
 /* ---- Connecting ---- */
 
-static int exchange_cards(struct setup *setup)
+static int exchange_peer_info(struct setup *setup)
 {
     struct comm *comm = setup->comm;
     struct introduction neighbours[MAX_INTRODUCTIONS];
 
-    TRY(rendezvous_say_listening(&setup->rendezvous, &setup->own.introduction.doors, neighbours));
-    cards_introduce(comm, comm->rank, &setup->own.introduction);
+    TRY(bootstrap_say_listening(&setup->client, &setup->own.introduction.listen_address,
+                                neighbours));
+    peer_info_introduce(comm, comm->rank, &setup->own.introduction);
     for (int i = 0; i < introduction_count(comm->size); i++)
-        cards_introduce(comm, introduced_rank(comm->rank, comm->size, i), &neighbours[i]);
-    TRY(exchange_all(&comm->control, &setup->rendezvous, &setup->own, sizeof(setup->own),
-                     setup->cards));
-    return cards_read(comm, setup->cards);
+        peer_info_introduce(comm, introduced_rank(comm->rank, comm->size, i), &neighbours[i]);
+    TRY(exchange_all(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
+                     setup->infos));
+    return peer_info_read(comm, setup->infos);
 }
 
 static void publish_windows(const struct setup *setup)
@@ -146,15 +148,15 @@ static void publish_windows(const struct setup *setup)
                          comm->settings.window_bytes);
 }
 
-/* If the meeting dies as it lets the ranks go, some have a communicator already. Then the others
- * keep theirs too, so that all fail together at the first call, and can shrink. */
+/* If the bootstrap server dies as it lets the ranks go, some have a communicator already. Then the
+ * others keep theirs too, so that all fail together at the first call, and can shrink. */
 static int finish(struct setup *setup)
 {
     struct control *control = &setup->comm->control;
-    int code = rendezvous_say_finished(&setup->rendezvous);
+    int code = bootstrap_say_finished(&setup->client);
     int64_t deadline = clock_now() + TIME_FOR_NEWS;
 
-    while (code && !setup->rendezvous.failure.code && clock_now() < deadline) {
+    while (code && !setup->client.failure.code && clock_now() < deadline) {
         if (control_heard_formed(control))
             code = 0;
         else
@@ -169,27 +171,28 @@ static int form(struct setup *setup)
 {
     struct comm *comm = setup->comm;
 
-    TRY(rendezvous_join(&setup->rendezvous, setup->venue, &setup->application, &setup->seating));
-    comm->roster->token = setup->seating.token;
+    TRY(bootstrap_join(&setup->client, setup->server_address, &setup->request, &setup->reply));
+    comm->roster->token = setup->reply.token;
     TRY(open_sockets(setup));
-    TRY(exchange_cards(setup));
+    TRY(exchange_peer_info(setup));
     comm_open_engines(comm);
     TRY(control_start(&comm->control));
-    TRY(rendezvous_explain(&setup->rendezvous, transport_connect(&comm->transport)));
-    TRY(rendezvous_say_connected(&setup->rendezvous));
+    TRY(bootstrap_explain(&setup->client, transport_connect(&comm->transport)));
+    TRY(bootstrap_say_connected(&setup->client));
     TRY(transport_attach(&comm->transport));
     publish_windows(setup);
     return finish(setup);
 }
 
-/* In a split this comes before the meeting is told, so that all ranks report the same cause. */
+/* In a split this comes before the bootstrap server is told, so that all ranks report the same
+ * cause. */
 static void tell_parent(const struct setup *setup, int code)
 {
-    bool may_be_echo = setup->rendezvous.failure.code || code == LCAL_ERROR_PEER_LOST ||
-                       code == LCAL_ERROR_BOOTSTRAP;
+    bool may_be_echo =
+        setup->client.failure.code || code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_BOOTSTRAP;
 
-    if (code && setup->venue->parent)
-        offspring_fail_parent(setup->venue->parent, code, may_be_echo);
+    if (code && setup->server_address->parent)
+        child_bootstrap_fail_parent(setup->server_address->parent, code, may_be_echo);
 }
 
 static int set_up(struct setup *setup)
@@ -203,16 +206,15 @@ static int set_up(struct setup *setup)
     if (*setup->options->interfaces)
         TRY(interface_choose(setup->options->interfaces, NULL, NULL, &unused));
     TRY(topology_open(setup->options->topology, &setup->topology));
-    write_application(setup);
+    write_join_request(setup);
     comm->roster = calloc(1, sizeof(struct roster) + comm->size * sizeof(struct member));
-    setup->cards = malloc(comm->size * sizeof(struct card));
-    if (!comm->roster || !setup->cards)
+    setup->infos = malloc(comm->size * sizeof(struct peer_info));
+    if (!comm->roster || !setup->infos)
         return error_no_memory("a communicator");
 
     int code = form(setup);
     tell_parent(setup, code);
-    rendezvous_leave(&setup->rendezvous, code,
-                     member_describe(&setup->application.member, comm->rank, who));
+    bootstrap_leave(&setup->client, code, member_describe(&setup->request.member, comm->rank, who));
     return code;
 }
 
@@ -227,14 +229,14 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     comm->size = size;
     comm->settings = *settings;
     comm->submitted = comm->ended = testing.first_sequence;
-    comm->history.begun = comm->history.finished = testing.first_sequence;
+    comm->flight_recorder.begun = comm->flight_recorder.finished = testing.first_sequence;
     setup->comm = comm;
     setup->options = &comm->settings.options;
 
     int code = set_up(setup);
     if (setup->topology)
         topology_close(setup->topology);
-    free(setup->cards);
+    free(setup->infos);
     if (code)
         comm_free(comm);
     else
@@ -242,10 +244,11 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     return code;
 }
 
-int comm_create(const struct comm_settings *settings, const struct venue *venue, int rank, int size,
+int comm_create(const struct comm_settings *settings,
+                const struct bootstrap_address *server_address, int rank, int size,
                 struct comm **result)
 {
-    struct setup setup = {.venue = venue};
+    struct setup setup = {.server_address = server_address};
     struct member *self = &setup.own.introduction.member;
     char who[MEMBER_TEXT_BYTES];
 
@@ -253,11 +256,11 @@ int comm_create(const struct comm_settings *settings, const struct venue *venue,
     int code = member_identify(settings->options.host_id, self)
                    ?: create(&setup, settings, rank, size, result);
     tell_parent(&setup, code);
-    /* A bad setting leaves most venues as they were, for another try. */
-    bool spoils_venue =
-        (code && venue->is_held_for_one_try) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
-    if (spoils_venue && !setup.rendezvous.welcomed && !setup.rendezvous.failure.code)
-        rendezvous_excuse(venue, rank, code, member_describe(self, rank, who));
+    /* A bad setting leaves most bootstrap addresss as they were, for another try. */
+    bool spoils_venue = (code && server_address->is_held_for_one_try) ||
+                        (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
+    if (spoils_venue && !setup.client.welcomed && !setup.client.failure.code)
+        bootstrap_excuse(server_address, rank, code, member_describe(self, rank, who));
     if (!code)
         dfx_log_setup(*result, LOG_INFO);
     return code;

@@ -1,8 +1,8 @@
 /* After a failure the survivors form a new communicator.
  *
  * The lowest rank that is still there leads. It waits until every other has either asked to shrink
- * or gone, then holds a meeting and publishes an invitation; the others poll it for that. What
- * follows is an ordinary init. If a rank dies in the midst, that fails, and all start again.
+ * or gone, then holds a bootstrap server and publishes an invitation; the others poll it for that.
+ * What follows is an ordinary init. If a rank dies in the midst, that fails, and all start again.
  *
  * The invitation says whether its ranks have a quorum. If not they meet all the same, which is how
  * all learn of it together, and then give up the new communicator. */
@@ -20,7 +20,7 @@
 
 enum { NOT_YET = 1 };
 
-/* To each rank: the leader asks it, is asked by it, and holds the meeting. */
+/* To each rank: the leader asks it, is asked by it, and holds the bootstrap server. */
 enum { LEADERS_SOCKETS = 3 };
 
 struct shrink {
@@ -97,7 +97,7 @@ static int lead(struct shrink *shrink)
 
     TRY(call_roll(shrink, &invitation.survivors));
     invitation.has_quorum = quorum_decide(&comm->control, &invitation.survivors);
-    TRY(offspring_hold_meeting(comm, &invitation.venue));
+    TRY(child_bootstrap_start(comm, &invitation.server_address));
     shrink->invitation = invitation;
     control_set_regrouping(&comm->control, &invitation);
     return 0;
@@ -118,7 +118,7 @@ static int seek_invitation(struct shrink *shrink)
             continue;
         if (theirs->stage != STAGE_INVITING ||
             !rank_set_has(&theirs->survivors, shrink->comm->rank) ||
-            theirs->venue.local_name == shrink->invitation.venue.local_name)
+            theirs->server_address.local_name == shrink->invitation.server_address.local_name)
             return not_yet(shrink, shrink->leader);
         shrink->invitation = *theirs;
         return 0;
@@ -130,13 +130,14 @@ static int follow_invitation(const struct shrink *shrink, int64_t patience, stru
 {
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
-    struct venue venue = offspring_venue(comm, shrink->leader, &shrink->invitation.venue);
+    struct bootstrap_address server_address =
+        child_bootstrap_address(comm, shrink->leader, &shrink->invitation.server_address);
     int rank = rank_set_count_below(&shrink->invitation.survivors, comm->rank);
     int size = rank_set_count_below(&shrink->invitation.survivors, comm->size);
 
     settings.join_timeout = patience;
     settings.options.init_timeout = MIN(settings.options.init_timeout, 4 * patience);
-    TRY(comm_create(&settings, &venue, rank, size, survivors));
+    TRY(comm_create(&settings, &server_address, rank, size, survivors));
     (*survivors)->settings = comm->settings;
     return 0;
 }
@@ -199,7 +200,7 @@ int shrink_run(struct comm *comm, bool needs_quorum, struct comm **survivors)
     if (own.status.regrouping.stage == STAGE_DONE)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the communicator has been shrunk already; shrink the new one");
-    TRY(switchboard_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
+    TRY(event_loop_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
     comm_abort(comm, "has begun to shrink the communicator; call LcalCommShrink too");
     shrink.last_quorum = own.status.regrouping.last_quorum;
 

@@ -1,4 +1,5 @@
-/* Split: the ranks share their colours, the first of each holds a meeting, and they share where.
+/* Split: the ranks share their colours, the first of each holds a bootstrap server, and they share
+ * where.
  *
  * A split that fails anywhere fails the parent, which every rank watches until its part is made. So
  * no rank waits for one that has died or given up. */
@@ -10,7 +11,7 @@
 struct wish {
     int32_t colour;
     int32_t key;
-    struct doors venue;
+    struct listen_address server_address;
 };
 
 struct seat {
@@ -46,7 +47,7 @@ static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
 
 static int fail(struct comm *comm, int code)
 {
-    offspring_fail_parent(&comm->control, code, false);
+    child_bootstrap_fail_parent(&comm->control, code, false);
     return op_driver_report(&comm->driver, "Split");
 }
 
@@ -57,21 +58,22 @@ static int split(struct comm *comm, struct wish *wishes, struct comm **part)
     TRY(share(comm, wishes));
     struct seat seat = find_seat(comm, wishes);
     bool holds = own->colour >= 0 && seat.holder == comm->rank;
-    struct doors doors = {0};
-    int code = holds ? offspring_hold_meeting(comm, &doors) : 0;
+    struct listen_address listen_address = {0};
+    int code = holds ? child_bootstrap_start(comm, &listen_address) : 0;
     if (code)
         return fail(comm, code);
 
-    own->venue = doors;
+    own->server_address = listen_address;
     code = share(comm, wishes);
     if (code && holds)
-        offspring_cancel_meeting(comm, &doors, code);
+        child_bootstrap_cancel(comm, &listen_address, code);
     if (code || own->colour < 0)
         return code;
 
-    struct venue venue = offspring_venue(comm, seat.holder, &wishes[seat.holder].venue);
-    venue.parent = &comm->control;
-    code = comm_create(&comm->settings, &venue, seat.rank, seat.size, part);
+    struct bootstrap_address server_address =
+        child_bootstrap_address(comm, seat.holder, &wishes[seat.holder].server_address);
+    server_address.parent = &comm->control;
+    code = comm_create(&comm->settings, &server_address, seat.rank, seat.size, part);
     return code ? op_driver_report(&comm->driver, "Split") : 0;
 }
 

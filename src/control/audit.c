@@ -15,7 +15,7 @@ static struct rank_calls own_calls(const struct control *control)
 {
     struct rank_calls own = {control->job.rank};
 
-    history_copy(control->job.history, &own.calls);
+    flight_recorder_copy(control->job.flight_recorder, &own.calls);
     return own;
 }
 
@@ -114,7 +114,7 @@ static void compare(struct control *control, const struct rank_calls *one,
                          dispute->deadline ?: clock_now() + TIME_TO_SURVEY,
                          {(int)one->rank, (int)other->rank},
                          {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
-    switchboard_ring(&control->board); /* this may be a waiting call's thread */
+    event_loop_ring(&control->loop); /* this may be a waiting call's thread */
 }
 
 void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
@@ -148,7 +148,7 @@ void audit_hear_departure(struct control *control, const struct departure *depar
 
 bool audit_has_outrun_departure(const struct control *control)
 {
-    return control->job.history->begun > control->audit.earliest.finished;
+    return control->job.flight_recorder->begun > control->audit.earliest.finished;
 }
 
 int audit_blame_departure(const struct control *control, const struct departure *departure)
@@ -164,10 +164,10 @@ int audit_blame_departure(const struct control *control, const struct departure 
 
 /* ---- Life ---- */
 
-void audit_open(struct audit *audit, const struct history *history)
+void audit_open(struct audit *audit, const struct flight_recorder *flight_recorder)
 {
-    *audit = (struct audit){.told = history->begun,
-                            .furthest.calls.begun = history->begun,
+    *audit = (struct audit){.told = flight_recorder->begun,
+                            .furthest.calls.begun = flight_recorder->begun,
                             .earliest = {-1, UINT64_MAX}};
 }
 

@@ -5,7 +5,7 @@
  * its neighbours if that has changed. A rank that hears of calls which it has not made yet passes
  * them on, so that late ranks do not keep two early ones apart.
  *
- * This is for the control channel's own files. Every call but the last needs its lock. */
+ * This is for the control plane's own files. Every call but the last needs its lock. */
 #ifndef CONTROL_AUDIT_H
 #define CONTROL_AUDIT_H
 
@@ -37,7 +37,7 @@ struct audit {
     } dispute;
 };
 
-void audit_open(struct audit *audit, const struct history *history);
+void audit_open(struct audit *audit, const struct flight_recorder *flight_recorder);
 
 /* Raises the communicator's fault once it knows of one. Returns when to call again. */
 int64_t audit_advance(struct control *control);

@@ -11,28 +11,31 @@
 
 void contact_tell_all(struct control *control, uint32_t type, const void *data, size_t bytes)
 {
-    for (int i = 0; i < control->board.count; i++)
-        if (control->board.channels[i]->peer >= 0 || control->board.channels[i]->was_proven)
-            channel_send(control->board.channels[i], type, data, bytes);
+    for (int i = 0; i < control->loop.count; i++)
+        if (control->loop.connections[i]->peer >= 0 ||
+            control->loop.connections[i]->was_authenticated)
+            connection_send(control->loop.connections[i], type, data, bytes);
 }
 
 void contact_tell_listeners(struct control *control, uint32_t type, const void *data, size_t bytes)
 {
-    for (int i = 0; i < control->board.count; i++) {
-        struct channel *channel = control->board.channels[i];
+    for (int i = 0; i < control->loop.count; i++) {
+        struct connection *connection = control->loop.connections[i];
 
-        if (channel->peer >= 0 && channel->was_proven && !channel_has_output(channel))
-            channel_send(channel, type, data, bytes);
+        if (connection->peer >= 0 && connection->was_authenticated &&
+            !connection_has_output(connection))
+            connection_send(connection, type, data, bytes);
     }
 }
 
 struct socket_address contact_address(const struct control *control, int rank)
 {
     const struct member *members = control->job.members;
-    const struct doors *doors = &control->contacts[rank].doors;
+    const struct listen_address *listen_address = &control->contacts[rank].listen_address;
 
-    return members[rank].host == members[control->job.rank].host ? socket_local(doors->local_name)
-                                                                 : doors_tcp(doors);
+    return members[rank].host == members[control->job.rank].host
+               ? socket_local(listen_address->local_name)
+               : listen_address_tcp(listen_address);
 }
 
 void contact_dial(struct control *control, int rank)
@@ -40,31 +43,31 @@ void contact_dial(struct control *control, int rank)
     struct contact *contact = &control->contacts[rank];
     struct hello hello = {control->job.token, control->job.rank, rank};
 
-    if (contact->channel || clock_now() - contact->dialled_at < REDIAL_PAUSE)
+    if (contact->connection || clock_now() - contact->dialled_at < REDIAL_PAUSE)
         return;
     struct socket_address address = contact_address(control, rank);
     contact->dialled_at = clock_now();
-    contact->channel = switchboard_dial(&control->board, &address);
-    contact->lacking = contact->channel ? 0 : ENOMEM;
-    if (contact->channel) {
-        contact->channel->peer = rank;
-        channel_send(contact->channel, TELL_HELLO, &hello, sizeof(hello));
+    contact->connection = event_loop_dial(&control->loop, &address);
+    contact->lacking = contact->connection ? 0 : ENOMEM;
+    if (contact->connection) {
+        contact->connection->peer = rank;
+        connection_send(contact->connection, TELL_HELLO, &hello, sizeof(hello));
     }
 }
 
 void contact_ask(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
-    bool asked = contact->asked_at && contact->channel;
+    bool asked = contact->asked_at && contact->connection;
     int64_t now = clock_now();
 
     /* Silence counts only while we listen: a rank that was stopped must not blame the others. */
     contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, LONGEST_GLANCE) : 1;
     contact->asked_at = now;
     contact_dial(control, rank);
-    if (contact->channel && !asked) {
-        channel_send(contact->channel, TELL_QUESTION, NULL, 0);
-        switchboard_ring(&control->board);
+    if (contact->connection && !asked) {
+        connection_send(contact->connection, TELL_QUESTION, NULL, 0);
+        event_loop_ring(&control->loop);
     }
 }
 
@@ -102,7 +105,7 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
     contact->answered_at = clock_now();
 }
 
-/* ---- Channels that end ---- */
+/* ---- Connections that end ---- */
 
 static const char *who_is(const struct control *control, int rank, char text[MEMBER_TEXT_BYTES])
 {
@@ -117,69 +120,70 @@ int control_blame_host(const struct control *control, int rank)
                      "%s is cut off: its host has not answered rank %d for %g s; check the host "
                      "and the network, or raise LCCL_HOST_TIMEOUT",
                      who_is(control, rank, who), control->job.rank,
-                     clock_seconds(control->board.host_timeout));
+                     clock_seconds(control->loop.host_timeout));
 }
 
 /* Only an orderly close proves a death. A live peer that has given up on this host resets. */
-static void lose_proven(struct control *control, const struct channel *channel)
+static void lose_authenticated(struct control *control, const struct connection *connection)
 {
     char who[MEMBER_TEXT_BYTES];
 
-    if (channel->local || socket_traffic(channel->socket).closed_by_peer)
-        see_end(control, channel->peer, PEER_VANISHED);
+    if (connection->local || socket_traffic(connection->socket).closed_by_peer)
+        see_end(control, connection->peer, PEER_VANISHED);
     else
-        control->own.lost_touch |= channel_is_cut_off(channel);
-    if (channel->cause == ETIMEDOUT)
-        control_blame_host(control, channel->peer);
+        control->own.lost_touch |= connection_is_cut_off(connection);
+    if (connection->cause == ETIMEDOUT)
+        control_blame_host(control, connection->peer);
     else
         error_format("%s died or was cut off; see its output, then shrink or restart the job",
-                     who_is(control, channel->peer, who));
+                     who_is(control, connection->peer, who));
     control_raise_locked(control, LCAL_ERROR_PEER_LOST, false);
 }
 
-static void note_unreachable(struct control *control, const struct channel *channel)
+static void note_unreachable(struct control *control, const struct connection *connection)
 {
-    struct contact *contact = &control->contacts[channel->peer];
+    struct contact *contact = &control->contacts[connection->peer];
 
-    if (channel->opened_at - contact->unreachable_until > LONGEST_GLANCE)
-        contact->unreachable_from = channel->opened_at;
+    if (connection->opened_at - contact->unreachable_until > LONGEST_GLANCE)
+        contact->unreachable_from = connection->opened_at;
     contact->unreachable_until = clock_now();
     control->own.lost_touch |= control_failed(control);
 }
 
-static void raise_refusal(struct control *control, const struct channel *channel)
+static void raise_refusal(struct control *control, const struct connection *connection)
 {
     char who[MEMBER_TEXT_BYTES];
 
     error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
                  "the same CA",
-                 control->job.rank, who_is(control, channel->peer, who), channel->tls_failure);
+                 control->job.rank, who_is(control, connection->peer, who),
+                 connection->tls_failure);
     control_raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
 }
 
-void contact_lose_channel(struct control *control, const struct channel *channel)
+void contact_lose_connection(struct control *control, const struct connection *connection)
 {
-    struct contact *contact = &control->contacts[channel->peer];
+    struct contact *contact = &control->contacts[connection->peer];
 
-    if (contact->channel == channel)
-        contact->channel = NULL;
-    if (channel->state == CHANNEL_FAILED_HERE) {
-        contact->lacking = channel->cause;
+    if (contact->connection == connection)
+        contact->connection = NULL;
+    if (connection->state == CONNECTION_FAILED_HERE) {
+        contact->lacking = connection->cause;
     } else if (contact->presence != PEER_PRESENT) {
         return;
-    } else if (channel->was_proven) {
-        lose_proven(control, channel);
-    } else if (control->running && channel_is_cut_off(channel)) {
-        note_unreachable(control, channel);
-    } else if (channel->state != CHANNEL_ENDED) {
+    } else if (connection->was_authenticated) {
+        lose_authenticated(control, connection);
+    } else if (control->running && connection_is_cut_off(connection)) {
+        note_unreachable(control, connection);
+    } else if (connection->state != CONNECTION_ENDED) {
         /* It may have left cleanly, which is no fault unless somebody waits for it. */
         contact->presence = PEER_VANISHED;
-        if (*channel->tls_failure)
-            raise_refusal(control, channel);
+        if (*connection->tls_failure)
+            raise_refusal(control, connection);
     }
 }
 
-/* ---- Idle channels ---- */
+/* ---- Idle connections ---- */
 
 /* Both ends watch such a connection for the other's death, so it stays. */
 static bool is_neighbour(const struct control *control, int rank)
@@ -194,22 +198,22 @@ int64_t contact_hang_up_idle(struct control *control)
     int64_t now = clock_now();
     int64_t next = NEVER;
 
-    for (int i = 0; i < control->board.count; i++) {
-        struct channel *channel = control->board.channels[i];
+    for (int i = 0; i < control->loop.count; i++) {
+        struct connection *connection = control->loop.connections[i];
 
-        if (!channel->dialled || channel->peer < 0 || is_neighbour(control, channel->peer))
+        if (!connection->dialled || connection->peer < 0 || is_neighbour(control, connection->peer))
             continue;
-        struct contact *contact = &control->contacts[channel->peer];
+        struct contact *contact = &control->contacts[connection->peer];
         if (contact->asked_at)
             continue;
         if (now < contact->answered_at + LONGEST_IDLE) {
             next = MIN(next, contact->answered_at + LONGEST_IDLE);
             continue;
         }
-        channel_send(channel, TELL_THANKS, NULL, 0);
-        channel_hang_up(channel);
-        channel->peer = -1;
-        contact->channel = NULL;
+        connection_send(connection, TELL_THANKS, NULL, 0);
+        connection_hang_up(connection);
+        connection->peer = -1;
+        contact->connection = NULL;
     }
     return next;
 }

@@ -1,4 +1,4 @@
-/* One peer as the control channel knows it. This is for the channel's own files. Once its thread
+/* One peer as the control plane knows it. This is for the connection's own files. Once its thread
  * runs, every call needs its lock. */
 #ifndef CONTROL_CONTACT_H
 #define CONTROL_CONTACT_H
@@ -28,8 +28,8 @@ struct hello {
 };
 
 struct contact {
-    struct doors doors;
-    struct channel *channel; /* the one that we dialled */
+    struct listen_address listen_address;
+    struct connection *connection; /* the one that we dialled */
     enum presence presence;
     int lacking; /* errno, if the last attempt to reach it failed at this end */
     int64_t dialled_at;
@@ -55,7 +55,7 @@ void contact_tell_listeners(struct control *control, uint32_t type, const void *
 
 struct socket_address contact_address(const struct control *control, int rank);
 
-/* Unless it has a channel, or was dialled just now. */
+/* Unless it has a connection, or was dialled just now. */
 void contact_dial(struct control *control, int rank);
 
 /* Asks how it stands, unless that question is still open. */
@@ -64,8 +64,8 @@ void contact_ask(struct control *control, int rank);
 /* Takes a status or a goodbye. */
 void contact_hear_status(struct control *control, int rank, const struct frame *frame);
 
-/* Draws the conclusions from the end of a channel to a peer, which may be the fault. */
-void contact_lose_channel(struct control *control, const struct channel *channel);
+/* Draws the conclusions from the end of a connection to a peer, which may be the fault. */
+void contact_lose_connection(struct control *control, const struct connection *connection);
 
 /* Hangs up on the ranks that were dialled only for a question, and have not been asked lately.
  * Returns when to do so again. */

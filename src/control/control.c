@@ -45,25 +45,26 @@ static struct suspect chief_suspect(const struct control *control)
 const struct status *control_own_status(struct control *control)
 {
     control->own.suspect = chief_suspect(control);
-    history_copy(control->job.history, &control->own.calls);
+    flight_recorder_copy(control->job.flight_recorder, &control->own.calls);
     return &control->own;
 }
 
 /* ---- Hearing ---- */
 
-static void hear_hello(struct control *control, struct channel *channel, const struct frame *frame)
+static void hear_hello(struct control *control, struct connection *connection,
+                       const struct frame *frame)
 {
     const struct hello *hello = frame->data;
 
     if (frame->type != TELL_HELLO || frame->bytes != sizeof(*hello) ||
         hello->token != control->job.token || hello->to != control->job.rank || hello->from < 0 ||
         hello->from >= control->job.size) {
-        channel_hang_up(channel);
+        connection_hang_up(connection);
         return;
     }
-    channel->peer = hello->from;
+    connection->peer = hello->from;
     if (control_failed(control))
-        channel_send(channel, TELL_FAULT, &control->fault, sizeof(control->fault));
+        connection_send(connection, TELL_FAULT, &control->fault, sizeof(control->fault));
 }
 
 static void hear_parcel(struct control *control, int rank, const struct frame *frame)
@@ -77,29 +78,30 @@ static void hear_parcel(struct control *control, int rank, const struct frame *f
     if (contact->parcel)
         memcpy(contact->parcel, frame->data, frame->bytes);
     else
-        control->board.exhausted = ENOMEM;
+        control->loop.exhausted = ENOMEM;
 }
 
-static void heard(void *owner, struct channel *channel, const struct frame *frame)
+static void heard(void *owner, struct connection *connection, const struct frame *frame)
 {
     struct control *control = owner;
     const struct fault *fault = frame->data;
 
-    if (channel->peer < 0) {
-        hear_hello(control, channel, frame);
+    if (connection->peer < 0) {
+        hear_hello(control, connection, frame);
     } else if (frame->type == TELL_PARCEL) {
-        hear_parcel(control, channel->peer, frame);
-    } else if (frame->type == TELL_THANKS && !channel->dialled) {
-        channel->peer = -1; /* so its end is no death */
-        channel_hang_up(channel);
+        hear_parcel(control, connection->peer, frame);
+    } else if (frame->type == TELL_THANKS && !connection->dialled) {
+        connection->peer = -1; /* so its end is no death */
+        connection_hang_up(connection);
     } else if (frame->type == TELL_FORMED) {
         control->formed = true;
     } else if (frame->type == TELL_QUESTION) {
-        channel_send(channel, TELL_STATUS, control_own_status(control), sizeof(struct status));
+        connection_send(connection, TELL_STATUS, control_own_status(control),
+                        sizeof(struct status));
     } else if (frame->type == TELL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
         adopt_fault(control, fault);
     } else if (frame->type == TELL_STATUS || frame->type == TELL_GOODBYE) {
-        contact_hear_status(control, channel->peer, frame);
+        contact_hear_status(control, connection->peer, frame);
     } else if (frame->type == TELL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
         audit_hear_calls(control, frame->data);
     } else if (frame->type == TELL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
@@ -118,16 +120,16 @@ static void raise_exhaustion(struct control *control, int cause)
         control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who), false);
 }
 
-static void ended(void *owner, struct channel *channel)
+static void ended(void *owner, struct connection *connection)
 {
     struct control *control = owner;
 
-    if (channel->state == CHANNEL_FAILED_HERE && channel->was_proven)
-        raise_exhaustion(control, channel->cause); /* the peer takes this for our death */
-    if (channel->state == CHANNEL_LEFT_NOTICE)
-        control->own.is_out |= quorum_notice_holds(control, channel);
-    if (channel->peer >= 0)
-        contact_lose_channel(control, channel);
+    if (connection->state == CONNECTION_FAILED_HERE && connection->was_authenticated)
+        raise_exhaustion(control, connection->cause); /* the peer takes this for our death */
+    if (connection->state == CONNECTION_LEFT_NOTICE)
+        control->own.is_out |= quorum_notice_holds(control, connection);
+    if (connection->peer >= 0)
+        contact_lose_connection(control, connection);
 }
 
 static void *serve(void *argument)
@@ -140,7 +142,7 @@ static void *serve(void *argument)
         /* After a failure every connection stays, to tell a rank if a shrink leaves it behind. */
         int64_t until = control_failed(control) ? NEVER : contact_hang_up_idle(control);
 
-        switchboard_serve(&control->board, MIN(until, next_audit), &control->lock);
+        event_loop_serve(&control->loop, MIN(until, next_audit), &control->lock);
     }
     pthread_mutex_unlock(&control->lock);
     return NULL;
@@ -151,7 +153,7 @@ static void *serve(void *argument)
 static void unlock_and_ring(struct control *control)
 {
     if (!control->stopping)
-        switchboard_ring(&control->board);
+        event_loop_ring(&control->loop);
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -171,8 +173,8 @@ static struct report report_on(const struct control *control, const struct conta
         .answered_at = contact->answered_at,
         .silent_for = contact->silent_for,
         .cannot_ask = contact->lacking,
-        .host_answers = contact->channel && !channel_is_cut_off(contact->channel),
-        .out_of_reach = unreachable_for >= control->board.host_timeout,
+        .host_answers = contact->connection && !connection_is_cut_off(contact->connection),
+        .out_of_reach = unreachable_for >= control->loop.host_timeout,
         .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
 }
 
@@ -193,15 +195,15 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
     pthread_mutex_unlock(&control->lock);
 }
 
-/* The old channel stays open, since the peer would take its end for a death. */
+/* The old connection stays open, since the peer would take its end for a death. */
 void control_ask_afresh(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
 
     pthread_mutex_lock(&control->lock);
-    if (!control->stopping && contact->channel && !contact->channel->local) {
-        control->own.lost_touch |= channel_is_cut_off(contact->channel);
-        contact->channel = NULL;
+    if (!control->stopping && contact->connection && !contact->connection->local) {
+        control->own.lost_touch |= connection_is_cut_off(contact->connection);
+        contact->connection = NULL;
     }
     contact->silent_for = MIN(contact->silent_for, 1);
     pthread_mutex_unlock(&control->lock);
@@ -261,45 +263,45 @@ bool control_heard_formed(struct control *control)
 
 /* ---- Life ---- */
 
-static int open_doors(struct control *control, const struct interface *interface,
-                      struct doors *doors)
+static int start_listening(struct control *control, const struct interface *interface,
+                           struct listen_address *listen_address)
 {
     struct socket_address tcp = {0};
     uint64_t name;
 
     TRY(random_fill(&name, sizeof(name)));
     struct socket_address local = socket_local(name);
-    TRY(switchboard_listen(&control->board, &local));
+    TRY(event_loop_listen(&control->loop, &local));
     if (interface) {
         tcp = socket_tcp(&interface->address.any, 0);
-        TRY(switchboard_listen(&control->board, &tcp));
+        TRY(event_loop_listen(&control->loop, &tcp));
     }
-    doors_write(doors, name, &tcp);
+    listen_address_write(listen_address, name, &tcp);
     return 0;
 }
 
 int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
-                 struct doors *doors)
+                 struct listen_address *listen_address)
 {
-    static const struct switchboard_calls calls = {heard, ended};
+    static const struct event_loop_calls calls = {heard, ended};
 
     control->contacts = calloc(job->size, sizeof(struct contact));
     if (!control->contacts)
         return error_no_memory("the control channel");
     control->job = *job;
-    audit_open(&control->audit, job->history);
+    audit_open(&control->audit, job->flight_recorder);
     pthread_mutex_init(&control->lock, NULL);
-    switchboard_init(&control->board, secret, &calls, control);
+    event_loop_init(&control->loop, secret, &calls, control);
     if (job->size == 1)
         return 0;
-    TRY(switchboard_add_alarm(&control->board));
-    return open_doors(control, interface, doors);
+    TRY(event_loop_add_alarm(&control->loop));
+    return start_listening(control, interface, listen_address);
 }
 
-void control_learn(struct control *control, int rank, const struct doors *doors)
+void control_learn(struct control *control, int rank, const struct listen_address *listen_address)
 {
-    control->contacts[rank].doors = *doors;
+    control->contacts[rank].listen_address = *listen_address;
 }
 
 int control_start(struct control *control)

@@ -1,4 +1,4 @@
-/* The control channel: a thread and some sockets beside the links, for what those cannot tell.
+/* The control plane: a thread and some sockets beside the links, for what those cannot tell.
  *
  * Each rank is connected to those 1, 2, 4, ... ranks on, which see its death and flood the news.
  * It also keeps listening and knows everyone's address, so any rank can ask any other how it
@@ -32,7 +32,7 @@ struct status {
     } suspect;
     struct regrouping {
         int32_t stage;
-        struct doors venue;
+        struct listen_address server_address;
         struct rank_set survivors;
         int32_t has_quorum;
         struct rank_set last_quorum; /* the survivors of the last invitation that had one */
@@ -71,7 +71,7 @@ struct control_job {
     int size;
     uint64_t token;
     const struct member *members;
-    const struct history *history;
+    const struct flight_recorder *flight_recorder;
 };
 
 struct control {
@@ -83,20 +83,20 @@ struct control {
     struct status own; /* but for the calls and the suspect */
     struct stall stalls[MAX_STALLS];
     struct contact *contacts;
-    struct switchboard board;
+    struct event_loop loop;
     bool formed;
     bool running;
     bool stopping;
     pthread_t thread;
 };
 
-/* Setting up: open; learn the neighbours' doors; connect, by exchange.h; learn all the others';
- * start. `interface` is null if all ranks are on this host. `control` starts zeroed and can be
- * closed at any point. */
+/* Setting up: open; learn the neighbours' listen address; connect, by exchange.h; learn all the
+ * others'; start. `interface` is null if all ranks are on this host. `control` starts zeroed and
+ * can be closed at any point. */
 int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
-                 struct doors *doors);
-void control_learn(struct control *control, int rank, const struct doors *doors);
+                 struct listen_address *listen_address);
+void control_learn(struct control *control, int rank, const struct listen_address *listen_address);
 int control_start(struct control *control);
 
 /* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */

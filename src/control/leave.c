@@ -45,14 +45,15 @@ void control_raise_bad_exit(struct control *control)
 
 static bool has_late_neighbour(const struct control *control)
 {
-    for (int i = 0; i < control->board.count; i++) {
-        const struct channel *channel = control->board.channels[i];
+    for (int i = 0; i < control->loop.count; i++) {
+        const struct connection *connection = control->loop.connections[i];
 
-        if (channel->peer < 0 || !channel->was_proven)
+        if (connection->peer < 0 || !connection->was_authenticated)
             continue;
-        const struct contact *contact = &control->contacts[channel->peer];
+        const struct contact *contact = &control->contacts[connection->peer];
         if (contact->presence == PEER_PRESENT &&
-            (!contact->status || contact->status->calls.begun < control->job.history->begun))
+            (!contact->status ||
+             contact->status->calls.begun < control->job.flight_recorder->begun))
             return true;
     }
     return false;
@@ -75,7 +76,7 @@ static void compare_last_calls(struct control *control)
             pause = MIN(2 * pause, POLL_INTERVAL);
             next_question = now + pause;
         }
-        switchboard_serve(&control->board, next_question, &control->lock);
+        event_loop_serve(&control->loop, next_question, &control->lock);
     }
 }
 
@@ -85,10 +86,10 @@ static void say_goodbye(struct control *control)
     int64_t deadline = clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1);
 
     contact_tell_all(control, TELL_GOODBYE, control_own_status(control), sizeof(struct status));
-    switchboard_hang_up(&control->board);
-    while (!control_failed(control) && switchboard_is_delivering(&control->board))
-        switchboard_serve(&control->board, clock_now() + POLL_INTERVAL, &control->lock);
-    switchboard_close(&control->board, deadline);
+    event_loop_hang_up(&control->loop);
+    while (!control_failed(control) && event_loop_is_delivering(&control->loop))
+        event_loop_serve(&control->loop, clock_now() + POLL_INTERVAL, &control->lock);
+    event_loop_close(&control->loop, deadline);
 }
 
 static bool has_disagreement(const struct control *control)
@@ -102,7 +103,7 @@ int control_leave(struct control *control)
     if (!control->contacts || control->stopping)
         return 0;
     pthread_mutex_lock(&control->lock);
-    switchboard_ring(&control->board);
+    event_loop_ring(&control->loop);
     control->stopping = true;
     pthread_mutex_unlock(&control->lock);
     if (control->running)

@@ -1,4 +1,4 @@
-/* A rank's last words on the control channel: control_leave and control_raise_bad_exit. */
+/* A rank's last words on the control plane: control_leave and control_raise_bad_exit. */
 #ifndef CONTROL_LEAVE_H
 #define CONTROL_LEAVE_H
 

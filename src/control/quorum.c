@@ -22,12 +22,13 @@ static struct challenge notice_challenge(const struct control *control, int rank
     return challenge;
 }
 
-bool quorum_notice_holds(const struct control *control, const struct channel *channel)
+bool quorum_notice_holds(const struct control *control, const struct connection *connection)
 {
     struct challenge challenge = notice_challenge(control, control->job.rank);
 
-    return (!channel->local || socket_is_same_user(channel->socket)) &&
-           proof_holds(&control->board.secret, &challenge, channel->local, channel->notice.proof);
+    return (!connection->local || socket_is_same_user(connection->socket)) &&
+           auth_holds(&control->loop.secret, &challenge, connection->local,
+                      connection->notice.proof);
 }
 
 static bool deliver(int socket, bool local, const struct notice *notice, int64_t deadline)
@@ -47,8 +48,7 @@ static bool notify(const struct control *control, int rank, int64_t deadline)
     struct notice notice = {NOTICE_MARK};
     bool local = address.any.sa_family == AF_UNIX;
     int socket = socket_connect(&address);
-    bool told = socket >= 0 &&
-                proof_make(&control->board.secret, &challenge, local, notice.proof) &&
+    bool told = socket >= 0 && auth_make(&control->loop.secret, &challenge, local, notice.proof) &&
                 deliver(socket, local, &notice, deadline);
 
     descriptor_close(&socket);

@@ -12,29 +12,29 @@ enum { LOOKS_AFTER_DEPARTURE = 10 };
 
 enum reason { IS_SLOW, IS_SILENT, IS_ABSENT, IS_ELSEWHERE };
 
-void watch_reset(struct watch *watch, struct control *control)
+void watchdog_reset(struct watchdog *watchdog, struct control *control)
 {
-    if (watch->ticket)
-        control_clear_stall(control, watch->ticket);
-    watch->stalled_since = 0;
-    watch->ticket = 0;
-    watch->departed = 0;
+    if (watchdog->ticket)
+        control_clear_stall(control, watchdog->ticket);
+    watchdog->stalled_since = 0;
+    watchdog->ticket = 0;
+    watchdog->departed = 0;
 }
 
-bool watch_is_due(struct watch *watch, int64_t timeout)
+bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout)
 {
     int64_t now = clock_now();
 
-    if (!watch->stalled_since) {
-        watch->stalled_since = now;
-        watch->next_look = now + MIN(FIRST_LOOK, timeout / 4);
+    if (!watchdog->stalled_since) {
+        watchdog->stalled_since = now;
+        watchdog->next_look = now + MIN(FIRST_LOOK, timeout / 4);
     }
-    if (now < watch->next_look)
+    if (now < watchdog->next_look)
         return false;
     /* This process was stopped, so the wait was not the peer's doing. */
-    if (watch->next_look && now - watch->next_look > SILENCE)
-        watch->stalled_since += now - watch->next_look - LOOK_INTERVAL;
-    watch->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
+    if (watchdog->next_look && now - watchdog->next_look > SILENCE)
+        watchdog->stalled_since += now - watchdog->next_look - LOOK_INTERVAL;
+    watchdog->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
     return true;
 }
 
@@ -51,21 +51,21 @@ static const char *who_is(const struct watched *watched, int rank, char text[MEM
 
 /* ---- Links that fail ---- */
 
-static void begin_explaining(struct watch *watch, int code)
+static void begin_explaining(struct watchdog *watchdog, int code)
 {
-    watch->explain_until = clock_now() + TIME_TO_EXPLAIN;
-    watch->stalled_since = clock_now();
-    watch->next_look = 0;
-    watch->unexplained.code = code;
-    snprintf(watch->unexplained.text, sizeof(watch->unexplained.text), "%s", error_text());
+    watchdog->explain_until = clock_now() + TIME_TO_EXPLAIN;
+    watchdog->stalled_since = clock_now();
+    watchdog->next_look = 0;
+    watchdog->unexplained.code = code;
+    snprintf(watchdog->unexplained.text, sizeof(watchdog->unexplained.text), "%s", error_text());
 }
 
-void watch_explain(struct watch *watch, const struct watched *watched, int code)
+void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code)
 {
     char who[MEMBER_TEXT_BYTES];
 
     if (code == LCAL_ERROR_MISMATCH || code == LCAL_ERROR_ABORTED) {
-        begin_explaining(watch, code);
+        begin_explaining(watchdog, code);
         return;
     }
     error_format("%s failed: %s", who_is(watched, watched->control->job.rank, who), error_text());
@@ -109,7 +109,7 @@ static struct suspect find_suspect(const struct watched *watched, const struct r
     return guilt(passed_on) + is_news > guilt(own) ? passed_on : own;
 }
 
-static int blame(const struct watch *watch, const struct watched *watched)
+static int blame(const struct watchdog *watchdog, const struct watched *watched)
 {
     static const char *const reasons[] = {
         [IS_SLOW] = "has not done its part",
@@ -121,8 +121,8 @@ static int blame(const struct watch *watch, const struct watched *watched)
     char who[MEMBER_TEXT_BYTES];
 
     return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
-                     who_is(watched, watch->suspect.rank, who),
-                     reasons[CLAMP(watch->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
+                     who_is(watched, watchdog->suspect.rank, who),
+                     reasons[CLAMP(watchdog->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
                      clock_seconds(watched->timeout));
 }
 
@@ -150,29 +150,30 @@ static int check_own_descriptors(const struct watched *watched)
     char who[MEMBER_TEXT_BYTES];
 
     who_is(watched, watched->control->job.rank, who);
-    if (watched->transport->fabric && switchboard_lacks_descriptors())
+    if (watched->transport->fabric && event_loop_lacks_descriptors())
         return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric", who);
     return 0;
 }
 
-static int judge_stall(struct watch *watch, const struct watched *watched,
+static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
                        const struct report *peer)
 {
-    int64_t stalled = clock_now() - watch->stalled_since;
+    int64_t stalled = clock_now() - watchdog->stalled_since;
 
     /* Its last message, or the fault that made it leave, may still be on the way. */
-    watch->departed = is_gone(peer) ? watch->departed + 1 : 0;
-    if (watch->departed > LOOKS_AFTER_DEPARTURE)
+    watchdog->departed = is_gone(peer) ? watchdog->departed + 1 : 0;
+    if (watchdog->departed > LOOKS_AFTER_DEPARTURE)
         return blame_departed(watched, peer);
 
-    watch->suspect = find_suspect(watched, peer);
-    control_set_stall(watched->control, &watch->ticket,
-                      (struct stall){watch->stalled_since, watched->number != 0, watch->suspect});
+    watchdog->suspect = find_suspect(watched, peer);
+    control_set_stall(
+        watched->control, &watchdog->ticket,
+        (struct stall){watchdog->stalled_since, watched->number != 0, watchdog->suspect});
     if (stalled >= watched->timeout)
-        return blame(watch, watched);
+        return blame(watchdog, watched);
     if (stalled < TIME_FOR_DEATH_NOTICE)
         return 0;
-    if (watch->suspect.reason == IS_SLOW)
+    if (watchdog->suspect.reason == IS_SLOW)
         TRY(check_own_descriptors(watched));
     return peer->silent_for ? 0 : transport_failure(watched->transport);
 }
@@ -180,29 +181,29 @@ static int judge_stall(struct watch *watch, const struct watched *watched,
 /* ---- Waits with nobody to blame ---- */
 
 /* Asks as many ranks ahead as have been found gone, so that a large job takes few looks. */
-static bool have_all_peers_left(struct watch *watch, struct control *control)
+static bool have_all_peers_left(struct watchdog *watchdog, struct control *control)
 {
     int size = control->job.size;
-    int last = MIN(2 * watch->peers_gone + 1, size - 1);
+    int last = MIN(2 * watchdog->peers_gone + 1, size - 1);
     struct report peer;
 
-    for (int distance = watch->peers_gone + 1; distance <= last; distance++) {
+    for (int distance = watchdog->peers_gone + 1; distance <= last; distance++) {
         control_inquire(control, (control->job.rank + distance) % size, 2 * ASK_INTERVAL, &peer);
-        if (is_gone(&peer) && distance == watch->peers_gone + 1)
-            watch->peers_gone++;
+        if (is_gone(&peer) && distance == watchdog->peers_gone + 1)
+            watchdog->peers_gone++;
     }
-    return size > 1 && watch->peers_gone == size - 1;
+    return size > 1 && watchdog->peers_gone == size - 1;
 }
 
-static int judge_open_wait(struct watch *watch, const struct watched *watched)
+static int judge_open_wait(struct watchdog *watchdog, const struct watched *watched)
 {
     const struct control_job *job = &watched->control->job;
-    int64_t stalled = clock_now() - watch->stalled_since;
-    bool from_any = watched->peer == WATCH_ANY_PEER;
+    int64_t stalled = clock_now() - watchdog->stalled_since;
+    bool from_any = watched->peer == WATCHDOG_ANY_PEER;
     char who[MEMBER_TEXT_BYTES];
 
-    watch->departed += from_any && have_all_peers_left(watch, watched->control);
-    if (watch->departed > LOOKS_AFTER_DEPARTURE)
+    watchdog->departed += from_any && have_all_peers_left(watchdog, watched->control);
+    if (watchdog->departed > LOOKS_AFTER_DEPARTURE)
         return error_set(LCAL_ERROR_PEER_LOST,
                          "%s%s exited or destroyed its communicator; see its output",
                          who_is(watched, (job->rank + 1) % job->size, who),
@@ -212,7 +213,7 @@ static int judge_open_wait(struct watch *watch, const struct watched *watched)
                          "nothing came to rank %d in %g s; check the tags, look at the rank that "
                          "should send or signal, or raise LCCL_TIMEOUT",
                          job->rank, clock_seconds(watched->timeout));
-    bool may_be_broken = from_any && !watch->departed && stalled >= TIME_FOR_DEATH_NOTICE;
+    bool may_be_broken = from_any && !watchdog->departed && stalled >= TIME_FOR_DEATH_NOTICE;
     int broken = may_be_broken ? transport_failure(watched->transport) : 0;
     if (broken)
         error_format("%s failed: %s", who_is(watched, job->rank, who), error_text());
@@ -221,26 +222,28 @@ static int judge_open_wait(struct watch *watch, const struct watched *watched)
 
 /* ---- Looking ---- */
 
-static int judge_explanation(const struct watch *watch)
+static int judge_explanation(const struct watchdog *watchdog)
 {
-    if (clock_now() < watch->explain_until)
+    if (clock_now() < watchdog->explain_until)
         return 0;
-    return error_set(watch->unexplained.code, "%s", watch->unexplained.text);
+    return error_set(watchdog->unexplained.code, "%s", watchdog->unexplained.text);
 }
 
-void watch_look(struct watch *watch, const struct watched *watched)
+void watchdog_check(struct watchdog *watchdog, const struct watched *watched)
 {
-    bool has_peer = watched->peer != WATCH_ANY_PEER && watched->peer != watched->control->job.rank;
+    bool has_peer =
+        watched->peer != WATCHDOG_ANY_PEER && watched->peer != watched->control->job.rank;
     struct report peer;
 
     if (has_peer)
         control_inquire(watched->control, watched->peer,
-                        watch->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16), &peer);
+                        watchdog->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16),
+                        &peer);
     if (control_is_disputing(watched->control))
         return;
-    int code = watch->explain_until ? judge_explanation(watch)
-               : has_peer           ? judge_stall(watch, watched, &peer)
-                                    : judge_open_wait(watch, watched);
+    int code = watchdog->explain_until ? judge_explanation(watchdog)
+               : has_peer              ? judge_stall(watchdog, watched, &peer)
+                                       : judge_open_wait(watchdog, watched);
     if (code)
         raise_about_call(watched, code);
 }

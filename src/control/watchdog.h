@@ -7,10 +7,10 @@
 
 #define TIME_FOR_DEATH_NOTICE SECOND /* a peer's death explains a broken link better */
 
-enum { WATCH_ANY_PEER = -1 };
+enum { WATCHDOG_ANY_PEER = -1 };
 
 /* Zero it to begin. */
-struct watch {
+struct watchdog {
     int64_t stalled_since; /* 0 while the call moves */
     int64_t next_look;
     struct suspect suspect;
@@ -26,27 +26,27 @@ struct watched {
     struct control *control;
     struct transport *transport;
     int64_t timeout;
-    int peer;          /* may be this rank, or WATCH_ANY_PEER if any rank can end the wait */
+    int peer;          /* may be this rank, or WATCHDOG_ANY_PEER if any rank can end the wait */
     const char *title; /* such as "AllReduce #12" */
     uint64_t number;   /* of the collective call; 0 for any other wait */
 };
 
-/* Whether it is time for watch_look. */
-bool watch_is_due(struct watch *watch, int64_t timeout);
+/* Whether it is time for watchdog_check. */
+bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout);
 
 /* Raises the communicator's fault once it knows of one. */
-void watch_look(struct watch *watch, const struct watched *watched);
+void watchdog_check(struct watchdog *watchdog, const struct watched *watched);
 
 /* A link has failed with the thread's error. A mismatch or a peer's giving up has a better
  * explanation, which further looks will find; anything else is raised now. */
-void watch_explain(struct watch *watch, const struct watched *watched, int code);
+void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code);
 
-void watch_reset(struct watch *watch, struct control *control);
+void watchdog_reset(struct watchdog *watchdog, struct control *control);
 
-static inline void watch_note_progress(struct watch *watch, struct control *control)
+static inline void watchdog_note_progress(struct watchdog *watchdog, struct control *control)
 {
-    if (watch->stalled_since)
-        watch_reset(watch, control);
+    if (watchdog->stalled_since)
+        watchdog_reset(watchdog, control);
 }
 
 #endif

@@ -53,8 +53,8 @@ static bool hmac(const struct secret *secret, const struct challenge *challenge,
            hash_after_key(key, OUTER_PAD, inner, sizeof(inner), proof);
 }
 
-bool proof_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                uint8_t proof[PROOF_BYTES])
+bool auth_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
+               uint8_t proof[PROOF_BYTES])
 {
     if (!same_user)
         return hmac(secret, challenge, proof);
@@ -62,11 +62,11 @@ bool proof_make(const struct secret *secret, const struct challenge *challenge, 
     return true;
 }
 
-bool proof_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                 const uint8_t proof[PROOF_BYTES])
+bool auth_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
+                const uint8_t proof[PROOF_BYTES])
 {
     uint8_t expected[PROOF_BYTES];
 
-    return proof_make(secret, challenge, same_user, expected) &&
+    return auth_make(secret, challenge, same_user, expected) &&
            CRYPTO_memcmp(expected, proof, PROOF_BYTES) == 0;
 }

@@ -12,7 +12,7 @@ enum { NONCE_BYTES = 16, PROOF_BYTES = 32 };
 struct secret {
     int length;
     uint8_t bytes[2 * OPTION_TEXT_BYTES + 32];
-    struct tls *tls; /* null without TLS; each switchboard holds a reference */
+    struct tls *tls; /* null without TLS; each event loop holds a reference */
 };
 
 struct challenge {
@@ -22,9 +22,9 @@ struct challenge {
 };
 
 /* `same_user` says that the kernel vouches for the other end. False if OpenSSL failed. */
-bool proof_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                uint8_t proof[PROOF_BYTES]);
-bool proof_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                 const uint8_t proof[PROOF_BYTES]);
+bool auth_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
+               uint8_t proof[PROOF_BYTES]);
+bool auth_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
+                const uint8_t proof[PROOF_BYTES]);
 
 #endif

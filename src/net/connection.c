@@ -33,84 +33,86 @@ static bool is_exhaustion(int cause)
     return cause == ENOMEM || cause == EMFILE || cause == ENFILE || cause == ENOBUFS;
 }
 
-static void end(struct channel *channel, int cause)
+static void end(struct connection *connection, int cause)
 {
-    if (channel->state >= CHANNEL_ENDED)
+    if (connection->state >= CONNECTION_ENDED)
         return;
-    channel->cause = cause;
-    if (channel->tls)
-        memcpy(channel->tls_failure, tls_reason(channel->tls), TLS_REASON_BYTES);
-    channel->state = cause == ECONNREFUSED  ? CHANNEL_NOBODY_LISTENS
-                     : cause == EACCES      ? CHANNEL_DENIED
-                     : is_exhaustion(cause) ? CHANNEL_FAILED_HERE
-                                            : CHANNEL_ENDED;
+    connection->cause = cause;
+    if (connection->tls)
+        memcpy(connection->tls_failure, tls_reason(connection->tls), TLS_REASON_BYTES);
+    connection->state = cause == ECONNREFUSED  ? CONNECTION_NOBODY_LISTENS
+                        : cause == EACCES      ? CONNECTION_DENIED
+                        : is_exhaustion(cause) ? CONNECTION_FAILED_HERE
+                                               : CONNECTION_ENDED;
 }
 
-static void peek_for_notice(struct channel *channel)
+static void peek_for_notice(struct connection *connection)
 {
-    ssize_t got = recv(channel->socket, &channel->notice, sizeof(channel->notice), MSG_PEEK);
+    ssize_t got =
+        recv(connection->socket, &connection->notice, sizeof(connection->notice), MSG_PEEK);
 
-    channel->may_be_notice = got < 0 && errno == EAGAIN;
-    if (got == sizeof(channel->notice) && channel->notice.mark == NOTICE_MARK)
-        channel->state = CHANNEL_LEFT_NOTICE;
+    connection->may_be_notice = got < 0 && errno == EAGAIN;
+    if (got == sizeof(connection->notice) && connection->notice.mark == NOTICE_MARK)
+        connection->state = CONNECTION_LEFT_NOTICE;
 }
 
-/* Gets past what may precede the greeting. True once the channel's own bytes may pass. */
-static bool secure(struct channel *channel)
+/* Gets past what may precede the greeting. True once the connection's own bytes may pass. */
+static bool secure(struct connection *connection)
 {
-    if (channel->may_be_notice && channel->state == CHANNEL_NEW)
-        peek_for_notice(channel);
-    if (channel->may_be_notice || channel->state == CHANNEL_LEFT_NOTICE)
+    if (connection->may_be_notice && connection->state == CONNECTION_NEW)
+        peek_for_notice(connection);
+    if (connection->may_be_notice || connection->state == CONNECTION_LEFT_NOTICE)
         return false;
-    if (!channel->tls || !tls_is_shaking(channel->tls))
+    if (!connection->tls || !tls_is_shaking(connection->tls))
         return true;
-    if (channel->state >= CHANNEL_ENDED)
+    if (connection->state >= CONNECTION_ENDED)
         return false;
-    int result = tls_shake(channel->tls);
+    int result = tls_shake(connection->tls);
     if (result == 0 || (result < 0 && errno != EAGAIN))
-        end(channel, result ? errno : 0);
+        end(connection, result ? errno : 0);
     return result > 0;
 }
 
-bool channel_has_heard(const struct channel *channel)
+bool connection_has_heard(const struct connection *connection)
 {
-    return channel->state != CHANNEL_NEW || (channel->tls && tls_has_heard(channel->tls));
+    return connection->state != CONNECTION_NEW ||
+           (connection->tls && tls_has_heard(connection->tls));
 }
 
 /* ---- The other host ---- */
 
 /* TCP_USER_TIMEOUT would also end the connection to a stopped process whose buffer is full. Its
  * host still sends packets, since both ends probe. */
-void channel_check_host(struct channel *channel, int64_t timeout)
+void connection_check_host(struct connection *connection, int64_t timeout)
 {
-    struct socket_traffic traffic = socket_traffic(channel->socket);
+    struct socket_traffic traffic = socket_traffic(connection->socket);
     int64_t now = clock_now();
 
-    if (traffic.packets_in != channel->packets_in) {
-        channel->packets_in = traffic.packets_in;
-        channel->packets_at = now;
-    } else if (traffic.unanswered && now - channel->packets_at >= timeout) {
-        socket_reset_on_close(channel->socket);
-        end(channel, ETIMEDOUT);
+    if (traffic.packets_in != connection->packets_in) {
+        connection->packets_in = traffic.packets_in;
+        connection->packets_at = now;
+    } else if (traffic.unanswered && now - connection->packets_at >= timeout) {
+        socket_reset_on_close(connection->socket);
+        end(connection, ETIMEDOUT);
     }
 }
 
-bool channel_is_cut_off(const struct channel *channel)
+bool connection_is_cut_off(const struct connection *connection)
 {
-    return !channel->local &&
-           (channel->cause == ETIMEDOUT || channel->cause == EHOSTUNREACH ||
-            channel->cause == ENETUNREACH || socket_traffic(channel->socket).unanswered);
+    return !connection->local &&
+           (connection->cause == ETIMEDOUT || connection->cause == EHOSTUNREACH ||
+            connection->cause == ENETUNREACH || socket_traffic(connection->socket).unanswered);
 }
 
 /* ---- Writing ---- */
 
-static void enqueue(struct channel *channel, struct outgoing **queue, const void *data,
+static void enqueue(struct connection *connection, struct outgoing **queue, const void *data,
                     size_t bytes)
 {
     struct outgoing *outgoing = malloc(sizeof(*outgoing) + bytes);
 
     if (!outgoing) {
-        end(channel, ENOMEM);
+        end(connection, ENOMEM);
         return;
     }
     *outgoing = (struct outgoing){.bytes = bytes};
@@ -128,224 +130,231 @@ static void drop_first(struct outgoing **queue)
     free(first);
 }
 
-static bool has_queued(const struct channel *channel)
+static bool has_queued(const struct connection *connection)
 {
-    return channel->state < CHANNEL_ENDED &&
-           (channel->handshake || (channel->frames && channel->state == CHANNEL_PROVEN));
+    return connection->state < CONNECTION_ENDED &&
+           (connection->handshake ||
+            (connection->frames && connection->state == CONNECTION_AUTHENTICATED));
 }
 
-bool channel_has_output(const struct channel *channel)
+bool connection_has_output(const struct connection *connection)
 {
-    if (channel->tls && tls_is_shaking(channel->tls))
-        return channel->state < CHANNEL_ENDED && tls_wants_to_write(channel->tls);
-    return has_queued(channel);
+    if (connection->tls && tls_is_shaking(connection->tls))
+        return connection->state < CONNECTION_ENDED && tls_wants_to_write(connection->tls);
+    return has_queued(connection);
 }
 
-void channel_write(struct channel *channel)
+void connection_write(struct connection *connection)
 {
-    while (secure(channel) && has_queued(channel)) {
-        struct outgoing **queue = channel->handshake ? &channel->handshake : &channel->frames;
+    while (secure(connection) && has_queued(connection)) {
+        struct outgoing **queue =
+            connection->handshake ? &connection->handshake : &connection->frames;
         struct outgoing *first = *queue;
         const char *rest = first->data + first->sent;
         size_t left = first->bytes - first->sent;
-        ssize_t sent = channel->tls ? tls_send(channel->tls, rest, left)
-                                    : send(channel->socket, rest, left,
-                                           MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
+        ssize_t sent = connection->tls ? tls_send(connection->tls, rest, left)
+                                       : send(connection->socket, rest, left,
+                                              MSG_NOSIGNAL | (first->next ? MSG_MORE : 0));
 
         if (sent < 0 && errno == EAGAIN)
             return;
-        /* A proven channel ends by reading, as its peer's last words may still be waiting. */
-        if (sent < 0 && (channel->state == CHANNEL_NEW || is_exhaustion(errno)))
-            end(channel, errno);
+        /* A proven connection ends by reading, as its peer's last words may still be waiting. */
+        if (sent < 0 && (connection->state == CONNECTION_NEW || is_exhaustion(errno)))
+            end(connection, errno);
         if (sent < 0 || (size_t)sent == left)
             drop_first(queue);
         else
             first->sent += sent;
     }
     /* Closing a TCP socket may destroy what it has yet to deliver, so the peer closes first. */
-    if (channel->hanging_up && (channel->local || channel->state != CHANNEL_PROVEN))
-        end(channel, 0);
-    else if (channel->hanging_up)
-        shutdown(channel->socket, SHUT_WR);
+    if (connection->hanging_up &&
+        (connection->local || connection->state != CONNECTION_AUTHENTICATED))
+        end(connection, 0);
+    else if (connection->hanging_up)
+        shutdown(connection->socket, SHUT_WR);
 }
 
-void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes)
+void connection_send(struct connection *connection, uint32_t type, const void *data, size_t bytes)
 {
     struct frame_header header = {type, (uint32_t)bytes};
 
-    if (channel->hanging_up)
+    if (connection->hanging_up)
         return;
-    enqueue(channel, &channel->frames, &header, sizeof(header));
+    enqueue(connection, &connection->frames, &header, sizeof(header));
     if (bytes)
-        enqueue(channel, &channel->frames, data, bytes);
-    channel_write(channel);
+        enqueue(connection, &connection->frames, data, bytes);
+    connection_write(connection);
 }
 
-void channel_hang_up(struct channel *channel)
+void connection_hang_up(struct connection *connection)
 {
-    channel->hanging_up = true;
-    channel_write(channel);
+    connection->hanging_up = true;
+    connection_write(connection);
 }
 
 /* ---- The handshake ---- */
 
-static void send_greeting(struct channel *channel)
+static void send_greeting(struct connection *connection)
 {
-    struct challenge *challenge = &channel->challenge;
+    struct challenge *challenge = &connection->challenge;
     struct greeting greeting;
 
     memcpy(greeting.magic, magic, sizeof(magic));
     if (random_fill(greeting.nonce, NONCE_BYTES) != 0)
-        end(channel, errno);
-    memcpy(channel->dialled ? challenge->dialler_nonce : challenge->listener_nonce, greeting.nonce,
-           NONCE_BYTES);
-    enqueue(channel, &channel->handshake, &greeting, sizeof(greeting));
+        end(connection, errno);
+    memcpy(connection->dialled ? challenge->dialler_nonce : challenge->listener_nonce,
+           greeting.nonce, NONCE_BYTES);
+    enqueue(connection, &connection->handshake, &greeting, sizeof(greeting));
 }
 
 /* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
-static void send_proof(struct channel *channel, bool convinced)
+static void send_proof(struct connection *connection, bool convinced)
 {
     uint8_t proof[PROOF_BYTES] = {0};
 
-    channel->challenge.from_dialler = channel->dialled;
-    if (convinced && !proof_make(channel->secret, &channel->challenge, channel->local, proof))
-        end(channel, ENOMEM);
-    enqueue(channel, &channel->handshake, proof, sizeof(proof));
+    connection->challenge.from_dialler = connection->dialled;
+    if (convinced &&
+        !auth_make(connection->secret, &connection->challenge, connection->local, proof))
+        end(connection, ENOMEM);
+    enqueue(connection, &connection->handshake, proof, sizeof(proof));
 }
 
-static void hear_greeting(struct channel *channel)
+static void hear_greeting(struct connection *connection)
 {
-    const struct greeting *greeting = (const struct greeting *)channel->fixed;
-    struct challenge *challenge = &channel->challenge;
+    const struct greeting *greeting = (const struct greeting *)connection->fixed;
+    struct challenge *challenge = &connection->challenge;
 
     if (memcmp(greeting->magic, magic, sizeof(magic)) != 0) {
-        end(channel, EACCES);
+        end(connection, EACCES);
         return;
     }
-    memcpy(channel->dialled ? challenge->listener_nonce : challenge->dialler_nonce, greeting->nonce,
-           NONCE_BYTES);
-    channel->state = CHANNEL_GREETED;
-    if (channel->dialled)
-        send_proof(channel, true);
+    memcpy(connection->dialled ? challenge->listener_nonce : challenge->dialler_nonce,
+           greeting->nonce, NONCE_BYTES);
+    connection->state = CONNECTION_GREETED;
+    if (connection->dialled)
+        send_proof(connection, true);
     else
-        send_greeting(channel);
-    channel_write(channel);
+        send_greeting(connection);
+    connection_write(connection);
 }
 
-static void hear_proof(struct channel *channel)
+static void hear_proof(struct connection *connection)
 {
-    channel->challenge.from_dialler = !channel->dialled;
-    channel->was_proven =
-        proof_holds(channel->secret, &channel->challenge, channel->local, channel->fixed);
-    if (channel->was_proven)
-        channel->state = CHANNEL_PROVEN;
-    if (!channel->dialled)
-        send_proof(channel, channel->was_proven);
-    channel_write(channel);
-    if (!channel->was_proven)
-        end(channel, EACCES);
+    connection->challenge.from_dialler = !connection->dialled;
+    connection->was_authenticated = auth_holds(connection->secret, &connection->challenge,
+                                               connection->local, connection->fixed);
+    if (connection->was_authenticated)
+        connection->state = CONNECTION_AUTHENTICATED;
+    if (!connection->dialled)
+        send_proof(connection, connection->was_authenticated);
+    connection_write(connection);
+    if (!connection->was_authenticated)
+        end(connection, EACCES);
 }
 
 /* ---- Reading ---- */
 
 /* Fills bytes `from` to `to` of the message being read. True once they are all there. */
-static bool receive(struct channel *channel, void *buffer, size_t from, size_t to)
+static bool receive(struct connection *connection, void *buffer, size_t from, size_t to)
 {
-    while (channel->received < to) {
-        char *rest = (char *)buffer + (channel->received - from);
-        ssize_t got = channel->tls ? tls_receive(channel->tls, rest, to - channel->received)
-                                   : recv(channel->socket, rest, to - channel->received, 0);
+    while (connection->received < to) {
+        char *rest = (char *)buffer + (connection->received - from);
+        ssize_t got = connection->tls
+                          ? tls_receive(connection->tls, rest, to - connection->received)
+                          : recv(connection->socket, rest, to - connection->received, 0);
 
         if (got == 0 || (got < 0 && errno != EAGAIN))
-            end(channel, got ? errno : 0);
+            end(connection, got ? errno : 0);
         if (got <= 0)
             return false;
-        channel->received += got;
+        connection->received += got;
     }
     return true;
 }
 
-static bool read_frame(struct channel *channel, struct frame *frame)
+static bool read_frame(struct connection *connection, struct frame *frame)
 {
     struct frame_header header;
 
-    if (!channel->received) {
-        free(channel->body);
-        channel->body = NULL;
+    if (!connection->received) {
+        free(connection->body);
+        connection->body = NULL;
     }
-    if (!receive(channel, channel->fixed, 0, sizeof(header)))
+    if (!receive(connection, connection->fixed, 0, sizeof(header)))
         return false;
-    memcpy(&header, channel->fixed, sizeof(header));
-    if (header.bytes <= MAX_FRAME_BYTES && !channel->body)
-        channel->body = malloc(header.bytes + 1);
-    if (!channel->body) {
-        end(channel, header.bytes > MAX_FRAME_BYTES ? EPROTO : ENOMEM);
+    memcpy(&header, connection->fixed, sizeof(header));
+    if (header.bytes <= MAX_FRAME_BYTES && !connection->body)
+        connection->body = malloc(header.bytes + 1);
+    if (!connection->body) {
+        end(connection, header.bytes > MAX_FRAME_BYTES ? EPROTO : ENOMEM);
         return false;
     }
-    if (!receive(channel, channel->body, sizeof(header), sizeof(header) + header.bytes))
+    if (!receive(connection, connection->body, sizeof(header), sizeof(header) + header.bytes))
         return false;
-    channel->received = 0;
-    *frame = (struct frame){header.type, header.bytes, channel->body};
+    connection->received = 0;
+    *frame = (struct frame){header.type, header.bytes, connection->body};
     return true;
 }
 
-bool channel_read(struct channel *channel, struct frame *frame)
+bool connection_read(struct connection *connection, struct frame *frame)
 {
-    while (channel->state < CHANNEL_PROVEN && secure(channel)) {
-        bool greeted = channel->state == CHANNEL_GREETED;
+    while (connection->state < CONNECTION_AUTHENTICATED && secure(connection)) {
+        bool greeted = connection->state == CONNECTION_GREETED;
 
-        if (!receive(channel, channel->fixed, 0, greeted ? PROOF_BYTES : sizeof(struct greeting)))
+        if (!receive(connection, connection->fixed, 0,
+                     greeted ? PROOF_BYTES : sizeof(struct greeting)))
             return false;
-        channel->received = 0;
+        connection->received = 0;
         if (greeted)
-            hear_proof(channel);
+            hear_proof(connection);
         else
-            hear_greeting(channel);
+            hear_greeting(connection);
     }
-    return channel->state == CHANNEL_PROVEN && read_frame(channel, frame);
+    return connection->state == CONNECTION_AUTHENTICATED && read_frame(connection, frame);
 }
 
 /* ---- Life ---- */
 
-struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret)
+struct connection *connection_open(int socket, bool dialled, bool local,
+                                   const struct secret *secret)
 {
     int cause = errno;
-    struct channel *channel = malloc(sizeof(*channel));
+    struct connection *connection = malloc(sizeof(*connection));
 
-    if (!channel) {
+    if (!connection) {
         descriptor_close(&socket);
         return NULL;
     }
-    *channel = (struct channel){.socket = socket,
-                                .peer = -1,
-                                .opened_at = clock_now(),
-                                .dialled = dialled,
-                                .local = local,
-                                .may_be_notice = !dialled,
-                                .packets_at = clock_now(),
-                                .secret = secret};
+    *connection = (struct connection){.socket = socket,
+                                      .peer = -1,
+                                      .opened_at = clock_now(),
+                                      .dialled = dialled,
+                                      .local = local,
+                                      .may_be_notice = !dialled,
+                                      .packets_at = clock_now(),
+                                      .secret = secret};
     if (secret->tls)
-        channel->tls = tls_session_open(secret->tls, socket, dialled);
+        connection->tls = tls_session_open(secret->tls, socket, dialled);
     if (socket < 0)
-        end(channel, cause);
-    else if (secret->tls && !channel->tls)
-        end(channel, ENOMEM);
+        end(connection, cause);
+    else if (secret->tls && !connection->tls)
+        end(connection, ENOMEM);
     else if (local && !socket_is_same_user(socket))
-        end(channel, EACCES);
+        end(connection, EACCES);
     else if (dialled)
-        send_greeting(channel);
-    channel_write(channel);
-    return channel;
+        send_greeting(connection);
+    connection_write(connection);
+    return connection;
 }
 
-void channel_free(struct channel *channel)
+void connection_free(struct connection *connection)
 {
-    while (channel->handshake)
-        drop_first(&channel->handshake);
-    while (channel->frames)
-        drop_first(&channel->frames);
-    tls_session_free(channel->tls);
-    descriptor_close(&channel->socket);
-    free(channel->body);
-    free(channel);
+    while (connection->handshake)
+        drop_first(&connection->handshake);
+    while (connection->frames)
+        drop_first(&connection->frames);
+    tls_session_free(connection->tls);
+    descriptor_close(&connection->socket);
+    free(connection->body);
+    free(connection);
 }

@@ -16,15 +16,15 @@
 
 enum { MAX_FRAME_BYTES = 1 << 20 };
 
-enum channel_state {
-    CHANNEL_NEW,
-    CHANNEL_GREETED,
-    CHANNEL_PROVEN,
-    CHANNEL_ENDED, /* from here on the states say why */
-    CHANNEL_NOBODY_LISTENS,
-    CHANNEL_DENIED,      /* another secret, user or protocol */
-    CHANNEL_FAILED_HERE, /* for want of memory or descriptors */
-    CHANNEL_LEFT_NOTICE,
+enum connection_state {
+    CONNECTION_NEW,
+    CONNECTION_GREETED,
+    CONNECTION_AUTHENTICATED,
+    CONNECTION_ENDED, /* from here on the states say why */
+    CONNECTION_NOBODY_LISTENS,
+    CONNECTION_DENIED,      /* another secret, user or protocol */
+    CONNECTION_FAILED_HERE, /* for want of memory or descriptors */
+    CONNECTION_LEFT_NOTICE,
 };
 
 enum { NOTICE_MARK = '!' };
@@ -40,10 +40,10 @@ struct frame {
     const void *data; /* aligned for any struct */
 };
 
-struct channel {
+struct connection {
     int socket;
-    enum channel_state state;
-    bool was_proven;
+    enum connection_state state;
+    bool was_authenticated;
     int cause; /* errno, if a system call ended it */
     int peer;  /* for the owner; starts as -1 */
     int64_t opened_at;
@@ -66,29 +66,31 @@ struct channel {
     struct outgoing *frames;
 };
 
-/* Takes over the socket. If that is negative, the channel has ended for the reason in errno.
+/* Takes over the socket. If that is negative, the connection has ended for the reason in errno.
  * Returns null if out of memory. */
-struct channel *channel_open(int socket, bool dialled, bool local, const struct secret *secret);
-void channel_free(struct channel *channel);
+struct connection *connection_open(int socket, bool dialled, bool local,
+                                   const struct secret *secret);
+void connection_free(struct connection *connection);
 
 /* Queues a copy of the frame, and writes what it can. */
-void channel_send(struct channel *channel, uint32_t type, const void *data, size_t bytes);
+void connection_send(struct connection *connection, uint32_t type, const void *data, size_t bytes);
 
-/* Ends the channel once what is queued has been delivered. */
-void channel_hang_up(struct channel *channel);
+/* Ends the connection once what is queued has been delivered. */
+void connection_hang_up(struct connection *connection);
 
-/* For a channel over TCP. Ends it with ETIMEDOUT if the other host, and not merely its process, has
- * been silent for so long. */
-void channel_check_host(struct channel *channel, int64_t timeout);
+/* For a connection over TCP. Ends it with ETIMEDOUT if the other host, and not merely its process,
+ * has been silent for so long. */
+void connection_check_host(struct connection *connection, int64_t timeout);
 
 /* Whether the network, and not the other process or its host, keeps it silent or has ended it. */
-bool channel_is_cut_off(const struct channel *channel);
+bool connection_is_cut_off(const struct connection *connection);
 
-bool channel_has_heard(const struct channel *channel); /* the peer has greeted, or begun TLS */
-bool channel_has_output(const struct channel *channel);
-void channel_write(struct channel *channel);
+bool connection_has_heard(
+    const struct connection *connection); /* the peer has greeted, or begun TLS */
+bool connection_has_output(const struct connection *connection);
+void connection_write(struct connection *connection);
 
 /* True if a whole frame has come. It is valid until the next read. */
-bool channel_read(struct channel *channel, struct frame *frame);
+bool connection_read(struct connection *connection, struct frame *frame);
 
 #endif

@@ -12,9 +12,14 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MAX_UNPROVEN = 128, FRAMES_A_TURN = 16, SPARE_DESCRIPTORS = 64, CHECKS_A_TIMEOUT = 10 };
+enum {
+    MAX_UNAUTHENTICATED = 128,
+    FRAMES_A_TURN = 16,
+    SPARE_DESCRIPTORS = 64,
+    CHECKS_A_TIMEOUT = 10
+};
 
-/* The listeners come before these, and the channels after. */
+/* The listeners come before these, and the connections after. */
 enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
 
 /* When places are short. A rank greets as it connects, but may be slow to answer on a busy host. */
@@ -22,24 +27,24 @@ enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
 #define GREETED_GRACE (2 * SECOND)
 #define DEAF_SPELL (20 * MILLISECOND)
 
-void switchboard_init(struct switchboard *board, const struct secret *secret,
-                      const struct switchboard_calls *calls, void *owner)
+void event_loop_init(struct event_loop *loop, const struct secret *secret,
+                     const struct event_loop_calls *calls, void *owner)
 {
-    *board = (struct switchboard){.calls = calls,
-                                  .owner = owner,
-                                  .secret = *secret,
-                                  .listeners = {-1, -1},
-                                  .alarm = -1,
-                                  .bystander = -1,
-                                  .host_timeout = options_host_timeout(),
-                                  .next_host_check = NEVER};
+    *loop = (struct event_loop){.calls = calls,
+                                .owner = owner,
+                                .secret = *secret,
+                                .listeners = {-1, -1},
+                                .alarm = -1,
+                                .bystander = -1,
+                                .host_timeout = options_host_timeout(),
+                                .next_host_check = NEVER};
     tls_hold(secret->tls);
 }
 
-int switchboard_listen(struct switchboard *board, struct socket_address *address)
+int event_loop_listen(struct event_loop *loop, struct socket_address *address)
 {
     int *listener =
-        &board->listeners[address->any.sa_family == AF_UNIX ? LISTENER_LOCAL : LISTENER_TCP];
+        &loop->listeners[address->any.sa_family == AF_UNIX ? LISTENER_LOCAL : LISTENER_TCP];
     char text[SOCKET_TEXT_BYTES];
 
     *listener = socket_listen(address);
@@ -52,32 +57,32 @@ int switchboard_listen(struct switchboard *board, struct socket_address *address
     return code;
 }
 
-int switchboard_listen_on(struct switchboard *board, int bound)
+int event_loop_listen_on(struct event_loop *loop, int bound)
 {
-    board->listeners[LISTENER_TCP] = socket_borrow_listener(bound);
-    if (board->listeners[LISTENER_TCP] < 0)
+    loop->listeners[LISTENER_TCP] = socket_borrow_listener(bound);
+    if (loop->listeners[LISTENER_TCP] < 0)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot listen on socket %d", bound);
     return 0;
 }
 
-void switchboard_stop_listening(struct switchboard *board)
+void event_loop_stop_listening(struct event_loop *loop)
 {
     for (int i = 0; i < LISTENER_COUNT; i++)
-        descriptor_close(&board->listeners[i]);
+        descriptor_close(&loop->listeners[i]);
 }
 
-int switchboard_add_alarm(struct switchboard *board)
+int event_loop_add_alarm(struct event_loop *loop)
 {
-    board->alarm = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    return board->alarm < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
+    loop->alarm = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    return loop->alarm < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
 }
 
-void switchboard_ring(struct switchboard *board)
+void event_loop_ring(struct event_loop *loop)
 {
-    eventfd_write(board->alarm, 1);
+    eventfd_write(loop->alarm, 1);
 }
 
-bool switchboard_lacks_descriptors(void)
+bool event_loop_lacks_descriptors(void)
 {
     int probe = eventfd(0, EFD_CLOEXEC);
     bool lacking = probe < 0;
@@ -86,7 +91,7 @@ bool switchboard_lacks_descriptors(void)
     return lacking;
 }
 
-int switchboard_check_limit(const char *who, int ranks, int sockets_each)
+int event_loop_check_limit(const char *who, int ranks, int sockets_each)
 {
     int needed = ranks * sockets_each + SPARE_DESCRIPTORS;
     struct rlimit limit;
@@ -101,156 +106,158 @@ int switchboard_check_limit(const char *who, int ranks, int sockets_each)
                      who, (int)getpid(), needed, ranks, (int)limit.rlim_cur);
 }
 
-static int64_t host_check_interval(const struct switchboard *board)
+static int64_t host_check_interval(const struct event_loop *loop)
 {
-    return board->host_timeout / CHECKS_A_TIMEOUT;
+    return loop->host_timeout / CHECKS_A_TIMEOUT;
 }
 
-static void check_hosts(struct switchboard *board, int64_t now)
+static void check_hosts(struct event_loop *loop, int64_t now)
 {
-    board->next_host_check = NEVER;
-    for (int i = 0; i < board->count; i++) {
-        if (board->channels[i]->local)
+    loop->next_host_check = NEVER;
+    for (int i = 0; i < loop->count; i++) {
+        if (loop->connections[i]->local)
             continue;
-        channel_check_host(board->channels[i], board->host_timeout);
-        board->next_host_check = now + host_check_interval(board);
+        connection_check_host(loop->connections[i], loop->host_timeout);
+        loop->next_host_check = now + host_check_interval(loop);
     }
 }
 
-static struct channel *add_channel(struct switchboard *board, int socket, bool dialled, bool local)
+static struct connection *add_connection(struct event_loop *loop, int socket, bool dialled,
+                                         bool local)
 {
-    struct channel *channel = channel_open(socket, dialled, local, &board->secret);
+    struct connection *connection = connection_open(socket, dialled, local, &loop->secret);
 
-    if (channel && board->count == board->capacity) {
-        int capacity = 2 * board->capacity + 8;
-        struct channel **channels = realloc(board->channels, capacity * sizeof(struct channel *));
+    if (connection && loop->count == loop->capacity) {
+        int capacity = 2 * loop->capacity + 8;
+        struct connection **connections =
+            realloc(loop->connections, capacity * sizeof(struct connection *));
 
-        if (!channels) {
-            channel_free(channel);
+        if (!connections) {
+            connection_free(connection);
             return NULL;
         }
-        board->channels = channels;
-        board->capacity = capacity;
+        loop->connections = connections;
+        loop->capacity = capacity;
     }
-    if (channel)
-        board->channels[board->count++] = channel;
-    if (channel && !local) {
-        socket_keep_alive(channel->socket, host_check_interval(board));
-        board->next_host_check =
-            MIN(board->next_host_check, channel->opened_at + host_check_interval(board));
+    if (connection)
+        loop->connections[loop->count++] = connection;
+    if (connection && !local) {
+        socket_keep_alive(connection->socket, host_check_interval(loop));
+        loop->next_host_check =
+            MIN(loop->next_host_check, connection->opened_at + host_check_interval(loop));
     }
-    return channel;
+    return connection;
 }
 
-struct channel *switchboard_dial(struct switchboard *board, const struct socket_address *address)
+struct connection *event_loop_dial(struct event_loop *loop, const struct socket_address *address)
 {
-    return add_channel(board, socket_connect(address), true, address->any.sa_family == AF_UNIX);
+    return add_connection(loop, socket_connect(address), true, address->any.sa_family == AF_UNIX);
 }
 
 /* Ends the unproven connections that have had their chance; returns how many there were in all. */
-static int count_unproven(struct switchboard *board, bool evict)
+static int count_unauthenticated(struct event_loop *loop, bool evict)
 {
     int64_t now = clock_now();
-    int unproven = 0;
+    int unauthenticated = 0;
 
-    for (int i = 0; i < board->count; i++) {
-        struct channel *channel = board->channels[i];
+    for (int i = 0; i < loop->count; i++) {
+        struct connection *connection = loop->connections[i];
 
-        if (channel->dialled || channel->state >= CHANNEL_PROVEN)
+        if (connection->dialled || connection->state >= CONNECTION_AUTHENTICATED)
             continue;
-        unproven++;
-        if (evict &&
-            now - channel->opened_at > (channel_has_heard(channel) ? GREETED_GRACE : SILENT_GRACE))
-            channel_hang_up(channel);
+        unauthenticated++;
+        if (evict && now - connection->opened_at >
+                         (connection_has_heard(connection) ? GREETED_GRACE : SILENT_GRACE))
+            connection_hang_up(connection);
     }
-    return unproven;
+    return unauthenticated;
 }
 
-static void accept_callers(struct switchboard *board, int which)
+static void accept_callers(struct event_loop *loop, int which)
 {
-    int unproven = count_unproven(board, false);
+    int unauthenticated = count_unauthenticated(loop, false);
 
-    for (; unproven < MAX_UNPROVEN; unproven++) {
-        int socket = socket_accept(board->listeners[which]);
+    for (; unauthenticated < MAX_UNAUTHENTICATED; unauthenticated++) {
+        int socket = socket_accept(loop->listeners[which]);
 
         if (socket < 0 && (errno == EAGAIN || errno == ECONNABORTED))
             return;
-        if (socket < 0 || !add_channel(board, socket, false, which == LISTENER_LOCAL)) {
-            board->exhausted = unproven ? board->exhausted : errno;
+        if (socket < 0 || !add_connection(loop, socket, false, which == LISTENER_LOCAL)) {
+            loop->exhausted = unauthenticated ? loop->exhausted : errno;
             break;
         }
     }
-    count_unproven(board, true);
-    board->deaf_until = clock_now() + DEAF_SPELL;
+    count_unauthenticated(loop, true);
+    loop->deaf_until = clock_now() + DEAF_SPELL;
 }
 
-static void read_frames(struct switchboard *board, struct channel *channel)
+static void read_frames(struct event_loop *loop, struct connection *connection)
 {
     struct frame frame;
 
-    for (int i = 0; i < FRAMES_A_TURN && channel_read(channel, &frame); i++)
-        if (board->calls && !channel->hanging_up)
-            board->calls->heard(board->owner, channel, &frame);
+    for (int i = 0; i < FRAMES_A_TURN && connection_read(connection, &frame); i++)
+        if (loop->calls && !connection->hanging_up)
+            loop->calls->heard(loop->owner, connection, &frame);
 }
 
 /* True if there was any. */
-static bool remove_ended(struct switchboard *board)
+static bool remove_ended(struct event_loop *loop)
 {
     bool removed = false;
 
-    for (int i = board->count - 1; i >= 0; i--) {
-        struct channel *channel = board->channels[i];
+    for (int i = loop->count - 1; i >= 0; i--) {
+        struct connection *connection = loop->connections[i];
 
-        if (channel->state < CHANNEL_ENDED)
+        if (connection->state < CONNECTION_ENDED)
             continue;
-        board->channels[i] = board->channels[--board->count];
-        if (board->calls)
-            board->calls->ended(board->owner, channel);
-        channel_free(channel);
+        loop->connections[i] = loop->connections[--loop->count];
+        if (loop->calls)
+            loop->calls->ended(loop->owner, connection);
+        connection_free(connection);
         removed = true;
     }
     return removed;
 }
 
-static bool fill_polls(struct switchboard *board, bool deaf)
+static bool fill_polls(struct event_loop *loop, bool deaf)
 {
-    if (board->poll_capacity < FIXED_POLLS + board->count) {
-        free(board->polls);
-        board->polls = malloc((FIXED_POLLS + board->capacity) * sizeof(struct pollfd));
-        board->poll_capacity = board->polls ? FIXED_POLLS + board->capacity : 0;
+    if (loop->poll_capacity < FIXED_POLLS + loop->count) {
+        free(loop->polls);
+        loop->polls = malloc((FIXED_POLLS + loop->capacity) * sizeof(struct pollfd));
+        loop->poll_capacity = loop->polls ? FIXED_POLLS + loop->capacity : 0;
     }
-    if (!board->polls)
+    if (!loop->polls)
         return false;
     for (int i = 0; i < LISTENER_COUNT; i++)
-        board->polls[i] = (struct pollfd){deaf ? -1 : board->listeners[i], POLLIN};
-    board->polls[POLL_ALARM] = (struct pollfd){board->alarm, POLLIN};
-    board->polls[POLL_BYSTANDER] = (struct pollfd){board->bystander, POLLIN};
-    for (int i = 0; i < board->count; i++)
-        board->polls[FIXED_POLLS + i] = (struct pollfd){
-            board->channels[i]->socket,
-            (short)(POLLIN | (channel_has_output(board->channels[i]) ? POLLOUT : 0))};
+        loop->polls[i] = (struct pollfd){deaf ? -1 : loop->listeners[i], POLLIN};
+    loop->polls[POLL_ALARM] = (struct pollfd){loop->alarm, POLLIN};
+    loop->polls[POLL_BYSTANDER] = (struct pollfd){loop->bystander, POLLIN};
+    for (int i = 0; i < loop->count; i++)
+        loop->polls[FIXED_POLLS + i] = (struct pollfd){
+            loop->connections[i]->socket,
+            (short)(POLLIN | (connection_has_output(loop->connections[i]) ? POLLOUT : 0))};
     return true;
 }
 
-void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mutex_t *lock)
+void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock)
 {
     int64_t now = clock_now();
-    bool deaf = now < board->deaf_until;
+    bool deaf = now < loop->deaf_until;
     eventfd_t rings;
 
-    if (now >= board->next_host_check)
-        check_hosts(board, now);
-    if (remove_ended(board))
+    if (now >= loop->next_host_check)
+        check_hosts(loop, now);
+    if (remove_ended(loop))
         return;
-    deadline = MIN(deadline, board->next_host_check);
-    bool filled = fill_polls(board, deaf);
-    int count = board->count;
+    deadline = MIN(deadline, loop->next_host_check);
+    bool filled = fill_polls(loop, deaf);
+    int count = loop->count;
     if (deaf || !filled)
         deadline = MIN(deadline, now + DEAF_SPELL);
 
     if (lock)
         pthread_mutex_unlock(lock);
-    int ready = poll(board->polls, filled ? FIXED_POLLS + count : 0,
+    int ready = poll(loop->polls, filled ? FIXED_POLLS + count : 0,
                      (int)CLAMP((deadline - now - 1) / MILLISECOND + (deadline > now), 0, INT_MAX));
     if (lock)
         pthread_mutex_lock(lock);
@@ -258,48 +265,49 @@ void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mute
         return;
 
     for (int i = 0; i < count; i++) {
-        if (!board->polls[FIXED_POLLS + i].revents)
+        if (!loop->polls[FIXED_POLLS + i].revents)
             continue;
-        channel_write(board->channels[i]);
-        read_frames(board, board->channels[i]);
+        connection_write(loop->connections[i]);
+        read_frames(loop, loop->connections[i]);
     }
     for (int i = 0; i < LISTENER_COUNT; i++)
-        if (board->polls[i].revents && board->listeners[i] >= 0)
-            accept_callers(board, i);
-    if (board->polls[POLL_ALARM].revents)
-        eventfd_read(board->alarm, &rings);
-    remove_ended(board);
+        if (loop->polls[i].revents && loop->listeners[i] >= 0)
+            accept_callers(loop, i);
+    if (loop->polls[POLL_ALARM].revents)
+        eventfd_read(loop->alarm, &rings);
+    remove_ended(loop);
 }
 
-void switchboard_hang_up(struct switchboard *board)
+void event_loop_hang_up(struct event_loop *loop)
 {
-    board->calls = NULL;
-    switchboard_stop_listening(board);
-    for (int i = 0; i < board->count; i++)
-        channel_hang_up(board->channels[i]);
+    loop->calls = NULL;
+    event_loop_stop_listening(loop);
+    for (int i = 0; i < loop->count; i++)
+        connection_hang_up(loop->connections[i]);
 }
 
-bool switchboard_is_delivering(const struct switchboard *board)
+bool event_loop_is_delivering(const struct event_loop *loop)
 {
-    for (int i = 0; i < board->count; i++)
-        if (board->channels[i]->was_proven && socket_traffic(board->channels[i]->socket).in_flight)
+    for (int i = 0; i < loop->count; i++)
+        if (loop->connections[i]->was_authenticated &&
+            socket_traffic(loop->connections[i]->socket).in_flight)
             return true;
     return false;
 }
 
-void switchboard_close(struct switchboard *board, int64_t deadline)
+void event_loop_close(struct event_loop *loop, int64_t deadline)
 {
-    switchboard_hang_up(board);
-    while (board->count && clock_now() < deadline)
-        switchboard_serve(board, deadline, NULL);
-    while (board->count)
-        channel_free(board->channels[--board->count]);
-    descriptor_close(&board->alarm);
-    tls_release(board->secret.tls);
-    board->secret.tls = NULL;
-    free(board->channels);
-    free(board->polls);
-    board->channels = NULL;
-    board->polls = NULL;
-    board->capacity = board->poll_capacity = 0;
+    event_loop_hang_up(loop);
+    while (loop->count && clock_now() < deadline)
+        event_loop_serve(loop, deadline, NULL);
+    while (loop->count)
+        connection_free(loop->connections[--loop->count]);
+    descriptor_close(&loop->alarm);
+    tls_release(loop->secret.tls);
+    loop->secret.tls = NULL;
+    free(loop->connections);
+    free(loop->polls);
+    loop->connections = NULL;
+    loop->polls = NULL;
+    loop->capacity = loop->poll_capacity = 0;
 }

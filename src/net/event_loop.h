@@ -1,5 +1,5 @@
-/* Listeners and channels, served by one thread. Strangers cannot crowd out the job's own ranks:
- * only so many unproven connections are held, and the oldest makes way. A channel ends when its
+/* Listeners and connections, served by one thread. Strangers cannot crowd out the job's own ranks:
+ * only so many unproven connections are held, and the oldest makes way. A connection ends when its
  * host has been out of reach for LCCL_HOST_TIMEOUT. */
 #ifndef NET_EVENT_LOOP_H
 #define NET_EVENT_LOOP_H
@@ -12,13 +12,14 @@
 
 enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
 
-struct switchboard_calls {
-    void (*heard)(void *owner, struct channel *channel, const struct frame *frame);
-    void (*ended)(void *owner, struct channel *channel); /* the channel is freed afterwards */
+struct event_loop_calls {
+    void (*heard)(void *owner, struct connection *connection, const struct frame *frame);
+    void (*ended)(void *owner,
+                  struct connection *connection); /* the connection is freed afterwards */
 };
 
-struct switchboard {
-    const struct switchboard_calls *calls;
+struct event_loop {
+    const struct event_loop_calls *calls;
     void *owner;
     struct secret secret;
     int listeners[LISTENER_COUNT];
@@ -27,44 +28,44 @@ struct switchboard {
     int exhausted; /* errno, once a connection could not be accepted */
     int64_t deaf_until;
     int64_t host_timeout;
-    int64_t next_host_check; /* NEVER while no channel leaves this host */
+    int64_t next_host_check; /* NEVER while no connection leaves this host */
     int count;
     int capacity;
-    struct channel **channels;
+    struct connection **connections;
     struct pollfd *polls;
     int poll_capacity;
 };
 
-void switchboard_init(struct switchboard *board, const struct secret *secret,
-                      const struct switchboard_calls *calls, void *owner);
+void event_loop_init(struct event_loop *loop, const struct secret *secret,
+                     const struct event_loop_calls *calls, void *owner);
 
 /* Fills in a port of 0. On failure errno still says why. */
-int switchboard_listen(struct switchboard *board, struct socket_address *address);
-int switchboard_listen_on(struct switchboard *board, int bound); /* which stays the caller's */
-void switchboard_stop_listening(struct switchboard *board);
+int event_loop_listen(struct event_loop *loop, struct socket_address *address);
+int event_loop_listen_on(struct event_loop *loop, int bound); /* which stays the caller's */
+void event_loop_stop_listening(struct event_loop *loop);
 
 /* Whether this process could take no further connection. If so, errno says why. */
-bool switchboard_lacks_descriptors(void);
+bool event_loop_lacks_descriptors(void);
 
 /* An error about `who` if this process may not have so many sockets to each of so many ranks. */
-int switchboard_check_limit(const char *who, int ranks, int sockets_each);
+int event_loop_check_limit(const char *who, int ranks, int sockets_each);
 
-/* A failure to connect comes later, as the channel's end. Null if out of memory. */
-struct channel *switchboard_dial(struct switchboard *board, const struct socket_address *address);
+/* A failure to connect comes later, as the connection's end. Null if out of memory. */
+struct connection *event_loop_dial(struct event_loop *loop, const struct socket_address *address);
 
 /* Waits until something happens or the deadline, and deals with it. If other threads use the
- * switchboard, all hold `lock`, which this releases while it waits; they ring after each use. */
-void switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mutex_t *lock);
-int switchboard_add_alarm(struct switchboard *board);
-void switchboard_ring(struct switchboard *board);
+ * event loop, all hold `lock`, which this releases while it waits; they ring after each use. */
+void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock);
+int event_loop_add_alarm(struct event_loop *loop);
+void event_loop_ring(struct event_loop *loop);
 
 /* Stops listening, and hangs up. The owner hears of nothing more. */
-void switchboard_hang_up(struct switchboard *board);
+void event_loop_hang_up(struct event_loop *loop);
 
 /* Whether another host has yet to acknowledge something that was sent to it. */
-bool switchboard_is_delivering(const struct switchboard *board);
+bool event_loop_is_delivering(const struct event_loop *loop);
 
 /* Hangs up, gives what is queued until the deadline to leave, and frees everything. */
-void switchboard_close(struct switchboard *board, int64_t deadline);
+void event_loop_close(struct event_loop *loop, int64_t deadline);
 
 #endif

@@ -7,26 +7,27 @@
 #include "base/socket.h"
 #include "topology/interface.h"
 
-struct doors {
+struct listen_address {
     uint64_t local_name; /* of the Unix socket */
     union address tcp;   /* of family AF_UNSPEC if there is none */
 };
 
 /* `tcp` has length 0 if there is none. */
-static inline void doors_write(struct doors *doors, uint64_t local_name,
-                               const struct socket_address *tcp)
+static inline void listen_address_write(struct listen_address *listen_address, uint64_t local_name,
+                                        const struct socket_address *tcp)
 {
-    memset(doors, 0, sizeof(*doors));
-    doors->local_name = local_name;
-    memcpy(&doors->tcp, tcp, tcp->length);
+    memset(listen_address, 0, sizeof(*listen_address));
+    listen_address->local_name = local_name;
+    memcpy(&listen_address->tcp, tcp, tcp->length);
 }
 
 /* Of length 0 if there is none. */
-static inline struct socket_address doors_tcp(const struct doors *doors)
+static inline struct socket_address listen_address_tcp(const struct listen_address *listen_address)
 {
-    if (doors->tcp.any.sa_family != AF_INET && doors->tcp.any.sa_family != AF_INET6)
+    if (listen_address->tcp.any.sa_family != AF_INET &&
+        listen_address->tcp.any.sa_family != AF_INET6)
         return (struct socket_address){0};
-    return socket_tcp(&doors->tcp.any, ntohs(doors->tcp.v4.sin_port));
+    return socket_tcp(&listen_address->tcp.any, ntohs(listen_address->tcp.v4.sin_port));
 }
 
 #endif

@@ -14,7 +14,7 @@
 #include "base/error.h"
 
 /* A struct tls is an SSL_CTX, which has the count of references. In place of a pointer, its
- * application data holds the time when it was loaded. */
+ * join request data holds the time when it was loaded. */
 
 struct tls_session {
     SSL *ssl;

@@ -3,23 +3,26 @@
 #include "base/arithmetic.h"
 #include "base/testing.h"
 
-void history_copy(const struct history *history, struct recent_calls *recent)
+void flight_recorder_copy(const struct flight_recorder *flight_recorder,
+                          struct recent_calls *recent)
 {
-    *recent = (struct recent_calls){.finished = history->finished};
-    recent->begun = history->begun;
-    recent->count = MIN(recent->begun - testing.first_sequence, HISTORY_CALLS);
+    *recent = (struct recent_calls){.finished = flight_recorder->finished};
+    recent->begun = flight_recorder->begun;
+    recent->count = MIN(recent->begun - testing.first_sequence, FLIGHT_RECORDER_CALLS);
     for (uint64_t age = 0; age < recent->count; age++) {
-        recent->calls[age].count = history->ring[(recent->begun - age) % HISTORY_RING].count;
-        recent->calls[age].kind = history->ring[(recent->begun - age) % HISTORY_RING].kind;
+        recent->calls[age].count =
+            flight_recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].count;
+        recent->calls[age].kind =
+            flight_recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].kind;
     }
     /* The writer may have come round the ring meanwhile. */
-    uint64_t overtaken = MIN(history->begun + 1 - recent->begun, HISTORY_RING);
-    recent->count = MIN(recent->count, HISTORY_RING - overtaken);
+    uint64_t overtaken = MIN(flight_recorder->begun + 1 - recent->begun, FLIGHT_RECORDER_RING);
+    recent->count = MIN(recent->count, FLIGHT_RECORDER_RING - overtaken);
 }
 
 bool recent_is_sound(const struct recent_calls *recent)
 {
-    for (int i = 0; i < HISTORY_CALLS; i++)
+    for (int i = 0; i < FLIGHT_RECORDER_CALLS; i++)
         if (!call_is_known(&recent->calls[i]))
             return false;
     return true;
@@ -29,13 +32,13 @@ const struct call *recent_call(const struct recent_calls *recent, uint64_t numbe
 {
     uint64_t age = recent->begun - number;
 
-    return age < MIN(recent->count, HISTORY_CALLS) ? &recent->calls[age] : NULL;
+    return age < MIN(recent->count, FLIGHT_RECORDER_CALLS) ? &recent->calls[age] : NULL;
 }
 
 uint64_t recent_first_difference(const struct recent_calls *recent,
                                  const struct recent_calls *other)
 {
-    for (uint64_t age = HISTORY_CALLS; age-- > 0;) {
+    for (uint64_t age = FLIGHT_RECORDER_CALLS; age-- > 0;) {
         const struct call *call = recent_call(recent, recent->begun - age);
         const struct call *others = recent_call(other, recent->begun - age);
 

@@ -6,16 +6,16 @@
 
 #include "collectives/call.h"
 
-enum { HISTORY_RING = 128, HISTORY_CALLS = 64 };
+enum { FLIGHT_RECORDER_RING = 128, FLIGHT_RECORDER_CALLS = 64 };
 
 /* Calls are numbered from 1. */
-struct history {
+struct flight_recorder {
     _Atomic uint64_t begun;
     _Atomic uint64_t finished;
     struct {
         _Atomic int64_t count;
         _Atomic uint64_t kind;
-    } ring[HISTORY_RING];
+    } ring[FLIGHT_RECORDER_RING];
 };
 
 /* A copy at one moment. Plain data: ranks exchange it. */
@@ -23,20 +23,22 @@ struct recent_calls {
     uint64_t begun;
     uint64_t finished;
     uint64_t count;
-    struct call calls[HISTORY_CALLS]; /* the latest first */
+    struct call calls[FLIGHT_RECORDER_CALLS]; /* the latest first */
 };
 
-/* The last store releases the entry to history_copy. */
-static inline void history_begin(struct history *history, uint64_t number, const struct call *call)
+/* The last store releases the entry to flight_recorder_copy. */
+static inline void flight_recorder_begin(struct flight_recorder *flight_recorder, uint64_t number,
+                                         const struct call *call)
 {
-    atomic_store_explicit(&history->ring[number % HISTORY_RING].count, call->count,
+    atomic_store_explicit(&flight_recorder->ring[number % FLIGHT_RECORDER_RING].count, call->count,
                           memory_order_relaxed);
-    atomic_store_explicit(&history->ring[number % HISTORY_RING].kind, call->kind,
+    atomic_store_explicit(&flight_recorder->ring[number % FLIGHT_RECORDER_RING].kind, call->kind,
                           memory_order_relaxed);
-    atomic_store_explicit(&history->begun, number, memory_order_release);
+    atomic_store_explicit(&flight_recorder->begun, number, memory_order_release);
 }
 
-void history_copy(const struct history *history, struct recent_calls *recent);
+void flight_recorder_copy(const struct flight_recorder *flight_recorder,
+                          struct recent_calls *recent);
 
 /* Whether calls that came from a peer can be described. */
 bool recent_is_sound(const struct recent_calls *recent);

@@ -43,7 +43,7 @@ static int all_lanes(const struct transport *transport)
 }
 
 int transport_open(struct transport *transport, const struct transport_job *job,
-                   struct transport_card *card)
+                   struct transport_info *info)
 {
     const struct transport_shape *shape = &job->shape;
 
@@ -60,7 +60,7 @@ int transport_open(struct transport *transport, const struct transport_job *job,
     int self = transport->local_rank_of[job->rank];
     TRY(segment_open(self, transport->local_size, all_lanes(transport),
                      shm_link_area_bytes(shape->capacity), job->window_bytes, &transport->segment));
-    card->fd_socket = transport->segment->peers[self].fd_socket;
+    info->fd_socket = transport->segment->peers[self].fd_socket;
     if (!transport_uses_fabric(shape))
         return 0;
 
@@ -69,17 +69,17 @@ int transport_open(struct transport *transport, const struct transport_job *job,
                                     .size = shape->size,
                                     .lanes = all_lanes(transport),
                                     .capacity = shape->capacity};
-    return fabric_open(&fabric_job, &job->site, &transport->fabric, &card->endpoint);
+    return fabric_open(&fabric_job, &job->site, &transport->fabric, &info->endpoint);
 }
 
-void transport_learn(struct transport *transport, int rank, const struct transport_card *card)
+void transport_learn(struct transport *transport, int rank, const struct transport_info *info)
 {
     int local_rank = transport->local_rank_of[rank];
 
     if (local_rank >= 0)
-        transport->segment->peers[local_rank].fd_socket = card->fd_socket;
+        transport->segment->peers[local_rank].fd_socket = info->fd_socket;
     else
-        fabric_learn_address(transport->fabric, rank, &card->endpoint);
+        fabric_learn_address(transport->fabric, rank, &info->endpoint);
 }
 
 int transport_connect(struct transport *transport)

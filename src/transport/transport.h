@@ -40,9 +40,9 @@ struct transport_job {
 };
 
 /* Plain data: ranks exchange it. */
-struct transport_card {
+struct transport_info {
     uint64_t fd_socket;
-    struct endpoint_card endpoint;
+    struct endpoint_info endpoint;
 };
 
 struct transport {
@@ -58,8 +58,8 @@ struct transport {
 /* Setting up: open; exchange cards and learn each; connect; meet; attach. `transport` starts zeroed
  * and can be closed at any point. */
 int transport_open(struct transport *transport, const struct transport_job *job,
-                   struct transport_card *card);
-void transport_learn(struct transport *transport, int rank, const struct transport_card *card);
+                   struct transport_info *info);
+void transport_learn(struct transport *transport, int rank, const struct transport_info *info);
 int transport_connect(struct transport *transport);
 int transport_attach(struct transport *transport);
 void transport_close(struct transport *transport);

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
-TestSuite(channel, .timeout = 60);
+TestSuite(connection, .timeout = 60);
 
 static const struct secret secret = {6, "sesame"};
 
 struct pair {
-    struct channel *dialler;
-    struct channel *listener;
+    struct connection *dialler;
+    struct connection *listener;
 };
 
 /* The proofs are HMACs, as over TCP. */
@@ -21,20 +21,21 @@ static struct pair shake_hands(const struct secret *diallers)
     int ends[2];
 
     cr_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    struct pair pair = {channel_open(ends[0], true, false, diallers),
-                        channel_open(ends[1], false, false, &secret)};
+    struct pair pair = {connection_open(ends[0], true, false, diallers),
+                        connection_open(ends[1], false, false, &secret)};
     for (int turn = 0; turn < 2; turn++)
-        cr_assert(!channel_read(pair.listener, &frame) && !channel_read(pair.dialler, &frame));
+        cr_assert(!connection_read(pair.listener, &frame) &&
+                  !connection_read(pair.dialler, &frame));
     return pair;
 }
 
 static void free_pair(struct pair pair)
 {
-    channel_free(pair.dialler);
-    channel_free(pair.listener);
+    connection_free(pair.dialler);
+    connection_free(pair.listener);
 }
 
-Test(channel, the_largest_frame_arrives_whole)
+Test(connection, the_largest_frame_arrives_whole)
 {
     static char sent[MAX_FRAME_BYTES];
     struct pair pair = shake_hands(&secret);
@@ -42,47 +43,48 @@ Test(channel, the_largest_frame_arrives_whole)
 
     for (int i = 0; i < MAX_FRAME_BYTES; i++)
         sent[i] = (char)(i % 251);
-    channel_send(pair.dialler, 7, sent, sizeof(sent));
-    while (!channel_read(pair.listener, &frame))
-        channel_write(pair.dialler);
+    connection_send(pair.dialler, 7, sent, sizeof(sent));
+    while (!connection_read(pair.listener, &frame))
+        connection_write(pair.dialler);
     cr_assert(frame.type == 7 && frame.bytes == sizeof(sent));
     cr_assert(memcmp(frame.data, sent, sizeof(sent)) == 0);
     free_pair(pair);
 }
 
-Test(channel, a_longer_frame_ends_it_before_any_allocation)
+Test(connection, a_longer_frame_ends_it_before_any_allocation)
 {
     uint32_t header[] = {7, MAX_FRAME_BYTES + 1};
     struct pair pair = shake_hands(&secret);
     struct frame frame;
 
     cr_assert(send(pair.dialler->socket, header, sizeof(header), 0) == sizeof(header));
-    cr_assert(!channel_read(pair.listener, &frame));
-    cr_assert(pair.listener->state == CHANNEL_ENDED && !pair.listener->body);
+    cr_assert(!connection_read(pair.listener, &frame));
+    cr_assert(pair.listener->state == CONNECTION_ENDED && !pair.listener->body);
     free_pair(pair);
 }
 
-Test(channel, another_secret_is_denied_at_both_ends)
+Test(connection, another_secret_is_denied_at_both_ends)
 {
     struct pair pair = shake_hands(&(struct secret){6, "barley"});
 
-    cr_assert(pair.listener->state == CHANNEL_DENIED && pair.dialler->state == CHANNEL_DENIED);
+    cr_assert(pair.listener->state == CONNECTION_DENIED &&
+              pair.dialler->state == CONNECTION_DENIED);
     free_pair(pair);
 }
 
-Test(channel, a_proof_holds_only_for_its_own_side_and_nonces)
+Test(connection, a_proof_holds_only_for_its_own_side_and_nonces)
 {
     struct challenge challenge = {{1}, {2}, true};
     uint8_t proof[PROOF_BYTES];
 
-    cr_assert(proof_make(&secret, &challenge, false, proof));
-    cr_assert(proof_holds(&secret, &challenge, false, proof));
-    cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
-    cr_assert(!proof_holds(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
-    cr_assert(!proof_holds(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
+    cr_assert(auth_make(&secret, &challenge, false, proof));
+    cr_assert(auth_holds(&secret, &challenge, false, proof));
+    cr_assert(!auth_holds(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
+    cr_assert(!auth_holds(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
+    cr_assert(!auth_holds(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
 }
 
-Test(channel, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned_up_at_exit)
+Test(connection, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned_up_at_exit)
 {
     struct challenge challenge = {{1}, {2}, true};
     struct secret key = {0};
@@ -95,5 +97,5 @@ Test(channel, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned_up
                        sizeof(challenge), expected[length], NULL));
     OPENSSL_cleanup();
     for (key.length = 0; key.length <= (int)sizeof(key.bytes); key.length++)
-        cr_assert(proof_holds(&key, &challenge, false, expected[key.length]));
+        cr_assert(auth_holds(&key, &challenge, false, expected[key.length]));
 }

@@ -2,30 +2,31 @@
 
 #include <criterion/criterion.h>
 
-TestSuite(history, .timeout = 60);
+TestSuite(flight_recorder, .timeout = 60);
 
 /* Call n has count n, but for the odd one. */
 static struct recent_calls after(uint64_t calls, uint64_t odd)
 {
-    struct history history = {0};
+    struct flight_recorder flight_recorder = {0};
     struct recent_calls recent;
 
     for (uint64_t number = 1; number <= calls; number++)
-        history_begin(&history, number, &(struct call){.count = number == odd ? 0 : number});
-    history_copy(&history, &recent);
+        flight_recorder_begin(&flight_recorder, number,
+                              &(struct call){.count = number == odd ? 0 : number});
+    flight_recorder_copy(&flight_recorder, &recent);
     return recent;
 }
 
-Test(history, keeps_just_the_latest_calls)
+Test(flight_recorder, keeps_just_the_latest_calls)
 {
     struct recent_calls recent = after(1000, 0);
 
-    for (uint64_t number = 1000 - HISTORY_CALLS + 1; number <= 1000; number++)
+    for (uint64_t number = 1000 - FLIGHT_RECORDER_CALLS + 1; number <= 1000; number++)
         cr_assert(recent_call(&recent, number)->count == (int64_t)number);
-    cr_assert(!recent_call(&recent, 1000 - HISTORY_CALLS) && !recent_call(&recent, 1001));
+    cr_assert(!recent_call(&recent, 1000 - FLIGHT_RECORDER_CALLS) && !recent_call(&recent, 1001));
 }
 
-Test(history, ranks_at_different_calls_find_where_they_parted)
+Test(flight_recorder, ranks_at_different_calls_find_where_they_parted)
 {
     struct recent_calls ahead = after(300, 270);
     struct recent_calls behind = after(280, 0);

@@ -1,4 +1,4 @@
-/* Meeting at an address, and the rest of a configuration. */
+/* Bootstrap server at an address, and the rest of a configuration. */
 #include <criterion/criterion.h>
 #include <math.h>
 #include <openssl/ssl.h>

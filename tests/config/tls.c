@@ -57,9 +57,9 @@ static void check_uses_tls(LcalCommPtr handle)
 
     CHECK_OK(comm_find(handle, &comm));
     pthread_mutex_lock(&comm->control.lock);
-    CHECK(comm->control.board.count > 0);
-    for (int i = 0; i < comm->control.board.count; i++)
-        CHECK(comm->control.board.channels[i]->tls);
+    CHECK(comm->control.loop.count > 0);
+    for (int i = 0; i < comm->control.loop.count; i++)
+        CHECK(comm->control.loop.connections[i]->tls);
     pthread_mutex_unlock(&comm->control.lock);
 }
 
@@ -205,7 +205,7 @@ static void outlive_the_certificates(const struct rank *self)
     struct comm *inside;
 
     CHECK_OK(comm_find(comm, &inside));
-    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param((SSL_CTX *)inside->control.board.secret.tls),
+    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param((SSL_CTX *)inside->control.loop.secret.tls),
                                time(NULL) + 2L * 24 * 60 * 60);
     rank_barrier(self);
     CHECK_OK(LcalCommShrink(comm, &again));

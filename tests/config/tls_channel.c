@@ -1,4 +1,4 @@
-/* One channel under TLS, with both ends in this thread. */
+/* One connection under TLS, with both ends in this thread. */
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <signal.h>
@@ -11,7 +11,7 @@
 
 static bool memory_is_short;
 static struct secret secret;
-static struct channel *dialler, *listener;
+static struct connection *dialler, *listener;
 
 /* Takes the place of OpenSSL's own. */
 __attribute__((visibility("default"))) void *CRYPTO_malloc(size_t bytes, const char *file, int line)
@@ -34,61 +34,61 @@ static void connect_ends(void)
     struct tls_files files = {ca.certificate_file, member.certificate_file, member.key_file};
     cr_assert_eq(tls_load(&files, &secret.tls), 0);
     cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
-    dialler = channel_open(ends[0], true, false, &secret);
-    listener = channel_open(ends[1], false, false, &secret);
-    while (!dialler->was_proven) {
-        cr_assert(!channel_read(listener, &frame) && !channel_read(dialler, &frame));
-        cr_assert(dialler->state < CHANNEL_ENDED && listener->state < CHANNEL_ENDED);
-        channel_write(dialler);
+    dialler = connection_open(ends[0], true, false, &secret);
+    listener = connection_open(ends[1], false, false, &secret);
+    while (!dialler->was_authenticated) {
+        cr_assert(!connection_read(listener, &frame) && !connection_read(dialler, &frame));
+        cr_assert(dialler->state < CONNECTION_ENDED && listener->state < CONNECTION_ENDED);
+        connection_write(dialler);
     }
 }
 
 static void free_ends(void)
 {
-    channel_free(dialler);
+    connection_free(dialler);
     if (listener)
-        channel_free(listener);
+        connection_free(listener);
     tls_release(secret.tls);
 }
 
-TestSuite(tls_channel, .timeout = 120, .init = connect_ends, .fini = free_ends);
+TestSuite(tls_connection, .timeout = 120, .init = connect_ends, .fini = free_ends);
 
-Test(tls_channel, the_largest_frame_passes_a_full_socket)
+Test(tls_connection, the_largest_frame_passes_a_full_socket)
 {
     static char data[MAX_FRAME_BYTES];
     struct frame frame;
 
     for (size_t i = 0; i < sizeof(data); i++)
         data[i] = (char)(i % 251);
-    channel_send(dialler, 7, data, sizeof(data));
-    while (!channel_read(listener, &frame)) {
-        cr_assert(listener->state < CHANNEL_ENDED);
-        channel_write(dialler);
+    connection_send(dialler, 7, data, sizeof(data));
+    while (!connection_read(listener, &frame)) {
+        cr_assert(listener->state < CONNECTION_ENDED);
+        connection_write(dialler);
     }
     cr_assert(frame.type == 7 && frame.bytes == sizeof(data));
     cr_assert_eq(memcmp(frame.data, data, sizeof(data)), 0);
 }
 
-Test(tls_channel, a_closed_socket_raises_no_signal)
+Test(tls_connection, a_closed_socket_raises_no_signal)
 {
     struct frame frame;
 
     signal(SIGPIPE, SIG_DFL);
-    channel_free(listener);
+    connection_free(listener);
     listener = NULL;
-    channel_send(dialler, 7, NULL, 0);
-    cr_assert(!channel_read(dialler, &frame) && dialler->state == CHANNEL_ENDED);
+    connection_send(dialler, 7, NULL, 0);
+    cr_assert(!connection_read(dialler, &frame) && dialler->state == CONNECTION_ENDED);
 }
 
-Test(tls_channel, want_of_memory_in_openssl_is_not_blamed_on_the_peer)
+Test(tls_connection, want_of_memory_in_openssl_is_not_blamed_on_the_peer)
 {
     struct frame frame;
 
     memory_is_short = true;
-    channel_send(dialler, 7, NULL, 0);
-    bool has_read = channel_read(listener, &frame);
+    connection_send(dialler, 7, NULL, 0);
+    bool has_read = connection_read(listener, &frame);
     memory_is_short = false;
     cr_assert(!has_read);
-    cr_expect_eq(dialler->state, CHANNEL_FAILED_HERE);
-    cr_expect_eq(listener->state, CHANNEL_FAILED_HERE);
+    cr_expect_eq(dialler->state, CONNECTION_FAILED_HERE);
+    cr_expect_eq(listener->state, CONNECTION_FAILED_HERE);
 }

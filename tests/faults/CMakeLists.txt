@@ -1,7 +1,7 @@
 add_suite(faults test_harness lcal_objects)
 
 # See hooks.h and scarcity.h.
-foreach(name channel_read getaddrinfo send malloc calloc realloc aligned_alloc mmap pthread_create)
+foreach(name connection_read getaddrinfo send malloc calloc realloc aligned_alloc mmap pthread_create)
   target_link_options(test_faults PRIVATE LINKER:--wrap=${name})
 endforeach()
 

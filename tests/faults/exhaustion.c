@@ -42,7 +42,7 @@ static void play_round(const struct rank *self, int number)
 
     if (self->rank == shortage->rank)
         shortage->begin(number);
-    rank_barrier(self); /* or the meeting could use up what was left for the rank */
+    rank_barrier(self); /* or the bootstrap server could use up what was left for the rank */
     int code = LcalCommInitRank(id, self->size, self->rank, &comm);
     code = code ? code : sum(comm, self->rank, 1);
     code = code ? code : sum(comm, self->rank, COUNT);

@@ -1,5 +1,5 @@
-/* The library is a guest in the process: the environment and the standard descriptors are not its
- * own. */
+/* The library is a joined rank in the process: the environment and the standard descriptors are not
+ * its own. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "faults/scene.h"
 
-TestSuite(guest, .timeout = TEST_SECONDS);
+TestSuite(joined, .timeout = TEST_SECONDS);
 
 static uint64_t hash_environment(void)
 {
@@ -19,7 +19,7 @@ static uint64_t hash_environment(void)
     return hash;
 }
 
-JOB_TEST(guest, loading_and_using_the_fabric_leaves_the_environment_as_it_was, 3, JOB_MIXED,
+JOB_TEST(joined, loading_and_using_the_fabric_leaves_the_environment_as_it_was, 3, JOB_MIXED,
          .cold_fabric = true)
 {
     uint64_t before = hash_environment();
@@ -79,5 +79,5 @@ static void closed_standard_descriptors_stay_unused(const struct rank *self)
     CHECK(fcntl(STDERR_FILENO, F_GETFD) == 0);
 }
 
-TEST_ON_EACH_BACKEND(guest, closed_standard_descriptors_stay_unused, .size = 3,
+TEST_ON_EACH_BACKEND(joined, closed_standard_descriptors_stay_unused, .size = 3,
                      .environment = ENVIRONMENT("LCCL_DEBUG_FILE=/dev/null"))

@@ -22,13 +22,14 @@ void hooks_signal_at(enum step step, int signal)
     trap = (struct trap){step, signal};
 }
 
-bool __real_channel_read(struct channel *channel, struct frame *frame);
+bool __real_connection_read(struct connection *connection, struct frame *frame);
 
-bool __wrap_channel_read(struct channel *channel, struct frame *frame)
+bool __wrap_connection_read(struct connection *connection, struct frame *frame)
 {
-    if (!__real_channel_read(channel, frame))
+    if (!__real_connection_read(connection, frame))
         return false;
-    if (!channel->dialled || channel->peer >= 0) /* it is not a rank's channel to the meeting */
+    if (!connection->dialled ||
+        connection->peer >= 0) /* it is not a rank's connection to the bootstrap server */
         return true;
     bool first_welcome = frame->type == SAY_WELCOME && !trap.welcomed;
     trap.welcomed |= first_welcome;

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* The steps of init at which a rank hears from the meeting. */
+/* The steps of init at which a rank hears from the bootstrap server. */
 enum step { STEP_WELCOME = 1, STEP_SEATED, STEP_INTRODUCED, STEP_CONNECTED, STEP_FINISHED };
 
 /* When this thread's init reaches the step, the process sends itself the signal. */

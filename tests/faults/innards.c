@@ -20,7 +20,7 @@ struct socket_address innards_control_address(LcalCommPtr comm, int listener)
 {
     struct socket_address address = {.length = sizeof(address.local)};
 
-    CHECK(getsockname(comm_of(comm)->control.board.listeners[listener], &address.any,
+    CHECK(getsockname(comm_of(comm)->control.loop.listeners[listener], &address.any,
                       &address.length) == 0);
     return address;
 }
@@ -38,7 +38,7 @@ int innards_control_connections(LcalCommPtr comm)
     struct control *control = &comm_of(comm)->control;
 
     pthread_mutex_lock(&control->lock);
-    int count = control->board.count;
+    int count = control->loop.count;
     pthread_mutex_unlock(&control->lock);
     return count;
 }

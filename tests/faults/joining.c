@@ -121,7 +121,8 @@ Test(joining, a_rank_stopped_in_init_is_named_even_if_it_holds_the_meeting)
                                        .victims = RANK_BIT(victim)}));
 }
 
-/* The others then wait for each other's cards, some of them for a rank that itself only waits. */
+/* The others then wait for each other's peer infos, some of them for a rank that itself only waits.
+ */
 static void stop_amid_the_cards(const struct rank *self)
 {
     LcalUniqueId id = rank_share_id(self, 0);

@@ -209,8 +209,8 @@ JOB_TEST(late_writes, none_spoils_a_call_repeated_after_a_shrink, .size = 4,
 
 /* ---- On any backend ---- */
 
-/* No trap can stop a write that the kernel or a network card makes. So rank 0 stops the last rank
- * when the output begins to change, which as a rule is long before the call ends. */
+/* No trap can stop a write that the kernel or a network peer info makes. So rank 0 stops the last
+ * rank when the output begins to change, which as a rule is long before the call ends. */
 enum { LONG_BYTES = 16 * MIB };
 
 static void stop_last_rank_amid(const struct rank *self, const volatile char *output)

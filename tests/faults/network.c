@@ -12,7 +12,8 @@
 
 TestSuite(network, .timeout = TEST_SECONDS);
 
-/* Both reach the meeting. Their packets for each other go to a card that does not exist. */
+/* Both reach the bootstrap server. Their packets for each other go to a peer info that does not
+ * exist. */
 static void join_despite_a_gap(const struct rank *self)
 {
     LcalUniqueId id = rank_share_id(self, 0);

@@ -69,7 +69,7 @@ struct holdings {
     int mappings;
 };
 
-/* What this process holds, once any meeting in it has ended. */
+/* What this process holds, once any bootstrap server in it has ended. */
 struct holdings scene_holdings(void);
 
 int scene_count_entries(const char *folder);

@@ -44,7 +44,7 @@ static void stop_one(const struct rank *self)
         kill(rank_pid(self, CULPRIT), SIGCONT);
 }
 
-SCENE_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_history)
+SCENE_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_flight_recorder)
 {
     cr_assert(job_run(stop_one, (struct job){5, backend, .environment = RING}));
 }

@@ -55,15 +55,16 @@ static void crowd(const struct socket_address *address)
 static void join_among_strangers(const struct rank *self)
 {
     LcalUniqueId id = rank_share_id(self, 0);
-    struct venue venue;
+    struct bootstrap_address server_address;
     LcalCommPtr comm;
     LcalCommPtr again;
 
-    CHECK_OK(venue_from_id(&id, &venue));
-    struct socket_address doors[] = {socket_local(venue.local_name), venue.tcp};
+    CHECK_OK(bootstrap_address_from_id(&id, &server_address));
+    struct socket_address listen_address[] = {socket_local(server_address.local_name),
+                                              server_address.tcp};
     if (self->rank < 2) {
-        pester(&doors[self->rank]);
-        crowd(&doors[self->rank]);
+        pester(&listen_address[self->rank]);
+        crowd(&listen_address[self->rank]);
     }
     rank_barrier(self);
     CHECK_OK(LcalCommInitRank(id, self->size, self->rank, &comm));
@@ -174,12 +175,12 @@ Test(strangers, an_old_id_is_refused)
 static void come_as_another_user(const struct rank *self)
 {
     LcalUniqueId id = rank_share_id(self, 0);
-    struct venue venue;
+    struct bootstrap_address server_address;
     LcalCommPtr comm;
 
     if (self->rank == 1) {
-        CHECK_OK(venue_from_id(&id, &venue));
-        struct socket_address door = socket_local(venue.local_name);
+        CHECK_OK(bootstrap_address_from_id(&id, &server_address));
+        struct socket_address door = socket_local(server_address.local_name);
 
         CHECK(seteuid(NOBODY) == 0);
         CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_BOOTSTRAP,

@@ -23,8 +23,8 @@ add_fuzzer(environment getaddrinfo)
 add_fuzzer(tuning_file)
 add_fuzzer(unique_id)
 foreach(name control meeting rendezvous)
-  add_fuzzer(${name} switchboard_serve switchboard_dial switchboard_listen socket_connect send
+  add_fuzzer(${name} event_loop_serve event_loop_dial event_loop_listen socket_connect send
     thread_start pthread_detach clock_gettime nanosleep)
   target_sources(fuzz_${name} PRIVATE script.c)
 endforeach()
-target_link_options(fuzz_control PRIVATE LINKER:--wrap=rendezvous_wait_beside)
+target_link_options(fuzz_control PRIVATE LINKER:--wrap=bootstrap_wait_beside)

@@ -1,5 +1,5 @@
-/* The handshake and the framing. The first byte chooses the channel's side, its kind of proof, and
- * whether the other end proves itself before it sends the rest. */
+/* The handshake and the framing. The first byte chooses the connection's side, its kind of proof,
+ * and whether the other end proves itself before it sends the rest. */
 #include "net/connection.h"
 
 #include <stdlib.h>
@@ -10,14 +10,14 @@
 
 enum { DIALLED = 1, LOCAL = 2, INSIDER = 4, PIECE_SHIFT = 3 };
 
-static void drain(struct channel *channel, bool insider)
+static void drain(struct connection *connection, bool insider)
 {
     struct frame frame;
 
-    while (channel_read(channel, &frame))
+    while (connection_read(connection, &frame))
         if (frame.bytes > MAX_FRAME_BYTES || memchr(frame.data, 0, frame.bytes) == &frame)
             abort();
-    if (!insider && (channel->was_proven || channel->body))
+    if (!insider && (connection->was_authenticated || connection->body))
         abort();
 }
 
@@ -30,22 +30,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         return 0;
     bool insider = *data & INSIDER;
     size_t piece = 1 + (*data >> PIECE_SHIFT) * 7;
-    struct channel *channel = channel_open(ends[0], *data & DIALLED, *data & LOCAL, &secret);
-    struct channel *other =
-        channel_open(ends[1], insider && !(*data & DIALLED), *data & LOCAL, &secret);
+    struct connection *connection =
+        connection_open(ends[0], *data & DIALLED, *data & LOCAL, &secret);
+    struct connection *other =
+        connection_open(ends[1], insider && !(*data & DIALLED), *data & LOCAL, &secret);
 
-    while (insider && !(channel->was_proven && other->was_proven)) {
-        drain(channel, true);
+    while (insider && !(connection->was_authenticated && other->was_authenticated)) {
+        drain(connection, true);
         drain(other, true);
     }
-    for (size_t sent = 1; sent < bytes && channel->state < CHANNEL_ENDED; sent += piece) {
+    for (size_t sent = 1; sent < bytes && connection->state < CONNECTION_ENDED; sent += piece) {
         send(ends[1], data + sent, MIN(piece, bytes - sent), MSG_NOSIGNAL);
-        drain(channel, insider);
+        drain(connection, insider);
     }
-    channel_free(other);
-    drain(channel, insider);
-    if (channel->state < CHANNEL_ENDED)
+    connection_free(other);
+    drain(connection, insider);
+    if (connection->state < CONNECTION_ENDED)
         abort();
-    channel_free(channel);
+    connection_free(connection);
     return 0;
 }

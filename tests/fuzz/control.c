@@ -1,4 +1,4 @@
-/* What peers say on the control channel, and what the watch and the audit make of it. */
+/* What peers say on the control plane, and what the watch and the audit make of it. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -15,26 +15,28 @@ const uint16_t script_lengths[] = {sizeof(struct status),    sizeof(struct fault
                                    sizeof(struct hello),     sizeof(uint64_t),
                                    sizeof(struct departure), sizeof(struct rank_calls)};
 
-/* The meeting has a fuzzer of its own. Here it only ends an exchange that the input does not. */
-int __wrap_rendezvous_wait_beside(struct rendezvous *rendezvous, struct switchboard *board,
-                                  int64_t until)
+/* The bootstrap server has a fuzzer of its own. Here it only ends an exchange that the input does
+ * not. */
+int __wrap_bootstrap_wait_beside(struct bootstrap_client *client, struct event_loop *loop,
+                                 int64_t until)
 {
-    (void)rendezvous, (void)until;
-    return script_play(board) ? 0 : LCAL_ERROR_TIMEOUT;
+    (void)client, (void)until;
+    return script_play(loop) ? 0 : LCAL_ERROR_TIMEOUT;
 }
 
-void script_finale(struct switchboard *board)
+void script_finale(struct event_loop *loop)
 {
-    (void)board;
+    (void)loop;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     static const struct member members[RANKS];
-    static struct history history;
-    struct control_job job = {.size = RANKS, .members = members, .history = &history};
+    static struct flight_recorder flight_recorder;
+    struct control_job job = {
+        .size = RANKS, .members = members, .flight_recorder = &flight_recorder};
     struct control control = {0};
-    struct watch watch = {0};
+    struct watchdog watchdog = {0};
     struct watched watched = {.control = &control,
                               .transport = &(struct transport){0},
                               .timeout = TIMEOUT_IN_LOOKS * LOOK_INTERVAL,
@@ -43,15 +45,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                               .number = 1};
 
     script_begin(data, bytes);
-    history_begin(&history, 1, &(struct call){.count = 1});
-    if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct doors){0}) != 0)
+    flight_recorder_begin(&flight_recorder, 1, &(struct call){.count = 1});
+    if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct listen_address){0}) != 0)
         abort();
     if (bytes % 2) /* else the input is all for the watch */
-        exchange_all(&control, &(struct rendezvous){0}, &job.token, sizeof(job.token),
+        exchange_all(&control, &(struct bootstrap_client){0}, &job.token, sizeof(job.token),
                      (uint64_t[RANKS]){0});
-    while (script_play(&control.board)) {
-        if (!control_failed(&control) && watch_is_due(&watch, watched.timeout))
-            watch_look(&watch, &watched);
+    while (script_play(&control.loop)) {
+        if (!control_failed(&control) && watchdog_is_due(&watchdog, watched.timeout))
+            watchdog_check(&watchdog, &watched);
         audit_advance(&control);
         contact_hang_up_idle(&control);
         clock_sleep(LOOK_INTERVAL);

@@ -38,7 +38,7 @@ static void read_environment(int domain)
     static struct options options;
     static struct selector selector;
     struct interface interface;
-    struct venue venue;
+    struct bootstrap_address server_address;
     int code = options_read(&options);
 
     check(code);
@@ -46,7 +46,7 @@ static void read_environment(int domain)
         return;
     selector = (struct selector){0};
     check(selector_configure(&selector, &options));
-    check(venue_of_domain(domain, &options, &venue));
+    check(bootstrap_address_of_domain(domain, &options, &server_address));
     if (*options.interfaces)
         check(interface_choose(options.interfaces, NULL, NULL, &interface));
 }

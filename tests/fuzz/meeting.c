@@ -1,23 +1,23 @@
-/* What ranks say to the meeting. */
+/* What ranks say to the bootstrap server. */
 #include "bootstrap/protocol.h"
 #include "bootstrap/server.h"
 #include "script.h"
 
-const uint16_t script_lengths[] = {sizeof(struct application), sizeof(struct failure),
-                                   sizeof(struct doors), sizeof(int32_t)};
+const uint16_t script_lengths[] = {sizeof(struct join_request), sizeof(struct failure),
+                                   sizeof(struct listen_address), sizeof(int32_t)};
 
-/* A meeting has no deadline until somebody joins. */
-void script_finale(struct switchboard *board)
+/* A bootstrap server has no deadline until somebody joins. */
+void script_finale(struct event_loop *loop)
 {
-    struct application impatient = {.size = 2};
+    struct join_request impatient = {.size = 2};
 
-    board->calls->heard(board->owner, script_accept(board),
-                        &(struct frame){SAY_JOIN, sizeof(impatient), &impatient});
+    loop->calls->heard(loop->owner, script_accept(loop),
+                       &(struct frame){SAY_JOIN, sizeof(impatient), &impatient});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     script_begin(data, bytes);
-    meeting_hold(&(struct venue){0});
+    bootstrap_server_hold(&(struct bootstrap_address){0});
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What the meeting says to a rank. */
+/* What the bootstrap server says to a rank. */
 #include "bootstrap/client.h"
 
 #include <stdlib.h>
@@ -9,33 +9,33 @@
 enum { RANKS = 2 };
 
 const uint16_t script_lengths[] = {sizeof(struct welcome), sizeof(struct failure),
-                                   sizeof(struct seating), 2 * sizeof(struct introduction)};
+                                   sizeof(struct join_reply), 2 * sizeof(struct introduction)};
 
-void script_finale(struct switchboard *board)
+void script_finale(struct event_loop *loop)
 {
-    (void)board;
+    (void)loop;
 }
 
-static int take_part(struct rendezvous *rendezvous)
+static int take_part(struct bootstrap_client *client)
 {
-    struct application application = {.size = RANKS, .patience = SECOND, .timeout = SECOND};
+    struct join_request request = {.size = RANKS, .patience = SECOND, .timeout = SECOND};
     struct introduction introductions[MAX_INTRODUCTIONS];
-    struct seating seating;
+    struct join_reply reply;
 
-    TRY(rendezvous_join(rendezvous, &(struct venue){.is_near = true}, &application, &seating));
-    TRY(rendezvous_say_listening(rendezvous, &(struct doors){0}, introductions));
-    TRY(rendezvous_say_connected(rendezvous));
-    return rendezvous_say_finished(rendezvous);
+    TRY(bootstrap_join(client, &(struct bootstrap_address){.is_near = true}, &request, &reply));
+    TRY(bootstrap_say_listening(client, &(struct listen_address){0}, introductions));
+    TRY(bootstrap_say_connected(client));
+    return bootstrap_say_finished(client);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    struct rendezvous rendezvous;
+    struct bootstrap_client client;
 
     script_begin(data, bytes);
-    int code = rendezvous_explain(&rendezvous, take_part(&rendezvous));
+    int code = bootstrap_explain(&client, take_part(&client));
     if (code > 0)
         abort();
-    rendezvous_leave(&rendezvous, code, "rank 0");
+    bootstrap_leave(&client, code, "rank 0");
     return 0;
 }

@@ -7,12 +7,12 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MAX_CHANNELS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MAX_CONNECTIONS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
-    uint8_t channel;
-    uint8_t type;         /* or the state in which the channel ends */
+    uint8_t connection;
+    uint8_t type;         /* or the state in which the connection ends */
     uint16_t frame_bytes; /* from LONGEST_FRAME on, it picks one of script_lengths */
     uint16_t given_bytes;
 };
@@ -37,39 +37,40 @@ static void take(void *target, size_t bytes)
     left -= bytes;
 }
 
-struct channel *__real_switchboard_dial(struct switchboard *, const struct socket_address *);
+struct connection *__real_event_loop_dial(struct event_loop *, const struct socket_address *);
 
-struct channel *__wrap_switchboard_dial(struct switchboard *board,
-                                        const struct socket_address *address)
+struct connection *__wrap_event_loop_dial(struct event_loop *loop,
+                                          const struct socket_address *address)
 {
-    struct channel *channel = __real_switchboard_dial(board, address);
+    struct connection *connection = __real_event_loop_dial(loop, address);
 
-    channel->state = CHANNEL_PROVEN;
-    channel->was_proven = channel->local = true;
-    return channel;
+    connection->state = CONNECTION_AUTHENTICATED;
+    connection->was_authenticated = connection->local = true;
+    return connection;
 }
 
-struct channel *script_accept(struct switchboard *board)
+struct connection *script_accept(struct event_loop *loop)
 {
-    struct channel *channel = __wrap_switchboard_dial(board, &(struct socket_address){0});
+    struct connection *connection = __wrap_event_loop_dial(loop, &(struct socket_address){0});
 
-    channel->dialled = false;
-    return channel;
+    connection->dialled = false;
+    return connection;
 }
 
-void __real_switchboard_serve(struct switchboard *, int64_t, pthread_mutex_t *);
+void __real_event_loop_serve(struct event_loop *, int64_t, pthread_mutex_t *);
 
-bool script_play(struct switchboard *board)
+bool script_play(struct event_loop *loop)
 {
     struct event event;
 
     if (left < sizeof(event))
         return false;
     take(&event, sizeof(event));
-    int index = listens ? event.channel % MAX_CHANNELS : 0;
-    if (index >= board->count && !listens)
+    int index = listens ? event.connection % MAX_CONNECTIONS : 0;
+    if (index >= loop->count && !listens)
         return true;
-    struct channel *channel = index < board->count ? board->channels[index] : script_accept(board);
+    struct connection *connection =
+        index < loop->count ? loop->connections[index] : script_accept(loop);
     struct frame frame = {event.type % TYPES,
                           event.frame_bytes < LONGEST_FRAME
                               ? event.frame_bytes
@@ -79,28 +80,28 @@ bool script_play(struct switchboard *board)
     take(body, MIN(event.given_bytes, frame.bytes));
     frame.data = body;
     if (event.type >= FIRST_ENDING)
-        channel->state = CHANNEL_ENDED + event.type - FIRST_ENDING;
-    else if (channel->state == CHANNEL_PROVEN)
-        board->calls->heard(board->owner, channel, &frame);
+        connection->state = CONNECTION_ENDED + event.type - FIRST_ENDING;
+    else if (connection->state == CONNECTION_AUTHENTICATED)
+        loop->calls->heard(loop->owner, connection, &frame);
     free(body);
-    if (channel->state >= CHANNEL_ENDED)
-        __real_switchboard_serve(board, 0, NULL); /* which only reports the end */
+    if (connection->state >= CONNECTION_ENDED)
+        __real_event_loop_serve(loop, 0, NULL); /* which only reports the end */
     return true;
 }
 
-void __wrap_switchboard_serve(struct switchboard *board, int64_t deadline, pthread_mutex_t *lock)
+void __wrap_event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock)
 {
     (void)lock;
-    if (script_play(board))
+    if (script_play(loop))
         return;
-    script_finale(board);
+    script_finale(loop);
     now = deadline == NEVER ? now : MAX(now, deadline);
 }
 
-int __wrap_switchboard_listen(struct switchboard *board, struct socket_address *address)
+int __wrap_event_loop_listen(struct event_loop *loop, struct socket_address *address)
 {
     (void)address;
-    (void)board;
+    (void)loop;
     listens = true;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Plays a fuzzer's input to a switchboard's owner, as frames from peers that know the secret. No
+/* Plays a fuzzer's input to a event loop's owner, as frames from peers that know the secret. No
  * socket is opened, no thread is started, and the clock moves only while somebody waits. */
 #ifndef FUZZ_SCRIPT_H
 #define FUZZ_SCRIPT_H
@@ -8,15 +8,15 @@
 void script_begin(const uint8_t *data, size_t bytes);
 
 /* Plays one event. False if none is left. */
-bool script_play(struct switchboard *board);
+bool script_play(struct event_loop *loop);
 
 /* Each target defines these two: the lengths that its frames should have, which chance would seldom
  * find, and what happens in a wait once no event is left. */
 enum { SCRIPT_LENGTHS = 8 };
 extern const uint16_t script_lengths[SCRIPT_LENGTHS];
-void script_finale(struct switchboard *board);
+void script_finale(struct event_loop *loop);
 
-/* A new proven channel that the other end has dialled. */
-struct channel *script_accept(struct switchboard *board);
+/* A new proven connection that the other end has dialled. */
+struct connection *script_accept(struct event_loop *loop);
 
 #endif

@@ -12,8 +12,8 @@ void crowd_run(int count, void (*body)(int index, const void *argument), const v
 /* As far as the hard limit allows. */
 void crowd_limit_descriptors(int count);
 
-/* Fails unless the library has sent at most 512 p log2 p bytes from this process. With cards sent
- * from one process to all ranks, it would be 7 times that at 64 ranks. */
+/* Fails unless the library has sent at most 512 p log2 p bytes from this process. With peer infos
+ * sent from one process to all ranks, it would be 7 times that at 64 ranks. */
 int64_t crowd_check_bytes_sent(int size);
 
 #endif

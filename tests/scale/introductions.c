@@ -1,5 +1,5 @@
-/* The meeting and the exchange of cards, for more ranks than a small machine has the memory to
- * link. Ranks are threads that claim to be on several hosts, and open no transport.
+/* The bootstrap server and the exchange of peer infos, for more ranks than a small machine has the
+ * memory to link. Ranks are threads that claim to be on several hosts, and open no transport.
  * LCCL_TEST_RANKS sets their number. */
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ enum { IN_A_PROCESS = 16 };
 struct plot {
     int size;
     int on_a_host;
-    struct venue venue;
+    struct bootstrap_address server_address;
 };
 
 struct actor {
@@ -27,34 +27,34 @@ struct actor {
     pthread_t thread;
 };
 
-static void exchange_cards(const struct application *own, struct rendezvous *rendezvous,
-                           struct control *control, const struct secret *secret, uint64_t token)
+static void exchange_peer_info(const struct join_request *own, struct bootstrap_client *client,
+                               struct control *control, const struct secret *secret, uint64_t token)
 {
     struct member *members = calloc(own->size, sizeof(*members));
-    struct card *cards = calloc(own->size, sizeof(*cards));
-    struct control_job job = {own->rank, own->size, token, members, &(struct history){0}};
-    struct card card = {.introduction.member = own->member};
+    struct peer_info *infos = calloc(own->size, sizeof(*infos));
+    struct control_job job = {own->rank, own->size, token, members, &(struct flight_recorder){0}};
+    struct peer_info info = {.introduction.member = own->member};
     struct introduction neighbours[MAX_INTRODUCTIONS];
     struct interface loopback;
 
-    CHECK(members && cards);
+    CHECK(members && infos);
     members[own->rank] = own->member;
     CHECK_OK(interface_choose("=lo", NULL, NULL, &loopback));
-    CHECK_OK(control_open(control, &job, secret, &loopback, &card.introduction.doors));
-    CHECK_OK(rendezvous_say_listening(rendezvous, &card.introduction.doors, neighbours));
+    CHECK_OK(control_open(control, &job, secret, &loopback, &info.introduction.listen_address));
+    CHECK_OK(bootstrap_say_listening(client, &info.introduction.listen_address, neighbours));
     for (int i = 0; i < introduction_count(own->size); i++) {
         int rank = introduced_rank(own->rank, own->size, i);
 
         members[rank] = neighbours[i].member;
-        control_learn(control, rank, &neighbours[i].doors);
+        control_learn(control, rank, &neighbours[i].listen_address);
     }
-    CHECK_OK(exchange_all(control, rendezvous, &card, sizeof(card), cards));
+    CHECK_OK(exchange_all(control, client, &info, sizeof(info), infos));
     for (int rank = 0; rank < own->size; rank++)
-        CHECK(cards[rank].introduction.member.pid == rank);
-    free(cards);
+        CHECK(infos[rank].introduction.member.pid == rank);
+    free(infos);
     CHECK_OK(control_start(control));
-    CHECK_OK(rendezvous_say_connected(rendezvous));
-    CHECK_OK(rendezvous_say_finished(rendezvous));
+    CHECK_OK(bootstrap_say_connected(client));
+    CHECK_OK(bootstrap_say_finished(client));
     control_close(control);
     free(members);
 }
@@ -64,25 +64,26 @@ static void *act(void *argument)
     const struct actor *actor = argument;
     const struct plot *plot = actor->plot;
     int host = actor->rank / plot->on_a_host;
-    struct application own = {.rank = actor->rank,
-                              .size = plot->size,
-                              .member = {.host = host, .pid = actor->rank},
-                              .patience = JOB_SECONDS * SECOND,
-                              .timeout = JOB_SECONDS * SECOND};
-    struct rendezvous rendezvous;
-    struct seating seating;
+    struct join_request own = {.rank = actor->rank,
+                               .size = plot->size,
+                               .member = {.host = host, .pid = actor->rank},
+                               .patience = JOB_SECONDS * SECOND,
+                               .timeout = JOB_SECONDS * SECOND};
+    struct bootstrap_client client;
+    struct join_reply reply;
 
-    int code = rendezvous_join(&rendezvous, &plot->venue, &own, &seating);
+    int code = bootstrap_join(&client, &plot->server_address, &own, &reply);
     if (plot->on_a_host > MAX_LOCAL_RANKS) {
         CHECK_ERROR(code, LCAL_ERROR_NOT_SUPPORTED, "257 ranks are on one host");
     } else {
         CHECK_OK(code);
-        CHECK(seating.max_on_one_host == plot->on_a_host);
+        CHECK(reply.max_on_one_host == plot->on_a_host);
         for (int rank = 0; rank < plot->size; rank++)
-            CHECK(rank_set_has(&seating.on_this_host, rank) == (rank / plot->on_a_host == host));
-        exchange_cards(&own, &rendezvous, &(struct control){0}, &plot->venue.secret, seating.token);
+            CHECK(rank_set_has(&reply.on_this_host, rank) == (rank / plot->on_a_host == host));
+        exchange_peer_info(&own, &client, &(struct control){0}, &plot->server_address.secret,
+                           reply.token);
     }
-    rendezvous_leave(&rendezvous, 0, "");
+    bootstrap_leave(&client, 0, "");
     return NULL;
 }
 
@@ -100,7 +101,7 @@ static void run_threads(int process, const void *argument)
         pthread_join(actors[i].thread, NULL);
 }
 
-/* Rank 0 of the harness holds the meeting, and rank 1 forks the actors. */
+/* Rank 0 of the harness holds the bootstrap server, and rank 1 forks the actors. */
 static void stage(const struct rank *self)
 {
     struct plot *plot = self->scratch;
@@ -108,8 +109,8 @@ static void stage(const struct rank *self)
     if (self->rank == 0) {
         *plot = *(const struct plot *)self->argument;
         crowd_limit_descriptors(MAX(USUAL_DESCRIPTORS, plot->size + 64));
-        CHECK_OK(venue_make(NULL, &plot->venue));
-        CHECK_OK(meeting_hold_new(&plot->venue));
+        CHECK_OK(bootstrap_address_make(NULL, &plot->server_address));
+        CHECK_OK(bootstrap_server_hold_new(&plot->server_address));
     }
     rank_barrier(self);
     if (self->rank == 1) {
@@ -122,7 +123,7 @@ static void stage(const struct rank *self)
                 (long long)crowd_check_bytes_sent(plot->size) / 1024);
 }
 
-Test(introductions, hundreds_of_ranks_on_uneven_hosts_get_every_card)
+Test(introductions, hundreds_of_ranks_on_uneven_hosts_get_every_info)
 {
     struct plot plot = {atoi(getenv("LCCL_TEST_RANKS") ?: "300"), 64};
 

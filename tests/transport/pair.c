@@ -11,7 +11,7 @@ struct link *ends[2];
 
 static void open_pair(bool shares_memory)
 {
-    struct transport_card cards[2];
+    struct transport_info infos[2];
     struct interface loopback;
 
     assert_ok(interface_choose("=lo", NULL, NULL, &loopback));
@@ -24,11 +24,11 @@ static void open_pair(bool shares_memory)
                                     .window_bytes = MIB,
                                     .site.interface = &loopback};
 
-        assert_ok(transport_open(&ranks[rank], &job, &cards[rank]));
+        assert_ok(transport_open(&ranks[rank], &job, &infos[rank]));
     }
     for (int rank = 0; rank < 2; rank++) {
-        transport_learn(&ranks[rank], 0, &cards[0]);
-        transport_learn(&ranks[rank], 1, &cards[1]);
+        transport_learn(&ranks[rank], 0, &infos[0]);
+        transport_learn(&ranks[rank], 1, &infos[1]);
         assert_ok(transport_connect(&ranks[rank]));
     }
     for (int rank = 0; rank < 2; rank++) {

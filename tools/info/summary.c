@@ -80,7 +80,7 @@ static void show_limits(const struct job *job, const struct findings *findings)
     output_text("CPUs: %d\nDescriptor limit: %lld\n", count, (long long)limit.rlim_cur);
     output_set("cpus", json_integer(count));
     output_set("descriptor_limit", json_integer((json_int_t)limit.rlim_cur));
-    if (meeting_check_descriptors(job->layout.size) != 0)
+    if (bootstrap_server_check_descriptors(job->layout.size) != 0)
         note(findings->errors, "%s", error_text());
     else if (limit.rlim_cur < 1024)
         note(findings->warnings,

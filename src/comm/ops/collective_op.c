@@ -31,7 +31,7 @@ INLINE int start(struct op *op)
 
     if (ended + 1 != self->number)
         return await_turn(self, ended);
-    history_begin(&comm->history, self->number, &self->call);
+    flight_recorder_begin(&comm->flight_recorder, self->number, &self->call);
     if (comm->timeline)
         op->recording = timeline_begin_call(comm->timeline, self->number, &self->call, self->name);
     return PROGRESS_DONE;
@@ -68,7 +68,7 @@ static int awaited(const struct op *op)
     const struct comm *comm = ((const struct collective_op *)op)->comm;
 
     if (!op->has_started)
-        return comm->history.begun > comm->ended ? OP_AWAITS_ANOTHER : comm->rank;
+        return comm->flight_recorder.begun > comm->ended ? OP_AWAITS_ANOTHER : comm->rank;
     return comm->engine.awaited ? comm->engine.awaited->peer : comm->rank;
 }
 
@@ -87,7 +87,7 @@ static void cancel(struct op *op)
     const struct collective_op *self = (const struct collective_op *)op;
     struct comm *comm = self->comm;
 
-    if (!op->has_started || comm->history.finished + 1 != self->number)
+    if (!op->has_started || comm->flight_recorder.finished + 1 != self->number)
         return;
     engine_give_up(&comm->engine);
     if (control_fault(&comm->control)->code == LCAL_ERROR_TIMEOUT)
@@ -100,7 +100,7 @@ INLINE void end(struct op *op, int code)
     struct comm *comm = self->comm;
 
     if (!code)
-        atomic_store_explicit(&comm->history.finished, self->number, memory_order_relaxed);
+        atomic_store_explicit(&comm->flight_recorder.finished, self->number, memory_order_relaxed);
     if (op->has_started) /* released to the next call's acquire in `start` */
         atomic_store_explicit(&comm->ended, self->number, memory_order_release);
     if (self->owns_block_layouts)

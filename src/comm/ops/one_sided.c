@@ -142,7 +142,7 @@ INLINE int advance_wait(struct op *op)
 static int any_peer(const struct op *op)
 {
     (void)op;
-    return WATCH_ANY_PEER;
+    return WATCHDOG_ANY_PEER;
 }
 
 static void describe_wait(const struct op *op, struct text *title)

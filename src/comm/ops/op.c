@@ -22,10 +22,10 @@ void op_driver_close(struct op_driver *driver)
     for (struct op_entry *entry = driver->first.next, *next; entry && entry != &driver->first;
          entry = next) {
         next = entry->next;
-        free(entry->watch);
+        free(entry->watchdog);
         free(entry);
     }
-    free(driver->first.watch);
+    free(driver->first.watchdog);
 }
 
 static struct op_entry *add_entry(struct op_entry *before, enum op_stage stage)
@@ -150,9 +150,9 @@ void op_skip(void *op, const char *cause)
 
 static bool begin_watching(struct op *op)
 {
-    if (!op->entry->watch)
-        op->entry->watch = calloc(1, sizeof(struct watch));
-    op->is_watched = op->entry->watch != NULL;
+    if (!op->entry->watchdog)
+        op->entry->watchdog = calloc(1, sizeof(struct watchdog));
+    op->is_watched = op->entry->watchdog != NULL;
     if (!op->is_watched)
         op_driver_raise(op->driver, error_no_memory("a wait"));
     return op->is_watched;
@@ -164,7 +164,8 @@ static void investigate(struct op *op, int code)
     const struct op_driver *driver = op->driver;
     char title[TITLE_BYTES];
 
-    if (!begin_watching(op) || (!code && !watch_is_due(op->entry->watch, driver->options->timeout)))
+    if (!begin_watching(op) ||
+        (!code && !watchdog_is_due(op->entry->watchdog, driver->options->timeout)))
         return;
 
     struct watched watched = {.control = driver->control,
@@ -174,11 +175,11 @@ static void investigate(struct op *op, int code)
                               .title = title_of(op, title),
                               .number = op->has_started ? op->entry->number : 0};
     if (code)
-        watch_explain(op->entry->watch, &watched, code);
+        watchdog_explain(op->entry->watchdog, &watched, code);
     else if (watched.peer == OP_AWAITS_ANOTHER)
-        watch_note_progress(op->entry->watch, driver->control);
+        watchdog_note_progress(op->entry->watchdog, driver->control);
     else
-        watch_look(op->entry->watch, &watched);
+        watchdog_check(op->entry->watchdog, &watched);
 }
 
 static int fail(struct op *op)
@@ -200,7 +201,7 @@ int op_conclude_turn(struct op *op, int status, bool check_deadline)
 
     int outcome = !is_stuck ? status : control_failed(control) ? fail(op) : PROGRESS_STUCK;
     if (op->is_watched && outcome != PROGRESS_STUCK)
-        watch_note_progress(op->entry->watch, control);
+        watchdog_note_progress(op->entry->watchdog, control);
     if (op->recording)
         recording_note_turn(op->recording, outcome,
                             outcome == PROGRESS_STUCK ? MAX(op->type->awaited(op), NO_PEER) : 0);

@@ -26,7 +26,7 @@ struct op_entry {
     struct stream *_Atomic stream; /* null if a thread runs the operation by itself */
     _Atomic uint64_t number;       /* of a collective; 0 for the others */
     struct op_entry *_Atomic next;
-    struct watch *watch; /* made at the entry's first long wait */
+    struct watchdog *watchdog; /* made at the entry's first long wait */
 };
 
 struct op_driver {
@@ -52,7 +52,8 @@ struct op {
     bool is_watched;
 };
 
-/* Besides a rank and WATCH_ANY_PEER: the wait is for an operation that has a deadline of its own.
+/* Besides a rank and WATCHDOG_ANY_PEER: the wait is for an operation that has a deadline of its
+ * own.
  */
 enum { OP_AWAITS_ANOTHER = -2 };
 
@@ -142,7 +143,8 @@ INLINE int op_progress(struct op *op, const struct op_type *type, bool check_dea
         status = type->start ? type->start(op) : PROGRESS_DONE;
         op->has_started = status == PROGRESS_DONE;
     }
-    if (control_failed(op->driver->control) || (op->is_watched && op->entry->watch->explain_until))
+    if (control_failed(op->driver->control) ||
+        (op->is_watched && op->entry->watchdog->explain_until))
         return op_conclude_turn(op, PROGRESS_STUCK, check_deadline);
     if (op->has_started)
         status = type->advance(op);

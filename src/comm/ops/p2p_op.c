@@ -68,7 +68,7 @@ static int awaited(const struct op *op)
 {
     int peer = ((const struct p2p_op *)op)->awaited.peer;
 
-    return peer == ANY_PEER ? WATCH_ANY_PEER : peer;
+    return peer == ANY_PEER ? WATCHDOG_ANY_PEER : peer;
 }
 
 static void describe(const struct op *op, struct text *title)

@@ -83,11 +83,11 @@ static int check_limits(const struct endpoint *endpoint)
                      endpoint->info->fabric_attr->prov_name);
 }
 
-static int open_objects(struct endpoint *self, struct endpoint_card *card)
+static int open_objects(struct endpoint *self, struct endpoint_info *info)
 {
     struct fi_av_attr table = {.type = FI_AV_TABLE};
     struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
-    size_t length = sizeof(card->address);
+    size_t length = sizeof(info->address);
 
     TRY(check(self, libfabric.fabric(self->info->fabric_attr, &self->fabric, NULL), "start"));
     TRY(check(self, fi_domain(self->fabric, self->info, &self->domain, NULL), "open a domain"));
@@ -98,7 +98,7 @@ static int open_objects(struct endpoint *self, struct endpoint_card *card)
     TRY(check(self, fi_ep_bind(self->ep, &self->completions->fid, FI_TRANSMIT | FI_RECV),
               "bind its queue"));
     TRY(check(self, fi_enable(self->ep), "enable its endpoint"));
-    return check(self, fi_getname(&self->ep->fid, card->address, &length), "tell its address");
+    return check(self, fi_getname(&self->ep->fid, info->address, &length), "tell its address");
 }
 
 /* A rank of an earlier communicator may still be sending to the port that is now ours, so as much
@@ -112,7 +112,7 @@ static uint64_t tag_prefix(const struct fi_info *info, uint64_t token)
 
 int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
                   const size_t sizes[TRANSFER_SIZES], struct endpoint **result,
-                  struct endpoint_card *card)
+                  struct endpoint_info *info)
 {
     struct endpoint *endpoint = calloc(1, sizeof(*endpoint) + ranks * sizeof(struct remote));
 
@@ -127,14 +127,14 @@ int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
     endpoint->tag_prefix = tag_prefix(endpoint->info, token);
     endpoint->registers =
         (endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL) || testing.register_memory;
-    snprintf(card->provider, sizeof(card->provider), "%s", endpoint->info->fabric_attr->prov_name);
-    return open_objects(endpoint, card);
+    snprintf(info->provider, sizeof(info->provider), "%s", endpoint->info->fabric_attr->prov_name);
+    return open_objects(endpoint, info);
 }
 
-void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card)
+void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info)
 {
     endpoint->remotes[rank].address = FI_ADDR_NOTAVAIL;
-    memcpy(endpoint->remotes[rank].name, card->address, sizeof(card->address));
+    memcpy(endpoint->remotes[rank].name, info->address, sizeof(info->address));
 }
 
 /* ---- Memory ---- */

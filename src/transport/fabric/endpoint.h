@@ -12,7 +12,7 @@
 enum { ENDPOINT_TAG_BITS = 30, TRANSFER_SIZES = 3, UNTAGGED = 0 };
 
 /* Plain data: ranks exchange it. */
-struct endpoint_card {
+struct endpoint_info {
     char provider[32];
     char address[FI_NAME_MAX];
 };
@@ -54,8 +54,8 @@ struct endpoint;
  * between endpoints with the same `token`. */
 int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
                   const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint,
-                  struct endpoint_card *card);
-void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_card *card);
+                  struct endpoint_info *info);
+void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info);
 
 /* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
  * us choose the key, it comes from `secret`. */

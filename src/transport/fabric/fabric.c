@@ -109,7 +109,7 @@ static void *run_progress_thread(void *argument)
 /* ---- Life ---- */
 
 int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
-                struct fabric **result, struct endpoint_card *card)
+                struct fabric **result, struct endpoint_info *info)
 {
     const size_t sizes[TRANSFER_SIZES] = {KIB * 2, PAYLOAD_OFFSET + SHORT_PAYLOAD,
                                           PAYLOAD_OFFSET + MAX(job->capacity, SHORT_PAYLOAD)};
@@ -126,15 +126,15 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
     fabric->peers = calloc(job->size, sizeof(*fabric->peers));
     if (!fabric->links || !fabric->peers)
         return error_no_memory("the fabric's links");
-    TRY(endpoint_open(site, job->size, job->token, sizes, &fabric->endpoint, card));
+    TRY(endpoint_open(site, job->size, job->token, sizes, &fabric->endpoint, info));
     fabric->short_payload =
         MIN(SHORT_PAYLOAD, endpoint_longest_untagged(fabric->endpoint) - sizeof(struct header));
     return 0;
 }
 
-void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_card *card)
+void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_info *info)
 {
-    endpoint_learn_address(fabric->endpoint, rank, card);
+    endpoint_learn_address(fabric->endpoint, rank, info);
 }
 
 int fabric_start(struct fabric *fabric)

@@ -18,8 +18,8 @@ struct fabric_job {
 struct fabric;
 
 int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
-                struct fabric **fabric, struct endpoint_card *card);
-void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_card *card);
+                struct fabric **fabric, struct endpoint_info *info);
+void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_info *info);
 
 /* Once every address is known: starts receiving, also while the program makes no call. */
 int fabric_start(struct fabric *fabric);
