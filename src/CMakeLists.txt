@@ -18,8 +18,15 @@ target_compile_definitions(lcal_objects PUBLIC LCCL_VERSION=${version_number})
 # The layers, lowest first. A folder includes only those before it.
 foreach(layer base device_emu topology transport collectives p2p trace net control bootstrap comm api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
+  list(FILTER sources EXCLUDE REGEX /collectives/verify/)
   target_sources(lcal_objects PRIVATE ${sources})
 endforeach()
+
+# The checker and the simulator serve the tools and the tests, and are not in the library.
+file(GLOB sources CONFIGURE_DEPENDS collectives/verify/*.c)
+add_library(lcal_verify STATIC ${sources})
+target_include_directories(lcal_verify PRIVATE
+  $<TARGET_PROPERTY:lcal_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # Only these files may use instructions beyond the baseline; fold.c checks the CPU for them.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

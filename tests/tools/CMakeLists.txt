@@ -3,7 +3,7 @@ if(NOT TARGET lccl-info)
 endif()
 
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-add_suite(tools lcal_objects PkgConfig::JANSSON)
+add_suite(tools lcal_verify lcal_objects PkgConfig::JANSSON)
 target_sources(test_tools PRIVATE ../bench/shell.c ../collectives/jobs.c)
 add_dependencies(test_tools lccl-info all_reduce_perf)
 target_compile_definitions(test_tools PRIVATE PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
