@@ -65,7 +65,7 @@ static void name_units(struct entry *entries, int size, int level)
     }
 }
 
-static void sort_into_row(struct entry *entries, const struct place *places, int size)
+static void sort_into_topology_order(struct entry *entries, const struct place *places, int size)
 {
     for (int rank = 0; rank < size; rank++)
         entries[rank] = (struct entry){.place = places[rank], .lowest_rank[LEVEL_RANK] = rank};
@@ -75,13 +75,13 @@ static void sort_into_row(struct entry *entries, const struct place *places, int
     qsort(entries, (size_t)size, sizeof(*entries), compare_lowest_ranks);
 }
 
-static void fill_level(struct layout *layout, const struct entry *row, int index)
+static void fill_level(struct layout *layout, const struct entry *entries, int index)
 {
     struct level *level = &layout->levels[index];
 
     for (int vrank = 0; vrank < layout->size; vrank++) {
         /* A unit starts with its lowest rank. */
-        if (row[vrank].lowest_rank[index] == row[vrank].lowest_rank[LEVEL_RANK])
+        if (entries[vrank].lowest_rank[index] == entries[vrank].lowest_rank[LEVEL_RANK])
             level->first[level->units++] = vrank;
         level->unit_of[vrank] = level->units - 1;
     }
@@ -109,24 +109,24 @@ static bool allocate_arrays(struct layout *layout, int size)
 
 int layout_build(const struct place *places, int size, struct layout *layout)
 {
-    struct entry *row;
+    struct entry *entries;
 
     *layout = (struct layout){0};
     if (size < 1)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "a job cannot have %d ranks", size);
-    row = calloc((size_t)size, sizeof(*row));
-    if (!row || !allocate_arrays(layout, size)) {
-        free(row);
+    entries = calloc((size_t)size, sizeof(*entries));
+    if (!entries || !allocate_arrays(layout, size)) {
+        free(entries);
         return error_no_memory("the ranks' layout");
     }
-    sort_into_row(row, places, size);
+    sort_into_topology_order(entries, places, size);
     for (int vrank = 0; vrank < size; vrank++) {
-        layout->rank_at[vrank] = row[vrank].lowest_rank[LEVEL_RANK];
+        layout->rank_at[vrank] = entries[vrank].lowest_rank[LEVEL_RANK];
         layout->vrank_of[layout->rank_at[vrank]] = vrank;
     }
     for (int level = 0; level < LEVEL_COUNT; level++)
-        fill_level(layout, row, level);
-    free(row);
+        fill_level(layout, entries, level);
+    free(entries);
 
     layout->group_level = LEVEL_RANK + 1;
     while (layout->group_level < LEVEL_HOST && layout->levels[layout->group_level].units == size)

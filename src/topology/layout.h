@@ -1,12 +1,15 @@
-/* A job's ranks in a row, such that every cache, NUMA node, package and host holds one stretch of
- * it. Algorithms work on virtual ranks in this row, so neighbours are as close as they can be. */
+/* This module puts a job's ranks in topology order, in which the ranks of every cache, NUMA
+ * node, package and host are consecutive. A rank's index in that order is its virtual rank
+ * (vrank). Algorithms work on virtual ranks, so ranks that are adjacent in a ring are close in
+ * the machine. */
 #ifndef TOPOLOGY_LAYOUT_H
 #define TOPOLOGY_LAYOUT_H
 
 #include "topology/topology.h"
 
-/* Level 0 has a unit for each rank; then come the place's domains from the innermost; then hosts;
- * then the whole job as one unit. Each unit lies within one unit of the next level. */
+/* A unit is a set of ranks that share something, such as one NUMA node, and a level is all units of
+ * one kind. From level 0 up they are: single ranks, the place's domains from the innermost, hosts,
+ * and the whole job. Each unit lies within one unit of the next level. */
 enum { LEVEL_RANK = 0, LEVEL_HOST = PLACE_DEPTH + 1, LEVEL_JOB, LEVEL_COUNT };
 
 struct level {

@@ -29,12 +29,12 @@ static const struct topology_backend *find_backend(const char *setting, const ch
     *argument = setting[length] ? setting + length + 1 : NULL;
     if (!*setting)
         return backends[0];
-    for (const struct topology_backend *const *row = backends; *row; row++) {
-        bool well_formed = (*row)->argument ? *argument && **argument : !*argument;
+    for (const struct topology_backend *const *entry = backends; *entry; entry++) {
+        bool well_formed = (*entry)->argument ? *argument && **argument : !*argument;
 
-        if (well_formed && strlen((*row)->keyword) == length &&
-            strncasecmp(setting, (*row)->keyword, length) == 0)
-            return *row;
+        if (well_formed && strlen((*entry)->keyword) == length &&
+            strncasecmp(setting, (*entry)->keyword, length) == 0)
+            return *entry;
     }
     return NULL;
 }
@@ -44,10 +44,10 @@ static int refuse_setting(const char *setting)
     char buffer[ERROR_TEXT_BYTES];
     struct text choices = text_over(buffer, sizeof(buffer));
 
-    for (const struct topology_backend *const *row = backends; *row; row++) {
-        text_add(&choices, "%s%s", row == backends ? "" : ", ", (*row)->keyword);
-        if ((*row)->argument)
-            text_add(&choices, ":%s", (*row)->argument);
+    for (const struct topology_backend *const *entry = backends; *entry; entry++) {
+        text_add(&choices, "%s%s", entry == backends ? "" : ", ", (*entry)->keyword);
+        if ((*entry)->argument)
+            text_add(&choices, ":%s", (*entry)->argument);
     }
     return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "LCCL_TOPO=%.200s is not one of %s", setting,
                      buffer);

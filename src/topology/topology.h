@@ -36,7 +36,7 @@ void topology_bind_memory(struct topology *topology, const struct place *place, 
 enum { NIC_DISTANCE_UNKNOWN = INT_MAX };
 
 /* How far a network device (an interface, or an RDMA device) is from the place. Smaller is nearer;
- * devices of unknown virtual rank tie, after the known ones. */
+ * devices of unknown location tie, after the known ones. */
 int topology_nic_distance(struct topology *topology, const struct place *place, const char *name);
 
 #endif

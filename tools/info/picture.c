@@ -14,7 +14,7 @@ enum {
     MARGIN = 16,
     PADDING = 8, /* inside a box, and between boxes */
     LINE = 18,   /* of text */
-    LETTER = 7,  /* at least the average width of one */
+    LETTER = 7,  /* at least the average width of a letter of text */
     RANK_WIDTH = 32,
     RANK_HEIGHT = 22,
     ARROW = 14,

@@ -16,7 +16,7 @@ static void apply_flags(const struct flags *flags, struct simulator *simulator)
     price->latency = flags->latency == UNSET ? price->latency : flags->latency;
     price->overhead = flags->overhead == UNSET ? price->overhead : flags->overhead;
     simulator->bandwidth = flags->bandwidth ?: simulator->bandwidth;
-    /* Without windows, a host's own ranks pay these prices too. */
+    /* Without shared memory, a host's own ranks pay these prices too. */
     for (enum reach reach = GROUP; reach < CLUSTER && !simulator->machine.has_shm; reach++)
         simulator->machine.prices[reach].overhead = price->overhead;
 }
