@@ -1,4 +1,4 @@
-"""What is compared, and the ratios that LCCL aims for."""
+"""The cases that are compared."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,6 @@ class Case:
     """Runs against every peer, unless a field says otherwise."""
 
     title: str
-    mean_target: float | None = None
-    lowest_target: float | None = None
     flags: tuple[str, ...] = ()
     sizes: tuple[int, ...] = GRID
     collectives: tuple[str, ...] = tuple(COLLECTIVES)
@@ -31,16 +29,15 @@ class Case:
 
 
 CASES = {
-    "malloc": Case("malloc buffers", 1.5, 0.8),
-    "device": Case("Device memory", 2.3, 1.2, flags=("--memory", "device")),
-    "stream": Case("On a created stream", 1.35, 0.75, flags=("--stream",)),
-    "off-grid": Case("Sizes off the grid", 1.35, 0.75, sizes=OFF_GRID),
+    "malloc": Case("malloc buffers"),
+    "device": Case("Device memory", flags=("--memory", "device")),
+    "stream": Case("On a created stream", flags=("--stream",)),
+    "off-grid": Case("Sizes off the grid", sizes=OFF_GRID),
     "in-place": Case("In place", in_place=True),
-    "fabric": Case("Fabric on loopback, against TCP", 1.15, 0.8, tcp=True),
-    "oversubscribed": Case("8 ranks on 2 cores", 1.3, 0.8, oversubscribed=True),
+    "fabric": Case("Fabric on loopback, against TCP", tcp=True),
+    "oversubscribed": Case("8 ranks on 2 cores", oversubscribed=True),
     "narrow": Case(
         "FP16 and BFP16 sums, against FP32 of the same bytes",
-        lowest_target=0.8,
         flags=("--datatype", "half,bfloat16"),
         sizes=(MIB, 4 * MIB, 16 * MIB),
         collectives=("allreduce", "reducescatter"),

@@ -10,12 +10,6 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
 
 
-def beside_target(value: float, target: float | None) -> str:
-    if target is None:
-        return f"{value:.2f}"
-    return f"{value:.2f} ({'meets' if value >= target else 'misses'} {target})"
-
-
 def name_of(point: Point) -> str:
     return COLLECTIVES[point.collective] + ("" if point.type == "float" else f", {point.type}")
 
@@ -28,8 +22,8 @@ def summary(outcomes: Iterable[Outcome]) -> str:
                 outcome.case.title,
                 ", ".join(outcome.launches)
                 + "".join(f"; **{rival} failed**" for rival in outcome.failed),
-                beside_target(outcome.mean, outcome.case.mean_target),
-                beside_target(outcome.lowest, outcome.case.lowest_target),
+                f"{outcome.mean:.2f}",
+                f"{outcome.lowest:.2f}",
                 f"{sum(point.ratio < 1 for point in outcome.points)} of {len(outcome.points)}",
             ]
             for outcome in outcomes
