@@ -90,6 +90,9 @@ static void say_goodbye(struct control *control)
     while (!control_failed(control) && event_loop_is_delivering(&control->loop))
         event_loop_serve(&control->loop, clock_now() + POLL_INTERVAL, &control->lock);
     event_loop_close(&control->loop, deadline);
+    /* During exit, queued calls run on and ask after their peers. */
+    for (int rank = 0; rank < control->job.size; rank++)
+        control->contacts[rank].connection = NULL;
 }
 
 static bool has_disagreement(const struct control *control)

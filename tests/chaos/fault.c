@@ -21,7 +21,7 @@ static const struct fault *fault;
 static pthread_t timer_thread;
 static bool has_timer_thread;
 static LcalCommPtr comm_to_abort;
-static uint8_t *tripwire;
+static uint8_t *_Atomic tripwire;
 static size_t page_bytes;
 
 void fault_set_up(const struct rank *rank, const struct process *own)

@@ -1,7 +1,10 @@
 /* Ranks that leave. The timeout is long, so a departure that goes unnoticed fails the job. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "api/comm_handle.h"
+#include "control/contact.h"
+#include "faults/innards.h"
 #include "faults/scene.h"
 
 TestSuite(departures, .timeout = TEST_SECONDS);
@@ -86,4 +89,30 @@ SCENE_TEST(departures, an_exit_is_noticed_by_ranks_that_wait_for_a_late_one)
     for (int status = 0; status <= 1; status++)
         cr_assert(job_run(exit_amid_a_call,
                           (struct job){4, backend, .argument = &status, .environment = RING}));
+}
+
+/* Exit leaves the job like this, while queued calls run on and ask after their peers. */
+static void inquire_after_leaving(const struct rank *self)
+{
+    LcalCommPtr comm = rank_join(self);
+    struct comm *inside;
+    struct report report;
+
+    CHECK_OK(comm_find(comm, &inside));
+    innards_ask(comm, 1 - self->rank);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        CHECK(kill(rank_pid(self, 1), SIGSTOP) == 0); /* so that it does not hang up */
+        CHECK_OK(comm_leave(inside));
+        CHECK(kill(rank_pid(self, 1), SIGCONT) == 0);
+        control_inquire(&inside->control, 1, NEVER, &report);
+        CHECK(!inside->control.contacts[1].connection && !report.host_answers);
+    }
+    rank_barrier(self);
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(departures, a_call_that_runs_during_exit_touches_no_closed_connection)
+{
+    cr_assert(job_run(inquire_after_leaving, (struct job){2}));
 }
