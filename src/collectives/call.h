@@ -1,4 +1,4 @@
-/* What the ranks of a collective call must agree on. */
+/* A call describes one collective call: what all ranks must agree on, without the buffers. */
 #ifndef COLLECTIVES_CALL_H
 #define COLLECTIVES_CALL_H
 

@@ -1,4 +1,5 @@
-/* The collectives, described by which blocks their buffers hold. */
+/* This lists the collectives. A block is one rank's part of the data, and a collective is described
+ * by which blocks its input and its output hold. */
 #ifndef COLLECTIVES_COLLECTIVE_H
 #define COLLECTIVES_COLLECTIVE_H
 

@@ -1,6 +1,6 @@
 #include "p2p/flow.h"
 
-#include "collectives/algorithms/phases.h"
+#include "collectives/algorithms/algorithm.h"
 
 enum { SENDER, RECEIVER };
 
@@ -27,7 +27,7 @@ void flow_plans_free(struct flow_plans *plans)
 void flow_open(struct flow *flow, const struct flow_plans *plans, bool sends,
                struct transport *transport, struct link *link)
 {
-    *flow = (struct flow){.program = {plans->plans[sends ? SENDER : RECEIVER], flow->links},
+    *flow = (struct flow){.linked_plan = {plans->plans[sends ? SENDER : RECEIVER], flow->links},
                           .engine.transport = transport};
     flow->links[sends] = link; /* a send's one step names SELF first */
 }
@@ -37,8 +37,8 @@ int flow_begin(struct flow *flow, void *buffer, size_t bytes, uint64_t number)
     struct call call = call_make(BROADCAST, (int64_t)bytes, HCCL_DATA_TYPE_UINT8, 0, SENDER);
 
     if (!call_equals(&flow->compiled.call, &call))
-        TRY(compiled_call_build(&flow->compiled, &flow->program, 1, &flow->engine.transport->shape,
-                                &call, NULL));
+        TRY(compiled_call_build(&flow->compiled, &flow->linked_plan, 1,
+                                &flow->engine.transport->shape, &call, NULL));
     return engine_begin(&flow->engine, &flow->compiled, number, buffer, buffer);
 }
 

@@ -1,4 +1,5 @@
-/* The payload of a long send on its way: a broadcast between two ranks, over one link. */
+/* A flow moves the payload of a long message. It runs on the engine, as a broadcast between two
+ * ranks over one link, and so is sliced, lent and pushed as a collective is. */
 #ifndef P2P_FLOW_H
 #define P2P_FLOW_H
 
@@ -16,7 +17,7 @@ void flow_plans_free(struct flow_plans *plans);
 /* One direction between two ranks. It carries one payload at a time, and must not be moved. */
 struct flow {
     struct link *links[2];
-    struct program program;
+    struct linked_plan linked_plan;
     struct compiled_call compiled;
     struct engine engine;
 };

@@ -147,7 +147,7 @@ int peer_read_wanted(struct p2p *p2p, struct p2p_peer *peer)
 
 /* ---- Long messages ---- */
 
-/* The receiver begins before it sends the CTS, so that its buffer is on offer in time. */
+/* The receiver begins before it sends the CTS, so that its buffer is exposed in time. */
 OUTLINE int start_flow(struct p2p *p2p, struct p2p_peer *peer, const struct p2p_request *request)
 {
     const struct p2p_call *call = &request->call;

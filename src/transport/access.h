@@ -1,4 +1,4 @@
-/* A put or a get on a peer's window, perhaps followed by a signal. */
+/* An access is a put or a get on a peer's window, perhaps followed by a signal. */
 #ifndef TRANSPORT_ACCESS_H
 #define TRANSPORT_ACCESS_H
 

@@ -1,8 +1,17 @@
-/* A link carries messages between two ranks, in order, both ways. Nothing in it blocks.
+/* A link carries messages between two ranks, in order, both ways. It is what a transport gives the
+ * engine and p2p. Nothing in it blocks, and one thread at a time uses it.
  *
- * To send: reserve, write the payload if given space for it, post. To receive: peek, read the
+ * To send: reserve, write the payload if given a buffer for it, post. To receive: peek, read the
  * payload where it lies, release. A link always has room for LINK_DEPTH unreleased messages, which
- * is all that a plan may count on. One thread at a time uses a link. */
+ * is all that a plan may count on.
+ *
+ * A payload travels in one of three ways. The sender says which would be right, and the link takes
+ * the best that it can.
+ *
+ *     staged   sender's memory --> a buffer of the link's --> receiver's memory
+ *     lent     sender's memory -----------------------------> receiver's memory, by the receiver
+ *     pushed   sender's memory -----------------------------> receiver's output, by the sender
+ */
 #ifndef TRANSPORT_LINK_H
 #define TRANSPORT_LINK_H
 
@@ -20,22 +29,26 @@ enum { LINK_AGAIN = 1 };
 
 enum { NO_REMOTE_OFFSET = -1 };
 
+/* How much a sender wants to push. */
+enum push {
+    PUSH_UNLESS_LENT, /* if the output is known to be exposed, and lending is impossible */
+    PUSH_IF_EXPOSED,  /* if it is known to be exposed */
+    PUSH_OR_WAIT,     /* and reserve waits until the receiver has said whether it is */
+};
+
 /* A message about to be sent. The fields after `bytes` are chances that the link may take. */
 struct send_descriptor {
     uint64_t signature;
     size_t bytes;
-    const char
-        *zero_copy_source; /* if not null, holds the payload from post until the link has settled */
-    int64_t
-        remote_offset; /* where the payload belongs in the receiver's output, or NO_REMOTE_OFFSET */
-    bool push;         /* the sender would rather write the payload there than lend it */
-    bool patient;      /* and will wait to hear whether it may */
+    const char *zero_copy_source; /* may be lent, from post until flush is done; or null */
+    int64_t remote_offset;        /* where it belongs in the receiver's output, if anywhere */
+    enum push push;
     bool answer; /* the payload may replace the message that has been peeked, which must then be
                   * released between reserve and post */
 };
 
 struct send_buffer {
-    char *space;    /* where to write the payload; null if the loan is taken */
+    char *space;    /* where to write the payload; null if it is lent */
     bool is_output; /* the space lies in the receiver's output */
     bool is_cold;   /* the receiver may have been the last to touch it */
 };
@@ -52,10 +65,10 @@ struct link_calls {
     int (*probe)(struct link *link, uint64_t *signature);
     /* Fails with LCAL_ERROR_MISMATCH if the oldest message is not the one described. */
     int (*peek)(struct link *link, uint64_t signature, size_t bytes, const char **payload);
-    /* Fails if the payload was lent and its lender has given up meanwhile. */
+    /* Fails if the payload was lent and its sender has given up meanwhile. */
     int (*release)(struct link *link);
 
-    /* Lets the peer land messages of this signature in `output`, unless that is null; peek then
+    /* Lets messages of this signature go straight into `output`, unless that is null; peek then
      * points there. */
     void (*expose)(struct link *link, uint64_t signature, char *output, size_t bytes);
 
@@ -66,7 +79,7 @@ struct link_calls {
 struct link {
     const struct link_calls *calls;
     int peer;
-    bool needs_flush;         /* set by post, cleared by settle */
+    bool needs_flush;         /* set by post, cleared by flush */
     uint64_t stray_signature; /* of the message that peek refused */
     _Atomic uint64_t bytes_sent;
 };

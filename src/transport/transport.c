@@ -159,8 +159,8 @@ void transport_linger(struct transport *transport)
 
 void transport_give_up(struct transport *transport)
 {
-    /* Sequentially consistent, so that it is seen before any later write to a loan. Pairs with the
-     * fence in shm_release. */
+    /* Sequentially consistent, so that it is seen before any later write to what was lent. Pairs
+     * with the fence in shm_release. */
     *segment_gave_up(transport->segment, transport->segment->self) = true;
     if (transport->fabric)
         fabric_shut(transport->fabric);

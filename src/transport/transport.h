@@ -1,4 +1,5 @@
-/* A rank's links to all its peers: windows within a host, the fabric otherwise. A pair of ranks has
+/* The transport holds a rank's links to all its peers: shm links within a host, and fabric links
+ * otherwise. A pair of ranks has
  * several lanes, each a link of its own. */
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
@@ -93,8 +94,8 @@ void transport_forget(struct transport *transport, int peer);
  * for a quarter of a second at most. */
 void transport_linger(struct transport *transport);
 
-/* Takes back all loans and offers for good. Afterwards only a peer's write to device memory, begun
- * earlier, can still touch the program's buffers. */
+/* Takes back for good all that was lent or exposed. Afterwards only a peer's write to device
+ * memory, begun earlier, can still touch the program's buffers. */
 void transport_give_up(struct transport *transport);
 
 #endif

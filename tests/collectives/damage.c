@@ -131,7 +131,7 @@ Test(damage, landing_a_partial_result_in_a_peers_output_is_found)
 {
     start_with("oneshot", ALLREDUCE);
     for (struct plan *plan = plans; plan < plans + RANKS; plan++)
-        plan->steps[0].lands = true;
+        plan->steps[0].may_push = true;
     expect_flaw("ends with a wrong block");
 }
 

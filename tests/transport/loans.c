@@ -21,7 +21,7 @@ static struct send_descriptor remote_offset_at(uint64_t signature, int64_t remot
     struct send_descriptor desc = descriptor_of(signature, BYTES);
 
     desc.remote_offset = remote_offset;
-    desc.push = desc.patient = true;
+    desc.push = PUSH_OR_WAIT;
     return desc;
 }
 
@@ -77,7 +77,7 @@ TEST_EVERY_LINK(a_payload_of_another_call_does_not_land)
     char *output = expose_output(1);
     struct send_descriptor desc = remote_offset_at(2, 0);
 
-    desc.patient = false;
+    desc.push = PUSH_IF_EXPOSED;
     must_send(ends[1], descriptor_of(1, 8)); /* tells a window's sender that there is an offer */
     must_receive(ends[0], 1, 8);
     must_send(ends[0], desc);
@@ -98,7 +98,7 @@ Test(window, a_loan_is_read_where_it_lies_and_is_unsettled_until_released)
     assert_ok(ends[0]->calls->flush(ends[0]));
 }
 
-Test(window, a_patient_sender_waits_to_hear_and_stages_if_the_output_is_ordinary_memory)
+Test(window, a_sender_that_would_push_waits_to_hear_and_stages_if_the_output_is_ordinary_memory)
 {
     struct send_buffer buffer;
 

@@ -3,13 +3,9 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "collectives/algorithms/phases.h"
 
-/* Of two that are predicted to tie, the earlier is chosen. */
-const struct algorithm *const algorithms[] = {
-    &oneshot_algorithm,  &mesh_algorithm,      &ring_algorithm,         &tree_algorithm,
-    &doubling_algorithm, &circulant_algorithm, &hierarchical_algorithm, &leaders_algorithm,
-};
+#define LIST_ALGORITHM(name) &name##_algorithm,
+const struct algorithm *const algorithms[] = {ALGORITHMS(LIST_ALGORITHM)};
 
 int algorithm_parse(const char *name, enum collective collective,
                     const struct algorithm **algorithm)

@@ -1,4 +1,5 @@
-/* The table of algorithms. To add one, write a file in algorithms/ and list it in algorithm.c. */
+/* An algorithm writes the plans of some collectives, and predicts their cost. To add one, write a
+ * file in this folder that defines NAME_algorithm, and add a line to ALGORITHMS below. */
 #ifndef COLLECTIVES_ALGORITHMS_ALGORITHM_H
 #define COLLECTIVES_ALGORITHMS_ALGORITHM_H
 
@@ -16,7 +17,14 @@ struct algorithm {
     bool rank_ordered; /* every result is one fold of all inputs, in rank order */
 };
 
-enum { ALGORITHM_COUNT = 8 };
+/* Of two that are predicted to tie, the earlier is chosen. */
+#define ALGORITHMS(X)                                                                              \
+    X(oneshot) X(mesh) X(ring) X(tree) X(doubling) X(circulant) X(hierarchical) X(leaders)
+
+#define DECLARE_ALGORITHM(name) extern const struct algorithm name##_algorithm;
+#define NUMBER_ALGORITHM(name) INDEX_OF_##name,
+ALGORITHMS(DECLARE_ALGORITHM)
+enum { ALGORITHMS(NUMBER_ALGORITHM) ALGORITHM_COUNT };
 
 extern const struct algorithm *const algorithms[ALGORITHM_COUNT];
 

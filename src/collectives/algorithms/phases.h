@@ -1,4 +1,4 @@
-/* The algorithms, and the phases of theirs that others reuse on smaller teams. A reducing phase is
+/* These are the phases of algorithms that others reuse on smaller teams. A reducing phase is
  * told in which form its members send what they have, and perhaps which form it gives; otherwise
  * its result is final. A leader is a member's number. The one-shot and doubling phases move all
  * blocks at once; the others go by the team's bounds. */
@@ -6,9 +6,6 @@
 #define COLLECTIVES_ALGORITHMS_PHASES_H
 
 #include "collectives/algorithms/algorithm.h"
-
-extern const struct algorithm oneshot_algorithm, mesh_algorithm, ring_algorithm, tree_algorithm,
-    doubling_algorithm, circulant_algorithm, hierarchical_algorithm, leaders_algorithm;
 
 void oneshot_reduce(struct plan_builder *builder, const struct team *team, int leader,
                     struct block_range blocks, enum form takes, enum form gives);

@@ -12,7 +12,7 @@
  *
  * One has only even inner nodes and the other only odd ones, so no rank forwards in both. Each
  * level of the layout has such a tree over the leaders of its units; a unit is therefore entered by
- * one edge, and a subtree is one stretch of virtual ranks. */
+ * one edge, and a subtree is one range of virtual ranks. */
 #include "collectives/algorithms/phases.h"
 
 enum { NONE = -2, MAX_CHILDREN = 2 * LEVEL_COUNT };
@@ -29,14 +29,14 @@ struct node {
 
 /* The units that make up one unit of the next level. The root's unit, if among them, is the head:
  * it is numbered 0 and sits above the tree of the others, so the root sends each slice once. */
-struct row {
+struct siblings {
     const struct level *level;
     int first;
     int count;
     int head; /* counted from `first`; or NONE */
 };
 
-static struct row row_around(const struct plan_key *key, int level, int vrank)
+static struct siblings siblings_around(const struct plan_key *key, int level, int vrank)
 {
     const struct level *inner = &key->layout->levels[level];
     const struct level *outer = inner + 1;
@@ -44,19 +44,20 @@ static struct row row_around(const struct plan_key *key, int level, int vrank)
     int first = inner->unit_of[outer->first[unit]];
     bool headed = collective_traits[key->collective].rooted && outer->unit_of[key->root] == unit;
 
-    return (struct row){inner, first, inner->unit_of[outer->first[unit + 1] - 1] + 1 - first,
-                        headed ? inner->unit_of[key->root] - first : NONE};
+    return (struct siblings){inner, first, inner->unit_of[outer->first[unit + 1] - 1] + 1 - first,
+                             headed ? inner->unit_of[key->root] - first : NONE};
 }
 
-static int row_start(const struct row *row, int index)
+static int siblings_start(const struct siblings *siblings, int index)
 {
-    return row->level->first[row->first + (index + MAX(row->head, 0)) % row->count];
+    return siblings->level
+        ->first[siblings->first + (index + MAX(siblings->head, 0)) % siblings->count];
 }
 
-/* Meaningful only in a row without a head. */
-static struct block_range row_range(const struct row *row, int low, int high)
+/* Meaningful only among siblings without a head. */
+static struct block_range siblings_range(const struct siblings *siblings, int low, int high)
 {
-    const int *first = row->level->first + row->first;
+    const int *first = siblings->level->first + siblings->first;
 
     return RANGE(first[low], first[high] - first[low]);
 }
@@ -71,21 +72,23 @@ static int top_of(int low, int high, int variant)
 static int leader_of(const struct plan_key *key, int level, int vrank)
 {
     while (level-- > LEVEL_RANK) {
-        struct row row = row_around(key, level, vrank);
+        struct siblings siblings = siblings_around(key, level, vrank);
 
-        vrank = row_start(&row, row.head != NONE ? 0 : top_of(0, row.count, key->variant));
+        vrank = siblings_start(&siblings,
+                               siblings.head != NONE ? 0 : top_of(0, siblings.count, key->variant));
     }
     return vrank;
 }
 
-static void adopt(const struct plan_key *key, int level, const struct row *row, int low, int high,
-                  struct node *node)
+static void adopt(const struct plan_key *key, int level, const struct siblings *siblings, int low,
+                  int high, struct node *node)
 {
     if (low == high)
         return;
     int child = ++node->child_count;
-    node->family[child] = leader_of(key, level, row_start(row, top_of(low, high, key->variant)));
-    node->subtrees[child] = row_range(row, low, high);
+    node->family[child] =
+        leader_of(key, level, siblings_start(siblings, top_of(low, high, key->variant)));
+    node->subtrees[child] = siblings_range(siblings, low, high);
 }
 
 static struct node find_node(const struct plan_key *key)
@@ -93,20 +96,21 @@ static struct node find_node(const struct plan_key *key)
     struct node node = {.parent = NONE, .family = {SELF}};
 
     for (int level = LEVEL_RANK; level < LEVEL_JOB && node.parent == NONE; level++) {
-        struct row row = row_around(key, level, key->self);
-        int self = wrap(row.level->unit_of[key->self] - row.first - MAX(row.head, 0), row.count);
+        struct siblings siblings = siblings_around(key, level, key->self);
+        int self = wrap(siblings.level->unit_of[key->self] - siblings.first - MAX(siblings.head, 0),
+                        siblings.count);
         int low = 0;
-        int high = row.count;
-        int top = row.head != NONE ? 0 : top_of(low, high, key->variant);
+        int high = siblings.count;
+        int top = siblings.head != NONE ? 0 : top_of(low, high, key->variant);
 
         for (; top != self; top = top_of(low, high, key->variant)) {
-            node.parent = leader_of(key, level, row_start(&row, top));
+            node.parent = leader_of(key, level, siblings_start(&siblings, top));
             low = self > top ? top + 1 : low;
             high = self < top ? top : high;
         }
-        adopt(key, level, &row, low, self, &node);
-        adopt(key, level, &row, self + 1, high, &node);
-        node.subtree = row_range(&row, low, high);
+        adopt(key, level, &siblings, low, self, &node);
+        adopt(key, level, &siblings, self + 1, high, &node);
+        node.subtree = siblings_range(&siblings, low, high);
     }
     return node;
 }

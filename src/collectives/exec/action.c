@@ -4,53 +4,20 @@
 
 #include "base/clock.h"
 #include "base/inline.h"
-#include "device_emu/heap.h"
+#include "collectives/exec/zero_copy.h"
 
-#define LAST_LOAN_PAYS (12 * KIB) /* in a call of one slice, for the wait until it is returned */
-#define OUTBOX_PAYS (16 * KIB)    /* for the wait until it is returned */
-#define WORTH_TIMING (8 * KIB)
+#define OUTBOX_PAYS (16 * KIB) /* for the wait until it has been read */
 #define MAX_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
-/* ---- Lending ---- */
-
-static char *copy_of(const struct lane *lane, const struct action *action)
+/* Rather than stage a copy for each of several peers, write one and lend that. */
+static bool wants_outbox(const struct engine *engine, const struct lane *lane,
+                         const struct action *action, const struct send_descriptor *desc)
 {
-    const struct span *span = action->spans;
-
-    return lane->start[action->copy] +
-           (action->copy == span->target_buffer ? span->target : span->source);
-}
-
-/* Says what the links may do with the result besides staging it. True if the loan is the outbox. */
-static bool weigh_lending(const struct engine *engine, const struct lane *lane,
-                          const struct action *action, struct send_descriptor *desc)
-{
-    bool rooted = collective_traits[engine->compiled->call.collective].rooted;
     uint64_t offset;
 
-    if (action->lending >= engine->min_lending)
-        desc->zero_copy_source = copy_of(lane, action);
-    bool shared =
-        desc->zero_copy_source && heap_locate(desc->zero_copy_source, desc->bytes, &offset);
-
-    if (action->remote_offset != NO_REMOTE_OFFSET) {
-        desc->remote_offset =
-            action->remote_offset + (int64_t)(lane->advance * action->result_size);
-        /* Writing to the receiver costs no more than its reading would, and spares a round trip.
-         * But a root would then do all the work: it writes half for one receiver, none for more. */
-        desc->patient = shared && action->own == 0 && action->operand_count == 1 &&
-                        (!rooted || (action->recipient_count == 1 && lane->slice % 2 == 0));
-        desc->push = desc->patient || action->operand_count > 1;
-    }
-    if (!desc->patient && engine->compiled->slicing.count == 1 &&
-        desc->bytes * action->recipient_count < LAST_LOAN_PAYS)
-        desc->zero_copy_source = NULL;
-    /* Rather than stage a copy for each of several peers, write one and lend that. */
-    if (shared || action->recipient_count == 1 || lane->outbox_used || desc->bytes < OUTBOX_PAYS ||
-        engine->transport->local_size <= 2)
-        return false;
-    desc->zero_copy_source = lane->outbox;
-    return true;
+    return action->recipient_count > 1 && !lane->outbox_used && desc->bytes >= OUTBOX_PAYS &&
+           engine->transport->local_size > 2 &&
+           !(desc->zero_copy_source && heap_locate(desc->zero_copy_source, desc->bytes, &offset));
 }
 
 static int reserve_send_buffers(struct engine *engine, struct lane *lane,
@@ -67,8 +34,10 @@ static int reserve_send_buffers(struct engine *engine, struct lane *lane,
 
 /* ---- Folding ---- */
 
-/* Null if the result is not kept, or is in its place already. */
-static inline char *aim(struct lane *lane, const struct action *action, const struct span *span)
+/* Points the fold at this rank's own operand. Returns where it keeps the result; or null if it does
+ * not, or the result is there already. */
+static inline char *locate_own(struct lane *lane, const struct action *action,
+                               const struct span *span)
 {
     if (action->own >= 0)
         lane->sources[action->own] = lane->start[span->source_buffer] + span->source;
@@ -78,43 +47,45 @@ static inline char *aim(struct lane *lane, const struct action *action, const st
     return action->operand_count > 1 || kept != lane->sources[0] ? kept : NULL;
 }
 
-static void add_target(struct fold *fold, char **targets, char *target, bool streamed)
+/* A kernel takes its streamed targets first. */
+static void add_target(struct fold *fold, char **targets, char *target, bool is_streamed)
 {
-    targets[fold->target_count++] = streamed ? targets[fold->streamed] : target;
-    if (streamed)
+    targets[fold->target_count++] = is_streamed ? targets[fold->streamed] : target;
+    if (is_streamed)
         targets[fold->streamed++] = target;
 }
 
-/* To stream half, a copy takes turns within its targets, and a fold from one target to the next. */
-static void fold_spans(struct engine *engine, struct lane *lane, const struct action *action,
-                       int send_buffers, bool streams_cold)
+static void fold_spans(const struct store_policy *policy, struct lane *lane,
+                       const struct action *action, int buffer_count, bool streams_cold)
 {
-    bool halves = engine->streaming == STREAM_HALF && !streams_cold;
-    bool copies = action->operand_count == 1;
+    /* To stream half of the outputs, a copy alternates within each target, and a fold from one
+     * target to the next. Streaming to cold buffers fills that queue already. */
+    bool streams_half = policy->outputs == STREAM_HALF && !streams_cold;
+    bool is_copy = action->operand_count == 1;
     size_t offset = 0;
 
-    for (int index = 0; index < action->span_count; index++) {
-        const struct span *span = &action->spans[index];
+    for (const struct span *span = action->spans; span < action->spans + action->span_count;
+         span++) {
         size_t length = span_length(span, lane->advance);
         struct fold fold = {lane->sources,
                             lane->targets,
                             action->operand_count,
                             .divisor = action->divisor,
                             .bytes = length * action->operand_size,
-                            .streams_half = halves && copies};
-        char *kept = aim(lane, action, span);
+                            .streams_half = streams_half && is_copy};
+        char *kept = locate_own(lane, action, span);
 
         if (kept)
             add_target(&fold, lane->targets, kept,
-                       engine->streaming && span->target_buffer == OUTPUT);
-        for (const struct send_buffer *buffer = lane->send_buffers;
-             buffer < lane->send_buffers + send_buffers; buffer++) {
-            bool skips = halves && !copies && fold.target_count % 2;
+                       policy->outputs && span->target_buffer == OUTPUT);
+        for (int i = 0; i < buffer_count; i++) {
+            const struct send_buffer *buffer = &lane->send_buffers[i];
+            bool is_cached_half = streams_half && !is_copy && fold.target_count % 2;
 
             if (buffer->space)
                 add_target(&fold, lane->targets, buffer->space + offset,
                            (buffer->is_cold && streams_cold) ||
-                               (buffer->is_output && engine->streaming && !skips));
+                               (buffer->is_output && policy->outputs && !is_cached_half));
         }
         if (fold.target_count)
             action->kernel(&fold);
@@ -144,7 +115,7 @@ static void fold_wide_spans(const struct engine *engine, struct lane *lane,
 
         if (action->own >= 0)
             lane->formats[action->own] = compiled->formats.of[span->source_form];
-        lane->targets[0] = aim(lane, action, span);
+        lane->targets[0] = locate_own(lane, action, span);
         wide.fold.target_count = lane->targets[0] != NULL;
         for (const struct send_buffer *buffer = lane->send_buffers;
              buffer < lane->send_buffers + send_buffers; buffer++)
@@ -158,17 +129,22 @@ static void fold_wide_spans(const struct engine *engine, struct lane *lane,
     }
 }
 
-/* Reserves and folds. */
+/* Folds the operands, which have arrived, into this rank's buffer and the links' at once. */
 static int produce(struct engine *engine, struct lane *lane, const struct action *action,
                    struct send_descriptor *desc)
 {
-    struct store_policy *store_policy = &engine->compiled->store_policy;
+    struct store_policy *policy = &engine->compiled->store_policy;
     int send_buffers = action->recipient_count;
-    bool outbox =
-        send_buffers && engine->compiled->large && weigh_lending(engine, lane, action, desc);
+    bool outbox = false;
     bool lent = false;
     bool cold = false;
 
+    if (send_buffers && engine->compiled->large) {
+        zero_copy_allow(engine, lane, action, desc);
+        outbox = wants_outbox(engine, lane, action, desc);
+    }
+    if (outbox)
+        desc->zero_copy_source = lane->outbox;
     TRY(reserve_send_buffers(engine, lane, action, desc));
     for (int i = 0; i < send_buffers; i++) {
         lent |= !lane->send_buffers[i].space;
@@ -184,12 +160,12 @@ static int produce(struct engine *engine, struct lane *lane, const struct action
         return 0;
     }
 
-    bool timed = cold && desc->bytes >= WORTH_TIMING;
+    bool timed = cold && desc->bytes >= MIN_TIMED_BYTES;
     int64_t began = timed ? clock_now() : 0;
-    fold_spans(engine, lane, action, send_buffers, timed && store_policy->streams);
+    fold_spans(policy, lane, action, send_buffers, timed && policy->streams_cold);
     if (timed) {
-        store_policy->time += clock_now() - began;
-        store_policy->bytes += desc->bytes;
+        policy->time += clock_now() - began;
+        policy->bytes += desc->bytes;
     }
     return 0;
 }
@@ -231,8 +207,8 @@ INLINE int await_operands(struct engine *engine, struct lane *lane, const struct
 }
 
 /* Releasing comes first: it finds out whether what was read can be trusted. */
-INLINE int hand_over(struct engine *engine, struct lane *lane, const struct action *action,
-                     const struct send_descriptor *desc)
+INLINE int release_and_post(struct engine *engine, struct lane *lane, const struct action *action,
+                            const struct send_descriptor *desc)
 {
     lane->arrived = 0;
     for (int i = 0; i < action->operand_count; i++) {
@@ -266,8 +242,7 @@ static size_t wide_message_bytes(const struct lane *lane, const struct action *a
     return bytes;
 }
 
-/* Each message of a wide step has the size that its own format gives it, and the send descriptor
- * too. */
+/* Each message of a wide step, taken or sent, has the size that its own format gives it. */
 static int await_wide_operands(struct engine *engine, struct lane *lane,
                                const struct action *action, struct send_descriptor *desc)
 {
@@ -299,7 +274,7 @@ static int run_action(struct engine *engine, struct lane *lane, const struct act
     else
         TRY(await_operands(engine, lane, action, desc.signature, length * action->operand_size));
     TRY(produce(engine, lane, action, &desc));
-    TRY(hand_over(engine, lane, action, &desc));
+    TRY(release_and_post(engine, lane, action, &desc));
     for (int i = 0; i < action->recipient_count; i++)
         lane->needs_flush |= action->to[i]->needs_flush;
     return 0;
@@ -312,7 +287,7 @@ int actions_run(struct engine *engine, struct lane *lane)
     return 0;
 }
 
-/* ---- In a brief compiled call, where lending and streaming would be most of the work ---- */
+/* ---- In a brief call, where lending and streaming would be most of the work ---- */
 
 INLINE int run_brief_action(struct engine *engine, struct lane *lane, const struct action *action)
 {
@@ -331,10 +306,10 @@ INLINE int run_brief_action(struct engine *engine, struct lane *lane, const stru
             return engine_await(engine, link, status);
         lane->targets[fold.target_count] = buffer.space;
     }
-    lane->targets[fold.target_count] = aim(lane, action, action->spans);
+    lane->targets[fold.target_count] = locate_own(lane, action, action->spans);
     fold.target_count += lane->targets[fold.target_count] != NULL;
     action->kernel(&fold);
-    return hand_over(engine, lane, action, &desc);
+    return release_and_post(engine, lane, action, &desc);
 }
 
 int actions_run_brief(struct engine *engine)

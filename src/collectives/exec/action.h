@@ -1,4 +1,5 @@
-/* The engine's inner loop: runs a lane's actions for one slice. */
+/* This is the engine's inner loop. It runs a lane's actions for one slice: each waits for its
+ * operands, reserves buffers on its links, folds in one pass, releases and posts. */
 #ifndef COLLECTIVES_EXEC_ACTION_H
 #define COLLECTIVES_EXEC_ACTION_H
 
@@ -7,7 +8,7 @@
 /* Returns 0 after the last action, LINK_AGAIN, or an error code. */
 int actions_run(struct engine *engine, struct lane *lane);
 
-/* The whole of a brief compiled call's turn. Returns an enum progress or an error code. */
+/* The whole of a brief call's turn. Returns an enum progress or an error code. */
 int actions_run_brief(struct engine *engine);
 
 static inline int engine_await(struct engine *engine, const struct link *link, int status)

@@ -4,43 +4,43 @@
 
 #include "base/log.h"
 
-static void free_programs(struct program *programs)
+static void free_linked_plans(struct linked_plan *linked_plans)
 {
-    for (int lane = 0; programs && lane < MAX_LANES; lane++) {
-        plan_free(&programs[lane].plan);
-        free(programs[lane].links);
+    for (int lane = 0; linked_plans && lane < MAX_LANES; lane++) {
+        plan_free(&linked_plans[lane].plan);
+        free(linked_plans[lane].links);
     }
-    free(programs);
+    free(linked_plans);
 }
 
-static int build_program(struct call_cache *cache, const struct algorithm *algorithm,
-                         const struct plan_key *key, int lane, struct program *program)
+static int build_linked_plan(struct call_cache *cache, const struct algorithm *algorithm,
+                             const struct plan_key *key, int lane, struct linked_plan *linked_plan)
 {
-    const struct plan *plan = &program->plan;
+    const struct plan *plan = &linked_plan->plan;
     int peers = 0;
 
-    TRY(plan_build(algorithm, key, &program->plan));
+    TRY(plan_build(algorithm, key, &linked_plan->plan));
     for (int i = 0; i < plan->step_count; i++)
         peers += plan->steps[i].operand_count + plan->steps[i].recipient_count;
-    program->links = calloc(peers + 1, sizeof(struct link *));
-    if (!program->links)
+    linked_plan->links = calloc(peers + 1, sizeof(struct link *));
+    if (!linked_plan->links)
         return error_no_memory("a plan");
     for (int i = 0; i < peers; i++)
         if (plan->peers[i] != SELF)
             TRY(transport_link(cache->transport, cache->layout->rank_at[plan->peers[i]], lane,
-                               &program->links[i]));
+                               &linked_plan->links[i]));
     return 0;
 }
 
-static void evict(struct call_cache *cache, struct program **entry)
+static void evict(struct call_cache *cache, struct linked_plan **entry)
 {
     cache->era++;
-    free_programs(*entry);
+    free_linked_plans(*entry);
     *entry = NULL;
 }
 
-static int find_programs(struct call_cache *cache, const struct call *call,
-                         const struct algorithm *algorithm, struct program **found)
+static int find_linked_plans(struct call_cache *cache, const struct call *call,
+                             const struct algorithm *algorithm, struct linked_plan **found)
 {
     const int *vrank_of = cache->layout->vrank_of;
     struct formats formats = formats_of_call(call);
@@ -54,17 +54,18 @@ static int find_programs(struct call_cache *cache, const struct call *call,
 
     while (algorithms[index] != algorithm)
         index++;
-    struct program **entry = &cache->programs[call->collective][index]
-                                             [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
+    struct linked_plan **entry =
+        &cache->linked_plans[call->collective][index]
+                            [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
     if (*entry && (*entry)->plan.key.root != key.root)
         evict(cache, entry);
     if (!*entry) {
-        *entry = calloc(MAX_LANES, sizeof(struct program));
+        *entry = calloc(MAX_LANES, sizeof(struct linked_plan));
         int code = *entry ? 0 : error_no_memory("a plan");
 
         for (int lane = 0; !code && lane < cache->transport->shape.lanes; lane++) {
             key.variant = lane % 2;
-            code = build_program(cache, algorithm, &key, lane, *entry + lane);
+            code = build_linked_plan(cache, algorithm, &key, lane, *entry + lane);
         }
         if (code) {
             evict(cache, entry);
@@ -80,12 +81,12 @@ int call_cache_compile(struct call_cache *cache, const struct call *call,
 {
     const struct transport_shape *shape = &cache->transport->shape;
     const struct algorithm *algorithm = selector_choose_for_call(cache->selector, call);
-    struct program *programs;
+    struct linked_plan *linked_plans;
     char text[CALL_TEXT_BYTES];
 
     compiled->era = 0;
-    TRY(find_programs(cache, call, algorithm, &programs));
-    TRY(compiled_call_build(compiled, programs, shape->lanes, shape, call, block_layouts));
+    TRY(find_linked_plans(cache, call, algorithm, &linked_plans));
+    TRY(compiled_call_build(compiled, linked_plans, shape->lanes, shape, call, block_layouts));
     compiled->era = cache->era;
     if (log_enabled(LOG_INFO))
         log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", cache->transport->rank,
@@ -110,5 +111,5 @@ void call_cache_close(struct call_cache *cache)
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
         for (int algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
             for (int entry = 0; entry < PLAN_CACHE; entry++)
-                free_programs(cache->programs[collective][algorithm][entry]);
+                free_linked_plans(cache->linked_plans[collective][algorithm][entry]);
 }

@@ -1,5 +1,5 @@
-/* Finds a collective call's compiled call. Compiled calls and plans are cached, so a repeated call
- * costs one lookup. One thread at a time uses a call cache. */
+/* The call cache turns a collective call into a compiled call, and keeps that and its plans, so
+ * that a repeated call costs one lookup. One thread at a time uses it. */
 #ifndef COLLECTIVES_EXEC_CALL_CACHE_H
 #define COLLECTIVES_EXEC_CALL_CACHE_H
 
@@ -19,7 +19,7 @@ struct call_cache {
     struct compiled_call calls[1 << CALL_CACHE_BITS];
     struct compiled_call
         spaced; /* for the latest call that has block layouts and no compiled call of its own */
-    struct program *programs[COLLECTIVE_COUNT][ALGORITHM_COUNT][PLAN_CACHE];
+    struct linked_plan *linked_plans[COLLECTIVE_COUNT][ALGORITHM_COUNT][PLAN_CACHE];
 };
 
 /* `cache` starts zeroed. The arguments must outlive it. */
@@ -27,7 +27,7 @@ void call_cache_open(struct call_cache *cache, const struct layout *layout,
                      const struct selector *selector, struct transport *transport);
 void call_cache_close(struct call_cache *cache);
 
-/* Chooses the algorithm, and works the compiled call out. */
+/* Chooses the algorithm, and compiles the call. */
 int call_cache_compile(struct call_cache *cache, const struct call *call,
                        const struct block_layout *block_layouts, struct compiled_call *compiled);
 

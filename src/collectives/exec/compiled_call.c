@@ -61,11 +61,11 @@ static bool is_brief(const struct compiled_call *compiled, const struct transpor
     return compiled->slicing.count == 1 && !compiled->large && !transport_uses_fabric(shape);
 }
 
-int compiled_call_build(struct compiled_call *compiled, const struct program *programs, int lanes,
-                        const struct transport_shape *shape, const struct call *call,
+int compiled_call_build(struct compiled_call *compiled, const struct linked_plan *linked_plans,
+                        int lanes, const struct transport_shape *shape, const struct call *call,
                         const struct block_layout *block_layouts)
 {
-    const struct plan *plan = &programs->plan;
+    const struct plan *plan = &linked_plans->plan;
     const struct layout *layout = plan->key.layout;
     int rank = layout->rank_at[plan->key.self];
     size_t wide = type_size(call_output_type(call));
@@ -84,8 +84,8 @@ int compiled_call_build(struct compiled_call *compiled, const struct program *pr
     compiled->dense = !block_layouts;
     compiled->store_policy = (struct store_policy){0};
     for (int lane = 0; lane < compiled->lanes; lane++)
-        TRY(schedule_write(&compiled->schedules[lane], &programs[lane].plan, programs[lane].links,
-                           call, block_layouts, &compiled->slicing));
+        TRY(schedule_write(&compiled->schedules[lane], &linked_plans[lane].plan,
+                           linked_plans[lane].links, call, block_layouts, &compiled->slicing));
     compiled->brief = is_brief(compiled, shape);
     return 0;
 }

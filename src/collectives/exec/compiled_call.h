@@ -8,7 +8,7 @@
 #include "transport/transport.h"
 
 /* A plan, with the links that it uses on one lane. */
-struct program {
+struct linked_plan {
     struct plan plan;
     struct link **links; /* beside plan.peers; null for SELF */
 };
@@ -22,7 +22,7 @@ struct compiled_call {
     struct formats formats;
     int lanes;  /* in use */
     bool large; /* messages are long enough for lending to pay */
-    bool brief; /* one short slice over windows, so this rank lends nothing and polls no fabric */
+    bool brief; /* one short slice over shm, so this rank lends nothing and polls no fabric */
     bool dense; /* blocks lie back to back, where a peer would look for them */
     size_t input_bytes;
     size_t output_bytes;
@@ -33,10 +33,10 @@ struct compiled_call {
 struct slicing slicing_for_call(const struct transport_shape *shape, const struct plan *plan,
                                 const struct call *call, const struct block_layout *block_layouts);
 
-/* There is a program for each of `lanes`, and they must outlive the compiled call. `block_layouts`
- * has the input's and the output's, or is null; it is not kept. */
-int compiled_call_build(struct compiled_call *compiled, const struct program *programs, int lanes,
-                        const struct transport_shape *shape, const struct call *call,
+/* There is a linked plan for each of `lanes`, and they must outlive the compiled call.
+ * `block_layouts` has the input's and the output's, or is null; it is not kept. */
+int compiled_call_build(struct compiled_call *compiled, const struct linked_plan *linked_plans,
+                        int lanes, const struct transport_shape *shape, const struct call *call,
                         const struct block_layout *block_layouts);
 void compiled_call_free(struct compiled_call *compiled);
 

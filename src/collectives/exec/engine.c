@@ -7,11 +7,7 @@
 #include "device_emu/heap.h"
 #include "transport/shm/segment.h"
 
-/* The last cache of a small host, and the least that a core of a large one has. */
-#define HOST_CACHE (32 * MIB)
-#define CORE_CACHE (2 * MIB)
-
-enum { MAX_LOOKS = 8 };
+enum { MAX_POLLS = 8 };
 
 /* ---- Slices ---- */
 
@@ -89,11 +85,11 @@ static inline int run_lanes(struct engine *engine)
 /* What the transport finishes may belong to another call, so only the lanes can report progress. */
 OUTLINE int advance_slices(struct engine *engine)
 {
-    for (int looks = 1;; looks++) {
+    for (int polls = 1;; polls++) {
         int progress = run_lanes(engine);
 
         if (progress <= PROGRESS_DONE || !transport_progress(engine->transport) ||
-            progress == PROGRESS_MOVED || looks == MAX_LOOKS)
+            progress == PROGRESS_MOVED || polls == MAX_POLLS)
             return progress;
     }
 }
@@ -141,7 +137,7 @@ static __attribute__((cold)) int provide_scratch(const struct engine *engine, st
     return 0;
 }
 
-/* Even an offer of nothing is made, since a sender may be waiting to hear. */
+/* A sender may be waiting to hear, so it is told even if there is nothing to expose. */
 static void expose_output(const struct engine *engine, const struct schedule *schedule)
 {
     char *output = engine->compiled->dense ? engine->buffers[OUTPUT] : NULL;
@@ -152,18 +148,12 @@ static void expose_output(const struct engine *engine, const struct schedule *sc
                                            engine->compiled->output_bytes);
 }
 
-/* A core writes through the caches and around them by different queues, and is faster using both.
- * That ends when the half left to the caches is far too large for them as well. */
-static enum streaming choose_streaming(const struct engine *engine, bool in_place)
+/* What is folded in place has just been read, so its stores bring nothing into the caches. */
+static size_t footprint(const struct compiled_call *compiled, bool in_place)
 {
-    const struct compiled_call *compiled = engine->compiled;
-    size_t cache = MAX(HOST_CACHE / engine->transport->local_size, CORE_CACHE);
-    size_t touched = compiled->output_bytes + (in_place ? 0 : compiled->input_bytes);
-
-    /* What is folded in place has just been read, so its lines are in the cache anyway. */
-    if (touched < cache || (in_place && collective_traits[compiled->call.collective].reduces))
-        return STREAM_NONE;
-    return touched < 8 * cache ? STREAM_HALF : STREAM_ALL;
+    if (!in_place)
+        return compiled->input_bytes + compiled->output_bytes;
+    return collective_traits[compiled->call.collective].reduces ? 0 : compiled->output_bytes;
 }
 
 static int prepare_large_call(struct engine *engine)
@@ -173,8 +163,8 @@ static int prepare_large_call(struct engine *engine)
                                    (uintptr_t)engine->buffers[OUTPUT], compiled->output_bytes);
 
     engine->min_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
-    engine->streaming = choose_streaming(engine, in_place);
-    store_policy_begin(&compiled->store_policy);
+    store_policy_begin(&compiled->store_policy, footprint(compiled, in_place),
+                       engine->transport->local_size);
     for (int index = 0; index < compiled->lanes; index++) {
         if (!engine->lanes[index].outbox && compiled->schedules[index].max_peers > 1 &&
             engine->transport->local_size > 2)
@@ -188,7 +178,6 @@ OUTLINE int begin_lanes(struct engine *engine)
 {
     const struct compiled_call *compiled = engine->compiled;
 
-    engine->streaming = STREAM_NONE;
     for (int index = 0; index < compiled->lanes; index++) {
         struct lane *lane = &engine->lanes[index];
 

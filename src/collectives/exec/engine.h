@@ -1,13 +1,15 @@
-/* Runs compiled calls over links. The schedule is run once for each slice. Slices take turns on the
- * lanes, which advance independently, so that one's wait is another's work. */
+/* The engine runs a compiled call over links. The call's data is cut into slices, and the schedule
+ * is run once for each. Slices go to the lanes in rotation. Each lane has its own links and
+ * advances by itself, so that one's wait is another's work.
+ *
+ *     lane 0:  | slice 0 | slice 2 | slice 4 |
+ *     lane 1:      | slice 1 | slice 3 |
+ */
 #ifndef COLLECTIVES_EXEC_ENGINE_H
 #define COLLECTIVES_EXEC_ENGINE_H
 
 #include "base/wait.h"
 #include "collectives/exec/compiled_call.h"
-
-/* How much of the outputs is written around the caches. */
-enum streaming { STREAM_NONE, STREAM_HALF, STREAM_ALL };
 
 /* One lane's place in the call. */
 struct lane {
@@ -18,8 +20,8 @@ struct lane {
     size_t advance;           /* elements before the slice */
     char *start[NOWHERE + 1]; /* of the slice, in each buffer */
 
-    bool needs_flush;  /* some link has yet to settle */
-    bool scratch_lent; /* so it must before the next slice */
+    bool needs_flush;  /* some link does */
+    bool scratch_lent; /* so that must come before the next slice */
     bool outbox_used;
     char *outbox; /* device memory, like the scratch after it */
     size_t scratch_bytes;
@@ -40,21 +42,18 @@ struct engine {
     int lanes_left;
     const struct link *awaited; /* by the last turn, if it was stuck or failed */
 
-    /* For a large compiled call. */
-    enum lending min_lending; /* that a step needs in this call */
-    enum streaming streaming;
-
+    enum lending min_lending; /* that a step needs in this call, if that is large */
     struct lane lanes[MAX_LANES];
 };
 
-/* Every message of the call carries a signature of the compiled call's call and of `sequence`. */
+/* Every message carries a signature, made from the call's description and `sequence`. */
 int engine_begin(struct engine *engine, struct compiled_call *compiled, uint64_t sequence,
                  const void *input, void *output);
 
 /* A turn of at most one slice on each lane. Returns an enum progress or an error code. */
 int engine_advance(struct engine *engine);
 
-/* After a failure: takes back what the call has lent. */
+/* After a failure: takes back what the call has lent or exposed. */
 void engine_give_up(struct engine *engine);
 
 void engine_close(struct engine *engine);

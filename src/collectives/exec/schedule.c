@@ -179,7 +179,8 @@ static void write_action(const struct writer *writer, const struct step *step,
         action->salt = extent_of(writer, run, 0);
     if (action->span_count > 1 || (wide && converts_in_passing(writer, step)))
         action->lending = LEND_NEVER;
-    else if (step->lands && !writer->block_layouts && action->result_size == writer->sizes[OUTPUT])
+    else if (step->may_push && !writer->block_layouts &&
+             action->result_size == writer->sizes[OUTPUT])
         action->remote_offset = start_of(writer, OUTPUT, run->block) * action->result_size;
 }
 

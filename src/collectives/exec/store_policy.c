@@ -1,32 +1,42 @@
 #include "collectives/exec/store_policy.h"
 
-/* The other way is tried after the first call that counts, again soon, and then seldom. */
+/* The last cache of a small host, and the least that a core of a large one has. */
+#define HOST_CACHE (32 * MIB)
+#define CORE_CACHE (2 * MIB)
+
+/* The other way is tried after the first warm call, again soon, and then seldom. */
 enum { EARLY_TRIAL = 8, TRIAL_PERIOD = 64 };
 
 /* A cost may only creep up, so that one interruption does not change the decision. */
 #define MAX_RISE 1.2f
 
-void store_policy_begin(struct store_policy *store_policy)
+static void choose_for_cold(struct store_policy *policy, float measured)
 {
-    float *cost = &store_policy->cost[store_policy->streams];
+    float *cost = &policy->cost[policy->streams_cold];
 
-    if (!store_policy->bytes)
-        return;
-    float measured = (float)store_policy->time / (float)store_policy->bytes;
-    store_policy->time = 0;
-    store_policy->bytes = 0;
-    if (!store_policy->warm) {
-        store_policy->warm = true;
-        return;
-    }
-    *cost = store_policy->on_trial || !*cost || measured < *cost * MAX_RISE ? measured
-                                                                            : *cost * MAX_RISE;
-    store_policy->on_trial =
-        store_policy->calls == EARLY_TRIAL || store_policy->calls % TRIAL_PERIOD == 0;
-    store_policy->calls++;
+    *cost = policy->on_trial || !*cost ? measured : MIN(measured, *cost * MAX_RISE);
+    policy->on_trial = policy->calls == EARLY_TRIAL || policy->calls % TRIAL_PERIOD == 0;
+    policy->calls++;
 
-    bool streams = store_policy->on_trial ? !store_policy->streams
-                                          : store_policy->cost[true] < store_policy->cost[false];
-    store_policy->warm = streams == store_policy->streams;
-    store_policy->streams = streams;
+    bool streams =
+        policy->on_trial ? !policy->streams_cold : policy->cost[true] < policy->cost[false];
+    policy->is_warm = streams == policy->streams_cold;
+    policy->streams_cold = streams;
+}
+
+void store_policy_begin(struct store_policy *policy, size_t footprint, int local_size)
+{
+    size_t cache = MAX(HOST_CACHE / local_size, CORE_CACHE);
+
+    policy->outputs = footprint < cache       ? STREAM_NONE
+                      : footprint < 8 * cache ? STREAM_HALF
+                                              : STREAM_ALL;
+    if (!policy->bytes)
+        return;
+    if (policy->is_warm)
+        choose_for_cold(policy, (float)policy->time / (float)policy->bytes);
+    else
+        policy->is_warm = true;
+    policy->time = 0;
+    policy->bytes = 0;
 }

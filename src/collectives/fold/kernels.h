@@ -1,7 +1,7 @@
-/* The one source of every kernel, included once for each instruction set.
+/* This is the one source of every kernel, included once for each instruction set.
  *
  * A large fold is pieces up to a cache line of the first target, then blocks, then pieces again.
- * Both use the vector arithmetic of simd.h, so an element's virtual rank never changes its result.
+ * Both use the vector arithmetic of simd.h, so an element's place never changes its result.
  * Both read all sources before they write a target, which may therefore be one of them.
  * Offsets count bytes of a target.
  *

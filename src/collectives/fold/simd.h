@@ -65,8 +65,8 @@ INLINE bool is_signed_integer(HcclDataType type)
            type == HCCL_DATA_TYPE_INT32 || type == HCCL_DATA_TYPE_INT64;
 }
 
-/* `a operator b` in each lane of the type. */
-#define IN_VECTORS(lanes, a, operator, b) ((vector)((lanes)(a) operator(lanes)(b)))
+/* `a operator b` in each element of the type. */
+#define IN_VECTORS(type, a, operator, b) ((vector)((type)(a) operator(type)(b)))
 
 /* Sums and products treat signed integers as unsigned, whose overflow wraps. */
 #define WRAPPING(type, a, operator, b)                                                             \
@@ -229,7 +229,7 @@ INLINE vector where_narrow_nan(vector bits, int16_t infinity)
     return (vector)(((i16_vector)bits & 0x7fff) > infinity);
 }
 
-/* Rounds in 16-bit lanes, so that each instruction serves both vectors. A kept half that is odd
+/* Rounds in 16-bit elements, so that each instruction serves both vectors. A kept half that is odd
  * tips a tie upwards. */
 INLINE vector to_bfp16(vector even, vector odd)
 {

@@ -26,7 +26,7 @@ typedef double f64_vector __attribute__((vector_size(VECTOR_BYTES)));
 /* Bits, of whichever type. */
 typedef u32_vector vector;
 
-/* One element for each lane of a 32-bit vector. */
+/* As many elements as a 32-bit vector. */
 typedef int8_t i8_elements __attribute__((vector_size(VECTOR_BYTES / 4)));
 typedef int16_t i16_elements __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint16_t u16_elements __attribute__((vector_size(VECTOR_BYTES / 2)));
@@ -36,7 +36,7 @@ typedef double f64_elements __attribute__((vector_size(VECTOR_BYTES * 2)));
 /* What vector extensions say badly or not at all. Each instruction set defines these. */
 INLINE vector vector_from_fp16(u16_elements halves);
 INLINE vector vector_to_fp16(vector first, vector second); /* to nearest even */
-INLINE vector vector_interleave(vector even, vector odd);  /* picks those 16-bit lanes of each */
+INLINE vector vector_interleave(vector even, vector odd);  /* picks those 16-bit elements of each */
 INLINE bool vector_any(vector bits);
 
 INLINE vector vector_select(vector mask, vector if_set, vector if_clear)

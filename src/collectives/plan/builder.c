@@ -111,7 +111,7 @@ static void add_recipients(struct builder_state *state, struct step *step, struc
         step->recipient_count++;
         if (output != EVERY_BLOCK &&
             (output == OWN_BLOCK || to.vranks[i] != state->builder.key.root))
-            step->lands = false;
+            step->may_push = false;
     }
 }
 
@@ -188,7 +188,7 @@ void builder_move(struct plan_builder *builder, const struct move *move)
                           .takes = final && move->from.count == 1 ? FORM_RESULT : move->takes,
                           .gives = form_given(move),
                           .final = final,
-                          .lands = final && !state->traits->transposes};
+                          .may_push = final && !state->traits->transposes};
     for (int i = 0; i < move->from.count; i++)
         plan->peers[state->peer_count++] = (int16_t)move->from.vranks[i];
     add_recipients(state, step, move->to);

@@ -1,12 +1,12 @@
-/* The language that algorithms are written in. An algorithm says which blocks move between which
- * ranks; the builder works out the buffers, and fuses what it can. */
+/* This is the language that algorithms are written in. An algorithm says which blocks move between
+ * which ranks; the builder works out the buffers, and fuses what it can. */
 #ifndef COLLECTIVES_PLAN_BUILDER_H
 #define COLLECTIVES_PLAN_BUILDER_H
 
 #include "base/arithmetic.h"
 #include "collectives/plan/plan.h"
 
-/* Consecutive blocks. A range that wraps round goes on with a second stretch. */
+/* Consecutive blocks. A range that wraps round goes on with a second part. */
 struct block_range {
     int first;
     int count;

@@ -1,8 +1,8 @@
 /* A plan is one rank's part in a collective: a list of one kind of step. A step folds its operands
  * in order, keeps the result, and delivers it to peers; any part may be missing.
  *
- * Plans count blocks, not bytes, give forms, not formats, and name ranks by their virtual rank in
- * the layout. */
+ * Plans count blocks, not bytes, give forms, not formats, and name ranks by their virtual rank:
+ * their place in the topology order. */
 #ifndef COLLECTIVES_PLAN_PLAN_H
 #define COLLECTIVES_PLAN_PLAN_H
 
@@ -43,7 +43,7 @@ struct step {
     uint8_t takes : 2; /* the form of the peers' operands */
     uint8_t gives : 2; /* the form of the result, unless it is final */
     bool final : 1;    /* the result is finished, so AVG divides here */
-    bool lands : 1;    /* every recipient just keeps the result in its output */
+    bool may_push : 1; /* every recipient just keeps the result in its output */
 };
 
 /* Everything that a plan depends on, besides the algorithm. */

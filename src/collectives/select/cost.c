@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* Windows on a server of about 2022, and TCP. Only their proportions matter; a tuning file corrects
- * the choices where a machine differs. */
+/* Shared memory on a server of about 2022, and TCP. Only their proportions matter; a tuning file
+ * corrects the choices where a machine differs. */
 static const struct price usual_prices[REACH_COUNT] = {
     [GROUP] = {.latency = 0.15e-6, .overhead = 0.03e-6, .per_byte = 0.04e-9},
     [HOST] = {.latency = 0.3e-6, .overhead = 0.05e-6, .per_byte = 0.06e-9},
@@ -100,7 +100,7 @@ static double waiting(const struct machine *machine, enum reach reach, double by
     return machine->prices[reach].latency * ceil(messages_for(machine, bytes) / machine->lanes);
 }
 
-/* Through windows, data for several peers is written only once. */
+/* In shared memory, data for several peers is written only once. */
 static double sending_locally(const struct machine *machine, enum reach reach, double peers,
                               double bytes, bool alike)
 {

@@ -1,6 +1,6 @@
-/* The cost model that chooses algorithms. A message costs each end an overhead and a time for each
- * byte, and arrives a latency later; the prices depend on how far it goes. Times are in seconds.
- * The model uses only what every rank knows, so that all choose alike. */
+/* The cost model predicts a call's time under each algorithm. A message costs each end an overhead
+ * and a time for each byte, and arrives a latency later; the prices depend on how far it goes.
+ * Times are in seconds. The model uses only what every rank knows, so that all choose alike. */
 #ifndef COLLECTIVES_SELECT_COST_H
 #define COLLECTIVES_SELECT_COST_H
 
@@ -58,7 +58,7 @@ double cost_of_round(const struct machine *machine, enum reach reach, double sha
 /* Every rank sends to every other; `alike` if all get the same data. */
 double cost_of_exchange(const struct machine *machine, double bytes, bool alike);
 
-/* What is saved when a fold writes its result into a window in the same pass. */
+/* What is saved when a fold writes its result into shared memory in the same pass. */
 double cost_saved_by_fusing(const struct machine *machine, double bytes);
 
 /* One rank sends the same data to every other, or if not `outward` receives from each. */

@@ -1,4 +1,5 @@
-/* Chooses a call's algorithm: LCCL_ALGO first, then the tuning file, then the cost model. */
+/* The selector chooses a call's algorithm: LCCL_ALGO first, then the tuning file, then the cost
+ * model. */
 #ifndef COLLECTIVES_SELECT_SELECTOR_H
 #define COLLECTIVES_SELECT_SELECTOR_H
 

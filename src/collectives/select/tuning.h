@@ -1,4 +1,4 @@
-/* A tuning file: the algorithms that were measured to be best, for one shape of job.
+/* A tuning file lists the algorithms that were measured to be best, for one shape of job.
  *
  *     lccl-tuning 1
  *     shape ranks=8 hosts=1 groups=1 backend=window

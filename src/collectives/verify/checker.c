@@ -27,11 +27,11 @@ enum { SEVERAL_HOSTS = (1 << 13) - 1, MAX_ROUNDINGS_COUNTED = 7 };
 /* These are reported with the outputs that they spoil. */
 enum fault { SOUND, MISREAD, FOLD_AS_INPUT, ROUNDED_ACROSS_HOSTS };
 
-enum delivery { STAGED, LENT, LANDED, DELIVERY_COUNT };
+enum delivery { STAGED, LENT, PUSHED, DELIVERY_COUNT };
 
 /* A staged result of several blocks, shared by its recipients. */
-struct bundle {
-    LIST_ENTRY(bundle) others;
+struct payload {
+    LIST_ENTRY(payload) others;
     int readers;
     struct value values[];
 };
@@ -39,9 +39,9 @@ struct bundle {
 /* Small and complete, as millions can be under way and each is read long after it is written. */
 struct message {
     union {
-        struct value value;    /* staged, one block */
-        struct bundle *bundle; /* staged, more */
-        struct run run;        /* lent or landed; `source` is where it lies */
+        struct value value;      /* staged, one block */
+        struct payload *payload; /* staged, more */
+        struct run run;          /* lent or pushed; `source` is where it lies */
     };
     uint16_t width;
     uint8_t delivery;
@@ -68,11 +68,11 @@ struct check {
     const int *host_of; /* by virtual rank */
     bool in_place;
     enum delivery delivery; /* used wherever the plan allows */
-    bool any_lands;
+    bool any_pushable;
     struct rank *ranks;
     struct value *result; /* of the step under way */
     struct value *wanted; /* by block */
-    LIST_HEAD(, bundle) bundles;
+    LIST_HEAD(, payload) payloads;
 };
 
 static struct value token(const struct check *check, int vrank, int block)
@@ -161,11 +161,11 @@ static inline struct value read_message(const struct check *check, int sender, i
                                         const struct message *message, int offset)
 {
     if (message->delivery == STAGED)
-        return message->width == 1 ? message->value : message->bundle->values[offset];
+        return message->width == 1 ? message->value : message->payload->values[offset];
     struct value value = read_cell(
         check, &check->ranks[message->delivery == LENT ? sender : receiver], &message->run, offset);
 
-    /* A loan serves for another form too, in a call that gives both the same format. */
+    /* What is lent serves for another form too, in a call that gives both the same format. */
     return check->traits->reduces ? write_as(value, message->form) : value;
 }
 
@@ -211,31 +211,31 @@ static int stage(struct check *check, int recipients, struct message *message)
     message->value = *check->result;
     if (message->width == 1)
         return 0;
-    struct bundle *bundle = malloc(sizeof(*bundle) + bytes);
-    if (!bundle)
+    struct payload *payload = malloc(sizeof(*payload) + bytes);
+    if (!payload)
         return error_no_memory("the checker");
-    bundle->readers = recipients;
-    memcpy(bundle->values, check->result, bytes);
-    LIST_INSERT_HEAD(&check->bundles, bundle, others);
-    message->bundle = bundle;
+    payload->readers = recipients;
+    memcpy(payload->values, check->result, bytes);
+    LIST_INSERT_HEAD(&check->payloads, payload, others);
+    message->payload = payload;
     return 0;
 }
 
 static void release(const struct message *message)
 {
-    if (message->delivery != STAGED || message->width == 1 || --message->bundle->readers)
+    if (message->delivery != STAGED || message->width == 1 || --message->payload->readers)
         return;
-    LIST_REMOVE(message->bundle, others);
-    free(message->bundle);
+    LIST_REMOVE(message->payload, others);
+    free(message->payload);
 }
 
-static int land(const struct check *check, int recipient, const struct run *run)
+static int push(const struct check *check, int recipient, const struct run *run)
 {
     for (int index = 0; index < run->count; index++) {
         struct value *remote_offset = cell(&check->ranks[recipient], OUTPUT, run, index);
 
         if (!remote_offset)
-            return FLAW("lands block %d outside an output", run->block + index);
+            return FLAW("pushes block %d outside an output", run->block + index);
         *remote_offset = check->result[index];
     }
     return 0;
@@ -246,21 +246,21 @@ static int deliver(struct check *check, const struct turn *turn, int width)
     const struct step *step = turn->step;
     const struct run *run = turn->plan->runs + step->runs;
     bool lendable = step->lending >= (check->in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE);
-    bool landable = step->lands && step->run_count == 1;
-    bool allowed = check->delivery == LENT ? lendable : landable;
+    bool pushable = step->may_push && step->run_count == 1;
+    bool allowed = check->delivery == LENT ? lendable : pushable;
     struct message message = {.run = *run,
                               .width = width,
                               .delivery = allowed ? check->delivery : STAGED,
                               .form = step_result_form(step)};
 
-    check->any_lands |= landable;
+    check->any_pushable |= pushable;
     message.run.source = message.delivery == LENT ? step_copy(step, run) : OUTPUT;
     if (message.delivery == STAGED)
         TRY(stage(check, step->recipient_count, &message));
     for (int i = 0; i < step->recipient_count; i++) {
         *(struct message *)turn->sent[i] = message;
-        if (message.delivery == LANDED)
-            TRY(land(check, step_recipients(turn->plan, step)[i], run));
+        if (message.delivery == PUSHED)
+            TRY(push(check, step_recipients(turn->plan, step)[i], run));
     }
     return 0;
 }
@@ -384,7 +384,7 @@ static int check_deliveries(struct check *check, bool rank_ordered, bool in_plac
                             .run_step = run_step};
 
         /* That would repeat the staged walk, step for step. */
-        if (check->delivery == LANDED && !check->any_lands)
+        if (check->delivery == PUSHED && !check->any_pushable)
             continue;
         for (int vrank = 0; vrank < key->layout->size; vrank++)
             fill_memory(check, &check->ranks[vrank]);
@@ -432,9 +432,9 @@ static int check_half(const struct plan *plans, bool rank_ordered, bool in_place
         code = open_rank(&check, &plans[vrank], &check.ranks[vrank]);
     if (!code)
         code = check_deliveries(&check, rank_ordered, in_place);
-    for (struct bundle *bundle = LIST_FIRST(&check.bundles), *next; bundle; bundle = next) {
-        next = LIST_NEXT(bundle, others);
-        free(bundle);
+    for (struct payload *payload = LIST_FIRST(&check.payloads), *next; payload; payload = next) {
+        next = LIST_NEXT(payload, others);
+        free(payload);
     }
     for (int vrank = 0; check.ranks && vrank < size; vrank++)
         free(check.ranks[vrank].cells);

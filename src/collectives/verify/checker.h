@@ -1,11 +1,11 @@
-/* Proves a collective's plans by running all ranks' in one process, on symbolic blocks, over links
- * of the least depth.
+/* The checker proves a collective's plans by running all ranks' in one process, on symbolic blocks,
+ * over links of the least depth.
  *
  * Every output must hold exactly the right contributions, folded in the same order on every rank
  * and finished once. Both ends of a message must agree on its form. No input may be rounded more
  * than twice, in its host's sum and at the end; on one host, only at the end. Nothing may deadlock,
  * read unwritten data or be left over. That must hold in place and out of place, and whether
- * messages are staged, lent or written into outputs. */
+ * messages are staged, lent or pushed. */
 #ifndef COLLECTIVES_VERIFY_CHECKER_H
 #define COLLECTIVES_VERIFY_CHECKER_H
 

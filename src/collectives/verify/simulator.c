@@ -50,7 +50,7 @@ static enum reach reach_between(const struct rank *rank, const struct rank *peer
     return rank->host != peer->host ? CLUSTER : rank->group != peer->group ? HOST : GROUP;
 }
 
-/* Through windows, data for several peers is written only once. A step without peers is a copy. */
+/* In shared memory, data for several peers is written only once. A step without peers is a copy. */
 static double work_of(const struct timing *timing, const struct turn *turn, double bytes)
 {
     const struct machine *machine = &timing->simulator->machine;

@@ -1,4 +1,5 @@
-/* Predicts how long a call takes, by walking all ranks' plans with a clock for each rank.
+/* The simulator predicts how long a call takes, by walking all ranks' plans with a clock for each
+ * rank.
  *
  * A rank does one step at a time, whichever lane it is on, and pays the prices of cost.h for each
  * message that it takes or gives, at the size that the machine's `growth` gives its form. A message

@@ -1,5 +1,5 @@
-/* Runs all ranks' plans in one process, in an order that their links allow. What a step means is up
- * to the caller. */
+/* A walk runs all ranks' plans in one process, in an order that their links allow. What a step
+ * means is up to the caller. */
 #ifndef COLLECTIVES_VERIFY_WALK_H
 #define COLLECTIVES_VERIFY_WALK_H
 

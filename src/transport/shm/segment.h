@@ -1,6 +1,12 @@
-/* The memory that a host's ranks share. One file holds, in this order: a word for each rank, a push
- * record for each lane from each rank to each, an area for each lane of each pair of ranks, and the
- * programs' windows. Ranks are numbered within the host here. */
+/* The segment is the one file of memory that a host's ranks share. Ranks are numbered within the
+ * host here. A page costs nothing until it is touched.
+ *
+ *     +-------------------+---------------------+--------------------+-------------------+
+ *     | "gave up" words   | push records        | link areas         | windows           |
+ *     | one for each rank | each rank to each,  | each pair's lanes; | the program's, one|
+ *     |                   | on each lane        | see shm_link.c     | for each rank     |
+ *     +-------------------+---------------------+--------------------+-------------------+
+ */
 #ifndef TRANSPORT_SHM_SEGMENT_H
 #define TRANSPORT_SHM_SEGMENT_H
 
@@ -31,7 +37,7 @@ struct segment {
 };
 
 /* Setting up takes three calls, with all ranks meeting between them: open; deliver, with every
- * neighbour's postbox filled in; attach. */
+ * local peer's fd_socket filled in; attach. */
 int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window_bytes,
                  struct segment **segment);
 int segment_deliver(struct segment *segment);

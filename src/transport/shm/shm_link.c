@@ -25,7 +25,7 @@ struct cell {
     uint64_t signature;
     uint16_t bytes; /* the low half; the signature vouches for the rest */
     uint8_t where;
-    bool exposes;      /* the sender lent its output last time, so its offer is worth a look */
+    bool exposes;      /* the sender exposed its output last time, so it may again */
     uint32_t released; /* the low half of the sender's own count, which saves a look at it */
     union {
         char payload[CELL_PAYLOAD];
@@ -64,7 +64,7 @@ struct shm_link {
     int first_home;
     uint64_t home_busy_until[LINK_DEPTH];
     uint64_t lent_until;
-    char *exposed; /* null if the latest offer lent nothing */
+    char *exposed; /* null if the latest call exposed nothing */
     bool peer_exposes;
     struct push_record *push;
     char *slots;
@@ -106,15 +106,15 @@ static bool begin_push(struct shm_link *link, uint64_t offset, size_t bytes)
     return !*segment_gave_up(link->segment, link->local_peer);
 }
 
-/* Leaves the room empty if the receiver does not lend its output. */
+/* Leaves the buffer empty if the receiver does not expose its output. */
 static int reserve_output(struct shm_link *link, const struct send_descriptor *desc,
                           struct send_buffer *buffer)
 {
     const struct direction *out = link->out;
 
-    /* Acquires the release in shm_expose. The offer stands until this message has arrived. */
+    /* Acquires the release in shm_expose. What it says stands until this message has arrived. */
     if (atomic_load_explicit(&out->exposed_signature, memory_order_acquire) != desc->signature)
-        return desc->patient ? LINK_AGAIN : 0;
+        return desc->push == PUSH_OR_WAIT ? LINK_AGAIN : 0;
     if ((uint64_t)desc->remote_offset < out->exposed_start ||
         desc->remote_offset + desc->bytes > out->exposed_end ||
         !begin_push(link, out->exposed_offset + desc->remote_offset, desc->bytes))
@@ -143,8 +143,8 @@ static int shm_reserve(struct link *base, const struct send_descriptor *desc,
     bool can_lend =
         desc->zero_copy_source && segment_lend(link->segment, link->local_peer,
                                                desc->zero_copy_source, desc->bytes, &link->offset);
-    if (desc->remote_offset != NO_REMOTE_OFFSET && (desc->push || !can_lend) &&
-        (desc->patient || link->peer_exposes)) {
+    if (desc->remote_offset != NO_REMOTE_OFFSET && (desc->push != PUSH_UNLESS_LENT || !can_lend) &&
+        (desc->push == PUSH_OR_WAIT || link->peer_exposes)) {
         TRY(reserve_output(link, desc, buffer));
         if (buffer->space)
             return 0;
@@ -243,7 +243,7 @@ static int shm_release(struct link *base)
     struct shm_link *link = (struct shm_link *)base;
 
     if (link->peeked == IN_SENDER) {
-        /* Orders the reading of the loan before this look; pairs with transport_give_up. */
+        /* Orders the reading of what was lent before this load; pairs with transport_give_up. */
         atomic_thread_fence(memory_order_acquire);
         if (atomic_load_explicit(segment_gave_up(link->segment, link->local_peer),
                                  memory_order_relaxed))

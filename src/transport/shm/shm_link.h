@@ -1,4 +1,4 @@
-/* Links between ranks of one host, through their shared segment. */
+/* An shm link joins two ranks of one host, through their shared segment. */
 #ifndef TRANSPORT_SHM_SHM_LINK_H
 #define TRANSPORT_SHM_SHM_LINK_H
 
