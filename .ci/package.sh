@@ -9,8 +9,8 @@ cd "$scratch"
 export LCCL_SOCKET_IFNAME=lo CMAKE_BUILD_PARALLEL_LEVEL=2
 unset CMAKE_GENERATOR
 
-run_sum=$source/tests/package/run_sum.sh
-cp -r "$source/tests/package/consumer" "$build/tests/package/sum.c" .
+run_sum=$source/tests/programs/package/run_sum.sh
+cp -r "$source/tests/programs/package/consumer" "$build/tests/programs/package/sum.c" .
 cp sum.c consumer
 
 build_consumer() { # FOLDER FLAG...
@@ -23,7 +23,7 @@ build_consumer() { # FOLDER FLAG...
 use_library() { # PREFIX
     local lib flags
     lib=$(dirname "$(find "$1" -name liblcal.so)")
-    "$source/tests/package/exports.sh" "$lib"
+    "$source/tests/programs/package/exports.sh" "$lib"
     if readelf -d "$lib/liblcal.so" | grep -E 'NEEDED.*(mpi|fabric|jansson)'; then
         return 1
     fi
@@ -91,7 +91,7 @@ fi
 "${as_user[@]}" cmake --build build >/dev/null
 "${as_user[@]}" cmake --install build --prefix prefix >/dev/null
 use_library "$scratch/user/prefix"
-"${as_user[@]}" tests/package/run_sum.sh ../sum
+"${as_user[@]}" tests/programs/package/run_sum.sh ../sum
 
 echo "FetchContent, from the last commit"
 build_consumer fetched -DLCCL_URL="file://$source" -DLCCL_COMMIT="$(git -C "$source" rev-parse HEAD)"

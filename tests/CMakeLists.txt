@@ -4,23 +4,29 @@ if(NOT CRITERION_FOUND)
   return()
 endif()
 
-# One Criterion program from the C files of a folder. Criterion loses timeouts when it runs tests
-# in parallel, so JOBS is only for suites whose tests have deadlines of their own.
-function(add_suite folder)
+# One Criterion program from the C files of this folder, linked with the arguments: unit/base gives
+# test_unit_base, and sets `suite` to that name. Criterion loses timeouts when it runs tests in
+# parallel, so JOBS is only for suites whose tests have deadlines of their own.
+function(add_suite)
   cmake_parse_arguments(suite "" JOBS "" ${ARGN})
   if(NOT suite_JOBS)
     set(suite_JOBS 1)
   endif()
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.c)
-  add_executable(test_${folder} ${sources})
-  target_include_directories(test_${folder} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(test_${folder} PRIVATE PkgConfig::CRITERION ${suite_UNPARSED_ARGUMENTS})
-  add_test(NAME ${folder} COMMAND test_${folder} -j${suite_JOBS})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/tests ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REPLACE / _ suite test_${folder})
+  set(suite ${suite} PARENT_SCOPE)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_executable(${suite} ${sources})
+  target_link_libraries(${suite} PRIVATE
+    test_support PkgConfig::CRITERION ${suite_UNPARSED_ARGUMENTS})
+  add_test(NAME ${folder} COMMAND ${suite} -j${suite_JOBS})
   set_tests_properties(${folder} PROPERTIES
     LABELS criterion TIMEOUT 900 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+add_subdirectory(support)
+add_subdirectory(unit/collectives/fold)
+file(GLOB folders CONFIGURE_DEPENDS */*/CMakeLists.txt)
 foreach(list_file ${folders})
   get_filename_component(folder ${list_file} DIRECTORY)
   add_subdirectory(${folder})

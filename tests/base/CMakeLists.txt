@@ -1,1 +1,0 @@
-add_suite(base lcal_objects)

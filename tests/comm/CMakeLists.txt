@@ -1,1 +1,0 @@
-add_suite(comm lcal_objects)

@@ -1,4 +1,0 @@
-# Long runs, which CTest leaves out. See run.sh.
-add_executable(endurance endurance.c ../faults/hooks.c ../faults/scene.c)
-target_link_libraries(endurance PRIVATE test_harness lcal_objects)
-target_link_options(endurance PRIVATE LINKER:--wrap=connection_read,--wrap=getaddrinfo,--wrap=send)

@@ -1,3 +1,0 @@
-add_suite(fold lcal_objects)
-# Optimising vectors that the CPU lacks takes far longer than running them unoptimised.
-set_property(SOURCE wide.c PROPERTY COMPILE_OPTIONS -O0 -Wno-psabi)

@@ -1,1 +1,0 @@
-add_suite(further test_harness lcal_objects)

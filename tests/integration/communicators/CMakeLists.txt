@@ -1,0 +1,2 @@
+add_suite(lcal_objects)
+target_link_options(${suite} PRIVATE LINKER:--wrap=EVP_sha256,--wrap=OPENSSL_init_ssl)

@@ -1,0 +1,5 @@
+add_suite(lcal_objects)
+target_link_options(${suite} PRIVATE LINKER:--wrap=send)
+
+# Hundreds of processes would starve a suite that ran beside them.
+set_tests_properties(integration/scale PROPERTIES RUN_SERIAL TRUE)

@@ -1,0 +1,58 @@
+#include "support/shell.h"
+
+SHELL_SUITE(flags);
+
+Test(flags, help_lists_flags_and_their_choices)
+{
+    char *output = shell_run(0, "broadcast_perf --help");
+
+    assert_says(output, "-b, --minbytes SIZE");
+    assert_says(output, "bfloat16");
+}
+
+Test(flags, a_bad_one_is_named)
+{
+    static const char *const cases[][2] = {
+        {"--fast", "--fast"},
+        {"stray", "'stray' is not a flag"},
+        {"-b", "--help"},
+        {"-b 8X", "--minbytes cannot be '8X'"},
+        {"-b -8", "--minbytes cannot be '-8'"},
+        {"-e 99999999999999999999G", "--maxbytes cannot be"},
+        {"-b 2K -e 1K", "above --maxbytes"},
+        {"-f 0", "--stepfactor cannot be '0'"},
+        {"-i 0", "--stepbytes cannot be 0"},
+        {"--sizes 8,,16", "--sizes cannot be ''"},
+        {"--sizes 8 -e 16", "cannot be combined"},
+        {"-d quad", "choose from int8"},
+        {"-o band", "take integers"},
+        {"-t 2 -r 2", "the ranks are 0 to 1"},
+        {"-t 0", "--nthreads cannot be '0'"},
+        {"--memory disk", "choose from malloc, device"},
+        {"-t 2 --compare-mpi", "--compare-mpi needs"},
+        {"--write-tuning file -d all", "a single --datatype"},
+        {"--collective sendrecv --write-tuning file", "no algorithms to tune"},
+        {"--collective sendrecv --place in", "cannot be in place"},
+    };
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+        char *output = shell_run(2, "all_reduce_perf %s", cases[i][0]);
+
+        assert_says(output, cases[i][1]);
+    }
+}
+
+Test(flags, a_json_path_that_cannot_be_written_fails_before_measuring)
+{
+    char *output = shell_run(1, "all_reduce_perf -J missing/out.json");
+
+    assert_says(output, "cannot write missing/out.json");
+    cr_assert_null(strstr(output, "busbw"));
+}
+
+Test(flags, a_bad_setting_shows_the_librarys_message)
+{
+    char *output = shell_run(1, "LCCL_BACKEND=pigeon all_reduce_perf -t 2");
+
+    assert_says(output, "LCCL_BACKEND");
+}

@@ -1,1 +1,0 @@
-add_suite(queue test_harness lcal_objects)

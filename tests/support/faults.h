@@ -1,0 +1,77 @@
+/* What the tests of faults share. */
+#ifndef TESTS_SUPPORT_FAULTS_H
+#define TESTS_SUPPORT_FAULTS_H
+
+#include <criterion/criterion.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "support/job.h"
+#include "support/trial.h"
+
+enum { TEST_SECONDS = 240, SMALL = 8, LARGE = 1 << 18 };
+
+/* Three tests from one body, which sees `backend` and may run several jobs. */
+#define SCENE_TEST(suite, name)                                                                    \
+    static void name(enum job_backend backend);                                                    \
+    TEST_ON(suite, name, window, JOB_WINDOW)                                                       \
+    TEST_ON(suite, name, fabric, JOB_FABRIC)                                                       \
+    TEST_ON(suite, name, mixed, JOB_MIXED)                                                         \
+    static void name(enum job_backend backend)
+
+#define TEST_ON(suite, name, suffix, backend)                                                      \
+    Test(suite, name##_on_##suffix)                                                                \
+    {                                                                                              \
+        name(backend);                                                                             \
+    }
+
+/* Waits for something that the job's deadline bounds. */
+#define AWAIT(condition)                                                                           \
+    while (!(condition))                                                                           \
+    usleep(200)
+
+#define RANK_BIT(rank) (UINT64_C(1) << (rank))
+
+/* In a ring most ranks wait for one that is itself waiting. */
+#define RING ENVIRONMENT("LCCL_ALGO=ring")
+
+/* An AllReduce, whose result is checked if it succeeds. */
+int scene_sum(LcalCommPtr comm, int64_t count);
+
+/* Joins, and makes calls until every link is in use and every rank has left them. */
+LcalCommPtr scene_join(const struct rank *self);
+
+/* Whether the last error names `rank`, with its process, before any other. */
+bool scene_blames(const struct rank *self, int rank);
+
+#define CHECK_BLAME(call, code, self, rank)                                                        \
+    do {                                                                                           \
+        CHECK_ERROR(call, code, "");                                                               \
+        CHECK_THAT(scene_blames(self, rank), "'%s' does not blame rank %d", LcalGetLastError(),    \
+                   rank);                                                                          \
+    } while (0)
+
+int scene_async_error(LcalCommPtr comm);
+
+/* A rank stops itself with SIGSTOP; this returns once all its threads have. */
+void scene_await_stop(const struct rank *self, int rank);
+
+/* Sends this process's standard error to memory. The second call ends that, and gives the text. */
+void scene_capture_log(void);
+const char *scene_log(void);
+
+struct holdings {
+    int descriptors;
+    int threads;
+    int mappings;
+};
+
+/* What this process holds, once any bootstrap server in it has ended. */
+struct holdings scene_holdings(void);
+
+int scene_count_entries(const char *folder);
+
+#endif

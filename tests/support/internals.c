@@ -1,0 +1,44 @@
+#include "support/internals.h"
+
+#include "api/comm_handle.h"
+#include "support/check.h"
+
+static struct comm *comm_of(LcalCommPtr handle)
+{
+    struct comm *comm;
+
+    CHECK_OK(comm_find(handle, &comm));
+    return comm;
+}
+
+struct options *innards_options(LcalCommPtr comm)
+{
+    return &comm_of(comm)->settings.options;
+}
+
+struct socket_address innards_control_address(LcalCommPtr comm, int listener)
+{
+    struct socket_address address = {.length = sizeof(address.local)};
+
+    CHECK(getsockname(comm_of(comm)->control.loop.listeners[listener], &address.any,
+                      &address.length) == 0);
+    return address;
+}
+
+void innards_ask(LcalCommPtr comm, int peer)
+{
+    int64_t began = clock_now();
+
+    for (struct report report = {0}; report.answered_at < began; clock_sleep(MILLISECOND))
+        control_inquire(&comm_of(comm)->control, peer, 0, &report);
+}
+
+int innards_control_connections(LcalCommPtr comm)
+{
+    struct control *control = &comm_of(comm)->control;
+
+    pthread_mutex_lock(&control->lock);
+    int count = control->loop.count;
+    pthread_mutex_unlock(&control->lock);
+    return count;
+}

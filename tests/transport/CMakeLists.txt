@@ -1,1 +1,0 @@
-add_suite(transport lcal_objects)

@@ -1,0 +1,1 @@
+add_suite(lcal_objects)
