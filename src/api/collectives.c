@@ -47,13 +47,11 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
     return 0;
 }
 
-INLINE int make_op(struct arguments *given, LcalCommPtr handle, struct collective_op *op)
+INLINE int make_op(struct arguments *given, struct comm *comm, struct collective_op *op)
 {
     const struct collective_traits *traits = &collective_traits[given->collective];
-    struct comm *comm;
     int64_t bytes;
 
-    TRY(comm_find(handle, &comm));
     TRY(check_count(given->count, given->type, traits->block_per_rank ? comm->size : 1, &bytes));
     if (traits->reduces)
         TRY(check_reduction(given->type, given->op));
@@ -66,18 +64,18 @@ INLINE int make_op(struct arguments *given, LcalCommPtr handle, struct collectiv
                                  given->op, given->root);
     const struct block_layout *block_layouts = traits->uneven ? given->block_layouts : NULL;
     TRY(check_buffers(comm, &call, block_layouts, given->send, given->receive));
-    *op = (struct collective_op){.comm = comm, call, given->send, given->receive, block_layouts};
+    *op = (struct collective_op){
+        .queue = &comm->collectives, call, given->send, given->receive, block_layouts};
     return 0;
 }
 
-INLINE int submit(struct arguments given, LcalCommPtr comm, aclrtStream handle)
+INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream_handle)
 {
+    struct comm *comm;
     struct collective_op op;
     struct stream *stream;
-    int code = make_op(&given, comm, &op);
+    int code = comm_find(handle, &comm) ?: make_op(&given, comm, &op) ?: comm_find_stream(comm, stream_handle, &stream);
 
-    if (!code)
-        code = comm_find_stream(op.comm, handle, &stream);
     if (code)
         return error_set(code, "%s: %s", collective_traits[given.collective].title, error_text());
     return collective_op_submit(&op, stream);

@@ -8,7 +8,7 @@ int LcalCommAbort(LcalCommPtr handle)
     struct comm *comm;
 
     TRY(comm_pin(handle, &comm));
-    comm_abort(comm, "aborted the communicator; destroy or shrink it");
+    op_driver_abort(&comm->driver, "aborted the communicator; destroy or shrink it");
     handle_unpin(handle);
     return 0;
 }
@@ -23,6 +23,25 @@ int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
     TRY(comm_find(handle, &comm));
     TRY(comm_split(comm, color, key, &own));
     return own ? comm_publish(own, part) : 0;
+}
+
+int LcalCommShrinkWithFlags(LcalCommPtr handle, uint32_t flags, LcalCommPtr *survivors)
+{
+    struct comm *comm;
+    struct comm *smaller;
+
+    TRY(require(survivors, "the place for the new communicator"));
+    *survivors = NULL;
+    TRY(comm_find(handle, &comm));
+    if (flags & ~(uint32_t)LCAL_SHRINK_WITHOUT_QUORUM)
+        return REFUSE("the flags are %#x; use 0 or LCAL_SHRINK_WITHOUT_QUORUM", flags);
+    TRY(comm_shrink(comm, !(flags & LCAL_SHRINK_WITHOUT_QUORUM), &smaller));
+    return comm_publish(smaller, survivors);
+}
+
+int LcalCommShrink(LcalCommPtr handle, LcalCommPtr *survivors)
+{
+    return LcalCommShrinkWithFlags(handle, 0, survivors);
 }
 
 int LcclCommDestroy(LcalCommPtr handle)

@@ -1,7 +1,6 @@
 /* Calls that look at a communicator, or at what the library would choose, and change nothing. */
 #include "api/comm_handle.h"
 #include "comm/dfx.h"
-#include "comm/ops/prepared.h"
 #include "lcal_ext.h"
 
 int LcalGetCommArgsHost(LcalCommPtr handle, LcalCommArgs **commArgs)
@@ -32,10 +31,10 @@ void LcalPrintDFX2Log(LcalCommPtr handle)
         log_line(LOG_ALWAYS, "%s", error_text());
         return;
     }
-    dfx_log_setup(comm, LOG_ALWAYS);
-    dfx_log_peers(comm, LOG_ALWAYS);
-    dfx_log_calls(comm, LOG_ALWAYS);
-    prepared_log_all(comm, LOG_ALWAYS);
+    dfx_log_setup(&comm->driver, &comm->selector, &comm->layout, &comm->peers, LOG_ALWAYS);
+    dfx_log_peers(&comm->driver, LOG_ALWAYS);
+    dfx_log_calls(&comm->control, comm->collectives.submitted, LOG_ALWAYS);
+    prepared_log_all(&comm->prepared, LOG_ALWAYS);
     handle_unpin(handle);
 }
 

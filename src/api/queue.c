@@ -46,7 +46,7 @@ static int read_tiling(const LcclOperation *operation, const struct prepared *pr
     int64_t slice = sends ? operation->sendSliceStride : operation->recvSliceStride;
     int64_t repeat = sends ? operation->sendRepeatStride : operation->recvRepeatStride;
     const char *name = sends ? "send" : "recv";
-    int size = prepared->comm->size;
+    int size = prepared->queue->size;
 
     if (slice < 0 || repeat < 0 || slice > MAX_ELEMENTS / size ||
         MAX(repeat, operation->count) > MAX_ELEMENTS / size / operation->repeats)
@@ -107,7 +107,7 @@ static int check_outputs_apart(const struct tiling *tiling)
 /* Each repeat is like the first, so only what reaches from one into another is left to check. */
 static int check_repeats_apart(const struct prepared *prepared, const struct tiling *input)
 {
-    const struct comm *comm = prepared->comm;
+    const struct collective_queue *queue = prepared->queue;
     const struct call *call = &prepared->call;
     uintptr_t starts[OUTPUT + 1];
     size_t first[OUTPUT + 1];
@@ -115,8 +115,9 @@ static int check_repeats_apart(const struct prepared *prepared, const struct til
 
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
         starts[buffer] = (uintptr_t)prepared->buffers[buffer];
-        first[buffer] = call_reach(call, prepared->block_layouts, buffer, comm->rank, comm->size) *
-                        type_size(buffer == INPUT ? call->type : call_output_type(call));
+        first[buffer] =
+            call_reach(call, prepared->block_layouts, buffer, queue->rank, queue->size) *
+            type_size(buffer == INPUT ? call->type : call_output_type(call));
         all[buffer] = first[buffer]
                           ? first[buffer] + (prepared->repeats - 1) * prepared->repeat_bytes[buffer]
                           : 0;
@@ -133,12 +134,12 @@ static int check_repeats_apart(const struct prepared *prepared, const struct til
 
 static int check_own_block(const struct prepared *prepared)
 {
-    int rank = prepared->comm->rank;
+    int rank = prepared->queue->rank;
 
     for (int repeat = 0; repeat < prepared->repeats; repeat++) {
         struct access put = prepared_put(prepared, rank, repeat);
         uintptr_t from = (uintptr_t)put.local;
-        uintptr_t to = (uintptr_t)prepared->comm->window + put.offset;
+        uintptr_t to = (uintptr_t)prepared->list->window + put.offset;
 
         if (from != to && ranges_overlap(from, put.bytes, to, put.bytes))
             return REFUSE("this rank's own block overlaps the place where it is to go");
@@ -147,9 +148,9 @@ static int check_own_block(const struct prepared *prepared)
 }
 
 /* Only the senders together know a receiver's layout, so each can check just its own repeats. */
-static int describe_puts(LcclOperation operation, struct prepared *prepared)
+static int describe_puts(const struct comm *comm, LcclOperation operation,
+                         struct prepared *prepared)
 {
-    const struct comm *comm = prepared->comm;
     struct tiling tiling;
 
     if (operation.outputType != HCCL_DATA_TYPE_RESERVED &&
@@ -185,13 +186,14 @@ static int describe_puts(LcclOperation operation, struct prepared *prepared)
 
 /* ---- Entry points ---- */
 
-static int describe(const LcclOperation *operation, struct prepared *prepared)
+static int describe(const struct comm *comm, const LcclOperation *operation,
+                    struct prepared *prepared)
 {
     static const enum collective collectives[] = {ALLREDUCE, ALLGATHER, REDUCESCATTER, ALLTOALL,
                                                   ALLTOALLV};
     struct call *call = &prepared->call;
     struct tiling tilings[OUTPUT + 1];
-    int rank = prepared->comm->rank;
+    int rank = prepared->queue->rank;
     int64_t bytes;
 
     if ((unsigned)operation->kind > LCCL_OPERATION_ALLTOALLV_WRITE)
@@ -200,7 +202,7 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
         return REFUSE("repeats is %d; use 1 to %d", operation->repeats, MAX_REPEATS);
     TRY(check_count(operation->count, operation->dataType, 1, &bytes));
     if (operation->kind == LCCL_OPERATION_ALLTOALLV_WRITE)
-        return describe_puts(*operation, prepared);
+        return describe_puts(comm, *operation, prepared);
 
     const struct collective_traits *traits = &collective_traits[collectives[operation->kind]];
     *call = call_make(collectives[operation->kind], traits->uneven ? 0 : operation->count,
@@ -221,25 +223,27 @@ static int describe(const LcclOperation *operation, struct prepared *prepared)
         return REFUSE("sendCounts[%d] and recvCounts[%d] are this rank's own block, but differ",
                       rank, rank);
     TRY(check_outputs_apart(&tilings[OUTPUT]));
-    TRY(check_buffers(prepared->comm, call, prepared->block_layouts, operation->sendBuf,
-                      operation->recvBuf));
+    TRY(check_buffers(comm, call, prepared->block_layouts, operation->sendBuf, operation->recvBuf));
     return check_repeats_apart(prepared, &tilings[INPUT]);
 }
 
-int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm, LcclHandle *handle)
+int LcclPrepare(const LcclOperation *operation, LcalCommPtr comm_handle, LcclHandle *handle)
 {
+    struct comm *comm;
+
     TRY(require(handle, "the place for the handle"));
     *handle = NULL;
     TRY(require(operation, "operation"));
     if (operation->version < 1 || operation->size < sizeof(*operation))
         return REFUSE("operation has no size and version; start from LCCL_OPERATION_INIT");
+    TRY(comm_find(comm_handle, &comm));
 
-    struct prepared pattern = {.buffers = {operation->sendBuf, operation->recvBuf},
+    struct prepared pattern = {&comm->prepared, &comm->collectives,
+                               .buffers = {operation->sendBuf, operation->recvBuf},
                                .repeats = operation->repeats};
     snprintf(pattern.name, sizeof(pattern.name), "%s",
              operation->name ? operation->name : "unnamed");
-    TRY(comm_find(comm, &pattern.comm));
-    int code = describe(operation, &pattern);
+    int code = describe(comm, operation, &pattern);
     if (code)
         return error_set(code, "operation '%s': %s", pattern.name, error_text());
     return prepared_create(&pattern, handle);

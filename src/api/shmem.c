@@ -51,7 +51,7 @@ int LcalSymMalloc(LcalCommPtr handle, size_t bytes, void **symmetric)
     *symmetric = NULL;
     TRY(comm_find(handle, &comm));
     TRY(comm_find_stream(comm, NULL, &stream));
-    return symmetric_allocate(comm, bytes, stream, symmetric);
+    return symmetric_allocate(&comm->symmetric, bytes, stream, symmetric);
 }
 
 int LcalSymFree(LcalCommPtr handle, void *symmetric)
@@ -61,7 +61,7 @@ int LcalSymFree(LcalCommPtr handle, void *symmetric)
 
     TRY(comm_find(handle, &comm));
     TRY(comm_find_stream(comm, NULL, &stream));
-    return symmetric_free(comm, symmetric, stream);
+    return symmetric_free(&comm->symmetric, symmetric, stream);
 }
 
 int LcalSymPtr(LcalCommPtr handle, void *symmetric, int peer, void **mapped)

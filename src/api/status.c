@@ -16,9 +16,9 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
     status->rankSize = comm->size;
     status->windowBytes = comm->settings.window_bytes;
     /* In this order, so that no count overtakes the next while other threads make calls. */
-    status->callsFinished = comm->flight_recorder.finished;
-    status->callsBegun = comm->flight_recorder.begun;
-    status->callsSubmitted = MAX(comm->submitted, status->callsBegun);
+    status->callsFinished = comm->collectives.flight_recorder.finished;
+    status->callsBegun = comm->collectives.flight_recorder.begun;
+    status->callsSubmitted = MAX(comm->collectives.submitted, status->callsBegun);
     status->error = op_driver_report(&comm->driver, NULL);
     status->state = status->error ? LCAL_COMM_FAILED : LCAL_COMM_HEALTHY;
     handle_unpin(handle);

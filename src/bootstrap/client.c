@@ -48,15 +48,14 @@ static void ended(void *owner, struct connection *connection)
 
 static const struct event_loop_calls calls = {heard, ended};
 
-static const char *describe_holder(const struct bootstrap_client *self,
-                                   char text[MEMBER_TEXT_BYTES])
+static struct rank_name server_name(const struct bootstrap_client *self)
 {
     const struct member *member = &self->welcome.member;
+    struct rank_name name = member_name(member, self->welcome.rank);
 
-    if (self->welcome.rank >= 0)
-        return member_describe(member, self->welcome.rank, text);
-    snprintf(text, MEMBER_TEXT_BYTES, "pid %d on %.35s", (int)member->pid, member->name);
-    return text;
+    if (self->welcome.rank < 0)
+        snprintf(name.text, sizeof(name.text), "pid %d on %.35s", (int)member->pid, member->name);
+    return name;
 }
 
 static bool has_parent_failed(const struct bootstrap_client *self)
@@ -78,8 +77,6 @@ static int64_t wake_time(const struct bootstrap_client *self, int64_t until)
 /* The parent's failure, or the bootstrap server's failure or loss, if any. */
 static int check(const struct bootstrap_client *self)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     if (has_parent_failed(self))
         return control_failure(self->parent);
     if (self->failure.code)
@@ -91,19 +88,17 @@ static int check(const struct bootstrap_client *self)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the rendezvous");
     return error_set(LCAL_ERROR_PEER_LOST,
                      "%s, which held the rendezvous, died or failed during init",
-                     describe_holder(self, who));
+                     server_name(self).text);
 }
 
 static int check_in_time(const struct bootstrap_client *self)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     TRY(check(self));
     if (clock_now() < self->deadline)
         return 0;
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s, which holds the rendezvous, stopped answering; check it and the network",
-                     describe_holder(self, who));
+                     server_name(self).text);
 }
 
 /* Returns 0 without the answer if `until` comes first. */

@@ -30,16 +30,16 @@ static int await_news(const struct exchange *exchange, int64_t until)
 static int check_reachable(const struct control *control, int rank)
 {
     const struct contact *contact = &control->contacts[rank];
-    char who[MEMBER_TEXT_BYTES];
+    struct rank_name name = control_name(control, rank);
 
     TRY(control_failure(control));
-    member_describe(&control->job.members[rank], rank, who);
     errno = contact->lacking;
     if (contact->lacking)
-        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s", who);
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s", name.text);
     if (contact->presence != PEER_PRESENT)
         return error_set(LCAL_ERROR_PEER_LOST,
-                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME", who);
+                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
+                         name.text);
     return 0;
 }
 

@@ -90,20 +90,18 @@ static int check_agreement(const struct joined_ranks *joined_ranks)
     struct member *members = calloc(joined_ranks->size + 1, sizeof(*members));
     struct question question = {joined_ranks, ASK_VERSION};
     struct poll_of_ranks poll = {joined_ranks->size, members, &question, "has", answer};
-    char buffer[ERROR_TEXT_BYTES];
-    struct text text = text_over(buffer, sizeof(buffer));
 
     if (!members)
         return error_no_memory("the rendezvous");
     for (int rank = 0; rank < joined_ranks->size; rank++)
         if (joined_ranks->by_rank[rank])
             members[rank] = *member_of(joined_ranks, rank);
-    while (question.setting < MAX_SHARED_SETTINGS && !member_describe_dissent(&poll, &text))
+    while (question.setting < MAX_SHARED_SETTINGS && !member_describe_dissent(&poll))
         question.setting++;
     free(members);
     if (question.setting == MAX_SHARED_SETTINGS)
         return 0;
-    return error_set(LCAL_ERROR_MISMATCH, "%s; make it the same on every rank", buffer);
+    return error_set(LCAL_ERROR_MISMATCH, "%s; make it the same on every rank", error_text());
 }
 
 /* ---- Who is missing ---- */
@@ -151,8 +149,6 @@ void joined_ranks_call_roll(const struct joined_ranks *joined_ranks)
 
 int joined_ranks_blame_late(const struct joined_ranks *joined_ranks)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     TRY(blame(joined_ranks, is_silent, "finish init"));
     for (int rank = 0; rank < joined_ranks->size; rank++) {
         int peer = joined_ranks->by_rank[rank]->dialling;
@@ -161,7 +157,7 @@ int joined_ranks_blame_late(const struct joined_ranks *joined_ranks)
             return error_set(LCAL_ERROR_TIMEOUT,
                              "%s cannot be reached from rank %d; check the network, and "
                              "LCCL_SOCKET_IFNAME",
-                             member_describe(member_of(joined_ranks, peer), peer, who), rank);
+                             member_name(member_of(joined_ranks, peer), peer).text, rank);
     }
     return blame(joined_ranks, is_late, "finish init");
 }
@@ -198,8 +194,6 @@ static int max_on_one_host(const struct joined_ranks *joined_ranks)
 static int check_hosts(const struct joined_ranks *joined_ranks)
 {
     int most = max_on_one_host(joined_ranks);
-    char one[MEMBER_TEXT_BYTES];
-    char other[MEMBER_TEXT_BYTES];
 
     if (most > MAX_LOCAL_RANKS)
         return error_set(LCAL_ERROR_NOT_SUPPORTED,
@@ -210,8 +204,8 @@ static int check_hosts(const struct joined_ranks *joined_ranks)
             member_of(joined_ranks, rank)->host != member_of(joined_ranks, 0)->host)
             return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                              "LCCL_BACKEND is window, but %s cannot share memory with %s; use auto",
-                             member_describe(member_of(joined_ranks, rank), rank, one),
-                             member_describe(member_of(joined_ranks, 0), 0, other));
+                             member_name(member_of(joined_ranks, rank), rank).text,
+                             member_name(member_of(joined_ranks, 0), 0).text);
     return 0;
 }
 

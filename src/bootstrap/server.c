@@ -199,7 +199,6 @@ static void heard(void *owner, struct connection *connection, const struct frame
 static void ended(void *owner, struct connection *connection)
 {
     struct bootstrap_server *server = owner;
-    char who[MEMBER_TEXT_BYTES];
 
     if (connection->state == CONNECTION_FAILED_HERE)
         server->loop.exhausted = connection->cause;
@@ -215,7 +214,7 @@ static void ended(void *owner, struct connection *connection)
     if (connection->state != CONNECTION_FAILED_HERE)
         fail(server,
              error_set(LCAL_ERROR_PEER_LOST, "%s died or left during init; see its output",
-                       member_describe(&joined->request.member, connection->peer, who)),
+                       member_name(&joined->request.member, connection->peer).text),
              GRACE_AFTER_FAILURE);
 }
 

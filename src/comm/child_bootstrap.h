@@ -3,17 +3,19 @@
 #ifndef COMM_CHILD_BOOTSTRAP_H
 #define COMM_CHILD_BOOTSTRAP_H
 
-#include "comm/comm.h"
+#include "bootstrap/address.h"
+#include "control/control.h"
 
 /* The listen address are for the other ranks. The holder must go on to comm_create, or cancel. */
-int child_bootstrap_start(const struct comm *comm, struct listen_address *listen_address);
+int child_bootstrap_start(const struct control *parent, int64_t lifetime,
+                          struct listen_address *listen_address);
 
 /* Ends the bootstrap server because of the error `code`, whose message it keeps. */
-void child_bootstrap_cancel(struct comm *comm, const struct listen_address *listen_address,
+void child_bootstrap_cancel(struct control *parent, const struct listen_address *listen_address,
                             int code);
 
 /* The bootstrap address of the bootstrap server that `holder` holds. */
-struct bootstrap_address child_bootstrap_address(const struct comm *comm, int holder,
+struct bootstrap_address child_bootstrap_address(const struct control *parent, int holder,
                                                  const struct listen_address *listen_address);
 
 /* Makes the error the failure of a communicator that is being split. If it may be the echo of

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "comm/ops/flush.h"
-#include "comm/ops/prepared.h"
 
 int comm_read_settings(struct comm_settings *settings)
 {
@@ -12,46 +11,6 @@ int comm_read_settings(struct comm_settings *settings)
     settings->join_timeout = settings->options.init_timeout;
     settings->default_device = -1;
     return 0;
-}
-
-void comm_open_engines(struct comm *comm)
-{
-    comm->driver = (struct op_driver){&comm->control, &comm->transport, comm->timeline,
-                                      &comm->settings.options};
-    op_driver_open(&comm->driver);
-    comm->engine.transport = &comm->transport;
-    call_cache_open(&comm->call_cache, &comm->layout, &comm->selector, &comm->transport);
-    pthread_mutex_init(&comm->prepared_lock, NULL);
-    p2p_open(&comm->p2p, &comm->transport);
-}
-
-/* An operation ends by a deadline of its own, or once the communicator has failed. After a failure,
- * one that is still queued will touch nothing of the program's, and may be held up for long. */
-static void await_operations(struct comm *comm)
-{
-    struct op_entry *entry = NULL;
-
-    for (struct waiter waiter = {0};;) {
-        enum op_stage least = control_failed(&comm->control) ? OP_RUNNING : OP_QUEUED;
-
-        if ((!entry || entry->stage < least) && !(entry = op_driver_find(&comm->driver, least)))
-            return;
-        if (stream_advance_all())
-            waiter = (struct waiter){0};
-        else
-            waiter_pause(&waiter);
-    }
-}
-
-void comm_abort(struct comm *comm, const char *deed)
-{
-    char who[MEMBER_TEXT_BYTES];
-
-    error_format("%s %s", member_describe(&comm->roster->members[comm->rank], comm->rank, who),
-                 deed);
-    comm->driver.has_reported = true; /* first, since the fault releases a destroy that waits */
-    control_raise(&comm->control, LCAL_ERROR_ABORTED, false);
-    await_operations(comm);
 }
 
 int comm_leave(struct comm *comm)
@@ -68,7 +27,7 @@ int comm_leave(struct comm *comm)
     int disagreement = control_leave(&comm->control);
     transport_give_up(&comm->transport);
     if (comm->timeline)
-        timeline_write(comm->timeline, comm->roster->token, comm->rank, comm->size);
+        timeline_write(comm->timeline, comm->control.job.token, comm->rank, comm->size);
     if (was_told || !(code || disagreement))
         return 0;
     return op_driver_report(&comm->driver, "Destroy");
@@ -76,8 +35,8 @@ int comm_leave(struct comm *comm)
 
 int comm_finish(struct comm *comm)
 {
-    await_operations(comm);
-    prepared_release_all(comm);
+    op_driver_await(&comm->driver);
+    prepared_release_all(&comm->prepared);
     return comm_leave(comm);
 }
 
@@ -114,14 +73,14 @@ void comm_free(struct comm *comm)
     control_close(&comm->control);
     op_driver_close(&comm->driver);
     p2p_close(&comm->p2p);
-    call_cache_close(&comm->call_cache);
+    call_cache_close(&comm->collectives.call_cache);
     symmetric_close(&comm->symmetric);
     transport_close(&comm->transport);
-    engine_close(&comm->engine);
+    engine_close(&comm->collectives.engine);
     timeline_close(comm->timeline);
     layout_free(&comm->layout);
-    wait_count_crowded(-(int)comm->crowded);
+    wait_count_crowded(-(int)comm->peers.is_crowded);
     free(comm->context);
-    free(comm->roster);
+    free(comm->members);
     free(comm);
 }

@@ -3,9 +3,8 @@
 #define COMM_COMM_H
 
 #include "bootstrap/address.h"
-#include "bootstrap/protocol.h"
-#include "collectives/exec/call_cache.h"
-#include "comm/ops/op.h"
+#include "comm/ops/prepared.h"
+#include "comm/peer_info.h"
 #include "comm/symmetric.h"
 #include "comm_args.h"
 #include "p2p/p2p.h"
@@ -21,20 +20,14 @@ struct comm_settings {
 };
 
 struct comm {
-    /* Collectives run one at a time, in the order of their numbers. */
-    _Atomic uint64_t submitted;
-    _Atomic uint64_t ended; /* the number of the last that has run, well or not */
+    struct collective_queue collectives; /* first, so that a call finds it for free */
     int rank;
     int size;
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     struct op_driver driver;
-    struct engine engine;
-    struct flight_recorder flight_recorder;
     struct control control;
-    struct call_cache call_cache;
-
-    /* Beside them run sends and receives, one-sided calls, the heap's votes and prepared waits. */
     struct p2p p2p;
+    struct prepared_list prepared;
 
     char *window; /* this rank's, which is the symmetric heap */
     struct symmetric symmetric;
@@ -42,19 +35,13 @@ struct comm {
     char *context; /* what the program attached for its kernels */
     size_t context_bytes;
 
-    pthread_mutex_t prepared_lock; /* guards the next two */
-    struct prepared *prepared;
-    void *prepared_stream;
-
     struct comm_settings settings;
-    struct roster *roster;
+    struct member *members; /* by rank */
+    struct peer_summary peers;
     struct layout layout;
     struct selector selector;
     struct transport transport;
-    bool crowded;
     atomic_bool has_left;
-    char provider[sizeof(((struct endpoint_info *)0)->provider)];
-    union address address; /* where other machines reach this rank, if there are any */
     LcalCommArgs args;
 };
 
@@ -65,14 +52,10 @@ int comm_create(const struct comm_settings *settings,
                 const struct bootstrap_address *server_address, int rank, int size,
                 struct comm **comm);
 
-/* For comm_create, once the links can be made. */
-void comm_open_engines(struct comm *comm);
-
-/* Fails the communicator on every rank, and returns once no call uses the program's buffers. */
-void comm_abort(struct comm *comm, const char *deed);
-
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);
+
+int comm_shrink(struct comm *comm, bool needs_quorum, struct comm **survivors);
 
 /* Waits for the data that is under way, and says goodbye to the peers. It may be repeated. Returns
  * a failure that the program has not been told of, if that may have cost data or is a mismatch. */

@@ -3,15 +3,19 @@
 #define COMM_DFX_H
 
 #include "base/log.h"
-#include "comm/comm.h"
+#include "collectives/select/selector.h"
+#include "comm/ops/op.h"
+#include "comm/peer_info.h"
 
 /* The job's shape, and what was chosen for it. */
-void dfx_log_setup(const struct comm *comm, enum log_level level);
+void dfx_log_setup(const struct op_driver *driver, const struct selector *selector,
+                   const struct layout *layout, const struct peer_summary *peers,
+                   enum log_level level);
 
 /* The counters, the recent calls and the fault. */
-void dfx_log_calls(struct comm *comm, enum log_level level);
+void dfx_log_calls(struct control *control, uint64_t submitted, enum log_level level);
 
 /* Each peer, its link and the bytes sent to it. */
-void dfx_log_peers(const struct comm *comm, enum log_level level);
+void dfx_log_peers(const struct op_driver *driver, enum log_level level);
 
 #endif

@@ -6,8 +6,8 @@
 #include "base/testing.h"
 #include "bootstrap/exchange.h"
 #include "comm/child_bootstrap.h"
+#include "comm/comm.h"
 #include "comm/dfx.h"
-#include "comm/peer_info.h"
 
 struct setup {
     struct comm *comm;
@@ -97,26 +97,48 @@ static int open_sockets(struct setup *setup)
     struct transport_job links = {
         .shape = transport_shape(comm->size,
                                  setup->options->backend == BACKEND_FABRIC ? 1 : max_together),
-        .token = comm->roster->token,
+        .token = setup->reply.token,
         .rank = comm->rank,
         .shares_memory = setup->shares_memory,
         .window_bytes = comm->settings.window_bytes,
         .site = {&interface, setup->topology, &setup->own.place},
     };
-    struct control_job control = {comm->rank, comm->size, comm->roster->token,
-                                  comm->roster->members, &comm->flight_recorder};
+    struct control_job control = {comm->rank, comm->size, setup->reply.token, comm->members,
+                                  &comm->collectives.flight_recorder};
 
     TRY(find_place(setup));
     if (transport_uses_fabric(&links.shape))
         TRY(choose_interface(setup, &interface));
-    if (spans_hosts)
-        comm->address = interface.address;
     TRY(transport_open(&comm->transport, &links, &setup->own.transport));
     return control_open(&comm->control, &control, &setup->server_address->secret,
                         spans_hosts ? &interface : NULL, &setup->own.introduction.listen_address);
 }
 
 /* ---- Connecting ---- */
+
+static void learn_rank(struct comm *comm, int rank, const struct introduction *introduction)
+{
+    comm->members[rank] = introduction->member;
+    control_learn(&comm->control, rank, &introduction->listen_address);
+}
+
+static int read_peer_info(struct comm *comm, const struct peer_info *infos)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        learn_rank(comm, rank, &infos[rank].introduction);
+    TRY(peer_info_summarise(&comm->control.job, infos, &comm->peers));
+    wait_count_crowded(comm->peers.is_crowded);
+    TRY(peer_info_lay_out(infos, comm->size, &comm->layout));
+    if (!selector_fit(&comm->selector, &comm->layout, &comm->transport.shape, comm->peers.crowding))
+        log_line(comm->rank == 0 ? LOG_WARN : LOG_INFO,
+                 "LCCL_TUNING_FILE '%s' is for '%s', but this communicator is '%s', so it is not "
+                 "used; run --write-tuning on a job of this shape",
+                 comm->settings.options.tuning_file, comm->selector.tuning.shape,
+                 comm->selector.shape);
+    for (int rank = 0; rank < comm->size; rank++)
+        transport_learn(&comm->transport, rank, &infos[rank].transport);
+    return 0;
+}
 
 static int exchange_peer_info(struct setup *setup)
 {
@@ -125,12 +147,29 @@ static int exchange_peer_info(struct setup *setup)
 
     TRY(bootstrap_say_listening(&setup->client, &setup->own.introduction.listen_address,
                                 neighbours));
-    peer_info_introduce(comm, comm->rank, &setup->own.introduction);
+    learn_rank(comm, comm->rank, &setup->own.introduction);
     for (int i = 0; i < introduction_count(comm->size); i++)
-        peer_info_introduce(comm, introduced_rank(comm->rank, comm->size, i), &neighbours[i]);
+        learn_rank(comm, introduced_rank(comm->rank, comm->size, i), &neighbours[i]);
     TRY(exchange_all(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
                      setup->infos));
-    return peer_info_read(comm, setup->infos);
+    return read_peer_info(comm, setup->infos);
+}
+
+static void open_engines(struct comm *comm)
+{
+    struct collective_queue *queue = &comm->collectives;
+
+    comm->driver = (struct op_driver){&comm->control, &comm->transport, comm->timeline,
+                                      &comm->settings.options};
+    op_driver_open(&comm->driver);
+    queue->rank = comm->rank;
+    queue->size = comm->size;
+    queue->logs_calls = comm->settings.options.debug == LOG_TRACE;
+    queue->timeline = comm->timeline;
+    queue->driver = &comm->driver;
+    queue->engine.transport = &comm->transport;
+    call_cache_open(&queue->call_cache, &comm->layout, &comm->selector, &comm->transport);
+    p2p_open(&comm->p2p, &comm->transport);
 }
 
 static void publish_windows(const struct setup *setup)
@@ -138,6 +177,10 @@ static void publish_windows(const struct setup *setup)
     struct comm *comm = setup->comm;
 
     comm->window = transport_window(&comm->transport, comm->rank);
+    comm->symmetric =
+        (struct symmetric){&comm->collectives, comm->window, comm->settings.window_bytes};
+    comm->prepared =
+        (struct prepared_list){&comm->collectives, comm->window, PTHREAD_MUTEX_INITIALIZER};
     comm->args.rank = comm->rank;
     comm->args.rankSize = comm->size;
     comm->args.extraFlag = (comm->transport.fabric ? LCAL_FLAG_FABRIC : 0) |
@@ -172,10 +215,9 @@ static int form(struct setup *setup)
     struct comm *comm = setup->comm;
 
     TRY(bootstrap_join(&setup->client, setup->server_address, &setup->request, &setup->reply));
-    comm->roster->token = setup->reply.token;
     TRY(open_sockets(setup));
     TRY(exchange_peer_info(setup));
-    comm_open_engines(comm);
+    open_engines(comm);
     TRY(control_start(&comm->control));
     TRY(bootstrap_explain(&setup->client, transport_connect(&comm->transport)));
     TRY(bootstrap_say_connected(&setup->client));
@@ -199,7 +241,6 @@ static int set_up(struct setup *setup)
 {
     struct comm *comm = setup->comm;
     struct interface unused;
-    char who[MEMBER_TEXT_BYTES];
 
     TRY(selector_configure(&comm->selector, setup->options));
     TRY(timeline_open(setup->options->trace_file, &comm->timeline));
@@ -207,14 +248,14 @@ static int set_up(struct setup *setup)
         TRY(interface_choose(setup->options->interfaces, NULL, NULL, &unused));
     TRY(topology_open(setup->options->topology, &setup->topology));
     write_join_request(setup);
-    comm->roster = calloc(1, sizeof(struct roster) + comm->size * sizeof(struct member));
+    comm->members = calloc(comm->size, sizeof(struct member));
     setup->infos = malloc(comm->size * sizeof(struct peer_info));
-    if (!comm->roster || !setup->infos)
+    if (!comm->members || !setup->infos)
         return error_no_memory("a communicator");
 
     int code = form(setup);
     tell_parent(setup, code);
-    bootstrap_leave(&setup->client, code, member_describe(&setup->request.member, comm->rank, who));
+    bootstrap_leave(&setup->client, code, member_name(&setup->request.member, comm->rank).text);
     return code;
 }
 
@@ -228,8 +269,9 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     comm->rank = rank;
     comm->size = size;
     comm->settings = *settings;
-    comm->submitted = comm->ended = testing.first_sequence;
-    comm->flight_recorder.begun = comm->flight_recorder.finished = testing.first_sequence;
+    comm->collectives.submitted = comm->collectives.ended = testing.first_sequence;
+    comm->collectives.flight_recorder.begun = comm->collectives.flight_recorder.finished =
+        testing.first_sequence;
     setup->comm = comm;
     setup->options = &comm->settings.options;
 
@@ -250,7 +292,6 @@ int comm_create(const struct comm_settings *settings,
 {
     struct setup setup = {.server_address = server_address};
     struct member *self = &setup.own.introduction.member;
-    char who[MEMBER_TEXT_BYTES];
 
     descriptor_reserve_standard();
     int code = member_identify(settings->options.host_id, self)
@@ -260,8 +301,9 @@ int comm_create(const struct comm_settings *settings,
     bool spoils_venue = (code && server_address->is_held_for_one_try) ||
                         (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
     if (spoils_venue && !setup.client.welcomed && !setup.client.failure.code)
-        bootstrap_excuse(server_address, rank, code, member_describe(self, rank, who));
+        bootstrap_excuse(server_address, rank, code, member_name(self, rank).text);
     if (!code)
-        dfx_log_setup(*result, LOG_INFO);
+        dfx_log_setup(&(*result)->driver, &(*result)->selector, &(*result)->layout,
+                      &(*result)->peers, LOG_INFO);
     return code;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "base/log.h"
 
 static bool answer_provider(const void *infos, int rank, uint64_t *key, struct text *words)
 {
@@ -15,32 +14,19 @@ static bool answer_provider(const void *infos, int rank, uint64_t *key, struct t
     return true;
 }
 
-static int check_providers(struct comm *comm, const struct peer_info *infos)
+static void measure_crowding(const struct control_job *job, const struct peer_info *infos,
+                             struct peer_summary *summary)
 {
-    struct poll_of_ranks poll = {comm->size, comm->roster->members, infos, "has", answer_provider};
-    char buffer[ERROR_TEXT_BYTES];
-    struct text text = text_over(buffer, sizeof(buffer));
-
-    memcpy(comm->provider, infos[comm->rank].transport.endpoint.provider, sizeof(comm->provider));
-    if (!member_describe_dissent(&poll, &text))
-        return 0;
-    return error_set(LCAL_ERROR_MISMATCH, "%s; set FI_PROVIDER alike on every rank", buffer);
-}
-
-/* Returns the most ranks for each core anywhere. */
-static double weigh_crowding(struct comm *comm, const struct peer_info *infos)
-{
-    const struct member *members = comm->roster->members;
+    const struct member *members = job->members;
     bool counted[MAX_RANKS] = {false};
-    double worst = 0;
 
-    for (int rank = 0; rank < comm->size; rank++) {
+    for (int rank = 0; rank < job->size; rank++) {
         struct cores cores = {0};
         int ranks = 0;
 
         if (counted[rank])
             continue;
-        for (int other = rank; other < comm->size; other++) {
+        for (int other = rank; other < job->size; other++) {
             if (members[other].kernel != members[rank].kernel)
                 continue;
             counted[other] = true;
@@ -48,46 +34,34 @@ static double weigh_crowding(struct comm *comm, const struct peer_info *infos)
             ranks++;
         }
         double crowding = (double)ranks / MAX(cores_count(&cores), 1);
-        worst = MAX(worst, crowding);
-        comm->crowded |= members[rank].kernel == members[comm->rank].kernel && crowding > 1;
+        summary->crowding = MAX(summary->crowding, crowding);
+        summary->is_crowded |= members[rank].kernel == members[job->rank].kernel && crowding > 1;
     }
-    wait_count_crowded(comm->crowded);
-    return worst;
 }
 
-static int lay_out(struct comm *comm, const struct peer_info *infos)
+int peer_info_lay_out(const struct peer_info *infos, int size, struct layout *layout)
 {
-    struct place *places = malloc(comm->size * sizeof(*places));
+    struct place *places = malloc(size * sizeof(*places));
 
     if (!places)
         return error_no_memory("the layout");
-    for (int rank = 0; rank < comm->size; rank++)
+    for (int rank = 0; rank < size; rank++)
         places[rank] = infos[rank].place;
-    int code = layout_build(places, comm->size, &comm->layout);
+    int code = layout_build(places, size, layout);
     free(places);
     return code;
 }
 
-void peer_info_introduce(struct comm *comm, int rank, const struct introduction *introduction)
+int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
+                        struct peer_summary *summary)
 {
-    comm->roster->members[rank] = introduction->member;
-    control_learn(&comm->control, rank, &introduction->listen_address);
-}
+    struct poll_of_ranks poll = {job->size, job->members, infos, "has", answer_provider};
 
-int peer_info_read(struct comm *comm, const struct peer_info *infos)
-{
-    for (int rank = 0; rank < comm->size; rank++)
-        peer_info_introduce(comm, rank, &infos[rank].introduction);
-    TRY(check_providers(comm, infos));
-    TRY(lay_out(comm, infos));
-    if (!selector_fit(&comm->selector, &comm->layout, &comm->transport.shape,
-                      weigh_crowding(comm, infos)))
-        log_line(comm->rank == 0 ? LOG_WARN : LOG_INFO,
-                 "LCCL_TUNING_FILE '%s' is for '%s', but this communicator is '%s', so it is not "
-                 "used; run --write-tuning on a job of this shape",
-                 comm->settings.options.tuning_file, comm->selector.tuning.shape,
-                 comm->selector.shape);
-    for (int rank = 0; rank < comm->size; rank++)
-        transport_learn(&comm->transport, rank, &infos[rank].transport);
+    if (member_describe_dissent(&poll))
+        return error_set(LCAL_ERROR_MISMATCH, "%s; set FI_PROVIDER alike on every rank",
+                         error_text());
+    memcpy(summary->provider, infos[job->rank].transport.endpoint.provider,
+           sizeof(summary->provider));
+    measure_crowding(job, infos, summary);
     return 0;
 }

@@ -2,8 +2,10 @@
 #ifndef COMM_PEER_INFO_H
 #define COMM_PEER_INFO_H
 
-#include "comm/comm.h"
+#include "bootstrap/protocol.h"
+#include "control/control.h"
 #include "topology/cores.h"
+#include "topology/layout.h"
 
 /* Plain data. */
 struct peer_info {
@@ -13,13 +15,18 @@ struct peer_info {
     struct transport_info transport;
 };
 
-_Static_assert(MAX_RANKS / 2 * sizeof(struct peer_info) <= MAX_FRAME_BYTES,
-               "a parcel fits a frame");
+_Static_assert(MAX_RANKS / 2 * sizeof(struct peer_info) <= MAX_FRAME_BYTES, "a round fits a frame");
 
-/* Notes who a rank is, and where its control plane listens. */
-void peer_info_introduce(struct comm *comm, int rank, const struct introduction *introduction);
+/* What follows from all the ranks' peer info. */
+struct peer_summary {
+    double crowding; /* the most ranks for each core anywhere */
+    bool is_crowded; /* this rank's machine has more ranks than cores */
+    char provider[sizeof(((struct endpoint_info *)0)->provider)];
+};
 
-/* Takes every rank's peer info: learns the addresses, lays the ranks out and fits the selector. */
-int peer_info_read(struct comm *comm, const struct peer_info *infos);
+/* `infos` has every rank's. Fails if the ranks have chosen different libfabric providers. */
+int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
+                        struct peer_summary *summary);
+int peer_info_lay_out(const struct peer_info *infos, int size, struct layout *layout);
 
 #endif

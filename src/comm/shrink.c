@@ -6,10 +6,9 @@
  *
  * The invitation says whether its ranks have a quorum. If not they meet all the same, which is how
  * all learn of it together, and then give up the new communicator. */
-#include "comm/shrink.h"
-
 #include "base/clock.h"
 #include "comm/child_bootstrap.h"
+#include "comm/comm.h"
 #include "control/quorum.h"
 
 /* A rank that does not answer for this long is left behind. For the last part of that time it is
@@ -97,7 +96,8 @@ static int lead(struct shrink *shrink)
 
     TRY(call_roll(shrink, &invitation.survivors));
     invitation.has_quorum = quorum_decide(&comm->control, &invitation.survivors);
-    TRY(child_bootstrap_start(comm, &invitation.server_address));
+    TRY(child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
+                              &invitation.server_address));
     shrink->invitation = invitation;
     control_set_regrouping(&comm->control, &invitation);
     return 0;
@@ -131,7 +131,7 @@ static int follow_invitation(const struct shrink *shrink, int64_t patience, stru
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
     struct bootstrap_address server_address =
-        child_bootstrap_address(comm, shrink->leader, &shrink->invitation.server_address);
+        child_bootstrap_address(&comm->control, shrink->leader, &shrink->invitation.server_address);
     int rank = rank_set_count_below(&shrink->invitation.survivors, comm->rank);
     int size = rank_set_count_below(&shrink->invitation.survivors, comm->size);
 
@@ -191,7 +191,7 @@ static int blame_cut(const struct shrink *shrink)
                      buffer, shrink->comm->size);
 }
 
-int shrink_run(struct comm *comm, bool needs_quorum, struct comm **survivors)
+int comm_shrink(struct comm *comm, bool needs_quorum, struct comm **survivors)
 {
     struct shrink shrink = {comm, .deadline = clock_now() + comm->settings.options.init_timeout};
     struct report own;
@@ -201,7 +201,7 @@ int shrink_run(struct comm *comm, bool needs_quorum, struct comm **survivors)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the communicator has been shrunk already; shrink the new one");
     TRY(event_loop_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
-    comm_abort(comm, "has begun to shrink the communicator; call LcalCommShrink too");
+    op_driver_abort(&comm->driver, "has begun to shrink the communicator; call LcalCommShrink too");
     shrink.last_quorum = own.status.regrouping.last_quorum;
 
     int code = regroup(&shrink, survivors);

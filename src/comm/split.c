@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "comm/child_bootstrap.h"
-#include "comm/ops/collective_op.h"
+#include "comm/comm.h"
 
 struct wish {
     int32_t colour;
@@ -19,16 +19,6 @@ struct seat {
     int size;
     int holder; /* its old rank */
 };
-
-static int share(struct comm *comm, struct wish *wishes)
-{
-    struct collective_op op = {.comm = comm,
-                               call_make(ALLGATHER, sizeof(*wishes), HCCL_DATA_TYPE_UINT8, 0, 0),
-                               &wishes[comm->rank],
-                               wishes};
-
-    return collective_op_submit(&op, NULL);
-}
 
 static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
 {
@@ -55,23 +45,25 @@ static int split(struct comm *comm, struct wish *wishes, struct comm **part)
 {
     struct wish *own = &wishes[comm->rank];
 
-    TRY(share(comm, wishes));
+    TRY(collective_op_share(&comm->collectives, wishes, sizeof(*wishes), NULL));
     struct seat seat = find_seat(comm, wishes);
     bool holds = own->colour >= 0 && seat.holder == comm->rank;
     struct listen_address listen_address = {0};
-    int code = holds ? child_bootstrap_start(comm, &listen_address) : 0;
+    int code = holds ? child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
+                                             &listen_address)
+                     : 0;
     if (code)
         return fail(comm, code);
 
     own->server_address = listen_address;
-    code = share(comm, wishes);
+    code = collective_op_share(&comm->collectives, wishes, sizeof(*wishes), NULL);
     if (code && holds)
-        child_bootstrap_cancel(comm, &listen_address, code);
+        child_bootstrap_cancel(&comm->control, &listen_address, code);
     if (code || own->colour < 0)
         return code;
 
     struct bootstrap_address server_address =
-        child_bootstrap_address(comm, seat.holder, &wishes[seat.holder].server_address);
+        child_bootstrap_address(&comm->control, seat.holder, &wishes[seat.holder].server_address);
     server_address.parent = &comm->control;
     code = comm_create(&comm->settings, &server_address, seat.rank, seat.size, part);
     return code ? op_driver_report(&comm->driver, "Split") : 0;

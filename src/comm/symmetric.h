@@ -3,19 +3,18 @@
 #ifndef COMM_SYMMETRIC_H
 #define COMM_SYMMETRIC_H
 
-#include <stddef.h>
+#include "comm/ops/collective_op.h"
 
-struct comm;
-struct stream;
-
-/* Zero it to begin. */
 struct symmetric {
+    struct collective_queue *queue;
+    char *window;
+    size_t bytes;
     struct symmetric_block *blocks; /* those in use, by offset */
 };
 
 /* Both are collective. Given a stream they return at once, and the ranks compare notes there. */
-int symmetric_allocate(struct comm *comm, size_t bytes, struct stream *stream, void **start);
-int symmetric_free(struct comm *comm, void *start, struct stream *stream);
+int symmetric_allocate(struct symmetric *heap, size_t bytes, struct stream *stream, void **start);
+int symmetric_free(struct symmetric *heap, void *start, struct stream *stream);
 
 void symmetric_close(struct symmetric *heap);
 

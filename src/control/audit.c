@@ -82,8 +82,6 @@ static void settle_dispute(struct control *control)
     const struct dispute *dispute = &control->audit.dispute;
     struct survey survey = {0};
     struct poll_of_ranks poll = {control->job.size, control->job.members, &survey, NULL, answer};
-    char buffer[ERROR_TEXT_BYTES];
-    struct text text = text_over(buffer, sizeof(buffer));
 
     for (int i = 0; i < COUNT_OF(dispute->ranks); i++)
         survey_add(&survey, dispute->ranks[i], &dispute->calls[i]);
@@ -93,9 +91,10 @@ static void settle_dispute(struct control *control)
     if (!complete && clock_now() < dispute->deadline)
         return;
     poll.verb = survey.differences.collective ? "called" : "passed";
-    member_describe_dissent(&poll, &text);
+    member_describe_dissent(&poll);
     error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
-                 collective_traits[survey.calls[0].collective].title, dispute->number, buffer);
+                 collective_traits[survey.calls[0].collective].title, dispute->number,
+                 error_text());
     control_raise_locked(control, LCAL_ERROR_MISMATCH, true);
 }
 
@@ -153,13 +152,10 @@ bool audit_has_outrun_departure(const struct control *control)
 
 int audit_blame_departure(const struct control *control, const struct departure *departure)
 {
-    int rank = (int)departure->rank;
-    char who[MEMBER_TEXT_BYTES];
-
     return error_set(LCAL_ERROR_PEER_LOST,
                      "%s exited or destroyed its communicator after %" PRIu64
                      " collective calls; see its output",
-                     member_describe(&control->job.members[rank], rank, who), departure->finished);
+                     control_name(control, (int)departure->rank).text, departure->finished);
 }
 
 /* ---- Life ---- */

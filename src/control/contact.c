@@ -107,27 +107,18 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
 
 /* ---- Connections that end ---- */
 
-static const char *who_is(const struct control *control, int rank, char text[MEMBER_TEXT_BYTES])
-{
-    return member_describe(&control->job.members[rank], rank, text);
-}
-
 int control_blame_host(const struct control *control, int rank)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     return error_set(LCAL_ERROR_PEER_LOST,
                      "%s is cut off: its host has not answered rank %d for %g s; check the host "
                      "and the network, or raise LCCL_HOST_TIMEOUT",
-                     who_is(control, rank, who), control->job.rank,
+                     control_name(control, rank).text, control->job.rank,
                      clock_seconds(control->loop.host_timeout));
 }
 
 /* Only an orderly close proves a death. A live peer that has given up on this host resets. */
 static void lose_authenticated(struct control *control, const struct connection *connection)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     if (connection->local || socket_traffic(connection->socket).closed_by_peer)
         see_end(control, connection->peer, PEER_VANISHED);
     else
@@ -136,7 +127,7 @@ static void lose_authenticated(struct control *control, const struct connection 
         control_blame_host(control, connection->peer);
     else
         error_format("%s died or was cut off; see its output, then shrink or restart the job",
-                     who_is(control, connection->peer, who));
+                     control_name(control, connection->peer).text);
     control_raise_locked(control, LCAL_ERROR_PEER_LOST, false);
 }
 
@@ -152,11 +143,9 @@ static void note_unreachable(struct control *control, const struct connection *c
 
 static void raise_refusal(struct control *control, const struct connection *connection)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
                  "the same CA",
-                 control->job.rank, who_is(control, connection->peer, who),
+                 control->job.rank, control_name(control, connection->peer).text,
                  connection->tls_failure);
     control_raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
 }

@@ -111,13 +111,11 @@ static void heard(void *owner, struct connection *connection, const struct frame
 
 static void raise_exhaustion(struct control *control, int cause)
 {
-    const struct control_job *job = &control->job;
-    char who[MEMBER_TEXT_BYTES];
-
-    member_describe(&job->members[job->rank], job->rank, who);
     errno = cause;
-    control_raise_locked(
-        control, error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection", who), false);
+    control_raise_locked(control,
+                         error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection",
+                                      control_own_name(control).text),
+                         false);
 }
 
 static void ended(void *owner, struct connection *connection)
@@ -273,6 +271,7 @@ static int start_listening(struct control *control, const struct interface *inte
     struct socket_address local = socket_local(name);
     TRY(event_loop_listen(&control->loop, &local));
     if (interface) {
+        control->address = interface->address;
         tcp = socket_tcp(&interface->address.any, 0);
         TRY(event_loop_listen(&control->loop, &tcp));
     }

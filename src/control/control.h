@@ -84,6 +84,7 @@ struct control {
     struct stall stalls[MAX_STALLS];
     struct contact *contacts;
     struct event_loop loop;
+    union address address; /* where other hosts reach this rank, if there are any */
     bool formed;
     bool running;
     bool stopping;
@@ -108,6 +109,16 @@ bool control_heard_formed(struct control *control);
  * have made different calls or this one has made more than a peer that left. May be repeated. */
 int control_leave(struct control *control);
 void control_close(struct control *control);
+
+static inline struct rank_name control_name(const struct control *control, int rank)
+{
+    return member_name(&control->job.members[rank], rank);
+}
+
+static inline struct rank_name control_own_name(const struct control *control)
+{
+    return control_name(control, control->job.rank);
+}
 
 static inline bool control_failed(const struct control *control)
 {

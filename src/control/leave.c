@@ -31,13 +31,10 @@ int leave_watch_exit(void)
 
 void control_raise_bad_exit(struct control *control)
 {
-    const struct control_job *job = &control->job;
-    char who[MEMBER_TEXT_BYTES];
-
     if (!exit_status)
         return;
     error_format("%s exited with status %d; see its output, then shrink or restart the job",
-                 member_describe(&job->members[job->rank], job->rank, who), exit_status);
+                 control_own_name(control).text, exit_status);
     control_raise(control, LCAL_ERROR_PEER_LOST, false);
 }
 

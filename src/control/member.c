@@ -33,11 +33,13 @@ int member_identify(const char *host_id, struct member *member)
     return 0;
 }
 
-const char *member_describe(const struct member *member, int rank, char text[MEMBER_TEXT_BYTES])
+struct rank_name member_name(const struct member *member, int rank)
 {
-    snprintf(text, MEMBER_TEXT_BYTES, "rank %d (host %.35s, pid %d)", rank, member->name,
+    struct rank_name name;
+
+    snprintf(name.text, sizeof(name.text), "rank %d (host %.35s, pid %d)", rank, member->name,
              (int)member->pid);
-    return text;
+    return name;
 }
 
 enum { WORDS_BYTES = 128 };
@@ -50,13 +52,14 @@ static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
     return poll->answer(poll->context, rank, key, &text);
 }
 
-bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text)
+bool member_describe_dissent(const struct poll_of_ranks *poll)
 {
     uint64_t keys[MAX_RANKS] = {0};
     bool known[MAX_RANKS] = {false};
     bool agrees[MAX_RANKS];
     char words[WORDS_BYTES];
-    char who[MEMBER_TEXT_BYTES];
+    char buffer[ERROR_TEXT_BYTES];
+    struct text text = text_over(buffer, sizeof(buffer));
     int usual = 0;
     int most = 0;
     int dissenter = -1;
@@ -79,10 +82,10 @@ bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text
         return false;
 
     answer_of(poll, dissenter, &keys[dissenter], words);
-    text_add(text, "%s %s %s, but ", member_describe(&poll->members[dissenter], dissenter, who),
+    text_add(&text, "%s %s %s, but ", member_name(&poll->members[dissenter], dissenter).text,
              poll->verb, words);
-    text_add_ranks(text, agrees, poll->size);
+    text_add_ranks(&text, agrees, poll->size);
     answer_of(poll, usual, &keys[usual], words);
-    text_add(text, " %s %s", poll->verb, words);
+    error_format("%s %s %s", buffer, poll->verb, words);
     return true;
 }

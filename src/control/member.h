@@ -16,11 +16,6 @@ struct member {
     char name[36]; /* the host's, for messages only */
 };
 
-struct roster {
-    uint64_t token; /* random, and known only to this communicator */
-    struct member members[];
-};
-
 /* Plain data too. */
 struct rank_set {
     uint8_t bits[MAX_RANKS / 8];
@@ -49,9 +44,12 @@ static inline int rank_set_count_below(const struct rank_set *set, int rank)
 /* Even if it fails, the member can be described. */
 int member_identify(const char *host_id, struct member *member);
 
-/* Such as "rank 3 (host b, pid 812)". */
-enum { MEMBER_TEXT_BYTES = 80 };
-const char *member_describe(const struct member *member, int rank, char text[MEMBER_TEXT_BYTES]);
+/* A rank as messages name it, such as "rank 3 (host b, pid 812)". */
+struct rank_name {
+    char text[80];
+};
+
+struct rank_name member_name(const struct member *member, int rank);
 
 /* One thing that ranks should agree on, as each of them has it. */
 struct poll_of_ranks {
@@ -64,8 +62,8 @@ struct poll_of_ranks {
     bool (*answer)(const void *context, int rank, uint64_t *key, struct text *words);
 };
 
-/* If some ranks differ, adds "rank 3 (host b, pid 812) passed count 4096, but ranks 0-2 passed
- * count 2048" and returns true. The fewer are named first. */
-bool member_describe_dissent(const struct poll_of_ranks *poll, struct text *text);
+/* If some ranks differ, sets the error's message to "rank 3 (host b, pid 812) passed count 4096,
+ * but ranks 0-2 passed count 2048" and returns true. The fewer are named first. */
+bool member_describe_dissent(const struct poll_of_ranks *poll);
 
 #endif

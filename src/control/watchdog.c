@@ -44,11 +44,6 @@ static void raise_about_call(const struct watched *watched, int code)
     control_raise(watched->control, code, true);
 }
 
-static const char *who_is(const struct watched *watched, int rank, char text[MEMBER_TEXT_BYTES])
-{
-    return member_describe(&watched->control->job.members[rank], rank, text);
-}
-
 /* ---- Links that fail ---- */
 
 static void begin_explaining(struct watchdog *watchdog, int code)
@@ -62,13 +57,11 @@ static void begin_explaining(struct watchdog *watchdog, int code)
 
 void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     if (code == LCAL_ERROR_MISMATCH || code == LCAL_ERROR_ABORTED) {
         begin_explaining(watchdog, code);
         return;
     }
-    error_format("%s failed: %s", who_is(watched, watched->control->job.rank, who), error_text());
+    error_format("%s failed: %s", control_own_name(watched->control).text, error_text());
     raise_about_call(watched, code);
 }
 
@@ -118,25 +111,22 @@ static int blame(const struct watchdog *watchdog, const struct watched *watched)
         [IS_ELSEWHERE] =
             "waits for something else, and has not made the call that its peers are in,",
     };
-    char who[MEMBER_TEXT_BYTES];
 
     return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
-                     who_is(watched, watchdog->suspect.rank, who),
+                     control_name(watched->control, watchdog->suspect.rank).text,
                      reasons[CLAMP(watchdog->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
                      clock_seconds(watched->timeout));
 }
 
 static int blame_departed(const struct watched *watched, const struct report *peer)
 {
-    char who[MEMBER_TEXT_BYTES];
-
     if (peer->presence == PEER_LEFT)
         return audit_blame_departure(
             watched->control, &(struct departure){watched->peer, peer->status.calls.finished});
     if (peer->presence == PEER_PRESENT)
         return control_blame_host(watched->control, watched->peer);
     return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
-                     who_is(watched, watched->peer, who));
+                     control_name(watched->control, watched->peer).text);
 }
 
 static bool is_gone(const struct report *peer)
@@ -147,11 +137,9 @@ static bool is_gone(const struct report *peer)
 /* libfabric connects on first use, and says nothing if it cannot accept a connection. */
 static int check_own_descriptors(const struct watched *watched)
 {
-    char who[MEMBER_TEXT_BYTES];
-
-    who_is(watched, watched->control->job.rank, who);
     if (watched->transport->fabric && event_loop_lacks_descriptors())
-        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric", who);
+        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric",
+                            control_own_name(watched->control).text);
     return 0;
 }
 
@@ -200,13 +188,12 @@ static int judge_open_wait(struct watchdog *watchdog, const struct watched *watc
     const struct control_job *job = &watched->control->job;
     int64_t stalled = clock_now() - watchdog->stalled_since;
     bool from_any = watched->peer == WATCHDOG_ANY_PEER;
-    char who[MEMBER_TEXT_BYTES];
 
     watchdog->departed += from_any && have_all_peers_left(watchdog, watched->control);
     if (watchdog->departed > LOOKS_AFTER_DEPARTURE)
         return error_set(LCAL_ERROR_PEER_LOST,
                          "%s%s exited or destroyed its communicator; see its output",
-                         who_is(watched, (job->rank + 1) % job->size, who),
+                         control_name(watched->control, (job->rank + 1) % job->size).text,
                          job->size > 2 ? ", like every other peer," : "");
     if (stalled >= watched->timeout)
         return error_set(LCAL_ERROR_TIMEOUT,
@@ -216,7 +203,7 @@ static int judge_open_wait(struct watchdog *watchdog, const struct watched *watc
     bool may_be_broken = from_any && !watchdog->departed && stalled >= TIME_FOR_DEATH_NOTICE;
     int broken = may_be_broken ? transport_failure(watched->transport) : 0;
     if (broken)
-        error_format("%s failed: %s", who_is(watched, job->rank, who), error_text());
+        error_format("%s failed: %s", control_own_name(watched->control).text, error_text());
     return broken;
 }
 

@@ -25,15 +25,15 @@ static __attribute__((cold)) int await_turn(struct collective_op *self, uint64_t
 INLINE int start(struct op *op)
 {
     struct collective_op *self = (struct collective_op *)op;
-    struct comm *comm = self->comm;
+    struct collective_queue *queue = self->queue;
     /* Acquires the release in `end`, and with it the engine. */
-    uint64_t ended = atomic_load_explicit(&comm->ended, memory_order_acquire);
+    uint64_t ended = atomic_load_explicit(&queue->ended, memory_order_acquire);
 
     if (ended + 1 != self->number)
         return await_turn(self, ended);
-    flight_recorder_begin(&comm->flight_recorder, self->number, &self->call);
-    if (comm->timeline)
-        op->recording = timeline_begin_call(comm->timeline, self->number, &self->call, self->name);
+    flight_recorder_begin(&queue->flight_recorder, self->number, &self->call);
+    if (queue->timeline)
+        op->recording = timeline_begin_call(queue->timeline, self->number, &self->call, self->name);
     return PROGRESS_DONE;
 }
 
@@ -41,14 +41,15 @@ INLINE int start(struct op *op)
  * later call of one accepts a message of the other. */
 INLINE int begin(const struct collective_op *self)
 {
-    struct comm *comm = self->comm;
+    struct collective_queue *queue = self->queue;
     struct compiled_call *compiled = self->compiled;
 
     if (!compiled)
-        TRY(call_cache_find(&comm->call_cache, &self->call, self->block_layouts, &compiled));
-    else if (!call_cache_knows(&comm->call_cache, compiled))
-        TRY(call_cache_compile(&comm->call_cache, &self->call, self->block_layouts, compiled));
-    return engine_begin(&comm->engine, compiled, comm->engine.signature, self->input, self->output);
+        TRY(call_cache_find(&queue->call_cache, &self->call, self->block_layouts, &compiled));
+    else if (!call_cache_knows(&queue->call_cache, compiled))
+        TRY(call_cache_compile(&queue->call_cache, &self->call, self->block_layouts, compiled));
+    return engine_begin(&queue->engine, compiled, queue->engine.signature, self->input,
+                        self->output);
 }
 
 INLINE int advance(struct op *op)
@@ -59,17 +60,17 @@ INLINE int advance(struct op *op)
         self->has_begun = true;
         TRY(begin(self));
     }
-    return engine_advance(&self->comm->engine);
+    return engine_advance(&self->queue->engine);
 }
 
 /* The calls ahead have deadlines once they run, but one may be queued where it never will. */
 static int awaited(const struct op *op)
 {
-    const struct comm *comm = ((const struct collective_op *)op)->comm;
+    const struct collective_queue *queue = ((const struct collective_op *)op)->queue;
 
     if (!op->has_started)
-        return comm->flight_recorder.begun > comm->ended ? OP_AWAITS_ANOTHER : comm->rank;
-    return comm->engine.awaited ? comm->engine.awaited->peer : comm->rank;
+        return queue->flight_recorder.begun > queue->ended ? OP_AWAITS_ANOTHER : queue->rank;
+    return queue->engine.awaited ? queue->engine.awaited->peer : queue->rank;
 }
 
 static void describe(const struct op *op, struct text *title)
@@ -85,24 +86,24 @@ static void describe(const struct op *op, struct text *title)
 static void cancel(struct op *op)
 {
     const struct collective_op *self = (const struct collective_op *)op;
-    struct comm *comm = self->comm;
+    struct collective_queue *queue = self->queue;
 
-    if (!op->has_started || comm->flight_recorder.finished + 1 != self->number)
+    if (!op->has_started || queue->flight_recorder.finished + 1 != self->number)
         return;
-    engine_give_up(&comm->engine);
-    if (control_fault(&comm->control)->code == LCAL_ERROR_TIMEOUT)
-        dfx_log_calls(comm, LOG_WARN);
+    engine_give_up(&queue->engine);
+    if (control_fault(op->driver->control)->code == LCAL_ERROR_TIMEOUT)
+        dfx_log_calls(op->driver->control, queue->submitted, LOG_WARN);
 }
 
 INLINE void end(struct op *op, int code)
 {
     const struct collective_op *self = (const struct collective_op *)op;
-    struct comm *comm = self->comm;
+    struct collective_queue *queue = self->queue;
 
     if (!code)
-        atomic_store_explicit(&comm->flight_recorder.finished, self->number, memory_order_relaxed);
+        atomic_store_explicit(&queue->flight_recorder.finished, self->number, memory_order_relaxed);
     if (op->has_started) /* released to the next call's acquire in `start` */
-        atomic_store_explicit(&comm->ended, self->number, memory_order_release);
+        atomic_store_explicit(&queue->ended, self->number, memory_order_release);
     if (self->owns_block_layouts)
         free((void *)self->block_layouts);
 }
@@ -120,14 +121,14 @@ void collective_op_take_number(void *state)
 {
     struct collective_op *self = state;
 
-    self->number = ++self->comm->submitted;
+    self->number = ++self->queue->submitted;
     atomic_store_explicit(&self->op.entry->number, self->number, memory_order_relaxed);
 }
 
 /* The program may change its arrays once the call has returned. */
 static int copy_block_layouts(struct collective_op *self)
 {
-    int size = self->comm->size;
+    int size = self->queue->size;
     struct block_layout *copies =
         malloc(2 * sizeof(*copies) + BLOCK_LAYOUT_ARRAYS * sizeof(int64_t) * size);
 
@@ -141,18 +142,18 @@ static int copy_block_layouts(struct collective_op *self)
     return 0;
 }
 
-static int queue(struct collective_op *self, struct stream *stream)
+static int enqueue(struct collective_op *self, struct stream *stream)
 {
     if (self->block_layouts)
         TRY(copy_block_layouts(self));
 
-    int code = op_open(&self->op, &collective_op_type, &self->comm->driver, stream);
+    int code = op_open(&self->op, &collective_op_type, self->queue->driver, stream);
     if (!code)
         code = op_submit(&self->op, stream,
                          (struct task){.poll = collective_op_poll,
                                        .admit = collective_op_take_number,
                                        .state_bytes = sizeof(*self),
-                                       .work_bytes = call_bytes(&self->call, self->comm->size)});
+                                       .work_bytes = call_bytes(&self->call, self->queue->size)});
     if (code && self->owns_block_layouts)
         free((void *)self->block_layouts);
     return code;
@@ -162,11 +163,22 @@ int collective_op_submit(struct collective_op *self, struct stream *stream)
 {
     char text[CALL_TEXT_BYTES];
 
-    if (self->comm->settings.options.debug == LOG_TRACE)
-        log_line(LOG_TRACE, "rank %d: %s", self->comm->rank, call_describe(&self->call, text));
+    if (self->queue->logs_calls)
+        log_line(LOG_TRACE, "rank %d: %s", self->queue->rank, call_describe(&self->call, text));
     if (stream)
-        return queue(self, stream);
-    TRY(op_open(&self->op, &collective_op_type, &self->comm->driver, NULL));
+        return enqueue(self, stream);
+    TRY(op_open(&self->op, &collective_op_type, self->queue->driver, NULL));
     collective_op_take_number(self);
     return stream_run_here(collective_op_poll, self);
+}
+
+int collective_op_share(struct collective_queue *queue, void *all, size_t bytes,
+                        struct stream *stream)
+{
+    struct collective_op op = {.queue = queue,
+                               call_make(ALLGATHER, (int64_t)bytes, HCCL_DATA_TYPE_UINT8, 0, 0),
+                               (char *)all + queue->rank * bytes,
+                               all};
+
+    return collective_op_submit(&op, stream);
 }

@@ -3,20 +3,35 @@
 #ifndef COMM_OPS_COLLECTIVE_OP_H
 #define COMM_OPS_COLLECTIVE_OP_H
 
-#include "comm/comm.h"
+#include "collectives/exec/call_cache.h"
+#include "collectives/exec/engine.h"
+#include "comm/ops/op.h"
+
+/* What a communicator's collectives share. */
+struct collective_queue {
+    _Atomic uint64_t submitted;
+    _Atomic uint64_t ended; /* the number of the last that has run, well or not */
+    int rank;
+    int size;
+    bool logs_calls;
+    struct timeline *timeline; /* the driver's */
+    struct op_driver *driver;
+    struct engine engine;
+    struct flight_recorder flight_recorder;
+    struct call_cache call_cache;
+};
 
 struct collective_op {
     struct op op;
 
     /* The maker's. */
-    struct comm *comm;
+    struct collective_queue *queue;
     struct call call;
     const void *input;
     void *output;
     const struct block_layout *block_layouts; /* the input's and the output's, or null */
-    struct compiled_call
-        *compiled;    /* the caller's own, kept for repeats of this very call; or null */
-    const char *name; /* a prepared operation's, or null */
+    struct compiled_call *compiled;           /* kept for repeats of this call, or null */
+    const char *name;                         /* a prepared operation's, or null */
 
     uint64_t number;
     uint64_t ended_ahead; /* while it waits for its turn: what the communicator had ended */
@@ -26,6 +41,10 @@ struct collective_op {
 
 /* Takes checked arguments. Without a stream the call has finished when this returns. */
 int collective_op_submit(struct collective_op *op, struct stream *stream);
+
+/* The library's own AllGather, in place, of `bytes` from each rank. */
+int collective_op_share(struct collective_queue *queue, void *all, size_t bytes,
+                        struct stream *stream);
 
 /* For a caller that queues one itself: its type, and its task's admit and poll. */
 extern const struct op_type collective_op_type;

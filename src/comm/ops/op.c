@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "device_emu/host_thread.h"
 
 enum { TITLE_BYTES = 128 };
@@ -91,6 +92,24 @@ bool op_driver_waits_for_caller(struct op_driver *driver, uint64_t number)
     return false;
 }
 
+/* An operation ends by a deadline of its own, or once the communicator has failed. After a failure,
+ * one that is still queued will touch nothing of the program's, and may be held up for long. */
+void op_driver_await(struct op_driver *driver)
+{
+    struct op_entry *entry = NULL;
+
+    for (struct waiter waiter = {0};;) {
+        enum op_stage least = control_failed(driver->control) ? OP_RUNNING : OP_QUEUED;
+
+        if ((!entry || entry->stage < least) && !(entry = op_driver_find(driver, least)))
+            return;
+        if (stream_advance_all())
+            waiter = (struct waiter){0};
+        else
+            waiter_pause(&waiter);
+    }
+}
+
 /* ---- Failures ---- */
 
 int op_driver_report(struct op_driver *driver, const char *title)
@@ -104,19 +123,18 @@ int op_driver_report(struct op_driver *driver, const char *title)
                                        : error_set(fault->code, "%s: %s", title, fault->text);
 }
 
-static const char *describe_self(const struct op_driver *driver, char who[MEMBER_TEXT_BYTES])
-{
-    const struct control_job *job = &driver->control->job;
-
-    return member_describe(&job->members[job->rank], job->rank, who);
-}
-
 void op_driver_raise(struct op_driver *driver, int code)
 {
-    char who[MEMBER_TEXT_BYTES];
-
-    error_format("%s failed: %s", describe_self(driver, who), error_text());
+    error_format("%s failed: %s", control_own_name(driver->control).text, error_text());
     control_raise(driver->control, code, false);
+}
+
+void op_driver_abort(struct op_driver *driver, const char *reason)
+{
+    error_format("%s %s", control_own_name(driver->control).text, reason);
+    driver->has_reported = true; /* first, since the fault releases a destroy that waits */
+    control_raise(driver->control, LCAL_ERROR_ABORTED, false);
+    op_driver_await(driver);
 }
 
 static const char *title_of(const struct op *op, char buffer[TITLE_BYTES])
@@ -130,13 +148,12 @@ static const char *title_of(const struct op *op, char buffer[TITLE_BYTES])
 void op_refuse(struct op *op, const char *cause)
 {
     const char *echo = strstr(cause, skip_words); /* the cause was itself skipped */
-    char who[MEMBER_TEXT_BYTES];
     char title[TITLE_BYTES];
 
     if (control_failed(op->driver->control))
         return;
-    error_format("%s skipped %s %s%s", describe_self(op->driver, who), title_of(op, title),
-                 skip_words, echo ? echo + strlen(skip_words) : cause);
+    error_format("%s skipped %s %s%s", control_own_name(op->driver->control).text,
+                 title_of(op, title), skip_words, echo ? echo + strlen(skip_words) : cause);
     control_raise(op->driver->control, LCAL_ERROR_ABORTED, true);
 }
 

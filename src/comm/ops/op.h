@@ -99,6 +99,13 @@ int op_driver_report(struct op_driver *driver, const char *title);
 /* Fails the communicator with the thread's error, as something that befell this rank. */
 void op_driver_raise(struct op_driver *driver, int code);
 
+/* Waits for the operations in flight; after a failure, only for those that are running. */
+void op_driver_await(struct op_driver *driver);
+
+/* Fails the communicator on every rank, and returns once no call uses the program's buffers. The
+ * message is this rank's name followed by `reason`. */
+void op_driver_abort(struct op_driver *driver, const char *reason);
+
 struct op_entry *op_take_another_entry(struct op_driver *driver, enum op_stage stage);
 
 /* Lists the operation. It is to be queued on the stream, or else run by this thread at once. */

@@ -64,19 +64,19 @@ struct access prepared_put(const struct prepared *prepared, int peer, int repeat
     if (!bytes)
         return (struct access){.peer = peer};
     return (struct access){block_of(prepared, INPUT, peer, repeat),
-                           block_of(prepared, OUTPUT, peer, repeat) - prepared->comm->window, bytes,
+                           block_of(prepared, OUTPUT, peer, repeat) - prepared->list->window, bytes,
                            peer};
 }
 
 static int queue_puts(const struct prepared *prepared, int repeat)
 {
-    struct comm *comm = prepared->comm;
+    struct collective_queue *queue = prepared->queue;
 
-    for (int step = 1; step <= comm->size; step++) {
-        struct access put = prepared_put(prepared, (comm->rank + step) % comm->size, repeat);
+    for (int step = 1; step <= queue->size; step++) {
+        struct access put = prepared_put(prepared, (queue->rank + step) % queue->size, repeat);
 
         if (put.bytes)
-            TRY(one_sided_access(&comm->driver, &put, prepared->stream));
+            TRY(one_sided_access(queue->driver, &put, prepared->stream));
     }
     return 0;
 }
@@ -86,7 +86,7 @@ int prepared_commit(struct prepared *prepared)
     uint64_t committed = atomic_load_explicit(&prepared->committed, memory_order_relaxed);
     int index = (int)(committed % prepared->repeats);
     struct repeat repeat = {
-        .op = {.comm = prepared->comm,
+        .op = {.queue = prepared->queue,
                prepared->call,
                prepared->buffers[INPUT] + index * prepared->repeat_bytes[INPUT],
                prepared->buffers[OUTPUT] + index * prepared->repeat_bytes[OUTPUT],
@@ -103,12 +103,12 @@ int prepared_commit(struct prepared *prepared)
                       prepared->repeats);
     if (prepared->puts_first)
         TRY(queue_puts(prepared, index));
-    TRY(op_open(&repeat.op.op, &collective_op_type, &prepared->comm->driver, prepared->stream));
+    TRY(op_open(&repeat.op.op, &collective_op_type, prepared->queue->driver, prepared->stream));
 
     int code = stream_append(
         prepared->stream,
         &(struct task){progress_once, collective_op_take_number, &repeat, sizeof(repeat),
-                       call_bytes(&prepared->call, prepared->comm->size), skip},
+                       call_bytes(&prepared->call, prepared->queue->size), skip},
         &prepared->tickets[index]);
     if (code) {
         op_close(&repeat.op.op);
@@ -126,7 +126,7 @@ static __attribute__((cold)) struct recording *trace_wait(const struct prepared 
                                 .figures = {{"repeat", waited % prepared->repeats}}};
 
     snprintf(label.name, sizeof(label.name), "%s", prepared->name);
-    return recording_begin(prepared->comm->timeline, &label);
+    return recording_begin(prepared->queue->timeline, &label);
 }
 
 int prepared_wait(struct prepared *prepared)
@@ -141,10 +141,9 @@ int prepared_wait(struct prepared *prepared)
         return 0;
     }
     /* Another thread may abort and destroy the communicator, and must then wait for this one. */
-    struct comm *comm = prepared->comm;
     struct op wait;
-    TRY(op_open(&wait, NULL, &comm->driver, NULL));
-    struct recording *recording = comm->timeline ? trace_wait(prepared, waited) : NULL;
+    TRY(op_open(&wait, NULL, prepared->queue->driver, NULL));
+    struct recording *recording = prepared->queue->timeline ? trace_wait(prepared, waited) : NULL;
     int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
     atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
     if (!code && prepared->finished <= waited)
@@ -178,33 +177,33 @@ static void free_prepared(struct prepared *prepared)
 
 static int enlist(struct prepared *prepared)
 {
-    struct comm *comm = prepared->comm;
+    struct prepared_list *list = prepared->list;
 
     if (!prepared->tickets || !prepared->arrays)
         return error_no_memory("a prepared operation");
-    block_layouts_copy_arrays(prepared->block_layouts, comm->size, prepared->arrays);
-    if (!comm->prepared_stream)
-        TRY(stream_create(&comm->prepared_stream));
-    TRY(stream_find(comm->prepared_stream, &prepared->stream));
+    block_layouts_copy_arrays(prepared->block_layouts, list->queue->size, prepared->arrays);
+    if (!list->stream)
+        TRY(stream_create(&list->stream));
+    TRY(stream_find(list->stream, &prepared->stream));
     TRY(handle_open(HANDLE_OPERATION, prepared, &prepared->handle));
-    prepared->next = comm->prepared;
-    comm->prepared = prepared;
+    prepared->next = list->first;
+    list->first = prepared;
     return 0;
 }
 
 int prepared_create(const struct prepared *pattern, void **handle)
 {
-    struct comm *comm = pattern->comm;
+    struct prepared_list *list = pattern->list;
     struct prepared *prepared = malloc(sizeof(*prepared));
 
     if (!prepared)
         return error_no_memory("a prepared operation");
     *prepared = *pattern;
     prepared->tickets = calloc(pattern->repeats, sizeof(uint64_t));
-    prepared->arrays = calloc(BLOCK_LAYOUT_ARRAYS * (size_t)comm->size, sizeof(int64_t));
-    pthread_mutex_lock(&comm->prepared_lock);
+    prepared->arrays = calloc(BLOCK_LAYOUT_ARRAYS * (size_t)list->queue->size, sizeof(int64_t));
+    pthread_mutex_lock(&list->lock);
     int code = enlist(prepared);
-    pthread_mutex_unlock(&comm->prepared_lock);
+    pthread_mutex_unlock(&list->lock);
     if (code)
         free_prepared(prepared);
     else
@@ -214,43 +213,43 @@ int prepared_create(const struct prepared *pattern, void **handle)
 
 void prepared_release(struct prepared *prepared)
 {
-    struct comm *comm = prepared->comm;
-    struct prepared **place = &comm->prepared;
+    struct prepared_list *list = prepared->list;
+    struct prepared **place = &list->first;
 
     if (prepared->committed)
         stream_wait(prepared->stream,
                     prepared->tickets[(prepared->committed - 1) % prepared->repeats], NEVER);
-    pthread_mutex_lock(&comm->prepared_lock);
+    pthread_mutex_lock(&list->lock);
     while (*place != prepared)
         place = &(*place)->next;
     *place = prepared->next;
-    pthread_mutex_unlock(&comm->prepared_lock);
+    pthread_mutex_unlock(&list->lock);
     free_prepared(prepared);
 }
 
-void prepared_release_all(struct comm *comm)
+void prepared_release_all(struct prepared_list *list)
 {
-    if (comm->prepared_stream)
-        stream_destroy(comm->prepared_stream);
-    pthread_mutex_lock(&comm->prepared_lock);
-    for (struct prepared *next; comm->prepared; comm->prepared = next) {
-        next = comm->prepared->next;
-        handle_close(HANDLE_OPERATION, comm->prepared->handle);
-        free_prepared(comm->prepared);
+    if (list->stream)
+        stream_destroy(list->stream);
+    pthread_mutex_lock(&list->lock);
+    for (struct prepared *next; list->first; list->first = next) {
+        next = list->first->next;
+        handle_close(HANDLE_OPERATION, list->first->handle);
+        free_prepared(list->first);
     }
-    pthread_mutex_unlock(&comm->prepared_lock);
+    pthread_mutex_unlock(&list->lock);
 }
 
-void prepared_log_all(struct comm *comm, enum log_level level)
+void prepared_log_all(struct prepared_list *list, enum log_level level)
 {
     char text[CALL_TEXT_BYTES];
 
-    pthread_mutex_lock(&comm->prepared_lock);
-    for (const struct prepared *one = comm->prepared; one; one = one->next)
+    pthread_mutex_lock(&list->lock);
+    for (const struct prepared *one = list->first; one; one = one->next)
         log_line(level,
                  "rank %d: operation '%s' (%s, %d repeats): %" PRIu64 " committed, %" PRIu64
                  " finished",
-                 comm->rank, one->name, call_describe(&one->call, text), one->repeats,
+                 list->queue->rank, one->name, call_describe(&one->call, text), one->repeats,
                  (uint64_t)one->committed, (uint64_t)one->finished);
-    pthread_mutex_unlock(&comm->prepared_lock);
+    pthread_mutex_unlock(&list->lock);
 }

@@ -9,9 +9,19 @@
 
 enum { PREPARED_NAME_BYTES = 64 };
 
+/* A communicator's prepared operations. */
+struct prepared_list {
+    struct collective_queue *queue;
+    char *window;         /* this rank's */
+    pthread_mutex_t lock; /* guards the next two */
+    struct prepared *first;
+    void *stream;
+};
+
 struct prepared {
     /* The maker's. */
-    struct comm *comm;
+    struct prepared_list *list;
+    struct collective_queue *queue; /* the list's */
     char name[PREPARED_NAME_BYTES];
     struct call call; /* of one repeat */
     char *buffers[OUTPUT + 1];
@@ -50,8 +60,8 @@ int prepared_query(struct prepared *prepared, int *finished);
 void prepared_release(struct prepared *prepared);
 
 /* For a communicator whose work has ended. */
-void prepared_release_all(struct comm *comm);
+void prepared_release_all(struct prepared_list *list);
 
-void prepared_log_all(struct comm *comm, enum log_level level);
+void prepared_log_all(struct prepared_list *list, enum log_level level);
 
 #endif
