@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "control/mismatch.h"
 
 int joined_ranks_add(struct joined_ranks *joined_ranks, const struct join_request *request,
                      struct connection *connection)

@@ -12,9 +12,9 @@
  *                           <-   ANSWER   empty
  *
  * The bootstrap server answers once every rank has spoken. No answer lists all ranks, or the
- * bootstrap server would send p^2 entries: they learn of each other by bootstrap/exchange.h, before
- * they say CONNECTED. There they wait for one another, so if time runs out the bootstrap server
- * sends ROLL_CALL, and blames those that do not reply WAITING.
+ * bootstrap server would send p^2 entries: they learn of each other by bootstrap/allgather.h,
+ * before they say CONNECTED. There they wait for one another, so if time runs out the bootstrap
+ * server sends ROLL_CALL, and blames those that do not reply WAITING.
  *
  * Either may send FAILURE at any time, a rank also instead of JOIN. The bootstrap server passes the
  * first one on to all. A rank sends CANCEL in its place if all learn of the failure by other means,

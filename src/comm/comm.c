@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "comm/ops/flush.h"
+#include "control/leave.h"
 
 int comm_read_settings(struct comm_settings *settings)
 {

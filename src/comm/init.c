@@ -4,7 +4,7 @@
 
 #include "base/descriptor.h"
 #include "base/testing.h"
-#include "bootstrap/exchange.h"
+#include "bootstrap/allgather.h"
 #include "comm/child_bootstrap.h"
 #include "comm/comm.h"
 #include "comm/dfx.h"

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "control/mismatch.h"
 
 static bool answer_provider(const void *infos, int rank, uint64_t *key, struct text *words)
 {

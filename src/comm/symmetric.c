@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "control/mismatch.h"
 
 struct symmetric_block {
     size_t offset;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "control/contact.h"
+#include "control/mismatch.h"
 
 /* The first two add up to the time in which a mismatch is reported. */
 #define TELLING_INTERVAL (500 * MILLISECOND)

@@ -6,7 +6,6 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-#define LONGEST_GLANCE (100 * MILLISECOND)
 #define LONGEST_IDLE (2 * SECOND)
 
 void contact_tell_all(struct control *control, uint32_t type, const void *data, size_t bytes)
@@ -62,7 +61,7 @@ void contact_ask(struct control *control, int rank)
     int64_t now = clock_now();
 
     /* Silence counts only while we listen: a rank that was stopped must not blame the others. */
-    contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, LONGEST_GLANCE) : 1;
+    contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, MAX_WATCH_GAP) : 1;
     contact->asked_at = now;
     contact_dial(control, rank);
     if (contact->connection && !asked) {
@@ -77,7 +76,7 @@ static bool is_sound(const struct status *status, int size)
            status->suspect.rank < size && status->suspect.hops >= 0 && status->suspect.hops < size;
 }
 
-static void see_end(struct control *control, int rank, enum presence presence)
+void contact_note_end(struct control *control, int rank, enum presence presence)
 {
     control->contacts[rank].presence = presence;
     rank_set_add(&control->own.seen_to_end, rank);
@@ -89,7 +88,7 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
     const struct status *status = frame->data;
 
     if (frame->type == TELL_GOODBYE)
-        see_end(control, rank, PEER_LEFT);
+        contact_note_end(control, rank, PEER_LEFT);
     if (frame->bytes != sizeof(*status) || !is_sound(status, control->job.size))
         return;
     audit_hear_calls(control, &(struct rank_calls){rank, status->calls});
@@ -103,73 +102,6 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
     contact->asked_at = contact->silent_for = 0;
     contact->unreachable_from = contact->unreachable_until = 0;
     contact->answered_at = clock_now();
-}
-
-/* ---- Connections that end ---- */
-
-int control_blame_host(const struct control *control, int rank)
-{
-    return error_set(LCAL_ERROR_PEER_LOST,
-                     "%s is cut off: its host has not answered rank %d for %g s; check the host "
-                     "and the network, or raise LCCL_HOST_TIMEOUT",
-                     control_name(control, rank).text, control->job.rank,
-                     clock_seconds(control->loop.host_timeout));
-}
-
-/* Only an orderly close proves a death. A live peer that has given up on this host resets. */
-static void lose_authenticated(struct control *control, const struct connection *connection)
-{
-    if (connection->local || socket_traffic(connection->socket).closed_by_peer)
-        see_end(control, connection->peer, PEER_VANISHED);
-    else
-        control->own.lost_touch |= connection_is_cut_off(connection);
-    if (connection->cause == ETIMEDOUT)
-        control_blame_host(control, connection->peer);
-    else
-        error_format("%s died or was cut off; see its output, then shrink or restart the job",
-                     control_name(control, connection->peer).text);
-    control_raise_locked(control, LCAL_ERROR_PEER_LOST, false);
-}
-
-static void note_unreachable(struct control *control, const struct connection *connection)
-{
-    struct contact *contact = &control->contacts[connection->peer];
-
-    if (connection->opened_at - contact->unreachable_until > LONGEST_GLANCE)
-        contact->unreachable_from = connection->opened_at;
-    contact->unreachable_until = clock_now();
-    control->own.lost_touch |= control_failed(control);
-}
-
-static void raise_refusal(struct control *control, const struct connection *connection)
-{
-    error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
-                 "the same CA",
-                 control->job.rank, control_name(control, connection->peer).text,
-                 connection->tls_failure);
-    control_raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
-}
-
-void contact_lose_connection(struct control *control, const struct connection *connection)
-{
-    struct contact *contact = &control->contacts[connection->peer];
-
-    if (contact->connection == connection)
-        contact->connection = NULL;
-    if (connection->state == CONNECTION_FAILED_HERE) {
-        contact->lacking = connection->cause;
-    } else if (contact->presence != PEER_PRESENT) {
-        return;
-    } else if (connection->was_authenticated) {
-        lose_authenticated(control, connection);
-    } else if (control->running && connection_is_cut_off(connection)) {
-        note_unreachable(control, connection);
-    } else if (connection->state != CONNECTION_ENDED) {
-        /* It may have left cleanly, which is no fault unless somebody waits for it. */
-        contact->presence = PEER_VANISHED;
-        if (*connection->tls_failure)
-            raise_refusal(control, connection);
-    }
 }
 
 /* ---- Idle connections ---- */

@@ -7,6 +7,7 @@
 #include "control/control.h"
 
 #define REDIAL_PAUSE (20 * MILLISECOND)
+#define MAX_WATCH_GAP (100 * MILLISECOND) /* a longer gap between two tries counts for no more */
 
 enum {
     TELL_HELLO = 1, /* a struct hello; a dialler's first words */
@@ -64,8 +65,8 @@ void contact_ask(struct control *control, int rank);
 /* Takes a status or a goodbye. */
 void contact_hear_status(struct control *control, int rank, const struct frame *frame);
 
-/* Draws the conclusions from the end of a connection to a peer, which may be the fault. */
-void contact_lose_connection(struct control *control, const struct connection *connection);
+/* Records proof that the peer has ended, which a shrink needs for its quorum. */
+void contact_note_end(struct control *control, int rank, enum presence presence);
 
 /* Hangs up on the ranks that were dialled only for a question, and have not been asked lately.
  * Returns when to do so again. */

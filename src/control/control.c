@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "control/contact.h"
+#include "control/failure_detector.h"
 #include "control/leave.h"
 #include "control/quorum.h"
 
@@ -127,7 +128,7 @@ static void ended(void *owner, struct connection *connection)
     if (connection->state == CONNECTION_LEFT_NOTICE)
         control->own.is_out |= quorum_notice_holds(control, connection);
     if (connection->peer >= 0)
-        contact_lose_connection(control, connection);
+        failure_detector_on_close(control, connection);
 }
 
 static void *serve(void *argument)

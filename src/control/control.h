@@ -128,9 +128,6 @@ static inline bool control_failed(const struct control *control)
 /* Makes the thread's error the communicator's fault, unless it has one. */
 void control_raise(struct control *control, int code, bool names_call);
 
-/* Fails the communicator if this process is exiting with a status other than 0. */
-void control_raise_bad_exit(struct control *control);
-
 /* The fault, once control_failed says that there is one. It never changes. */
 static inline const struct fault *control_fault(const struct control *control)
 {
@@ -147,9 +144,6 @@ static inline int control_failure(const struct control *control)
 
 /* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
-
-/* Sets the message for a rank whose host is out of reach, and is the code. */
-int control_blame_host(const struct control *control, int rank);
 
 /* Asks the open question again on a new connection. After an outage, TCP may take many seconds to
  * send again on the old one. */

@@ -2,6 +2,11 @@
 #ifndef CONTROL_LEAVE_H
 #define CONTROL_LEAVE_H
 
+#include "control/control.h"
+
+/* Fails the communicator if this process is exiting with a status other than 0. */
+void control_raise_bad_exit(struct control *control);
+
 /* Arranges to learn this process's exit status before the library's destructors run. */
 int leave_watch_exit(void);
 

@@ -1,6 +1,7 @@
 #include "control/watchdog.h"
 
 #include "base/clock.h"
+#include "control/failure_detector.h"
 
 #define FIRST_LOOK (50 * MILLISECOND)
 #define LOOK_INTERVAL (10 * MILLISECOND)
@@ -124,7 +125,7 @@ static int blame_departed(const struct watched *watched, const struct report *pe
         return audit_blame_departure(
             watched->control, &(struct departure){watched->peer, peer->status.calls.finished});
     if (peer->presence == PEER_PRESENT)
-        return control_blame_host(watched->control, watched->peer);
+        return failure_detector_blame_host(watched->control, watched->peer);
     return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
                      control_name(watched->control, watched->peer).text);
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bootstrap/exchange.h"
+#include "bootstrap/allgather.h"
 #include "bootstrap/server.h"
 #include "comm/peer_info.h"
 #include "integration/scale/crowd.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "bootstrap/exchange.h"
+#include "bootstrap/allgather.h"
 #include "control/contact.h"
 #include "control/watchdog.h"
 #include "script.h"

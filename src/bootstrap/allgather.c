@@ -2,7 +2,7 @@
  *
  * A rank holds its own entry, and then those of the ranks 1, 2, 3, ... back. It doubles their
  * number in each round, with a parcel from the rank that is as far back as it has entries. */
-#include "bootstrap/exchange.h"
+#include "bootstrap/allgather.h"
 
 #include <errno.h>
 #include <stdlib.h>

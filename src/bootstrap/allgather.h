@@ -1,6 +1,6 @@
 /* The all-gather of init, which also makes the control plane's connections. */
-#ifndef BOOTSTRAP_EXCHANGE_H
-#define BOOTSTRAP_EXCHANGE_H
+#ifndef BOOTSTRAP_ALLGATHER_H
+#define BOOTSTRAP_ALLGATHER_H
 
 #include "bootstrap/client.h"
 #include "control/control.h"
