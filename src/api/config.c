@@ -113,7 +113,7 @@ static int meet_at_address(const LcalCommConfig *config, int rank, struct option
     if (config->secret && *config->secret)
         snprintf(options->secret, sizeof(options->secret), "%s", config->secret);
     int code =
-        bootstrap_address_at_address(config->address, config->instanceId, options, server_address);
+        bootstrap_address_from_text(config->address, config->instanceId, options, server_address);
     if (code)
         return error_set(code, "in config.address, %s", error_text());
     if (rank == 0 && config->listenSocket >= 0) {
@@ -123,7 +123,7 @@ static int meet_at_address(const LcalCommConfig *config, int rank, struct option
     if (wants_tls(config))
         return load_tls(config, &server_address->secret.tls);
     if (!*options->secret)
-        bootstrap_address_warn_of_strangers(server_address);
+        bootstrap_address_warn_no_secret(server_address);
     return 0;
 }
 

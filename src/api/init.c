@@ -53,7 +53,7 @@ int LcalGetUniqueId(LcalUniqueId *uniqueId, int commDomain)
     TRY(check_domain(commDomain));
     TRY(options_read(&options));
     TRY(bootstrap_address_make(&options, &server_address));
-    TRY(bootstrap_server_hold_new(&server_address));
+    TRY(bootstrap_server_start(&server_address));
     return bootstrap_address_to_id(&server_address, uniqueId);
 }
 

@@ -13,6 +13,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "control/member.h"
 #include "net/listen_address.h"
 
@@ -48,7 +49,8 @@ static int use_interface(const struct options *options, int port,
 
 int bootstrap_address_make(const struct options *options, struct bootstrap_address *server_address)
 {
-    *server_address = (struct bootstrap_address){.is_near = true, .secret.length = ID_SECRET_BYTES};
+    *server_address =
+        (struct bootstrap_address){.is_local = true, .secret.length = ID_SECRET_BYTES};
     TRY(random_fill(&server_address->local_name, sizeof(server_address->local_name)));
     TRY(random_fill(server_address->secret.bytes, ID_SECRET_BYTES));
     return options ? use_interface(options, 0, server_address) : 0;
@@ -105,7 +107,7 @@ int bootstrap_address_from_id(const LcalUniqueId *given, struct bootstrap_addres
     TRY(member_identify("", &self));
     *server_address = (struct bootstrap_address){.local_name = id.listen_address.local_name,
                                                  .tcp = listen_address_tcp(&id.listen_address),
-                                                 .is_near = id.machine == self.machine,
+                                                 .is_local = id.machine == self.machine,
                                                  .secret.length = ID_SECRET_BYTES};
     memcpy(server_address->secret.bytes, id.secret, sizeof(id.secret));
     return 0;
@@ -154,7 +156,7 @@ static int resolve(const char *host, int port, const struct options *options,
     if (is_loopback(&server_address->tcp) && strcasecmp(host, own_name) == 0 &&
         strcasecmp(host, "localhost") != 0)
         TRY(use_interface(options, port, server_address));
-    server_address->is_near =
+    server_address->is_local =
         !is_loopback(&server_address->tcp) && is_own_address(&server_address->tcp);
     return 0;
 }
@@ -194,7 +196,7 @@ static int locate(const char *address, int domain, const struct options *options
     return 0;
 }
 
-void bootstrap_address_warn_of_strangers(const struct bootstrap_address *server_address)
+void bootstrap_address_warn_no_secret(const struct bootstrap_address *server_address)
 {
     static atomic_bool warned;
     char text[SOCKET_TEXT_BYTES];
@@ -205,12 +207,12 @@ void bootstrap_address_warn_of_strangers(const struct bootstrap_address *server_
                  socket_describe(&server_address->tcp, text));
 }
 
-int bootstrap_address_at_address(const char *address, uint64_t instance,
-                                 const struct options *options,
-                                 struct bootstrap_address *server_address)
+int bootstrap_address_from_text(const char *address, uint64_t instance,
+                                const struct options *options,
+                                struct bootstrap_address *server_address)
 {
     TRY(locate(address, 0, options, server_address));
-    server_address->is_near =
+    server_address->is_local =
         is_own_address(&server_address->tcp); /* loopback too, which spares it OpenSSL */
     server_address->is_shared = instance != 0;
     server_address->secret.length =
@@ -230,14 +232,14 @@ static int bootstrap_address_across_hosts(int domain, const struct options *opti
         snprintf((char *)server_address->secret.bytes, sizeof(server_address->secret.bytes),
                  "%d\n%s\n%s", domain, options->job_id, options->secret);
     if (!*options->secret)
-        bootstrap_address_warn_of_strangers(server_address);
+        bootstrap_address_warn_no_secret(server_address);
     return 0;
 }
 
 static void bootstrap_address_by_name(uint64_t name, struct bootstrap_address *server_address)
 {
     *server_address =
-        (struct bootstrap_address){.holder = HELD_BY_FIRST, .local_name = name, .is_near = true};
+        (struct bootstrap_address){.holder = HELD_BY_FIRST, .local_name = name, .is_local = true};
 }
 
 int bootstrap_address_of_domain(int domain, const struct options *options,

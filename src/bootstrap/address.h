@@ -19,7 +19,7 @@ struct bootstrap_address {
     enum holder holder;
     uint64_t local_name;       /* of its Unix socket */
     struct socket_address tcp; /* of length 0 if it has none */
-    bool is_near;              /* on this machine, so reached by the Unix socket */
+    bool is_local;             /* on this machine, so reached by the Unix socket */
     bool is_shared;            /* other jobs may hold it first, so a refusal is not final */
     const int *listener;       /* the program's socket, bound to `tcp` already; or null */
     struct secret secret;
@@ -48,12 +48,12 @@ int bootstrap_address_reserve_for_launch(struct bootstrap_address *server_addres
                                          const struct options *options, int rank, int size);
 
 /* Rank 0 holds it at "host:port". */
-int bootstrap_address_at_address(const char *address, uint64_t instance,
-                                 const struct options *options,
-                                 struct bootstrap_address *server_address);
+int bootstrap_address_from_text(const char *address, uint64_t instance,
+                                const struct options *options,
+                                struct bootstrap_address *server_address);
 
 /* For a bootstrap address that has no secret. It warns once in a process. */
-void bootstrap_address_warn_of_strangers(const struct bootstrap_address *server_address);
+void bootstrap_address_warn_no_secret(const struct bootstrap_address *server_address);
 
 int bootstrap_address_of_domain(int domain, const struct options *options,
                                 struct bootstrap_address *server_address);

@@ -56,7 +56,7 @@ static int send_parcel(const struct exchange *exchange, int rank, const void *da
         TRY(await_news(exchange, contact->connection ? NEVER : clock_now() + REDIAL_PAUSE));
     }
     exchange->client->dialling = -1;
-    connection_send(contact->connection, TELL_PARCEL, data, bytes);
+    connection_send(contact->connection, CONTROL_ALLGATHER, data, bytes);
     return 0;
 }
 
@@ -89,8 +89,8 @@ static int gather(const struct exchange *exchange, char *entries, size_t bytes)
     return 0;
 }
 
-int exchange_all(struct control *control, struct bootstrap_client *client, const void *own,
-                 size_t bytes, void *all)
+int bootstrap_allgather(struct control *control, struct bootstrap_client *client, const void *own,
+                        size_t bytes, void *all)
 {
     int size = control->job.size;
     char *entries = malloc(size * bytes);

@@ -7,7 +7,7 @@
 
 /* Gives every rank's `bytes`, by rank. `control` knows its neighbours, and has not been started.
  * The bootstrap server keeps the deadline, and brings the news of a failure elsewhere. */
-int exchange_all(struct control *control, struct bootstrap_client *client, const void *own,
-                 size_t bytes, void *all);
+int bootstrap_allgather(struct control *control, struct bootstrap_client *client, const void *own,
+                        size_t bytes, void *all);
 
 #endif

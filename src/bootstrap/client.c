@@ -19,19 +19,20 @@ static void heard(void *owner, struct connection *connection, const struct frame
 {
     struct bootstrap_client *self = owner;
 
-    if (frame->type == SAY_WELCOME && frame->bytes == sizeof(self->welcome)) {
+    if (frame->type == BOOTSTRAP_WELCOME && frame->bytes == sizeof(self->welcome)) {
         memcpy(&self->welcome, frame->data, frame->bytes);
         self->welcomed = true;
-    } else if (frame->type == SAY_FAILURE && frame->bytes == sizeof(self->failure) &&
+    } else if (frame->type == BOOTSTRAP_FAILURE && frame->bytes == sizeof(self->failure) &&
                ((const struct failure *)frame->data)->code < 0) {
         memcpy(&self->failure, frame->data, frame->bytes);
-    } else if (frame->type == SAY_ANSWER && self->answer && frame->bytes == self->answer_bytes) {
+    } else if (frame->type == BOOTSTRAP_REPLY && self->answer &&
+               frame->bytes == self->answer_bytes) {
         memcpy(self->answer, frame->data, frame->bytes);
         self->answer = NULL;
-    } else if (frame->type == SAY_ROLL_CALL) {
-        connection_send(connection, SAY_WAITING, &self->dialling, sizeof(self->dialling));
+    } else if (frame->type == BOOTSTRAP_PING) {
+        connection_send(connection, BOOTSTRAP_PONG, &self->dialling, sizeof(self->dialling));
     } else {
-        self->found_occupied |= frame->type == SAY_OCCUPIED;
+        self->found_occupied |= frame->type == BOOTSTRAP_OCCUPIED;
         connection_hang_up(connection);
     }
 }
@@ -125,10 +126,10 @@ static int offer_to_hold(struct bootstrap_client *self, struct bootstrap_address
 {
     bool may_hold = server_address->holder == HELD_BY_FIRST ||
                     (server_address->holder == HELD_BY_RANK_0 && rank == 0);
-    int held = may_hold ? bootstrap_server_hold(server_address) : SERVER_HELD_ELSEWHERE;
+    int held = may_hold ? bootstrap_server_try_start(server_address) : SERVER_HELD_ELSEWHERE;
 
     self->holds |= held == 0;
-    server_address->is_near |= self->holds;
+    server_address->is_local |= self->holds;
     return MIN(held, 0);
 }
 
@@ -136,13 +137,14 @@ static int dial(struct bootstrap_client *self, const struct socket_address *addr
 {
     if (!address->length)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
-    self->connection = event_loop_dial(&self->loop, address);
+    self->connection = event_loop_connect(&self->loop, address);
     return self->connection ? 0 : error_no_memory("the rendezvous");
 }
 
 static struct socket_address address_of(const struct bootstrap_address *server_address)
 {
-    return server_address->is_near ? socket_local(server_address->local_name) : server_address->tcp;
+    return server_address->is_local ? socket_local(server_address->local_name)
+                                    : server_address->tcp;
 }
 
 static const char *describe_address(const struct bootstrap_address *server_address,
@@ -172,14 +174,14 @@ static int knock(struct bootstrap_client *self, const struct bootstrap_address *
                  struct join_request request, int64_t began)
 {
     struct socket_address address = address_of(server_address);
-    int64_t give_up = began + request.patience + (self->holds ? SERVER_LEEWAY : 0);
+    int64_t give_up = began + request.join_timeout + (self->holds ? SERVER_LEEWAY : 0);
     char where[SOCKET_TEXT_BYTES];
 
     TRY(dial(self, &address));
-    request.patience -= clock_now() - began;
+    request.join_timeout -= clock_now() - began;
     request.timeout -= clock_now() - began;
     request.launch = server_address->launch;
-    connection_send(self->connection, SAY_JOIN, &request, sizeof(request));
+    connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
     while (self->connection && !self->welcomed && !has_failed(self) && clock_now() < give_up)
         event_loop_serve(&self->loop, wake_time(self, give_up), NULL);
 
@@ -223,7 +225,7 @@ static int give_up_joining(const struct bootstrap_client *self,
 /* Soon enough for somebody who watches the log, and before the deadline. */
 static int64_t time_to_advise(const struct join_request *request, int64_t began)
 {
-    return began + MIN(TIME_BEFORE_ADVICE, request->patience / 2);
+    return began + MIN(TIME_BEFORE_ADVICE, request->join_timeout / 2);
 }
 
 static int get_in(struct bootstrap_client *self, struct bootstrap_address server_address,
@@ -237,7 +239,7 @@ static int get_in(struct bootstrap_client *self, struct bootstrap_address server
         TRY(knock(self, &server_address, *request, began));
         if (self->welcomed)
             return 0;
-        if (self->connection || clock_now() >= began + request->patience)
+        if (self->connection || clock_now() >= began + request->join_timeout)
             return give_up_joining(self, &server_address);
         if (self->found_occupied && clock_now() >= advise_at) {
             log_line(LOG_WARN,
@@ -268,7 +270,7 @@ int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address
     int64_t began = clock_now();
 
     *self = (struct bootstrap_client){
-        .deadline = began + request->timeout + TIME_FOR_ROLL_CALL + SERVER_LEEWAY,
+        .deadline = began + request->timeout + PING_TIMEOUT + SERVER_LEEWAY,
         .dialling = -1,
         .answer = reply,
         .answer_bytes = sizeof(*reply),
@@ -294,22 +296,17 @@ static int say(struct bootstrap_client *self, struct frame words, void *answer, 
     return end_round(self, await_answer(self, NEVER));
 }
 
-int bootstrap_say_listening(struct bootstrap_client *self,
-                            const struct listen_address *listen_address,
-                            struct introduction introductions[MAX_INTRODUCTIONS])
+int bootstrap_learn_neighbours(struct bootstrap_client *self,
+                               const struct listen_address *listen_address,
+                               struct peer_address neighbours[MAX_NEIGHBOURS])
 {
-    return say(self, (struct frame){SAY_LISTENING, sizeof(*listen_address), listen_address},
-               introductions, introduction_count(self->size) * sizeof(*introductions));
+    return say(self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address},
+               neighbours, neighbour_count(self->size) * sizeof(*neighbours));
 }
 
-int bootstrap_say_connected(struct bootstrap_client *self)
+int bootstrap_barrier(struct bootstrap_client *self, uint32_t round)
 {
-    return say(self, (struct frame){SAY_CONNECTED}, NULL, 0);
-}
-
-int bootstrap_say_finished(struct bootstrap_client *self)
-{
-    return say(self, (struct frame){SAY_FINISHED}, NULL, 0);
+    return say(self, (struct frame){round}, NULL, 0);
 }
 
 int bootstrap_wait_beside(struct bootstrap_client *self, struct event_loop *other, int64_t until)
@@ -345,7 +342,8 @@ static struct failure own_failure(int code, const char *who)
 
 static void say_failure(struct bootstrap_client *self, const struct failure *failure)
 {
-    connection_send(self->connection, has_parent_failed(self) ? SAY_CANCEL : SAY_FAILURE, failure,
+    connection_send(self->connection,
+                    has_parent_failed(self) ? BOOTSTRAP_CANCEL : BOOTSTRAP_FAILURE, failure,
                     sizeof(*failure));
 }
 
@@ -372,7 +370,8 @@ void bootstrap_leave(struct bootstrap_client *self, int code, const char *who)
     event_loop_close(&self->loop, code && !has_parent_failed(self) ? until : 0);
 }
 
-void bootstrap_excuse(const struct bootstrap_address *given, int rank, int code, const char *who)
+void bootstrap_report_failure(const struct bootstrap_address *given, int rank, int code,
+                              const char *who)
 {
     struct failure failure = own_failure(code, who);
     struct bootstrap_client self = {.parent = given->parent};

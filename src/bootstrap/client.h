@@ -31,11 +31,10 @@ struct bootstrap_client {
  * afterwards, whatever the result. */
 int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *server_address,
                    const struct join_request *request, struct join_reply *reply);
-int bootstrap_say_listening(struct bootstrap_client *client,
-                            const struct listen_address *listen_address,
-                            struct introduction introductions[MAX_INTRODUCTIONS]);
-int bootstrap_say_connected(struct bootstrap_client *client);
-int bootstrap_say_finished(struct bootstrap_client *client);
+int bootstrap_learn_neighbours(struct bootstrap_client *client,
+                               const struct listen_address *listen_address,
+                               struct peer_address neighbours[MAX_NEIGHBOURS]);
+int bootstrap_barrier(struct bootstrap_client *client, uint32_t round); /* CONNECTED or FINISHED */
 
 /* Serves another event loop once, and stops waiting for it if the bootstrap server speaks. Returns
  * the bootstrap server's failure, if one has come. */
@@ -51,7 +50,7 @@ void bootstrap_leave(struct bootstrap_client *client, int code, const char *who)
 
 /* The same for a rank that failed before it was welcomed. It tries briefly, so that the others need
  * not wait for it in vain. */
-void bootstrap_excuse(const struct bootstrap_address *server_address, int rank, int code,
-                      const char *who);
+void bootstrap_report_failure(const struct bootstrap_address *server_address, int rank, int code,
+                              const char *who);
 
 #endif

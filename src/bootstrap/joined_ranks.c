@@ -90,14 +90,14 @@ static int check_agreement(const struct joined_ranks *joined_ranks)
 {
     struct member *members = calloc(joined_ranks->size + 1, sizeof(*members));
     struct question question = {joined_ranks, ASK_VERSION};
-    struct poll_of_ranks poll = {joined_ranks->size, members, &question, "has", answer};
+    struct mismatch_query poll = {joined_ranks->size, members, &question, "has", answer};
 
     if (!members)
         return error_no_memory("the rendezvous");
     for (int rank = 0; rank < joined_ranks->size; rank++)
         if (joined_ranks->by_rank[rank])
             members[rank] = *member_of(joined_ranks, rank);
-    while (question.setting < MAX_SHARED_SETTINGS && !member_describe_dissent(&poll))
+    while (question.setting < MAX_SHARED_SETTINGS && !mismatch_describe(&poll))
         question.setting++;
     free(members);
     if (question.setting == MAX_SHARED_SETTINGS)
@@ -145,7 +145,7 @@ void joined_ranks_call_roll(const struct joined_ranks *joined_ranks)
 {
     for (int rank = 0; rank < joined_ranks->size; rank++)
         if (joined_ranks->by_rank[rank]->connection && is_late(joined_ranks->by_rank[rank]))
-            connection_send(joined_ranks->by_rank[rank]->connection, SAY_ROLL_CALL, NULL, 0);
+            connection_send(joined_ranks->by_rank[rank]->connection, BOOTSTRAP_PING, NULL, 0);
 }
 
 int joined_ranks_blame_late(const struct joined_ranks *joined_ranks)
@@ -223,7 +223,7 @@ static void send_answer(struct joined_rank *joined, const void *data, size_t byt
 {
     joined->has_spoken = false;
     if (joined->connection)
-        connection_send(joined->connection, SAY_ANSWER, data, bytes);
+        connection_send(joined->connection, BOOTSTRAP_REPLY, data, bytes);
 }
 
 int joined_ranks_send_join_reply(struct joined_ranks *joined_ranks)
@@ -252,18 +252,18 @@ int joined_ranks_send_join_reply(struct joined_ranks *joined_ranks)
 
 void joined_ranks_send_introductions(struct joined_ranks *joined_ranks)
 {
-    struct introduction introductions[MAX_INTRODUCTIONS];
-    int count = introduction_count(joined_ranks->size);
+    struct peer_address neighbours[MAX_NEIGHBOURS];
+    int count = neighbour_count(joined_ranks->size);
 
     for (int rank = 0; rank < joined_ranks->size; rank++) {
         for (int i = 0; i < count; i++) {
             const struct joined_rank *other =
-                joined_ranks->by_rank[introduced_rank(rank, joined_ranks->size, i)];
+                joined_ranks->by_rank[neighbour_rank(rank, joined_ranks->size, i)];
 
-            introductions[i].member = other->request.member;
-            introductions[i].listen_address = other->listen_address;
+            neighbours[i].member = other->request.member;
+            neighbours[i].listen_address = other->listen_address;
         }
-        send_answer(joined_ranks->by_rank[rank], introductions, count * sizeof(*introductions));
+        send_answer(joined_ranks->by_rank[rank], neighbours, count * sizeof(*neighbours));
     }
 }
 

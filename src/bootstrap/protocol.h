@@ -30,24 +30,24 @@
 #include "net/listen_address.h"
 
 enum {
-    SAY_JOIN = 1,
-    SAY_WELCOME,
-    SAY_LISTENING,
-    SAY_CONNECTED,
-    SAY_FINISHED,
-    SAY_FAILURE,
-    SAY_ANSWER,
-    SAY_ROLL_CALL,
-    SAY_WAITING, /* carries the int32_t rank that it is trying to connect to, or -1 */
-    SAY_OCCUPIED,
-    SAY_CANCEL,
+    BOOTSTRAP_JOIN = 1,
+    BOOTSTRAP_WELCOME,
+    BOOTSTRAP_LISTENING,
+    BOOTSTRAP_CONNECTED,
+    BOOTSTRAP_FINISHED,
+    BOOTSTRAP_FAILURE,
+    BOOTSTRAP_REPLY,
+    BOOTSTRAP_PING,
+    BOOTSTRAP_PONG, /* carries the int32_t rank that it is trying to connect to, or -1 */
+    BOOTSTRAP_OCCUPIED,
+    BOOTSTRAP_CANCEL,
 };
 
-#define TIME_FOR_ROLL_CALL (500 * MILLISECOND)
+#define PING_TIMEOUT (500 * MILLISECOND)
 
-enum { MAX_SHARED_SETTINGS = 8, MAX_INTRODUCTIONS = 24 };
+enum { MAX_SHARED_SETTINGS = 8, MAX_NEIGHBOURS = 24 };
 
-_Static_assert(MAX_RANKS <= 1 << MAX_INTRODUCTIONS / 2, "two for each distance");
+_Static_assert(MAX_RANKS <= 1 << MAX_NEIGHBOURS / 2, "two for each distance");
 
 /* Something that all ranks must agree on. */
 struct shared_setting {
@@ -62,8 +62,8 @@ struct join_request {
     int32_t size;
     int32_t needs_one_host;
     struct member member;
-    int64_t patience; /* how much longer it waits for the others to join */
-    int64_t timeout;  /* and for the whole init */
+    int64_t join_timeout; /* how much longer it waits for the others to join */
+    int64_t timeout;      /* and for the whole init */
     struct shared_setting shared_settings[MAX_SHARED_SETTINGS];
     struct launch launch;
 };
@@ -81,18 +81,18 @@ struct join_reply {
     struct rank_set on_this_host;
 };
 
-struct introduction {
+struct peer_address {
     struct member member;
     struct listen_address listen_address;
 };
 
-static inline int introduction_count(int size)
+static inline int neighbour_count(int size)
 {
     return 2 * log2_up(size);
 }
 
 /* The ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
-static inline int introduced_rank(int rank, int size, int index)
+static inline int neighbour_rank(int rank, int size, int index)
 {
     int distance = 1 << index / 2;
 

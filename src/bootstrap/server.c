@@ -34,7 +34,7 @@ struct bootstrap_server {
 
 static bool is_joining(const struct bootstrap_server *server)
 {
-    return server->awaited == SAY_JOIN;
+    return server->awaited == BOOTSTRAP_JOIN;
 }
 
 /* Takes the error's message. The first failure counts. */
@@ -84,7 +84,7 @@ static void send_welcome(struct bootstrap_server *server, struct connection *con
         struct connection *other = server->loop.connections[i];
 
         if (other == connection || (is_holder && other->peer >= 0))
-            connection_send(other, SAY_WELCOME, welcome, sizeof(*welcome));
+            connection_send(other, BOOTSTRAP_WELCOME, welcome, sizeof(*welcome));
     }
 }
 
@@ -101,14 +101,14 @@ static void hear_join_request(struct bootstrap_server *server, struct connection
         return;
     }
     if (launcher_tells_apart(&server->launch, &request.launch)) {
-        connection_send(connection, SAY_OCCUPIED, NULL, 0);
+        connection_send(connection, BOOTSTRAP_OCCUPIED, NULL, 0);
         connection_hang_up(connection);
         return;
     }
     if (joined_ranks_disagree_with(&server->joined_ranks, &request))
         server->deadline = MIN(server->deadline, now + GRACE_AFTER_DISPUTE);
     server->speakers++;
-    server->deadline = MIN(server->deadline, now + CLAMP(request.patience, 0, NEVER / 2));
+    server->deadline = MIN(server->deadline, now + CLAMP(request.join_timeout, 0, NEVER / 2));
     server->init_deadline = MIN(server->init_deadline, now + CLAMP(request.timeout, 0, NEVER / 2));
 
     int code = admit(server, connection, &request);
@@ -125,7 +125,7 @@ static int stop_listening(struct bootstrap_server *server)
     if (!server->joined_ranks.size)
         return error_set(LCAL_ERROR_TIMEOUT, "no rank joined in time");
     TRY(joined_ranks_check(&server->joined_ranks));
-    server->awaited = SAY_LISTENING;
+    server->awaited = BOOTSTRAP_LISTENING;
     server->speakers = 0;
     server->deadline = server->init_deadline;
     return joined_ranks_send_join_reply(&server->joined_ranks);
@@ -135,11 +135,11 @@ static int stop_listening(struct bootstrap_server *server)
 
 static void end_round(struct bootstrap_server *server)
 {
-    if (server->awaited == SAY_LISTENING)
+    if (server->awaited == BOOTSTRAP_LISTENING)
         joined_ranks_send_introductions(&server->joined_ranks);
     else
         joined_ranks_send_go_ahead(&server->joined_ranks);
-    server->awaited = server->awaited == SAY_FINISHED ? 0 : server->awaited + 1;
+    server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
     server->speakers = 0;
 }
 
@@ -147,14 +147,14 @@ static int hear_joined_rank(struct bootstrap_server *server, int rank, const str
 {
     struct joined_rank *joined = server->joined_ranks.by_rank[rank];
 
-    if (frame->type == SAY_WAITING && frame->bytes == sizeof(joined->dialling)) {
+    if (frame->type == BOOTSTRAP_PONG && frame->bytes == sizeof(joined->dialling)) {
         memcpy(&joined->dialling, frame->data, frame->bytes);
         joined->is_waiting = true;
         return 0;
     }
     if (is_joining(server) || !server->awaited || frame->type != server->awaited ||
         joined->has_spoken ||
-        frame->bytes != (frame->type == SAY_LISTENING ? sizeof(joined->listen_address) : 0))
+        frame->bytes != (frame->type == BOOTSTRAP_LISTENING ? sizeof(joined->listen_address) : 0))
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
     memcpy(&joined->listen_address, frame->data, frame->bytes);
     joined->has_spoken = true;
@@ -165,11 +165,11 @@ static int hear_joined_rank(struct bootstrap_server *server, int rank, const str
 
 static int run_out_of_time(struct bootstrap_server *server)
 {
-    if (server->awaited != SAY_CONNECTED || server->has_called_roll)
+    if (server->awaited != BOOTSTRAP_CONNECTED || server->has_called_roll)
         return joined_ranks_blame_late(&server->joined_ranks);
     joined_ranks_call_roll(&server->joined_ranks);
     server->has_called_roll = true;
-    server->deadline = clock_now() + TIME_FOR_ROLL_CALL;
+    server->deadline = clock_now() + PING_TIMEOUT;
     return 0;
 }
 
@@ -180,20 +180,20 @@ static void heard(void *owner, struct connection *connection, const struct frame
     bool has_joined = connection->peer >= 0;
     int code = 0;
 
-    if ((frame->type == SAY_FAILURE || frame->type == SAY_CANCEL) &&
+    if ((frame->type == BOOTSTRAP_FAILURE || frame->type == BOOTSTRAP_CANCEL) &&
         frame->bytes == sizeof(*failure) && failure->code < 0 &&
         (has_joined || is_joining(server))) {
         server->speakers += !has_joined;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
     } else if (has_joined) {
         code = hear_joined_rank(server, connection->peer, frame);
-    } else if (frame->type == SAY_JOIN) {
+    } else if (frame->type == BOOTSTRAP_JOIN) {
         hear_join_request(server, connection, frame);
     } else {
         connection_hang_up(connection);
     }
     if (code)
-        fail(server, code, frame->type == SAY_CANCEL ? 0 : GRACE_AFTER_FAILURE);
+        fail(server, code, frame->type == BOOTSTRAP_CANCEL ? 0 : GRACE_AFTER_FAILURE);
 }
 
 static void ended(void *owner, struct connection *connection)
@@ -229,7 +229,8 @@ static void dismiss_joined_ranks(struct bootstrap_server *server)
 
         if (!joined || !joined->connection || is_this_process(server, &joined->request.member))
             continue;
-        connection_send(joined->connection, SAY_FAILURE, &server->failure, sizeof(server->failure));
+        connection_send(joined->connection, BOOTSTRAP_FAILURE, &server->failure,
+                        sizeof(server->failure));
         connection_hang_up(joined->connection);
     }
 }
@@ -281,7 +282,7 @@ static void *run(void *argument)
     if (code)
         fail(server, code, 0);
     for (int i = 0; code && i < server->loop.count; i++)
-        connection_send(server->loop.connections[i], SAY_FAILURE, &server->failure,
+        connection_send(server->loop.connections[i], BOOTSTRAP_FAILURE, &server->failure,
                         sizeof(server->failure));
     free_server(server);
     return NULL;
@@ -292,7 +293,7 @@ static int start_listening(struct bootstrap_server *server,
 {
     struct socket_address local = socket_local(server_address->local_name);
 
-    TRY(event_loop_add_alarm(&server->loop));
+    TRY(event_loop_add_wakeup(&server->loop));
     int code = event_loop_listen(&server->loop, &local);
     if (!code && server_address->listener)
         return event_loop_listen_on(&server->loop, *server_address->listener);
@@ -301,7 +302,7 @@ static int start_listening(struct bootstrap_server *server,
     return code && errno == EADDRINUSE ? SERVER_HELD_ELSEWHERE : code;
 }
 
-int bootstrap_server_hold(struct bootstrap_address *server_address)
+int bootstrap_server_try_start(struct bootstrap_address *server_address)
 {
     static const struct event_loop_calls calls = {heard, ended};
     struct bootstrap_server *server = calloc(1, sizeof(*server));
@@ -310,7 +311,7 @@ int bootstrap_server_hold(struct bootstrap_address *server_address)
     if (!server)
         return error_no_memory("the rendezvous");
     event_loop_init(&server->loop, &server_address->secret, &calls, server);
-    server->awaited = SAY_JOIN;
+    server->awaited = BOOTSTRAP_JOIN;
     server->deadline = server_address->lifetime ? clock_now() + server_address->lifetime : NEVER;
     server->init_deadline = NEVER;
     server->welcome.rank = -1;
@@ -319,7 +320,7 @@ int bootstrap_server_hold(struct bootstrap_address *server_address)
     if (!code)
         code = start_listening(server, server_address);
     if (!code)
-        code = thread_start(&thread, "lccl-meeting", run, server);
+        code = thread_start(&thread, "lccl-bootstrap", run, server);
     if (code)
         free_server(server);
     else
@@ -327,9 +328,9 @@ int bootstrap_server_hold(struct bootstrap_address *server_address)
     return code;
 }
 
-int bootstrap_server_hold_new(struct bootstrap_address *server_address)
+int bootstrap_server_start(struct bootstrap_address *server_address)
 {
-    int code = bootstrap_server_hold(server_address);
+    int code = bootstrap_server_try_start(server_address);
 
     return code == SERVER_HELD_ELSEWHERE ? LCAL_ERROR_BOOTSTRAP : code;
 }

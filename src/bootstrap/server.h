@@ -10,10 +10,10 @@ enum { SERVER_HELD_ELSEWHERE = 1 };
 
 /* Fills in the bootstrap address's port if that is 0. Returns 0, an error code, or
  * SERVER_HELD_ELSEWHERE. */
-int bootstrap_server_hold(struct bootstrap_address *server_address);
+int bootstrap_server_try_start(struct bootstrap_address *server_address);
 
 /* For a bootstrap address that nobody else knows of. */
-int bootstrap_server_hold_new(struct bootstrap_address *server_address);
+int bootstrap_server_start(struct bootstrap_address *server_address);
 
 /* An error if this process may not have the descriptors to hold a bootstrap server of so many
  * ranks. */

@@ -14,7 +14,7 @@ int child_bootstrap_start(const struct control *parent, int64_t lifetime,
     TRY(random_fill(&server_address.local_name, sizeof(server_address.local_name)));
     if (parent->address.any.sa_family != AF_UNSPEC)
         server_address.tcp = socket_tcp(&parent->address.any, 0);
-    TRY(bootstrap_server_hold_new(&server_address));
+    TRY(bootstrap_server_start(&server_address));
     listen_address_write(listen_address, server_address.local_name, &server_address.tcp);
     return 0;
 }
@@ -26,7 +26,7 @@ struct bootstrap_address child_bootstrap_address(const struct control *parent, i
 
     return (struct bootstrap_address){.local_name = listen_address->local_name,
                                       .tcp = listen_address_tcp(listen_address),
-                                      .is_near =
+                                      .is_local =
                                           members[holder].host == members[parent->job.rank].host,
                                       .is_held_for_one_try = holder == parent->job.rank,
                                       .secret = parent->loop.secret};
@@ -39,7 +39,8 @@ void child_bootstrap_cancel(struct control *parent, const struct listen_address 
         child_bootstrap_address(parent, parent->job.rank, listen_address);
 
     server_address.parent = parent;
-    bootstrap_excuse(&server_address, parent->job.rank, code, control_own_name(parent).text);
+    bootstrap_report_failure(&server_address, parent->job.rank, code,
+                             control_own_name(parent).text);
 }
 
 void child_bootstrap_fail_parent(struct control *parent, int code, bool may_be_echo)

@@ -45,8 +45,8 @@ static void write_join_request(struct setup *setup)
                                            .rank = comm->rank,
                                            .size = comm->size,
                                            .needs_one_host = options->backend == BACKEND_WINDOW,
-                                           .member = setup->own.introduction.member,
-                                           .patience = comm->settings.join_timeout,
+                                           .member = setup->own.address.member,
+                                           .join_timeout = comm->settings.join_timeout,
                                            .timeout = options->init_timeout};
     add_term(&setting, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
     add_term(&setting, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
@@ -111,12 +111,12 @@ static int open_sockets(struct setup *setup)
         TRY(choose_interface(setup, &interface));
     TRY(transport_open(&comm->transport, &links, &setup->own.transport));
     return control_open(&comm->control, &control, &setup->server_address->secret,
-                        spans_hosts ? &interface : NULL, &setup->own.introduction.listen_address);
+                        spans_hosts ? &interface : NULL, &setup->own.address.listen_address);
 }
 
 /* ---- Connecting ---- */
 
-static void learn_rank(struct comm *comm, int rank, const struct introduction *introduction)
+static void learn_rank(struct comm *comm, int rank, const struct peer_address *introduction)
 {
     comm->members[rank] = introduction->member;
     control_learn(&comm->control, rank, &introduction->listen_address);
@@ -125,7 +125,7 @@ static void learn_rank(struct comm *comm, int rank, const struct introduction *i
 static int read_peer_info(struct comm *comm, const struct peer_info *infos)
 {
     for (int rank = 0; rank < comm->size; rank++)
-        learn_rank(comm, rank, &infos[rank].introduction);
+        learn_rank(comm, rank, &infos[rank].address);
     TRY(peer_info_summarise(&comm->control.job, infos, &comm->peers));
     wait_count_crowded(comm->peers.is_crowded);
     TRY(peer_info_lay_out(infos, comm->size, &comm->layout));
@@ -143,15 +143,14 @@ static int read_peer_info(struct comm *comm, const struct peer_info *infos)
 static int exchange_peer_info(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    struct introduction neighbours[MAX_INTRODUCTIONS];
+    struct peer_address neighbours[MAX_NEIGHBOURS];
 
-    TRY(bootstrap_say_listening(&setup->client, &setup->own.introduction.listen_address,
-                                neighbours));
-    learn_rank(comm, comm->rank, &setup->own.introduction);
-    for (int i = 0; i < introduction_count(comm->size); i++)
-        learn_rank(comm, introduced_rank(comm->rank, comm->size, i), &neighbours[i]);
-    TRY(exchange_all(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
-                     setup->infos));
+    TRY(bootstrap_learn_neighbours(&setup->client, &setup->own.address.listen_address, neighbours));
+    learn_rank(comm, comm->rank, &setup->own.address);
+    for (int i = 0; i < neighbour_count(comm->size); i++)
+        learn_rank(comm, neighbour_rank(comm->rank, comm->size, i), &neighbours[i]);
+    TRY(bootstrap_allgather(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
+                            setup->infos));
     return read_peer_info(comm, setup->infos);
 }
 
@@ -196,7 +195,7 @@ static void publish_windows(const struct setup *setup)
 static int finish(struct setup *setup)
 {
     struct control *control = &setup->comm->control;
-    int code = bootstrap_say_finished(&setup->client);
+    int code = bootstrap_barrier(&setup->client, BOOTSTRAP_FINISHED);
     int64_t deadline = clock_now() + TIME_FOR_NEWS;
 
     while (code && !setup->client.failure.code && clock_now() < deadline) {
@@ -220,7 +219,7 @@ static int form(struct setup *setup)
     open_engines(comm);
     TRY(control_start(&comm->control));
     TRY(bootstrap_explain(&setup->client, transport_connect(&comm->transport)));
-    TRY(bootstrap_say_connected(&setup->client));
+    TRY(bootstrap_barrier(&setup->client, BOOTSTRAP_CONNECTED));
     TRY(transport_attach(&comm->transport));
     publish_windows(setup);
     return finish(setup);
@@ -291,7 +290,7 @@ int comm_create(const struct comm_settings *settings,
                 struct comm **result)
 {
     struct setup setup = {.server_address = server_address};
-    struct member *self = &setup.own.introduction.member;
+    struct member *self = &setup.own.address.member;
 
     descriptor_reserve_standard();
     int code = member_identify(settings->options.host_id, self)
@@ -301,7 +300,7 @@ int comm_create(const struct comm_settings *settings,
     bool spoils_venue = (code && server_address->is_held_for_one_try) ||
                         (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
     if (spoils_venue && !setup.client.welcomed && !setup.client.failure.code)
-        bootstrap_excuse(server_address, rank, code, member_name(self, rank).text);
+        bootstrap_report_failure(server_address, rank, code, member_name(self, rank).text);
     if (!code)
         dfx_log_setup(&(*result)->driver, &(*result)->selector, &(*result)->layout,
                       &(*result)->peers, LOG_INFO);

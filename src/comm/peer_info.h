@@ -9,7 +9,7 @@
 
 /* Plain data. */
 struct peer_info {
-    struct introduction introduction;
+    struct peer_address address;
     struct place place;
     struct cores cores;
     struct transport_info transport;

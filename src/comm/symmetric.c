@@ -39,8 +39,8 @@ static int count_votes(const struct op_driver *driver, const struct wish *wishes
 {
     const struct control_job *job = &driver->control->job;
 
-    if (!member_describe_dissent(
-            &(struct poll_of_ranks){job->size, job->members, wishes, "asked for", answer}))
+    if (!mismatch_describe(
+            &(struct mismatch_query){job->size, job->members, wishes, "asked for", answer}))
         return 0;
     return error_set(LCAL_ERROR_MISMATCH,
                      "symmetric heap: %s; every rank must allocate and free alike", error_text());

@@ -82,7 +82,7 @@ static void settle_dispute(struct control *control)
 {
     const struct dispute *dispute = &control->audit.dispute;
     struct survey survey = {0};
-    struct poll_of_ranks poll = {control->job.size, control->job.members, &survey, NULL, answer};
+    struct mismatch_query poll = {control->job.size, control->job.members, &survey, NULL, answer};
 
     for (int i = 0; i < COUNT_OF(dispute->ranks); i++)
         survey_add(&survey, dispute->ranks[i], &dispute->calls[i]);
@@ -92,7 +92,7 @@ static void settle_dispute(struct control *control)
     if (!complete && clock_now() < dispute->deadline)
         return;
     poll.verb = survey.differences.collective ? "called" : "passed";
-    member_describe_dissent(&poll);
+    mismatch_describe(&poll);
     error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
                  collective_traits[survey.calls[0].collective].title, dispute->number,
                  error_text());
@@ -114,7 +114,7 @@ static void compare(struct control *control, const struct rank_calls *one,
                          dispute->deadline ?: clock_now() + TIME_TO_SURVEY,
                          {(int)one->rank, (int)other->rank},
                          {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
-    event_loop_ring(&control->loop); /* this may be a waiting call's thread */
+    event_loop_wake(&control->loop); /* this may be a waiting call's thread */
 }
 
 void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
@@ -130,7 +130,7 @@ void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
         return;
     audit->furthest = *theirs;
     if (theirs->calls.begun > own.calls.begun && !control_failed(control))
-        contact_tell_listeners(control, TELL_CALLS, theirs, sizeof(*theirs));
+        contact_tell_listeners(control, CONTROL_CALLS, theirs, sizeof(*theirs));
 }
 
 /* ---- Departures ---- */
@@ -143,7 +143,7 @@ void audit_hear_departure(struct control *control, const struct departure *depar
         departure->finished >= earliest->finished)
         return;
     *earliest = *departure;
-    contact_tell_all(control, TELL_DEPARTURE, departure, sizeof(*departure));
+    contact_tell_all(control, CONTROL_DEPARTURE, departure, sizeof(*departure));
 }
 
 bool audit_has_outrun_departure(const struct control *control)
@@ -178,7 +178,7 @@ static void tell_if_due(struct control *control, const struct rank_calls *own)
         return;
     audit->next_telling = now - now % TELLING_INTERVAL + TELLING_INTERVAL;
     if (own->calls.begun != audit->told)
-        contact_tell_listeners(control, TELL_CALLS, own, sizeof(*own));
+        contact_tell_listeners(control, CONTROL_CALLS, own, sizeof(*own));
     audit->told = own->calls.begun;
 }
 

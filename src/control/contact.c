@@ -46,11 +46,11 @@ void contact_dial(struct control *control, int rank)
         return;
     struct socket_address address = contact_address(control, rank);
     contact->dialled_at = clock_now();
-    contact->connection = event_loop_dial(&control->loop, &address);
+    contact->connection = event_loop_connect(&control->loop, &address);
     contact->lacking = contact->connection ? 0 : ENOMEM;
     if (contact->connection) {
         contact->connection->peer = rank;
-        connection_send(contact->connection, TELL_HELLO, &hello, sizeof(hello));
+        connection_send(contact->connection, CONTROL_HELLO, &hello, sizeof(hello));
     }
 }
 
@@ -65,8 +65,8 @@ void contact_ask(struct control *control, int rank)
     contact->asked_at = now;
     contact_dial(control, rank);
     if (contact->connection && !asked) {
-        connection_send(contact->connection, TELL_QUESTION, NULL, 0);
-        event_loop_ring(&control->loop);
+        connection_send(contact->connection, CONTROL_QUERY, NULL, 0);
+        event_loop_wake(&control->loop);
     }
 }
 
@@ -87,12 +87,12 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
     struct contact *contact = &control->contacts[rank];
     const struct status *status = frame->data;
 
-    if (frame->type == TELL_GOODBYE)
+    if (frame->type == CONTROL_GOODBYE)
         contact_note_end(control, rank, PEER_LEFT);
     if (frame->bytes != sizeof(*status) || !is_sound(status, control->job.size))
         return;
     audit_hear_calls(control, &(struct rank_calls){rank, status->calls});
-    if (frame->type == TELL_GOODBYE)
+    if (frame->type == CONTROL_GOODBYE)
         audit_hear_departure(control, &(struct departure){rank, status->calls.finished});
     control->own.is_out |= status->regrouping.stage == STAGE_DONE &&
                            !rank_set_has(&status->regrouping.survivors, control->job.rank);
@@ -122,7 +122,8 @@ int64_t contact_hang_up_idle(struct control *control)
     for (int i = 0; i < control->loop.count; i++) {
         struct connection *connection = control->loop.connections[i];
 
-        if (!connection->dialled || connection->peer < 0 || is_neighbour(control, connection->peer))
+        if (!connection->is_initiator || connection->peer < 0 ||
+            is_neighbour(control, connection->peer))
             continue;
         struct contact *contact = &control->contacts[connection->peer];
         if (contact->asked_at)
@@ -131,7 +132,7 @@ int64_t contact_hang_up_idle(struct control *control)
             next = MIN(next, contact->answered_at + LONGEST_IDLE);
             continue;
         }
-        connection_send(connection, TELL_THANKS, NULL, 0);
+        connection_send(connection, CONTROL_DISCONNECT, NULL, 0);
         connection_hang_up(connection);
         connection->peer = -1;
         contact->connection = NULL;

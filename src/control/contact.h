@@ -10,16 +10,16 @@
 #define MAX_WATCH_GAP (100 * MILLISECOND) /* a longer gap between two tries counts for no more */
 
 enum {
-    TELL_HELLO = 1, /* a struct hello; a dialler's first words */
-    TELL_PARCEL,    /* see exchange.c */
-    TELL_FORMED,
-    TELL_QUESTION,
-    TELL_STATUS,    /* a struct status */
-    TELL_FAULT,     /* a struct fault */
-    TELL_THANKS,    /* the dialler has no more questions, and hangs up */
-    TELL_GOODBYE,   /* a struct status */
-    TELL_CALLS,     /* a struct rank_calls */
-    TELL_DEPARTURE, /* a struct departure */
+    CONTROL_HELLO = 1, /* a struct hello; a dialler's first words */
+    CONTROL_ALLGATHER, /* see exchange.c */
+    CONTROL_FORMED,
+    CONTROL_QUERY,
+    CONTROL_STATUS,     /* a struct status */
+    CONTROL_FAULT,      /* a struct fault */
+    CONTROL_DISCONNECT, /* the dialler has no more questions, and hangs up */
+    CONTROL_GOODBYE,    /* a struct status */
+    CONTROL_CALLS,      /* a struct rank_calls */
+    CONTROL_DEPARTURE,  /* a struct departure */
 };
 
 struct hello {

@@ -21,7 +21,7 @@ static void adopt_fault(struct control *control, const struct fault *fault)
     control->fault = *fault;
     control->fault.text[ERROR_TEXT_BYTES - 1] = '\0';
     control->fault_code = fault->code; /* publishes the text to control_failed */
-    contact_tell_all(control, TELL_FAULT, fault, sizeof(*fault));
+    contact_tell_all(control, CONTROL_FAULT, fault, sizeof(*fault));
 }
 
 void control_raise_locked(struct control *control, int code, bool names_call)
@@ -57,7 +57,7 @@ static void hear_hello(struct control *control, struct connection *connection,
 {
     const struct hello *hello = frame->data;
 
-    if (frame->type != TELL_HELLO || frame->bytes != sizeof(*hello) ||
+    if (frame->type != CONTROL_HELLO || frame->bytes != sizeof(*hello) ||
         hello->token != control->job.token || hello->to != control->job.rank || hello->from < 0 ||
         hello->from >= control->job.size) {
         connection_hang_up(connection);
@@ -65,7 +65,7 @@ static void hear_hello(struct control *control, struct connection *connection,
     }
     connection->peer = hello->from;
     if (control_failed(control))
-        connection_send(connection, TELL_FAULT, &control->fault, sizeof(control->fault));
+        connection_send(connection, CONTROL_FAULT, &control->fault, sizeof(control->fault));
 }
 
 static void hear_parcel(struct control *control, int rank, const struct frame *frame)
@@ -89,23 +89,23 @@ static void heard(void *owner, struct connection *connection, const struct frame
 
     if (connection->peer < 0) {
         hear_hello(control, connection, frame);
-    } else if (frame->type == TELL_PARCEL) {
+    } else if (frame->type == CONTROL_ALLGATHER) {
         hear_parcel(control, connection->peer, frame);
-    } else if (frame->type == TELL_THANKS && !connection->dialled) {
+    } else if (frame->type == CONTROL_DISCONNECT && !connection->is_initiator) {
         connection->peer = -1; /* so its end is no death */
         connection_hang_up(connection);
-    } else if (frame->type == TELL_FORMED) {
+    } else if (frame->type == CONTROL_FORMED) {
         control->formed = true;
-    } else if (frame->type == TELL_QUESTION) {
-        connection_send(connection, TELL_STATUS, control_own_status(control),
+    } else if (frame->type == CONTROL_QUERY) {
+        connection_send(connection, CONTROL_STATUS, control_own_status(control),
                         sizeof(struct status));
-    } else if (frame->type == TELL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
+    } else if (frame->type == CONTROL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
         adopt_fault(control, fault);
-    } else if (frame->type == TELL_STATUS || frame->type == TELL_GOODBYE) {
+    } else if (frame->type == CONTROL_STATUS || frame->type == CONTROL_GOODBYE) {
         contact_hear_status(control, connection->peer, frame);
-    } else if (frame->type == TELL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
+    } else if (frame->type == CONTROL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
         audit_hear_calls(control, frame->data);
-    } else if (frame->type == TELL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
+    } else if (frame->type == CONTROL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
         audit_hear_departure(control, frame->data);
     }
 }
@@ -152,7 +152,7 @@ static void *serve(void *argument)
 static void unlock_and_ring(struct control *control)
 {
     if (!control->stopping)
-        event_loop_ring(&control->loop);
+        event_loop_wake(&control->loop);
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -241,14 +241,14 @@ void control_set_regrouping(struct control *control, const struct regrouping *re
 {
     pthread_mutex_lock(&control->lock);
     control->own.regrouping = *regrouping;
-    contact_tell_all(control, TELL_STATUS, control_own_status(control), sizeof(struct status));
+    contact_tell_all(control, CONTROL_STATUS, control_own_status(control), sizeof(struct status));
     unlock_and_ring(control);
 }
 
 void control_announce_formed(struct control *control)
 {
     pthread_mutex_lock(&control->lock);
-    contact_tell_all(control, TELL_FORMED, NULL, 0);
+    contact_tell_all(control, CONTROL_FORMED, NULL, 0);
     unlock_and_ring(control);
 }
 
@@ -295,7 +295,7 @@ int control_open(struct control *control, const struct control_job *job,
     event_loop_init(&control->loop, secret, &calls, control);
     if (job->size == 1)
         return 0;
-    TRY(event_loop_add_alarm(&control->loop));
+    TRY(event_loop_add_wakeup(&control->loop));
     return start_listening(control, interface, listen_address);
 }
 

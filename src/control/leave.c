@@ -69,7 +69,7 @@ static void compare_last_calls(struct control *control)
         if (control_failed(control) || !(may_wait || control->audit.dispute.number))
             return;
         if (now >= next_question) {
-            contact_tell_listeners(control, TELL_QUESTION, NULL, 0);
+            contact_tell_listeners(control, CONTROL_QUERY, NULL, 0);
             pause = MIN(2 * pause, POLL_INTERVAL);
             next_question = now + pause;
         }
@@ -82,7 +82,7 @@ static void say_goodbye(struct control *control)
 {
     int64_t deadline = clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1);
 
-    contact_tell_all(control, TELL_GOODBYE, control_own_status(control), sizeof(struct status));
+    contact_tell_all(control, CONTROL_GOODBYE, control_own_status(control), sizeof(struct status));
     event_loop_hang_up(&control->loop);
     while (!control_failed(control) && event_loop_is_delivering(&control->loop))
         event_loop_serve(&control->loop, clock_now() + POLL_INTERVAL, &control->lock);
@@ -103,7 +103,7 @@ int control_leave(struct control *control)
     if (!control->contacts || control->stopping)
         return 0;
     pthread_mutex_lock(&control->lock);
-    event_loop_ring(&control->loop);
+    event_loop_wake(&control->loop);
     control->stopping = true;
     pthread_mutex_unlock(&control->lock);
     if (control->running)

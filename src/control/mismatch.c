@@ -2,7 +2,7 @@
 
 enum { WORDS_BYTES = 128 };
 
-static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
+static bool answer_of(const struct mismatch_query *poll, int rank, uint64_t *key,
                       char words[WORDS_BYTES])
 {
     struct text text = text_over(words, WORDS_BYTES);
@@ -10,7 +10,7 @@ static bool answer_of(const struct poll_of_ranks *poll, int rank, uint64_t *key,
     return poll->answer(poll->context, rank, key, &text);
 }
 
-bool member_describe_dissent(const struct poll_of_ranks *poll)
+bool mismatch_describe(const struct mismatch_query *poll)
 {
     uint64_t keys[MAX_RANKS] = {0};
     bool known[MAX_RANKS] = {false};

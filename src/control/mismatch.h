@@ -6,7 +6,7 @@
 #include "control/member.h"
 
 /* One thing that ranks should agree on, as each of them has it. */
-struct poll_of_ranks {
+struct mismatch_query {
     int size;
     const struct member *members;
     const void *context;
@@ -18,6 +18,6 @@ struct poll_of_ranks {
 
 /* If some ranks differ, sets the error's message to "rank 3 (host b, pid 812) passed count 4096,
  * but ranks 0-2 passed count 2048" and returns true. The fewer are named first. */
-bool member_describe_dissent(const struct poll_of_ranks *poll);
+bool mismatch_describe(const struct mismatch_query *poll);
 
 #endif

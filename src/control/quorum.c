@@ -15,9 +15,9 @@
 static struct challenge notice_challenge(const struct control *control, int rank)
 {
     enum { NOT_A_HANDSHAKE = 2 };
-    struct challenge challenge = {.from_dialler = NOT_A_HANDSHAKE};
+    struct challenge challenge = {.from_initiator = NOT_A_HANDSHAKE};
 
-    memcpy(challenge.dialler_nonce, &control->job.token, sizeof(control->job.token));
+    memcpy(challenge.initiator_nonce, &control->job.token, sizeof(control->job.token));
     memcpy(challenge.listener_nonce, &rank, sizeof(rank));
     return challenge;
 }
@@ -27,8 +27,8 @@ bool quorum_notice_holds(const struct control *control, const struct connection 
     struct challenge challenge = notice_challenge(control, control->job.rank);
 
     return (!connection->local || socket_is_same_user(connection->socket)) &&
-           auth_holds(&control->loop.secret, &challenge, connection->local,
-                      connection->notice.proof);
+           auth_verify(&control->loop.secret, &challenge, connection->local,
+                       connection->notice.proof);
 }
 
 static bool deliver(int socket, bool local, const struct notice *notice, int64_t deadline)
@@ -48,7 +48,7 @@ static bool notify(const struct control *control, int rank, int64_t deadline)
     struct notice notice = {NOTICE_MARK};
     bool local = address.any.sa_family == AF_UNIX;
     int socket = socket_connect(&address);
-    bool told = socket >= 0 && auth_make(&control->loop.secret, &challenge, local, notice.proof) &&
+    bool told = socket >= 0 && auth_sign(&control->loop.secret, &challenge, local, notice.proof) &&
                 deliver(socket, local, &notice, deadline);
 
     descriptor_close(&socket);

@@ -7,7 +7,7 @@
 
 #include "base/options.h"
 
-enum { NONCE_BYTES = 16, PROOF_BYTES = 32 };
+enum { NONCE_BYTES = 16, MAC_BYTES = 32 };
 
 struct secret {
     int length;
@@ -16,15 +16,15 @@ struct secret {
 };
 
 struct challenge {
-    uint8_t dialler_nonce[NONCE_BYTES];
+    uint8_t initiator_nonce[NONCE_BYTES];
     uint8_t listener_nonce[NONCE_BYTES];
-    uint8_t from_dialler; /* so that one side's proof cannot be played back as the other's */
+    uint8_t from_initiator; /* so that one side's proof cannot be played back as the other's */
 };
 
 /* `same_user` says that the kernel vouches for the other end. False if OpenSSL failed. */
-bool auth_make(const struct secret *secret, const struct challenge *challenge, bool same_user,
-               uint8_t proof[PROOF_BYTES]);
-bool auth_holds(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                const uint8_t proof[PROOF_BYTES]);
+bool auth_sign(const struct secret *secret, const struct challenge *challenge, bool same_user,
+               uint8_t proof[MAC_BYTES]);
+bool auth_verify(const struct secret *secret, const struct challenge *challenge, bool same_user,
+                 const uint8_t proof[MAC_BYTES]);
 
 #endif

@@ -63,11 +63,11 @@ static bool secure(struct connection *connection)
         peek_for_notice(connection);
     if (connection->may_be_notice || connection->state == CONNECTION_LEFT_NOTICE)
         return false;
-    if (!connection->tls || !tls_is_shaking(connection->tls))
+    if (!connection->tls || !tls_in_handshake(connection->tls))
         return true;
     if (connection->state >= CONNECTION_ENDED)
         return false;
-    int result = tls_shake(connection->tls);
+    int result = tls_handshake(connection->tls);
     if (result == 0 || (result < 0 && errno != EAGAIN))
         end(connection, result ? errno : 0);
     return result > 0;
@@ -139,7 +139,7 @@ static bool has_queued(const struct connection *connection)
 
 bool connection_has_output(const struct connection *connection)
 {
-    if (connection->tls && tls_is_shaking(connection->tls))
+    if (connection->tls && tls_in_handshake(connection->tls))
         return connection->state < CONNECTION_ENDED && tls_wants_to_write(connection->tls);
     return has_queued(connection);
 }
@@ -202,7 +202,7 @@ static void send_greeting(struct connection *connection)
     memcpy(greeting.magic, magic, sizeof(magic));
     if (random_fill(greeting.nonce, NONCE_BYTES) != 0)
         end(connection, errno);
-    memcpy(connection->dialled ? challenge->dialler_nonce : challenge->listener_nonce,
+    memcpy(connection->is_initiator ? challenge->initiator_nonce : challenge->listener_nonce,
            greeting.nonce, NONCE_BYTES);
     enqueue(connection, &connection->handshake, &greeting, sizeof(greeting));
 }
@@ -210,11 +210,11 @@ static void send_greeting(struct connection *connection)
 /* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
 static void send_proof(struct connection *connection, bool convinced)
 {
-    uint8_t proof[PROOF_BYTES] = {0};
+    uint8_t proof[MAC_BYTES] = {0};
 
-    connection->challenge.from_dialler = connection->dialled;
+    connection->challenge.from_initiator = connection->is_initiator;
     if (convinced &&
-        !auth_make(connection->secret, &connection->challenge, connection->local, proof))
+        !auth_sign(connection->secret, &connection->challenge, connection->local, proof))
         end(connection, ENOMEM);
     enqueue(connection, &connection->handshake, proof, sizeof(proof));
 }
@@ -228,10 +228,10 @@ static void hear_greeting(struct connection *connection)
         end(connection, EACCES);
         return;
     }
-    memcpy(connection->dialled ? challenge->listener_nonce : challenge->dialler_nonce,
+    memcpy(connection->is_initiator ? challenge->listener_nonce : challenge->initiator_nonce,
            greeting->nonce, NONCE_BYTES);
     connection->state = CONNECTION_GREETED;
-    if (connection->dialled)
+    if (connection->is_initiator)
         send_proof(connection, true);
     else
         send_greeting(connection);
@@ -240,12 +240,12 @@ static void hear_greeting(struct connection *connection)
 
 static void hear_proof(struct connection *connection)
 {
-    connection->challenge.from_dialler = !connection->dialled;
-    connection->was_authenticated = auth_holds(connection->secret, &connection->challenge,
-                                               connection->local, connection->fixed);
+    connection->challenge.from_initiator = !connection->is_initiator;
+    connection->was_authenticated = auth_verify(connection->secret, &connection->challenge,
+                                                connection->local, connection->fixed);
     if (connection->was_authenticated)
         connection->state = CONNECTION_AUTHENTICATED;
-    if (!connection->dialled)
+    if (!connection->is_initiator)
         send_proof(connection, connection->was_authenticated);
     connection_write(connection);
     if (!connection->was_authenticated)
@@ -302,7 +302,7 @@ bool connection_read(struct connection *connection, struct frame *frame)
         bool greeted = connection->state == CONNECTION_GREETED;
 
         if (!receive(connection, connection->fixed, 0,
-                     greeted ? PROOF_BYTES : sizeof(struct greeting)))
+                     greeted ? MAC_BYTES : sizeof(struct greeting)))
             return false;
         connection->received = 0;
         if (greeted)
@@ -328,7 +328,7 @@ struct connection *connection_open(int socket, bool dialled, bool local,
     *connection = (struct connection){.socket = socket,
                                       .peer = -1,
                                       .opened_at = clock_now(),
-                                      .dialled = dialled,
+                                      .is_initiator = dialled,
                                       .local = local,
                                       .may_be_notice = !dialled,
                                       .packets_at = clock_now(),

@@ -31,7 +31,7 @@ enum { NOTICE_MARK = '!' };
 
 struct notice {
     uint8_t mark;
-    uint8_t proof[PROOF_BYTES]; /* for the owner to make and check */
+    uint8_t proof[MAC_BYTES]; /* for the owner to make and check */
 };
 
 struct frame {
@@ -50,7 +50,7 @@ struct connection {
     char tls_failure[TLS_REASON_BYTES]; /* empty unless TLS denied it */
     struct notice notice;
 
-    bool dialled;
+    bool is_initiator;
     bool local;
     bool hanging_up;
     bool may_be_notice;  /* nothing has come from the caller yet */
@@ -60,7 +60,7 @@ struct connection {
     struct tls_session *tls;
     struct challenge challenge;
     size_t received;
-    uint8_t fixed[PROOF_BYTES]; /* a greeting, a proof or a frame's header */
+    uint8_t fixed[MAC_BYTES]; /* a greeting, a proof or a frame's header */
     char *body;
     struct outgoing *handshake;
     struct outgoing *frames;

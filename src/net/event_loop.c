@@ -71,13 +71,13 @@ void event_loop_stop_listening(struct event_loop *loop)
         descriptor_close(&loop->listeners[i]);
 }
 
-int event_loop_add_alarm(struct event_loop *loop)
+int event_loop_add_wakeup(struct event_loop *loop)
 {
     loop->alarm = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     return loop->alarm < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
 }
 
-void event_loop_ring(struct event_loop *loop)
+void event_loop_wake(struct event_loop *loop)
 {
     eventfd_write(loop->alarm, 1);
 }
@@ -149,7 +149,7 @@ static struct connection *add_connection(struct event_loop *loop, int socket, bo
     return connection;
 }
 
-struct connection *event_loop_dial(struct event_loop *loop, const struct socket_address *address)
+struct connection *event_loop_connect(struct event_loop *loop, const struct socket_address *address)
 {
     return add_connection(loop, socket_connect(address), true, address->any.sa_family == AF_UNIX);
 }
@@ -163,7 +163,7 @@ static int count_unauthenticated(struct event_loop *loop, bool evict)
     for (int i = 0; i < loop->count; i++) {
         struct connection *connection = loop->connections[i];
 
-        if (connection->dialled || connection->state >= CONNECTION_AUTHENTICATED)
+        if (connection->is_initiator || connection->state >= CONNECTION_AUTHENTICATED)
             continue;
         unauthenticated++;
         if (evict && now - connection->opened_at >

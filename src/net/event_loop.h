@@ -51,13 +51,14 @@ bool event_loop_lacks_descriptors(void);
 int event_loop_check_limit(const char *who, int ranks, int sockets_each);
 
 /* A failure to connect comes later, as the connection's end. Null if out of memory. */
-struct connection *event_loop_dial(struct event_loop *loop, const struct socket_address *address);
+struct connection *event_loop_connect(struct event_loop *loop,
+                                      const struct socket_address *address);
 
 /* Waits until something happens or the deadline, and deals with it. If other threads use the
  * event loop, all hold `lock`, which this releases while it waits; they ring after each use. */
 void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock);
-int event_loop_add_alarm(struct event_loop *loop);
-void event_loop_ring(struct event_loop *loop);
+int event_loop_add_wakeup(struct event_loop *loop);
+void event_loop_wake(struct event_loop *loop);
 
 /* Stops listening, and hangs up. The owner hears of nothing more. */
 void event_loop_hang_up(struct event_loop *loop);

@@ -291,7 +291,7 @@ static int translate(struct tls_session *session, int result)
     return errno ? -1 : 0;
 }
 
-int tls_shake(struct tls_session *session)
+int tls_handshake(struct tls_session *session)
 {
     forget_errors();
     int result = translate(session, SSL_do_handshake(session->ssl));
@@ -316,7 +316,7 @@ ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes)
     return translate(session, SSL_read(session->ssl, buffer, (int)MIN(bytes, INT_MAX)));
 }
 
-bool tls_is_shaking(const struct tls_session *session)
+bool tls_in_handshake(const struct tls_session *session)
 {
     return !session->has_shaken;
 }

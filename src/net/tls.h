@@ -29,13 +29,13 @@ struct tls_session;
 struct tls_session *tls_session_open(struct tls *tls, int socket, bool dialled);
 void tls_session_free(struct tls_session *session); /* also takes null */
 
-/* These fail as send and recv do, with EACCES if TLS itself failed. tls_shake advances the
+/* These fail as send and recv do, with EACCES if TLS itself failed. tls_handshake advances the
  * handshake, which comes first, and is positive once that is done. */
-int tls_shake(struct tls_session *session);
+int tls_handshake(struct tls_session *session);
 ssize_t tls_send(struct tls_session *session, const void *data, size_t bytes);
 ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes);
 
-bool tls_is_shaking(const struct tls_session *session);
+bool tls_in_handshake(const struct tls_session *session);
 bool tls_wants_to_write(const struct tls_session *session); /* to go on with the handshake */
 bool tls_has_heard(const struct tls_session *session);
 

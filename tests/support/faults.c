@@ -105,7 +105,7 @@ int scene_count_entries(const char *folder)
 
 struct holdings scene_holdings(void)
 {
-    AWAIT(count_threads(getpid(), "lccl-meeting") == 0);
+    AWAIT(count_threads(getpid(), "lccl-bootstrap") == 0);
     struct holdings holdings = {scene_count_entries("/proc/self/fd"),
                                 scene_count_entries("/proc/self/task")};
     FILE *maps = fopen("/proc/self/maps", "r");

@@ -28,14 +28,15 @@ bool __wrap_connection_read(struct connection *connection, struct frame *frame)
 {
     if (!__real_connection_read(connection, frame))
         return false;
-    if (!connection->dialled ||
+    if (!connection->is_initiator ||
         connection->peer >= 0) /* it is not a rank's connection to the bootstrap server */
         return true;
-    bool first_welcome = frame->type == SAY_WELCOME && !trap.welcomed;
+    bool first_welcome = frame->type == BOOTSTRAP_WELCOME && !trap.welcomed;
     trap.welcomed |= first_welcome;
     if (first_welcome && hooks.welcomes)
         ++*hooks.welcomes;
-    if (trap.steps_left && (first_welcome || frame->type == SAY_ANSWER) && --trap.steps_left == 0) {
+    if (trap.steps_left && (first_welcome || frame->type == BOOTSTRAP_REPLY) &&
+        --trap.steps_left == 0) {
         if (hooks.signalled_at)
             *hooks.signalled_at = clock_now();
         kill(getpid(), trap.signal);

@@ -43,7 +43,7 @@ static void pester(const struct socket_address *address)
     CHECK(drain(call(address, http, sizeof(http))) == 0);
     CHECK(drain(call(address, huge, sizeof(huge))) == 0);
     memcpy(huge, "LCCL\r\n\0\1", 8);
-    CHECK(drain(call(address, huge, sizeof(huge))) <= 8 + NONCE_BYTES + PROOF_BYTES);
+    CHECK(drain(call(address, huge, sizeof(huge))) <= 8 + NONCE_BYTES + MAC_BYTES);
 }
 
 static void crowd(const struct socket_address *address)

@@ -33,28 +33,28 @@ static void exchange_peer_info(const struct join_request *own, struct bootstrap_
     struct member *members = calloc(own->size, sizeof(*members));
     struct peer_info *infos = calloc(own->size, sizeof(*infos));
     struct control_job job = {own->rank, own->size, token, members, &(struct flight_recorder){0}};
-    struct peer_info info = {.introduction.member = own->member};
-    struct introduction neighbours[MAX_INTRODUCTIONS];
+    struct peer_info info = {.address.member = own->member};
+    struct peer_address neighbours[MAX_NEIGHBOURS];
     struct interface loopback;
 
     CHECK(members && infos);
     members[own->rank] = own->member;
     CHECK_OK(interface_choose("=lo", NULL, NULL, &loopback));
-    CHECK_OK(control_open(control, &job, secret, &loopback, &info.introduction.listen_address));
-    CHECK_OK(bootstrap_say_listening(client, &info.introduction.listen_address, neighbours));
-    for (int i = 0; i < introduction_count(own->size); i++) {
-        int rank = introduced_rank(own->rank, own->size, i);
+    CHECK_OK(control_open(control, &job, secret, &loopback, &info.address.listen_address));
+    CHECK_OK(bootstrap_learn_neighbours(client, &info.address.listen_address, neighbours));
+    for (int i = 0; i < neighbour_count(own->size); i++) {
+        int rank = neighbour_rank(own->rank, own->size, i);
 
         members[rank] = neighbours[i].member;
         control_learn(control, rank, &neighbours[i].listen_address);
     }
-    CHECK_OK(exchange_all(control, client, &info, sizeof(info), infos));
+    CHECK_OK(bootstrap_allgather(control, client, &info, sizeof(info), infos));
     for (int rank = 0; rank < own->size; rank++)
-        CHECK(infos[rank].introduction.member.pid == rank);
+        CHECK(infos[rank].address.member.pid == rank);
     free(infos);
     CHECK_OK(control_start(control));
-    CHECK_OK(bootstrap_say_connected(client));
-    CHECK_OK(bootstrap_say_finished(client));
+    CHECK_OK(bootstrap_barrier(client, BOOTSTRAP_CONNECTED));
+    CHECK_OK(bootstrap_barrier(client, BOOTSTRAP_FINISHED));
     control_close(control);
     free(members);
 }
@@ -67,7 +67,7 @@ static void *act(void *argument)
     struct join_request own = {.rank = actor->rank,
                                .size = plot->size,
                                .member = {.host = host, .pid = actor->rank},
-                               .patience = JOB_SECONDS * SECOND,
+                               .join_timeout = JOB_SECONDS * SECOND,
                                .timeout = JOB_SECONDS * SECOND};
     struct bootstrap_client client;
     struct join_reply reply;
@@ -110,7 +110,7 @@ static void stage(const struct rank *self)
         *plot = *(const struct plot *)self->argument;
         crowd_limit_descriptors(MAX(USUAL_DESCRIPTORS, plot->size + 64));
         CHECK_OK(bootstrap_address_make(NULL, &plot->server_address));
-        CHECK_OK(bootstrap_server_hold_new(&plot->server_address));
+        CHECK_OK(bootstrap_server_start(&plot->server_address));
     }
     rank_barrier(self);
     if (self->rank == 1) {

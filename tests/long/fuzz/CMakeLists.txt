@@ -23,7 +23,7 @@ add_fuzzer(environment getaddrinfo)
 add_fuzzer(tuning_file)
 add_fuzzer(unique_id)
 foreach(name control bootstrap_server bootstrap_client)
-  add_fuzzer(${name} event_loop_serve event_loop_dial event_loop_listen socket_connect send
+  add_fuzzer(${name} event_loop_serve event_loop_connect event_loop_listen socket_connect send
     thread_start pthread_detach clock_gettime nanosleep)
   target_sources(fuzz_${name} PRIVATE script.c)
 endforeach()

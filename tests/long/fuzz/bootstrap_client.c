@@ -9,7 +9,7 @@
 enum { RANKS = 2 };
 
 const uint16_t script_lengths[] = {sizeof(struct welcome), sizeof(struct failure),
-                                   sizeof(struct join_reply), 2 * sizeof(struct introduction)};
+                                   sizeof(struct join_reply), 2 * sizeof(struct peer_address)};
 
 void script_finale(struct event_loop *loop)
 {
@@ -18,14 +18,14 @@ void script_finale(struct event_loop *loop)
 
 static int take_part(struct bootstrap_client *client)
 {
-    struct join_request request = {.size = RANKS, .patience = SECOND, .timeout = SECOND};
-    struct introduction introductions[MAX_INTRODUCTIONS];
+    struct join_request request = {.size = RANKS, .join_timeout = SECOND, .timeout = SECOND};
+    struct peer_address neighbours[MAX_NEIGHBOURS];
     struct join_reply reply;
 
-    TRY(bootstrap_join(client, &(struct bootstrap_address){.is_near = true}, &request, &reply));
-    TRY(bootstrap_say_listening(client, &(struct listen_address){0}, introductions));
-    TRY(bootstrap_say_connected(client));
-    return bootstrap_say_finished(client);
+    TRY(bootstrap_join(client, &(struct bootstrap_address){.is_local = true}, &request, &reply));
+    TRY(bootstrap_learn_neighbours(client, &(struct listen_address){0}, neighbours));
+    TRY(bootstrap_barrier(client, BOOTSTRAP_CONNECTED));
+    return bootstrap_barrier(client, BOOTSTRAP_FINISHED);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

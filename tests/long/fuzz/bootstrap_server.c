@@ -12,12 +12,12 @@ void script_finale(struct event_loop *loop)
     struct join_request impatient = {.size = 2};
 
     loop->calls->heard(loop->owner, script_accept(loop),
-                       &(struct frame){SAY_JOIN, sizeof(impatient), &impatient});
+                       &(struct frame){BOOTSTRAP_JOIN, sizeof(impatient), &impatient});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     script_begin(data, bytes);
-    bootstrap_server_hold(&(struct bootstrap_address){0});
+    bootstrap_server_try_start(&(struct bootstrap_address){0});
     return 0;
 }

@@ -49,8 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct listen_address){0}) != 0)
         abort();
     if (bytes % 2) /* else the input is all for the watch */
-        exchange_all(&control, &(struct bootstrap_client){0}, &job.token, sizeof(job.token),
-                     (uint64_t[RANKS]){0});
+        bootstrap_allgather(&control, &(struct bootstrap_client){0}, &job.token, sizeof(job.token),
+                            (uint64_t[RANKS]){0});
     while (script_play(&control.loop)) {
         if (!control_failed(&control) && watchdog_is_due(&watchdog, watched.timeout))
             watchdog_check(&watchdog, &watched);

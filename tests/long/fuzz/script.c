@@ -37,12 +37,12 @@ static void take(void *target, size_t bytes)
     left -= bytes;
 }
 
-struct connection *__real_event_loop_dial(struct event_loop *, const struct socket_address *);
+struct connection *__real_event_loop_connect(struct event_loop *, const struct socket_address *);
 
-struct connection *__wrap_event_loop_dial(struct event_loop *loop,
-                                          const struct socket_address *address)
+struct connection *__wrap_event_loop_connect(struct event_loop *loop,
+                                             const struct socket_address *address)
 {
-    struct connection *connection = __real_event_loop_dial(loop, address);
+    struct connection *connection = __real_event_loop_connect(loop, address);
 
     connection->state = CONNECTION_AUTHENTICATED;
     connection->was_authenticated = connection->local = true;
@@ -51,9 +51,9 @@ struct connection *__wrap_event_loop_dial(struct event_loop *loop,
 
 struct connection *script_accept(struct event_loop *loop)
 {
-    struct connection *connection = __wrap_event_loop_dial(loop, &(struct socket_address){0});
+    struct connection *connection = __wrap_event_loop_connect(loop, &(struct socket_address){0});
 
-    connection->dialled = false;
+    connection->is_initiator = false;
     return connection;
 }
 

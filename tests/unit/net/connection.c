@@ -75,20 +75,20 @@ Test(connection, another_secret_is_denied_at_both_ends)
 Test(connection, a_proof_holds_only_for_its_own_side_and_nonces)
 {
     struct challenge challenge = {{1}, {2}, true};
-    uint8_t proof[PROOF_BYTES];
+    uint8_t proof[MAC_BYTES];
 
-    cr_assert(auth_make(&secret, &challenge, false, proof));
-    cr_assert(auth_holds(&secret, &challenge, false, proof));
-    cr_assert(!auth_holds(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
-    cr_assert(!auth_holds(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
-    cr_assert(!auth_holds(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
+    cr_assert(auth_sign(&secret, &challenge, false, proof));
+    cr_assert(auth_verify(&secret, &challenge, false, proof));
+    cr_assert(!auth_verify(&secret, &(struct challenge){{1}, {2}, false}, false, proof));
+    cr_assert(!auth_verify(&secret, &(struct challenge){{1}, {3}, true}, false, proof));
+    cr_assert(!auth_verify(&secret, &(struct challenge){{3}, {2}, true}, false, proof));
 }
 
 Test(connection, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned_up_at_exit)
 {
     struct challenge challenge = {{1}, {2}, true};
     struct secret key = {0};
-    uint8_t expected[sizeof(key.bytes) + 1][PROOF_BYTES];
+    uint8_t expected[sizeof(key.bytes) + 1][MAC_BYTES];
 
     for (size_t i = 0; i < sizeof(key.bytes); i++)
         key.bytes[i] = (uint8_t)(7 * i + 1);
@@ -97,5 +97,5 @@ Test(connection, a_proof_is_an_hmac_and_can_be_checked_after_openssl_has_cleaned
                        sizeof(challenge), expected[length], NULL));
     OPENSSL_cleanup();
     for (key.length = 0; key.length <= (int)sizeof(key.bytes); key.length++)
-        cr_assert(auth_holds(&key, &challenge, false, expected[key.length]));
+        cr_assert(auth_verify(&key, &challenge, false, expected[key.length]));
 }
