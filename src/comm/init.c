@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/descriptor.h"
-#include "base/testing.h"
 #include "bootstrap/allgather.h"
 #include "comm/child_bootstrap.h"
 #include "comm/comm.h"
@@ -41,7 +40,7 @@ static void write_join_request(struct setup *setup)
     struct shared_setting *setting = setup->request.shared_settings;
     char value[OPTION_TEXT_BYTES + 32];
 
-    setup->request = (struct join_request){.version = LCCL_VERSION + testing.version_skew,
+    setup->request = (struct join_request){.version = LCCL_VERSION,
                                            .rank = comm->rank,
                                            .size = comm->size,
                                            .needs_one_host = options->backend == BACKEND_WINDOW,
@@ -268,9 +267,6 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     comm->rank = rank;
     comm->size = size;
     comm->settings = *settings;
-    comm->collectives.submitted = comm->collectives.ended = testing.first_sequence;
-    comm->collectives.flight_recorder.begun = comm->collectives.flight_recorder.finished =
-        testing.first_sequence;
     setup->comm = comm;
     setup->options = &comm->settings.options;
 

@@ -1,14 +1,13 @@
 #include "trace/flight_recorder.h"
 
 #include "base/arithmetic.h"
-#include "base/testing.h"
 
 void flight_recorder_copy(const struct flight_recorder *flight_recorder,
                           struct recent_calls *recent)
 {
     *recent = (struct recent_calls){.finished = flight_recorder->finished};
     recent->begun = flight_recorder->begun;
-    recent->count = MIN(recent->begun - testing.first_sequence, FLIGHT_RECORDER_CALLS);
+    recent->count = MIN(recent->begun, FLIGHT_RECORDER_CALLS);
     for (uint64_t age = 0; age < recent->count; age++) {
         recent->calls[age].count =
             flight_recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].count;

@@ -9,7 +9,7 @@
  *
  *     cr_assert(job_run(sum, (struct job){.size = 3, .backend = JOB_MIXED}));
  *
- * Ranks inherit the test's environment and its base/testing.h. */
+ * Ranks inherit the test's environment and its variables. */
 #ifndef TESTS_SUPPORT_JOB_H
 #define TESTS_SUPPORT_JOB_H
 

@@ -12,7 +12,6 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "base/testing.h"
 
 enum { BATCH = 16, RECEIVING = -1 };
 
@@ -37,7 +36,6 @@ struct endpoint {
     struct fid_mr *exposed;
     struct provider_limits limits;
     uint64_t tag_prefix;
-    bool registers;
     uint64_t last_key;
     size_t sizes[TRANSFER_SIZES];
     struct transfer *spare[TRANSFER_SIZES];
@@ -125,8 +123,6 @@ int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
     TRY(check_limits(endpoint));
     endpoint->limits = provider_limits(endpoint->info);
     endpoint->tag_prefix = tag_prefix(endpoint->info, token);
-    endpoint->registers =
-        (endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL) || testing.register_memory;
     snprintf(info->provider, sizeof(info->provider), "%s", endpoint->info->fabric_attr->prov_name);
     return open_objects(endpoint, info);
 }
@@ -167,7 +163,7 @@ static int describe_memory(struct endpoint *endpoint, struct transfer *transfer,
     struct fid_mr **region = own ? &transfer->own_region : &transfer->borrowed_region;
 
     *descriptor = NULL;
-    if (!endpoint->registers)
+    if (!endpoint->limits.registers)
         return 0;
     if (!*region)
         TRY(register_region(endpoint, own ? transfer->storage : transfer->data,

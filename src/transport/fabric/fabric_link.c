@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "base/testing.h"
 #include "transport/fabric/protocol.h"
 
 static int cost_of(const struct fabric *fabric, size_t bytes)
@@ -298,8 +297,6 @@ struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane)
             .link = {.calls = &fabric_calls, .peer = peer},
             .fabric = fabric,
             .lane = lane,
-            .posted = testing.first_sequence,
-            .released = testing.first_sequence,
         };
     return *link;
 }

@@ -130,7 +130,8 @@ static size_t rxm_buffer_bytes(void)
 struct provider_limits provider_limits(const struct fi_info *info)
 {
     const char *name = info->fabric_attr->prov_name;
-    struct provider_limits limits = {SIZE_MAX, 0, provider_named(name).takes_unexpected};
+    struct provider_limits limits = {SIZE_MAX, 0, provider_named(name).takes_unexpected,
+                                     info->domain_attr->mr_mode & FI_MR_LOCAL};
 
     if (strstr(name, "ofi_rxm")) {
         limits.eager_bytes = rxm_buffer_bytes();

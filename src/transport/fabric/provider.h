@@ -28,6 +28,7 @@ struct provider_limits {
     size_t eager_bytes;     /* a message up to this long travels whole */
     size_t segmented_bytes; /* and beyond that, up to this long, in segments */
     bool takes_unexpected;  /* a long tagged message may come before its receive */
+    bool registers;         /* local memory must be registered */
 };
 
 struct provider_limits provider_limits(const struct fi_info *info);

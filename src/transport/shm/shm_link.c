@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/testing.h"
 #include "device_emu/heap.h"
 
 enum { CELLS = 16, CELL_PAYLOAD = 40, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
@@ -315,9 +314,6 @@ struct link *shm_link_open(struct segment *segment, int local_peer, int lane, si
         .link.calls = &shm_calls,
         .out = (struct direction *)area + side,
         .in = (struct direction *)area + !side,
-        .posted = testing.first_sequence,
-        .known_released = testing.first_sequence,
-        .released = testing.first_sequence,
         .peeked = IN_CELL,
         .held_count = 1,
         .held = {side},

@@ -1,1 +1,6 @@
 add_suite(lcal_objects)
+
+# See support/strict_provider.h and sequence_numbers.c.
+foreach(name provider_limits control_start fabric_link_find shm_link_open)
+  target_link_options(${suite} PRIVATE LINKER:--wrap=${name})
+endforeach()

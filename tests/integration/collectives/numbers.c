@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-#include "base/testing.h"
 #include "support/job.h"
 #include "support/reference.h"
 #include "support/trial.h"
@@ -156,29 +155,6 @@ static void deterministic_mode_is_the_left_fold_rounded_once(const struct rank *
 /* These hosts make the ring's order differ from the ranks'. */
 TEST_ON_EACH_BACKEND(numbers, deterministic_mode_is_the_left_fold_rounded_once, .size = 5,
                      .hosts = (const int[]){1, 0, 2, 0, 1}, .environment = DETERMINISTIC)
-
-/* A fabric tag holds only a few bits of the number, so it wraps in each of these too. */
-static void sequence_numbers_pass_powers_of_two(const struct rank *self)
-{
-    const int bits[] = {16, 31, 32, 48, 63};
-
-    for (int i = 0; i < COUNT_OF(bits); i++) {
-        testing.first_sequence = (UINT64_C(1) << bits[i]) - 20;
-        LcalCommPtr comm = rank_join(self);
-
-        for (int call = 0; call < 40; call++)
-            trial_run_each((struct trial){.count = call % 4 ? call : 20000,
-                                          .type = HCCL_DATA_TYPE_UINT64,
-                                          .root = call % self->size,
-                                          .payload = PAYLOAD_FLAGS,
-                                          .seed = testing.first_sequence + 4 * call,
-                                          .receive_memory = call / 4 % 2},
-                           comm);
-        CHECK_OK(LcclCommDestroy(comm));
-    }
-}
-
-TEST_ON_EACH_BACKEND(numbers, sequence_numbers_pass_powers_of_two, .size = 3)
 
 static void sum_past_32_bits(const struct rank *self)
 {

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-#include "base/testing.h"
 #include "support/files.h"
 #include "support/job.h"
+#include "support/strict_provider.h"
 #include "support/trial.h"
 
 TestSuite(random, .timeout = 600);
@@ -101,7 +101,7 @@ static void try_provider(const char *provider)
 {
     setenv("FI_PROVIDER", provider, true);
     for (int registered = 0; registered < 2; registered++) {
-        testing.register_memory = registered;
+        provider_demands_registration = registered;
         cr_assert(job_run(mix_on_provider, (struct job){3, JOB_FABRIC, .argument = &(int){1000}}));
     }
 }

@@ -1,6 +1,7 @@
 add_suite(lcal_objects)
 
-# See support/hooks.h and failing_allocator.h.
-foreach(name connection_read getaddrinfo send malloc calloc realloc aligned_alloc mmap pthread_create)
+# See support/hooks.h, failing_allocator.h and joining.c.
+foreach(name connection_read getaddrinfo send bootstrap_join
+    malloc calloc realloc aligned_alloc mmap pthread_create)
   target_link_options(${suite} PRIVATE LINKER:--wrap=${name})
 endforeach()

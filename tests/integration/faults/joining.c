@@ -1,10 +1,23 @@
 #include <stdlib.h>
 
-#include "base/testing.h"
+#include "bootstrap/client.h"
 #include "support/faults.h"
 #include "support/hooks.h"
 
 TestSuite(joining, .timeout = TEST_SECONDS);
+
+static int version_skew; /* added to the version that this process claims */
+
+__typeof__(bootstrap_join) __real_bootstrap_join, __wrap_bootstrap_join;
+
+int __wrap_bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *address,
+                          const struct join_request *request, struct join_reply *reply)
+{
+    struct join_request skewed = *request;
+
+    skewed.version += version_skew;
+    return __real_bootstrap_join(client, address, &skewed, reply);
+}
 
 /* What the last rank does unlike the others, and what all are told. */
 struct oddity {
@@ -25,7 +38,7 @@ static void join_oddly(const struct rank *self)
     hooks.welcomes = self->scratch;
     if (self->rank == self->size - 1)
         AWAIT(*hooks.welcomes == self->size - 1);
-    testing.version_skew = own.version_skew;
+    version_skew = own.version_skew;
     int code =
         LcalCommInitRankWithCustDomainSize(0, 1 + own.extra_window, self->size + own.size_change,
                                            self->rank + own.rank_change, &comm, false);
@@ -33,7 +46,7 @@ static void join_oddly(const struct rank *self)
     CHECK_ERROR(code, oddity->code, oddity->words[1]);
     CHECK(!comm);
 
-    testing.version_skew = 0;
+    version_skew = 0;
     unsetenv("LCCL_ALGO");
     unsetenv("LCCL_DETERMINISTIC");
     unsetenv("LCCL_BACKEND");

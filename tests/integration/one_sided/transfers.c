@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/testing.h"
 #include "integration/one_sided/symmetric.h"
+#include "support/strict_provider.h"
 
 TestSuite(transfers, .timeout = 300);
 
@@ -103,7 +103,7 @@ static void try_provider(const char *provider)
 {
     setenv("FI_PROVIDER", provider, true);
     for (int registers = 0; registers < 2; registers++) {
-        testing.register_memory = registers;
+        provider_demands_registration = registers;
         cr_assert(job_run(reach_idle_target, (struct job){2, JOB_FABRIC}));
     }
 }

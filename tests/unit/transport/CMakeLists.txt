@@ -1,1 +1,2 @@
 add_suite(lcal_objects)
+target_link_options(${suite} PRIVATE LINKER:--wrap=provider_limits)

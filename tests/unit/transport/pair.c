@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "base/testing.h"
 #include "device_emu/heap.h"
+#include "support/strict_provider.h"
 
 struct transport ranks[2];
 struct link *ends[2];
@@ -51,7 +51,7 @@ static void open_fabric(void)
 static void open_strict_fabric(void)
 {
     setenv("FI_PROVIDER", "tcp;ofi_rxm", true);
-    testing.register_memory = true;
+    provider_demands_registration = true;
     open_pair(false);
 }
 

@@ -1,3 +1,0 @@
-#include "base/testing.h"
-
-struct testing testing;
