@@ -6,24 +6,24 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-int scene_sum(LcalCommPtr comm, int64_t count)
+int faults_sum(LcalCommPtr comm, int64_t count)
 {
     struct trial trial = {ALLREDUCE, count, HCCL_DATA_TYPE_INT32};
 
     return trial_attempt(trial, comm);
 }
 
-LcalCommPtr scene_join(const struct rank *self)
+LcalCommPtr faults_join(const struct rank *self)
 {
     LcalCommPtr comm = rank_join(self);
 
-    CHECK_OK(scene_sum(comm, SMALL));
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, LARGE));
     rank_barrier(self);
     return comm;
 }
 
-bool scene_blames(const struct rank *self, int rank)
+bool faults_blames(const struct rank *self, int rank)
 {
     const char *tag = strstr(LcalGetLastError(), ", tag "); /* a send's title names its peer */
     const char *first = strstr(tag ? tag : LcalGetLastError(), "rank ");
@@ -35,7 +35,7 @@ bool scene_blames(const struct rank *self, int rank)
     return first && strstr(first, number) == first && strstr(first, process);
 }
 
-int scene_async_error(LcalCommPtr comm)
+int faults_async_error(LcalCommPtr comm)
 {
     int code;
 
@@ -63,14 +63,14 @@ static int count_threads(pid_t pid, const char *words)
     return count;
 }
 
-void scene_await_stop(const struct rank *self, int rank)
+void faults_await_stop(const struct rank *self, int rank)
 {
     AWAIT(count_threads(rank_pid(self, rank), ") T ") == count_threads(rank_pid(self, rank), ""));
 }
 
 static int real_stderr;
 
-void scene_capture_log(void)
+void faults_capture_log(void)
 {
     int memory = memfd_create("log", 0);
 
@@ -79,7 +79,7 @@ void scene_capture_log(void)
     close(memory);
 }
 
-const char *scene_log(void)
+const char *faults_log(void)
 {
     static char text[1 << 16];
     ssize_t length = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
@@ -91,7 +91,7 @@ const char *scene_log(void)
     return text;
 }
 
-int scene_count_entries(const char *folder)
+int faults_count_entries(const char *folder)
 {
     DIR *listing = opendir(folder);
     int count = -2; /* . and .. */
@@ -103,11 +103,11 @@ int scene_count_entries(const char *folder)
     return count;
 }
 
-struct holdings scene_holdings(void)
+struct holdings faults_holdings(void)
 {
     AWAIT(count_threads(getpid(), "lccl-bootstrap") == 0);
-    struct holdings holdings = {scene_count_entries("/proc/self/fd"),
-                                scene_count_entries("/proc/self/task")};
+    struct holdings holdings = {faults_count_entries("/proc/self/fd"),
+                                faults_count_entries("/proc/self/task")};
     FILE *maps = fopen("/proc/self/maps", "r");
 
     CHECK(maps);

@@ -1,4 +1,5 @@
-/* What the tests of faults share. */
+/* Helpers for tests in which ranks die, stop or disagree: calls that may fail, checks of who is
+ * blamed, and counts of what a process is left holding. */
 #ifndef TESTS_SUPPORT_FAULTS_H
 #define TESTS_SUPPORT_FAULTS_H
 
@@ -15,9 +16,9 @@
 enum { TEST_SECONDS = 240, SMALL = 8, LARGE = 1 << 18 };
 
 /* Three tests from one body, which sees `backend` and may run several jobs. */
-#define SCENE_TEST(suite, name)                                                                    \
+#define FAULT_TEST(suite, name)                                                                    \
     static void name(enum job_backend backend);                                                    \
-    TEST_ON(suite, name, window, JOB_WINDOW)                                                       \
+    TEST_ON(suite, name, shm, JOB_WINDOW)                                                          \
     TEST_ON(suite, name, fabric, JOB_FABRIC)                                                       \
     TEST_ON(suite, name, mixed, JOB_MIXED)                                                         \
     static void name(enum job_backend backend)
@@ -39,29 +40,29 @@ enum { TEST_SECONDS = 240, SMALL = 8, LARGE = 1 << 18 };
 #define RING ENVIRONMENT("LCCL_ALGO=ring")
 
 /* An AllReduce, whose result is checked if it succeeds. */
-int scene_sum(LcalCommPtr comm, int64_t count);
+int faults_sum(LcalCommPtr comm, int64_t count);
 
 /* Joins, and makes calls until every link is in use and every rank has left them. */
-LcalCommPtr scene_join(const struct rank *self);
+LcalCommPtr faults_join(const struct rank *self);
 
 /* Whether the last error names `rank`, with its process, before any other. */
-bool scene_blames(const struct rank *self, int rank);
+bool faults_blames(const struct rank *self, int rank);
 
 #define CHECK_BLAME(call, code, self, rank)                                                        \
     do {                                                                                           \
         CHECK_ERROR(call, code, "");                                                               \
-        CHECK_THAT(scene_blames(self, rank), "'%s' does not blame rank %d", LcalGetLastError(),    \
+        CHECK_THAT(faults_blames(self, rank), "'%s' does not blame rank %d", LcalGetLastError(),   \
                    rank);                                                                          \
     } while (0)
 
-int scene_async_error(LcalCommPtr comm);
+int faults_async_error(LcalCommPtr comm);
 
 /* A rank stops itself with SIGSTOP; this returns once all its threads have. */
-void scene_await_stop(const struct rank *self, int rank);
+void faults_await_stop(const struct rank *self, int rank);
 
 /* Sends this process's standard error to memory. The second call ends that, and gives the text. */
-void scene_capture_log(void);
-const char *scene_log(void);
+void faults_capture_log(void);
+const char *faults_log(void);
 
 struct holdings {
     int descriptors;
@@ -70,8 +71,8 @@ struct holdings {
 };
 
 /* What this process holds, once any bootstrap server in it has ended. */
-struct holdings scene_holdings(void);
+struct holdings faults_holdings(void);
 
-int scene_count_entries(const char *folder);
+int faults_count_entries(const char *folder);
 
 #endif

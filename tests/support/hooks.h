@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* The steps of init at which a rank hears from the bootstrap server. */
-enum step { STEP_WELCOME = 1, STEP_SEATED, STEP_INTRODUCED, STEP_CONNECTED, STEP_FINISHED };
+enum step { STEP_WELCOME = 1, STEP_JOINED, STEP_INTRODUCED, STEP_CONNECTED, STEP_FINISHED };
 
 /* When this thread's init reaches the step, the process sends itself the signal. */
 void hooks_signal_at(enum step step, int signal);

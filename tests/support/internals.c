@@ -11,12 +11,12 @@ static struct comm *comm_of(LcalCommPtr handle)
     return comm;
 }
 
-struct options *innards_options(LcalCommPtr comm)
+struct options *internals_options(LcalCommPtr comm)
 {
     return &comm_of(comm)->settings.options;
 }
 
-struct socket_address innards_control_address(LcalCommPtr comm, int listener)
+struct socket_address internals_control_address(LcalCommPtr comm, int listener)
 {
     struct socket_address address = {.length = sizeof(address.local)};
 
@@ -25,7 +25,7 @@ struct socket_address innards_control_address(LcalCommPtr comm, int listener)
     return address;
 }
 
-void innards_ask(LcalCommPtr comm, int peer)
+void internals_ask(LcalCommPtr comm, int peer)
 {
     int64_t began = clock_now();
 
@@ -33,7 +33,7 @@ void innards_ask(LcalCommPtr comm, int peer)
         control_inquire(&comm_of(comm)->control, peer, 0, &report);
 }
 
-int innards_control_connections(LcalCommPtr comm)
+int internals_control_connections(LcalCommPtr comm)
 {
     struct control *control = &comm_of(comm)->control;
 

@@ -1,4 +1,4 @@
-/* What a program cannot reach in a communicator. */
+/* Reads and sets parts of a communicator that the public calls do not reach. */
 #ifndef TESTS_SUPPORT_INTERNALS_H
 #define TESTS_SUPPORT_INTERNALS_H
 
@@ -6,13 +6,13 @@
 #include "net/event_loop.h"
 
 /* A timeout set here counts only from now on, so that a slow start cannot fail a test. */
-struct options *innards_options(LcalCommPtr comm);
+struct options *internals_options(LcalCommPtr comm);
 
-struct socket_address innards_control_address(LcalCommPtr comm, int listener);
+struct socket_address internals_control_address(LcalCommPtr comm, int listener);
 
 /* Asks the peer how it stands, as a long wait would, and returns once it has answered. */
-void innards_ask(LcalCommPtr comm, int peer);
+void internals_ask(LcalCommPtr comm, int peer);
 
-int innards_control_connections(LcalCommPtr comm);
+int internals_control_connections(LcalCommPtr comm);
 
 #endif

@@ -9,7 +9,7 @@
  *
  *     cr_assert(job_run(sum, (struct job){.size = 3, .backend = JOB_MIXED}));
  *
- * Ranks inherit the test's environment and its variables. */
+ * Ranks inherit the test's environment and globals. */
 #ifndef TESTS_SUPPORT_JOB_H
 #define TESTS_SUPPORT_JOB_H
 
@@ -57,7 +57,7 @@ bool job_run(void (*body)(const struct rank *self), struct job job);
 
 /* Three Criterion tests of one body. The further arguments are fields of the job. */
 #define TEST_ON_EACH_BACKEND(suite, body, ...)                                                     \
-    Test(suite, body##_on_windows)                                                                 \
+    Test(suite, body##_on_shm)                                                                     \
     {                                                                                              \
         cr_assert(job_run(body, (struct job){.backend = JOB_WINDOW, __VA_ARGS__}));                \
     }                                                                                              \

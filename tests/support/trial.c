@@ -12,7 +12,7 @@
 enum { PERIOD = 251, WIDEST = 16, ALL_RANKS = -1 };
 
 /* `count` elements of a rank's input, or of the fold of all inputs, from index `first`. */
-struct stretch {
+struct span {
     int source;
     int64_t first;
     int64_t count;
@@ -100,28 +100,28 @@ static uint64_t fold_inputs(const struct trial *trial, int64_t index)
 }
 
 /* Returns how many bytes it wrote. */
-static size_t make_period(const struct trial *trial, struct stretch stretch, char *period)
+static size_t make_period(const struct trial *trial, struct span span, char *period)
 {
     size_t size = trial_type_size(trial->type);
-    int64_t count = stretch.count < PERIOD ? stretch.count : PERIOD;
+    int64_t count = span.count < PERIOD ? span.count : PERIOD;
 
     for (int64_t i = 0; i < count; i++) {
         uint64_t element[2] = {0};
 
-        if (stretch.source == ALL_RANKS)
-            element[0] = fold_inputs(trial, stretch.first + i);
+        if (span.source == ALL_RANKS)
+            element[0] = fold_inputs(trial, span.first + i);
         else
-            make_input(trial, stretch.source, stretch.first + i, element);
+            make_input(trial, span.source, span.first + i, element);
         memcpy(period + i * size, element, size);
     }
     return count * size;
 }
 
-static void fill(const struct trial *trial, char *data, struct stretch stretch)
+static void fill(const struct trial *trial, char *data, struct span span)
 {
-    size_t bytes = stretch.count * trial_type_size(trial->type);
+    size_t bytes = span.count * trial_type_size(trial->type);
 
-    for (size_t done = make_period(trial, stretch, data); done < bytes; done *= 2)
+    for (size_t done = make_period(trial, span, data); done < bytes; done *= 2)
         memcpy(data + done, data, done < bytes - done ? done : bytes - done);
 }
 
@@ -144,12 +144,11 @@ static _Noreturn void fail(const struct trial *trial, const char *reason)
                trial->receive_memory, cause);
 }
 
-static void expect(const struct trial *trial, const char *what, const char *data,
-                   struct stretch stretch)
+static void expect(const struct trial *trial, const char *what, const char *data, struct span span)
 {
     static _Thread_local char period[PERIOD * WIDEST];
-    size_t length = make_period(trial, stretch, period);
-    size_t bytes = stretch.count * trial_type_size(trial->type);
+    size_t length = make_period(trial, span, period);
+    size_t bytes = span.count * trial_type_size(trial->type);
     size_t wrong = 0;
     char reason[128];
 
@@ -159,7 +158,7 @@ static void expect(const struct trial *trial, const char *what, const char *data
     while (wrong < bytes - 1 && data[wrong] == period[wrong % length])
         wrong++;
     snprintf(reason, sizeof(reason), "byte %zu of %s from rank %d is %#hhx, not %#hhx", wrong, what,
-             stretch.source, data[wrong], period[wrong % length]);
+             span.source, data[wrong], period[wrong % length]);
     fail(trial, reason);
 }
 
@@ -200,24 +199,24 @@ static int shift_source(const struct trial *trial)
     return (trial->rank + trial->size - trial->root) % trial->size;
 }
 
-static struct stretch output_block(const struct trial *trial, int block)
+static struct span output_block(const struct trial *trial, int block)
 {
     int64_t own = trial->rank * trial->count;
 
     switch (trial->collective) {
     case ALLGATHER:
     case GATHER:
-        return (struct stretch){block, 0, trial->count};
+        return (struct span){block, 0, trial->count};
     case REDUCESCATTER:
-        return (struct stretch){ALL_RANKS, own, trial->count};
+        return (struct span){ALL_RANKS, own, trial->count};
     case BROADCAST:
-        return (struct stretch){trial->root, 0, trial->count};
+        return (struct span){trial->root, 0, trial->count};
     case SCATTER:
-        return (struct stretch){trial->root, own, trial->count};
+        return (struct span){trial->root, own, trial->count};
     case ALLTOALL:
-        return (struct stretch){block, own, trial->count};
+        return (struct span){block, own, trial->count};
     default:
-        return (struct stretch){trial->shifts ? shift_source(trial) : ALL_RANKS, 0, trial->count};
+        return (struct span){trial->shifts ? shift_source(trial) : ALL_RANKS, 0, trial->count};
     }
 }
 
@@ -261,9 +260,9 @@ int trial_call(const struct trial *t, aclrtStream stream)
 
 /* ---- A trial's steps ---- */
 
-static struct stretch whole_input(const struct trial *trial)
+static struct span whole_input(const struct trial *trial)
 {
-    return (struct stretch){trial->rank, 0, input_blocks(trial) * trial->count};
+    return (struct span){trial->rank, 0, input_blocks(trial) * trial->count};
 }
 
 void trial_prepare(struct trial *trial, LcalCommPtr comm)

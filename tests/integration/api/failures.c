@@ -12,7 +12,7 @@ TestSuite(failures, .timeout = 120);
 #define LIST(...) ((const int64_t[]){__VA_ARGS__})
 
 #define TEST_ON_A_PAIR(body, ...)                                                                  \
-    Test(failures, body##_on_window_and_fabric)                                                    \
+    Test(failures, body##_on_shm_and_fabric)                                                       \
     {                                                                                              \
         for (enum job_backend backend = JOB_WINDOW; backend <= JOB_FABRIC; backend++)              \
             cr_assert(job_run(body, (struct job){2, backend, __VA_ARGS__}));                       \
@@ -174,7 +174,7 @@ static void lose_rank_1(const struct rank *self)
     LcclCommDestroy(comm);
 }
 
-Test(failures, a_killed_peer_ends_the_wait_on_window_and_fabric)
+Test(failures, a_killed_peer_ends_the_wait_on_shm_and_fabric)
 {
     for (enum job_backend backend = JOB_WINDOW; backend <= JOB_FABRIC; backend++)
         for (int way = 0; way < 3; way++)

@@ -63,7 +63,7 @@ static void check_windows(const struct rank *self, LcalCommPtr comm, size_t byte
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-static void comm_args_map_the_windows_of_neighbours(const struct rank *self)
+static void comm_args_map_the_windows_of_local_peers(const struct rank *self)
 {
     LcalCommPtr comm;
 
@@ -73,7 +73,7 @@ static void comm_args_map_the_windows_of_neighbours(const struct rank *self)
     check_windows(self, comm, MIB);
 }
 
-TEST_ON_EACH_BACKEND(inspection, comm_args_map_the_windows_of_neighbours, .size = 3,
+TEST_ON_EACH_BACKEND(inspection, comm_args_map_the_windows_of_local_peers, .size = 3,
                      .hosts = (const int[]){0, 1, 0})
 
 JOB_TEST(inspection, comm_args_flag_deterministic_mode, .size = 2,

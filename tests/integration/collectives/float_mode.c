@@ -30,7 +30,7 @@ static void block_until(void *flag)
 
 /* Rank 0 leaves the work to the library's threads. Rank 1 does it itself, in another mode by then.
  */
-static void sum_rounding_upward(const struct rank *self)
+static void a_sum_rounds_upward_if_its_caller_does(const struct rank *self)
 {
     LcalCommPtr comm = rank_join(self);
     float value = self->rank ? 1 : FLT_EPSILON / 8;
@@ -53,7 +53,7 @@ static void sum_rounding_upward(const struct rank *self)
     CHECK(fegetround() == FE_DOWNWARD);
     CHECK_OK(LcclCommDestroy(comm));
 }
-TEST_ON_EACH_BACKEND(float_mode, sum_rounding_upward, .size = 2)
+TEST_ON_EACH_BACKEND(float_mode, a_sum_rounds_upward_if_its_caller_does, .size = 2)
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

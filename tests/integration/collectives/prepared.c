@@ -144,7 +144,7 @@ static void every_shape(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-Test(prepared, every_kind_repeats_strides_and_widens_on_windows)
+Test(prepared, every_kind_repeats_strides_and_widens_on_shm)
 {
     cr_assert(job_run(every_shape, (struct job){.size = 1}));
     cr_assert(job_run(every_shape, (struct job){.size = 3}));
@@ -190,9 +190,9 @@ Test(prepared, ranks_may_lay_their_outputs_out_differently)
 
 static void write_into_windows(const struct rank *self)
 {
-    enum { RANKS = 3, ROOM = 3000 };
-    static float send[REPEATS][RANKS][ROOM];
-    float(*receive)[RANKS][ROOM];
+    enum { RANKS = 3, STRIDE = 3000 };
+    static float send[REPEATS][RANKS][STRIDE];
+    float(*receive)[RANKS][STRIDE];
     int64_t counts[RANKS], sources[RANKS], targets[RANKS];
     LcalCommPtr comm = rank_join(self);
     LcclOperation operation = LCCL_OPERATION_INIT;
@@ -201,16 +201,16 @@ static void write_into_windows(const struct rank *self)
     CHECK_OK(LcalSymMalloc(comm, sizeof(send), (void **)&receive));
     for (int peer = 0; peer < RANKS; peer++) {
         counts[peer] = (self->rank + 2 * peer) % RANKS * 1000;
-        sources[peer] = peer * ROOM;
-        targets[peer] = self->rank * ROOM;
-        for (int at = 0; at < REPEATS * ROOM; at++)
-            send[at / ROOM][peer][at % ROOM] =
-                (float)(1 + input_value(self->rank, peer, at / ROOM, at % ROOM));
+        sources[peer] = peer * STRIDE;
+        targets[peer] = self->rank * STRIDE;
+        for (int at = 0; at < REPEATS * STRIDE; at++)
+            send[at / STRIDE][peer][at % STRIDE] =
+                (float)(1 + input_value(self->rank, peer, at / STRIDE, at % STRIDE));
     }
     operation.kind = LCCL_OPERATION_ALLTOALLV_WRITE;
     operation.repeats = REPEATS;
     operation.sendBuf = operation.recvBuf = send;
-    operation.sendRepeatStride = operation.recvRepeatStride = RANKS * ROOM;
+    operation.sendRepeatStride = operation.recvRepeatStride = RANKS * STRIDE;
     operation.sendCounts = counts;
     operation.sendDispls = sources;
     operation.recvDispls = targets;
@@ -227,8 +227,8 @@ static void write_into_windows(const struct rank *self)
     for (int turn = 0; turn < REPEATS; turn++) {
         CHECK_OK(LcclCommit(handle));
         CHECK_OK(LcclWait(handle));
-        for (int at = 0; at < RANKS * ROOM; at++) {
-            int sender = at / ROOM, index = at % ROOM;
+        for (int at = 0; at < RANKS * STRIDE; at++) {
+            int sender = at / STRIDE, index = at % STRIDE;
             bool sent = index < (sender + 2 * self->rank) % RANKS * 1000;
 
             CHECK(receive[turn][sender][index] ==

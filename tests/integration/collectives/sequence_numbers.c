@@ -61,7 +61,7 @@ static uint64_t calls_submitted(LcalCommPtr handle)
 }
 
 /* A fabric tag holds only a few bits of the number, so it wraps in each of these too. */
-static void pass_powers_of_two(const struct rank *self)
+static void calls_stay_exact_across_powers_of_two(const struct rank *self)
 {
     const int bits[] = {16, 31, 32, 48, 63};
 
@@ -83,4 +83,4 @@ static void pass_powers_of_two(const struct rank *self)
     }
 }
 
-TEST_ON_EACH_BACKEND(sequence_numbers, pass_powers_of_two, .size = 3)
+TEST_ON_EACH_BACKEND(sequence_numbers, calls_stay_exact_across_powers_of_two, .size = 3)

@@ -95,7 +95,7 @@ static void sweep_ranks(enum job_backend backend)
                                  .environment = sizes[i] > 3 ? GROUPED : NULL, .seconds = 200}));
 }
 
-Test(sweeps, every_algorithm_is_exact_on_windows)
+Test(sweeps, every_algorithm_is_exact_on_shm)
 {
     sweep_ranks(JOB_WINDOW);
 }

@@ -1,4 +1,4 @@
-/* Bootstrap server at an address, and the rest of a configuration. */
+/* A bootstrap server at a given address, and the rest of a configuration. */
 #include <criterion/criterion.h>
 #include <math.h>
 #include <openssl/ssl.h>

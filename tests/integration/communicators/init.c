@@ -186,7 +186,7 @@ static void drive_all(const struct rank *self)
         CHECK_OK(LcclCommDestroy(comms[rank]));
 }
 
-Test(init, one_thread_drives_all_handles_in_any_order_on_windows)
+Test(init, one_thread_drives_all_handles_in_any_order_on_shm)
 {
     cr_assert(job_run(drive_all, (struct job){1, JOB_WINDOW}));
 }

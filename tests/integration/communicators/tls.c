@@ -88,7 +88,7 @@ static void split_then_shrink(const struct rank *self)
     CHECK_OK(LcclCommDestroy(survivors));
 }
 
-Test(tls, split_and_shrink_inherit_it_on_window_and_mixed_jobs)
+Test(tls, split_and_shrink_inherit_it_on_shm_and_mixed_jobs)
 {
     run(split_then_shrink, (struct job){4, .victims = 1});
     run(split_then_shrink, (struct job){4, JOB_MIXED, .victims = 1});

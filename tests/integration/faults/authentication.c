@@ -70,13 +70,13 @@ static void join_among_strangers(const struct rank *self)
     CHECK_OK(LcalCommInitRank(id, self->size, self->rank, &comm));
 
     struct socket_address control =
-        innards_control_address(comm, self->rank % 2 ? LISTENER_TCP : LISTENER_LOCAL);
+        internals_control_address(comm, self->rank % 2 ? LISTENER_TCP : LISTENER_LOCAL);
     pester(&control);
     crowd(&control);
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     rank_barrier(self);
     CHECK_OK(LcalCommShrink(comm, &again));
-    CHECK_OK(scene_sum(again, SMALL));
+    CHECK_OK(faults_sum(again, SMALL));
     CHECK_OK(LcclCommDestroy(again));
     CHECK_OK(LcclCommDestroy(comm));
 }
@@ -113,11 +113,11 @@ static void try_secrets(const struct rank *self)
     }
     setenv("LCCL_SECRET", "open sesame", true);
     setenv("LCCL_DEBUG", "trace", true);
-    scene_capture_log();
+    faults_capture_log();
     int code = LcalCommInitRankLocal(self->size, self->rank, &comm);
     LcalPrintDFX2Log(comm);
-    code = code ? code : scene_sum(comm, SMALL);
-    const char *log = scene_log();
+    code = code ? code : faults_sum(comm, SMALL);
+    const char *log = faults_log();
     CHECK_OK(code);
     CHECK(hooks.sends > 0 && strstr(log, "link to") && !strstr(log, "sesame"));
     CHECK(!strstr(log, "anyone who can reach"));
@@ -136,13 +136,13 @@ static void join_twice_without_a_secret(const struct rank *self)
     LcalCommPtr comm;
     int code = 0;
 
-    scene_capture_log();
+    faults_capture_log();
     for (int round = 0; round < 2 && !code; round++) {
         code = LcalCommInitRankLocal(self->size, self->rank, &comm);
-        code = code ? code : scene_sum(comm, SMALL);
+        code = code ? code : faults_sum(comm, SMALL);
         code = code ? code : LcclCommDestroy(comm);
     }
-    const char *log = scene_log();
+    const char *log = faults_log();
     CHECK_OK(code);
     CHECK_THAT(strstr(log, "set LCCL_SECRET") && strchr(log, '\n') == strrchr(log, '\n'),
                "the log is '%s'", log);
@@ -163,7 +163,7 @@ static void reuse_an_id(const struct rank *self)
     CHECK_OK(LcalCommInitRank(id, self->size, self->rank, &comm));
     CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &late), LCAL_ERROR_BOOTSTRAP,
                 "it has been used");
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
@@ -180,16 +180,17 @@ static void come_as_another_user(const struct rank *self)
 
     if (self->rank == 1) {
         CHECK_OK(bootstrap_address_from_id(&id, &server_address));
-        struct socket_address door = socket_local(server_address.local_name);
+        struct socket_address listener_address = socket_local(server_address.local_name);
 
         CHECK(seteuid(NOBODY) == 0);
         CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_BOOTSTRAP,
                     "another job or user");
-        CHECK(drain(call(&door, NULL, 0)) == 0); /* the listener checks too, and hangs up */
+        CHECK(drain(call(&listener_address, NULL, 0)) ==
+              0); /* the listener checks too, and hangs up */
         CHECK(seteuid(0) == 0);
     }
     CHECK_OK(LcalCommInitRank(id, self->size, self->rank, &comm));
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 

@@ -19,25 +19,25 @@ static void kill_each_in_turn(void (*body)(const struct rank *), enum job_backen
 
 static void die_between_calls(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->rank == victim_of(self))
         raise(SIGKILL);
-    AWAIT(scene_async_error(comm));
-    CHECK_BLAME(scene_async_error(comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
+    AWAIT(faults_async_error(comm));
+    CHECK_BLAME(faults_async_error(comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     for (int call = 0; call < 2; call++)
-        CHECK_BLAME(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, victim_of(self));
+        CHECK_BLAME(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(deaths, one_between_calls_is_named_to_idle_survivors_and_sticks)
+FAULT_TEST(deaths, one_between_calls_is_named_to_idle_survivors_and_sticks)
 {
     kill_each_in_turn(die_between_calls, backend);
 }
 
 static void die_in_a_call(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     struct itimerspec soon = {.it_value = clock_timespec(5 * MILLISECOND)};
     timer_t timer;
@@ -46,13 +46,13 @@ static void die_in_a_call(const struct rank *self)
     if (self->rank == victim_of(self))
         CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
               timer_settime(timer, 0, &soon, NULL) == 0);
-    while ((code = scene_sum(comm, victim_of(self) % 2 ? SMALL : LARGE)) == 0)
+    while ((code = faults_sum(comm, victim_of(self) % 2 ? SMALL : LARGE)) == 0)
         continue;
     CHECK_BLAME(code, LCAL_ERROR_PEER_LOST, self, victim_of(self));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(deaths, one_in_a_call_is_named_to_every_survivor)
+FAULT_TEST(deaths, one_in_a_call_is_named_to_every_survivor)
 {
     kill_each_in_turn(die_in_a_call, backend);
 }
@@ -75,12 +75,12 @@ static void die_in_init(const struct rank *self)
     }
     int code = LcalCommInitRank(id, self->size, self->rank, &comm);
     CHECK(!code == !!comm);
-    CHECK_BLAME(code ? code : scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, victim_of(self));
+    CHECK_BLAME(code ? code : faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     if (comm)
         CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(deaths, one_at_any_step_of_init_is_named)
+FAULT_TEST(deaths, one_at_any_step_of_init_is_named)
 {
     for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step++)
         for (int victim = 0; victim < 3; victim += backend == JOB_WINDOW ? 1 : 2)
@@ -91,7 +91,7 @@ SCENE_TEST(deaths, one_at_any_step_of_init_is_named)
 
 static void die_under_streams(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     struct trial trial = {ALLREDUCE, LARGE, HCCL_DATA_TYPE_INT32};
     aclrtStream stream;
     aclrtEvent event;
@@ -105,30 +105,30 @@ static void die_under_streams(const struct rank *self)
     rank_barrier(self);
     if (self->rank == victim_of(self))
         raise(SIGKILL);
-    CHECK(aclrtSynchronizeEvent(event) != ACL_SUCCESS && scene_blames(self, victim_of(self)));
-    CHECK(aclrtSynchronizeStream(stream) != ACL_SUCCESS && scene_blames(self, victim_of(self)));
-    CHECK_BLAME(scene_async_error(comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
+    CHECK(aclrtSynchronizeEvent(event) != ACL_SUCCESS && faults_blames(self, victim_of(self)));
+    CHECK(aclrtSynchronizeStream(stream) != ACL_SUCCESS && faults_blames(self, victim_of(self)));
+    CHECK_BLAME(faults_async_error(comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     CHECK_OK(LcclCommDestroy(comm));
     CHECK_OK(aclrtDestroyEvent(event));
     CHECK_OK(aclrtDestroyStream(stream));
     trial_free(&trial);
 }
 
-SCENE_TEST(deaths, the_error_reaches_events_and_streams)
+FAULT_TEST(deaths, the_error_reaches_events_and_streams)
 {
     cr_assert(job_run(die_under_streams, (struct job){3, backend, .victims = RANK_BIT(1)}));
 }
 
 static void leave_early(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->rank != 1)
-        CHECK_BLAME(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, 1);
+        CHECK_BLAME(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, 1);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(deaths, a_rank_that_destroys_a_call_too_soon_is_named)
+FAULT_TEST(deaths, a_rank_that_destroys_a_call_too_soon_is_named)
 {
     cr_assert(job_run(leave_early, (struct job){RANKS, backend}));
 }
@@ -140,11 +140,11 @@ static void broadcast_and_go(const struct rank *self)
     if (self->rank != 0)
         usleep(300 * 1000);
     trial_run((struct trial){BROADCAST, *(const int *)self->argument, HCCL_DATA_TYPE_INT32}, comm);
-    CHECK_OK(scene_async_error(comm));
+    CHECK_OK(faults_async_error(comm));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(deaths, a_root_may_exit_before_the_others_receive)
+FAULT_TEST(deaths, a_root_may_exit_before_the_others_receive)
 {
     cr_assert(job_run(broadcast_and_go, (struct job){RANKS, backend, .argument = &(int){SMALL}}));
     cr_assert(job_run(broadcast_and_go, (struct job){RANKS, backend, .argument = &(int){20000}}));

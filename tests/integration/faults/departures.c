@@ -29,7 +29,7 @@ static void receive_from_the_departed(const struct rank *self)
 }
 
 /* From seven ranks on, some are not connected to rank 0. */
-SCENE_TEST(departures, a_receive_from_any_peer_fails_once_all_have_left)
+FAULT_TEST(departures, a_receive_from_any_peer_fails_once_all_have_left)
 {
     cr_assert(job_run(receive_from_the_departed, (struct job){backend ? 7 : 24, backend}));
 }
@@ -72,19 +72,19 @@ static void exit_amid_a_call(const struct rank *self)
     int status = *(const int *)self->argument;
 
     CHECK(on_exit(excuse_status, NULL) == 0);
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     if (self->rank == LEAVER)
         exit(status);
     if (self->rank != LATE) {
-        CHECK_BLAME(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, LEAVER);
+        CHECK_BLAME(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, LEAVER);
         CHECK(strstr(LcalGetLastError(), status ? "with status 1" : "after 2 collective calls"));
     }
     rank_barrier(self);
-    AWAIT(scene_async_error(comm));
+    AWAIT(faults_async_error(comm));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(departures, an_exit_is_noticed_by_ranks_that_wait_for_a_late_one)
+FAULT_TEST(departures, an_exit_is_noticed_by_ranks_that_wait_for_a_late_one)
 {
     for (int status = 0; status <= 1; status++)
         cr_assert(job_run(exit_amid_a_call,
@@ -99,7 +99,7 @@ static void inquire_after_leaving(const struct rank *self)
     struct report report;
 
     CHECK_OK(comm_find(comm, &inside));
-    innards_ask(comm, 1 - self->rank);
+    internals_ask(comm, 1 - self->rank);
     rank_barrier(self);
     if (self->rank == 0) {
         CHECK(kill(rank_pid(self, 1), SIGSTOP) == 0); /* so that it does not hang up */

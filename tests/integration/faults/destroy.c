@@ -28,7 +28,7 @@ static void send_sevens(LcalCommPtr comm, int receiver)
 
 static void leave_during_an_outage(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     CHECK(self->rank || loss_set(ALL_PACKETS));
     rank_barrier(self);
@@ -53,7 +53,7 @@ Test(destroy, destroy_and_exit_wait_while_data_is_under_way_on_the_fabric)
 
 static void send_into_an_outage(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->rank == 0) {
         CHECK(loss_set(ALL_PACKETS));
@@ -83,7 +83,7 @@ static void *abort_a_destroy(void *comm)
 
     AWAIT(LcalCommGetShape(comm, &shape) != 0);
     CHECK_ERROR(LcclCommDestroy(comm), LCAL_ERROR_PARA_CHECK_FAIL, "destroyed");
-    CHECK_OK(scene_async_error(comm));
+    CHECK_OK(faults_async_error(comm));
     CHECK_OK(LcalCommAbort(comm));
     return NULL;
 }
@@ -96,7 +96,7 @@ static void block_until(void *flag)
 /* The argument says whether the receive is held back in its stream. */
 static void destroy_with_a_receive_posted(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     atomic_bool released = !*(const bool *)self->argument;
     aclrtStream stream;
     pthread_t thread;
@@ -116,12 +116,12 @@ static void destroy_with_a_receive_posted(const struct rank *self)
     }
     rank_barrier(self);
     if (self->rank) {
-        AWAIT(scene_async_error(comm) == LCAL_ERROR_ABORTED);
+        AWAIT(faults_async_error(comm) == LCAL_ERROR_ABORTED);
         CHECK_OK(LcclCommDestroy(comm));
     }
 }
 
-SCENE_TEST(destroy, an_abort_ends_a_destroy_that_waits)
+FAULT_TEST(destroy, an_abort_ends_a_destroy_that_waits)
 {
     for (int held_back = 0; held_back < 2; held_back++)
         cr_assert(job_run(destroy_with_a_receive_posted,
@@ -130,7 +130,7 @@ SCENE_TEST(destroy, an_abort_ends_a_destroy_that_waits)
 
 static void leave_a_send_unreceived(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t numbers[5] = {0};
 
     if (self->rank == 2)
@@ -140,13 +140,13 @@ static void leave_a_send_unreceived(const struct rank *self)
     rank_barrier(self);
     if (self->rank)
         return;
-    scene_capture_log();
+    faults_capture_log();
     CHECK_OK(LcclCommDestroy(comm));
-    const char *log = scene_log();
+    const char *log = faults_log();
     CHECK_THAT(strstr(log, "from rank 2 with tag 9 (count 5, INT32)"), "the log is '%s'", log);
 }
 
-SCENE_TEST(destroy, a_send_that_nobody_received_is_logged)
+FAULT_TEST(destroy, a_send_that_nobody_received_is_logged)
 {
     cr_assert(job_run(leave_a_send_unreceived, (struct job){3, backend}));
 }

@@ -53,7 +53,7 @@ static void play_round(const struct rank *self, int number)
     if (code)
         round->last_failed = number;
     rank_barrier(self);
-    AWAIT(round->last_failed != number || code || scene_async_error(comm));
+    AWAIT(round->last_failed != number || code || faults_async_error(comm));
     rank_barrier(self);
     if (comm)
         CHECK_OK(LcclCommDestroy(comm));
@@ -76,14 +76,14 @@ static void run_short(const struct rank *self)
     const struct round *round = self->scratch;
     int number = 0;
 
-    CHECK_OK(LcclCommDestroy(scene_join(self)));
-    struct holdings before = scene_holdings();
+    CHECK_OK(LcclCommDestroy(faults_join(self)));
+    struct holdings before = faults_holdings();
     int own_before = count_own_descriptors();
     do
         play_round(self, ++number);
     while (round->bit);
     CHECK(number > 3);
-    struct holdings after = scene_holdings();
+    struct holdings after = faults_holdings();
     CHECK(after.threads == before.threads);
     CHECK(count_own_descriptors() == own_before);
     CHECK(self->job->backend != JOB_WINDOW || after.descriptors == before.descriptors);
@@ -102,7 +102,7 @@ static bool end_scarcity(int code)
     return scarcity_end();
 }
 
-Test(exhaustion, any_allocation_of_the_meetings_process_may_fail)
+Test(exhaustion, any_allocation_of_the_bootstrap_servers_process_may_fail)
 {
     cr_assert(survives(JOB_WINDOW, (struct shortage){0, scarcity_begin, end_scarcity}));
 }
@@ -135,12 +135,12 @@ static bool restore_descriptors(int code)
     return code;
 }
 
-Test(exhaustion, the_meetings_process_may_have_any_limit_on_descriptors)
+Test(exhaustion, the_bootstrap_servers_process_may_have_any_limit_on_descriptors)
 {
     cr_assert(survives(JOB_WINDOW, (struct shortage){0, allow_descriptors, restore_descriptors}));
 }
 
-SCENE_TEST(exhaustion, a_rank_may_have_any_limit_on_descriptors)
+FAULT_TEST(exhaustion, a_rank_may_have_any_limit_on_descriptors)
 {
     cr_assert(survives(backend, (struct shortage){1, allow_descriptors, restore_descriptors}));
 }

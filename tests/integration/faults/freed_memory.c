@@ -108,7 +108,7 @@ static bool faults_in_child(const void *address)
 
 static void a_forked_child_faults_on_device_memory_and_windows(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t *device = new_filled(false, SMALL, 1);
     int32_t *host = new_filled(true, SMALL, 1);
     void *block;
@@ -121,7 +121,7 @@ static void a_forked_child_faults_on_device_memory_and_windows(const struct rank
         CHECK_OK(LcalSymPtr(comm, block, peer, &mapped));
         CHECK(mapped ? faults_in_child(mapped) : peer != self->rank);
     }
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, LARGE));
     release(false, device);
     release(true, host);
     CHECK_OK(LcclCommDestroy(comm));

@@ -52,7 +52,7 @@ static void join_oddly(const struct rank *self)
     unsetenv("LCCL_BACKEND");
     rank_barrier(self);
     CHECK_OK(LcalCommInitRankLocal(self->size, self->rank, &comm));
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
@@ -120,13 +120,13 @@ static void stop_in_init(const struct rank *self)
     LcalCommPtr comm;
 
     if (self->job->victims == RANK_BIT(self->rank))
-        hooks_signal_at(STEP_SEATED, SIGSTOP);
+        hooks_signal_at(STEP_JOINED, SIGSTOP);
     CHECK_ERROR(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_TIMEOUT,
                 holder_stops ? "stopped answering" : "rank 1 did not finish init");
-    CHECK(!holder_stops || scene_blames(self, 0));
+    CHECK(!holder_stops || faults_blames(self, 0));
 }
 
-Test(joining, a_rank_stopped_in_init_is_named_even_if_it_holds_the_meeting)
+Test(joining, a_rank_stopped_in_init_is_named_even_if_it_holds_the_bootstrap_server)
 {
     for (int victim = 0; victim < 2; victim++)
         cr_assert(job_run(stop_in_init,
@@ -147,7 +147,7 @@ static void stop_amid_the_cards(const struct rank *self)
                 "rank 3 did not finish init");
 }
 
-Test(joining, a_rank_stopped_amid_the_exchange_of_cards_is_named_and_not_those_it_holds_up)
+Test(joining, a_rank_stopped_amid_the_exchange_of_peer_info_is_named_and_not_those_it_holds_up)
 {
     cr_assert(job_run(stop_amid_the_cards,
                       (struct job){6, .environment = ENVIRONMENT("LCCL_INIT_TIMEOUT=5"),

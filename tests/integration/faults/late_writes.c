@@ -108,7 +108,7 @@ static void fail_and_reuse(const struct rank *self, char *input, char *output, L
 
     CHECK_OK(aclrtCreateStream(&stream));
     CHECK_OK(scenario->call(input, output, OWNER, comm, stream));
-    scene_await_stop(self, WRITER);
+    faults_await_stop(self, WRITER);
     if (scenario->margin)
         abort_beside_a_thread(scenario, output, comm);
     else
@@ -133,7 +133,7 @@ static void check_reuse(const struct rank *self, char *output)
 static void wake_late(const struct rank *self)
 {
     const struct scenario *scenario = self->argument;
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     char *output = new_memory(scenario->output_bytes + 2 * scenario->margin, 0) + scenario->margin;
     char *input = scenario->in_place ? output : new_memory(BYTES, 1);
 
@@ -178,7 +178,7 @@ JOB_TEST(late_writes, none_spoils_a_call_repeated_after_a_shrink, .size = 4,
          .environment = ENVIRONMENT("LCCL_ALGO=mesh"), .victims = RANK_BIT(2))
 {
     enum { KILLED = 2, STOPPED = 3 };
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr survivors = NULL;
     char *input = new_memory(BYTES, 1);
     char *output = new_memory(BYTES, 0);
@@ -190,7 +190,7 @@ JOB_TEST(late_writes, none_spoils_a_call_repeated_after_a_shrink, .size = 4,
         CHECK_OK(aclrtCreateStream(&stream));
     all_reduce(input, output, self->rank, comm, stream);
     if (self->rank == KILLED) {
-        scene_await_stop(self, STOPPED);
+        faults_await_stop(self, STOPPED);
         raise(SIGKILL);
     }
     if (self->rank < KILLED) {
@@ -209,7 +209,7 @@ JOB_TEST(late_writes, none_spoils_a_call_repeated_after_a_shrink, .size = 4,
 
 /* ---- On any backend ---- */
 
-/* No trap can stop a write that the kernel or a network peer info makes. So rank 0 stops the last
+/* No trap can stop a write that the kernel or a network card makes. So rank 0 stops the last
  * rank when the output begins to change, which as a rule is long before the call ends. */
 enum { LONG_BYTES = 16 * MIB };
 
@@ -218,12 +218,12 @@ static void stop_last_rank_amid(const struct rank *self, const volatile char *ou
     while (!output[0] && !output[LONG_BYTES / 16])
         sched_yield();
     CHECK(kill(rank_pid(self, self->size - 1), SIGSTOP) == 0);
-    scene_await_stop(self, self->size - 1);
+    faults_await_stop(self, self->size - 1);
 }
 
 static void abort_amid_transfer(const struct rank *self, bool gets)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     char *output = new_memory(LONG_BYTES, 0);
     int last = self->size - 1;
     aclrtStream stream;

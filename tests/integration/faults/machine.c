@@ -59,7 +59,7 @@ Test(machine, process_vm_readv_is_not_needed)
     cr_assert(job_run(work_in_a_container, (struct job){3}));
 }
 
-SCENE_TEST(machine, dev_shm_is_not_needed)
+FAULT_TEST(machine, dev_shm_is_not_needed)
 {
     mount_own_shm(MS_RDONLY);
     cr_assert(job_run(work_in_a_container, (struct job){3, backend}));
@@ -75,7 +75,7 @@ static void work_and_be_killed(const struct rank *self)
     raise(SIGKILL);
 }
 
-SCENE_TEST(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
+FAULT_TEST(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
 {
     char job_id[32];
 
@@ -87,7 +87,7 @@ SCENE_TEST(machine, a_killed_job_leaves_no_file_and_can_be_rerun)
             work_and_be_killed,
             (struct job){3, backend, .victims = 7,
                          .environment = ENVIRONMENT(job_id, "TMPDIR=/dev/shm", "HOME=/dev/shm")}));
-    cr_assert_eq(scene_count_entries("/dev/shm"), 0);
+    cr_assert_eq(faults_count_entries("/dev/shm"), 0);
 }
 
 static void run_as_two_jobs(const struct rank *self)
@@ -124,7 +124,7 @@ static int64_t processor_time(void)
 static void share_a_core(const struct rank *self)
 {
     _Atomic int64_t *total = self->scratch;
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int64_t before = processor_time();
 
     for (int32_t call = 0; call < 1000; call++) {
@@ -151,12 +151,12 @@ Test(machine, eight_ranks_on_one_core_do_not_spin_it_away)
 
 static void wait_a_second(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int64_t before = processor_time();
 
     if (self->rank == 0)
         sleep(1);
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     int64_t used = processor_time() - before;
     CHECK_THAT(used < SECOND / 10, "the wait took %g s of a core", clock_seconds(used));
     CHECK_OK(LcclCommDestroy(comm));

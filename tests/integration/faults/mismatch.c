@@ -50,7 +50,7 @@ static void disagree(const struct rank *self)
         } else {
             CHECK(trial.collective == BROADCAST || trial.count == 0);
             trial_finish(&trial);
-            code = scene_sum(comm, SMALL) ?: scene_sum(comm, SMALL);
+            code = faults_sum(comm, SMALL) ?: faults_sum(comm, SMALL);
         }
         CHECK_BLAME(code, LCAL_ERROR_MISMATCH, self, odd);
         CHECK_ERROR(code, LCAL_ERROR_MISMATCH, " #1: ");
@@ -60,7 +60,7 @@ static void disagree(const struct rank *self)
     }
 }
 
-SCENE_TEST(mismatch, the_odd_rank_and_both_calls_are_named)
+FAULT_TEST(mismatch, the_odd_rank_and_both_calls_are_named)
 {
     cr_assert(job_run(disagree,
                       (struct job){4, backend, .argument = &(enum memory){MEMORY_BEFORE_GUARD}}));
@@ -74,18 +74,18 @@ Test(mismatch, lent_device_memory_is_not_overrun)
 /* Two ranks call, and the others never do. Of eight ranks, 0 and 3 are not connected. */
 static void broadcast_as_two_roots(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t value = self->rank;
 
     if (self->rank == 0 || self->rank == MIN(3, self->size - 1))
         LcclBroadcast(&value, 1, INT32, self->rank, comm, NULL);
-    AWAIT(scene_async_error(comm));
-    CHECK_ERROR(scene_async_error(comm), LCAL_ERROR_MISMATCH, "Broadcast #3: ");
+    AWAIT(faults_async_error(comm));
+    CHECK_ERROR(faults_async_error(comm), LCAL_ERROR_MISMATCH, "Broadcast #3: ");
     CHECK(strstr(LcalGetLastError(), "root 0"));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(mismatch, two_roots_of_a_last_broadcast_are_found_with_no_further_call)
+FAULT_TEST(mismatch, two_roots_of_a_last_broadcast_are_found_with_no_further_call)
 {
     cr_assert(
         job_run(broadcast_as_two_roots, (struct job){backend == JOB_FABRIC ? 2 : 8, backend}));
@@ -102,7 +102,7 @@ static void destroy_after_two_roots(const struct rank *self)
     CHECK_ERROR(code ?: destroyed, LCAL_ERROR_MISMATCH, "Broadcast #1: ");
 }
 
-SCENE_TEST(mismatch, destroy_reports_two_roots_of_a_last_broadcast)
+FAULT_TEST(mismatch, destroy_reports_two_roots_of_a_last_broadcast)
 {
     cr_assert(
         job_run(destroy_after_two_roots, (struct job){backend == JOB_MIXED ? 3 : 2, backend}));

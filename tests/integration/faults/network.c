@@ -12,7 +12,7 @@
 
 TestSuite(network, .timeout = TEST_SECONDS);
 
-/* Both reach the bootstrap server. Their packets for each other go to a peer info that does not
+/* Both reach the bootstrap server. Their packets for each other go to a card that does not
  * exist. */
 static void join_despite_a_gap(const struct rank *self)
 {
@@ -38,9 +38,9 @@ static void lose_packets(const struct rank *self)
 {
     if (self->rank == 1)
         CHECK(loss_set(1));
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     for (int call = 0; call < 300; call++)
-        CHECK_OK(scene_sum(comm, call % 10 ? SMALL : LARGE / 8));
+        CHECK_OK(faults_sum(comm, call % 10 ? SMALL : LARGE / 8));
     CHECK_OK(LcclCommDestroy(comm));
     CHECK(self->rank != 1 || loss_has_happened());
 }
@@ -61,7 +61,7 @@ static void join_as_containers(const struct rank *self)
     CHECK(network_command("ip link add docker0 up type bridge && ip link add inner up master "
                           "docker0 type veth peer name outer && ip link set outer up && "
                           "ip address add 10.77.1.1/24 dev docker0"));
-    comm = scene_join(self);
+    comm = faults_join(self);
     CHECK_OK(LcalGetCommArgsHost(comm, &args));
     CHECK(args->extraFlag & LCAL_FLAG_FABRIC && !args->peerMems[1 - self->rank]);
     CHECK(hooks.lookups == 0);
@@ -74,7 +74,7 @@ static void join_as_containers(const struct rank *self)
     setenv("LCAL_COMM_ID", address, true);
     hooks.address = self->rank == 0 ? "127.0.1.1" : "10.77.0.1";
     CHECK_OK(LcalCommInitRankLocal(self->size, self->rank, &comm));
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 

@@ -22,23 +22,23 @@ static void work_under_a_timer(const struct rank *self)
 
     CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL) == 0);
     CHECK(setitimer(ITIMER_REAL, &millisecond, NULL) == 0);
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     for (int call = 0; call < 20; call++)
-        CHECK_OK(scene_sum(comm, call % 4 ? SMALL : LARGE));
+        CHECK_OK(faults_sum(comm, call % 4 ? SMALL : LARGE));
     rank_barrier(self);
-    innards_options(comm)->timeout = SECOND / 4;
+    internals_options(comm)->timeout = SECOND / 4;
     if (self->rank == 0)
-        CHECK_ERROR(scene_sum(comm, SMALL), LCAL_ERROR_TIMEOUT, "");
+        CHECK_ERROR(faults_sum(comm, SMALL), LCAL_ERROR_TIMEOUT, "");
     rank_barrier(self);
-    innards_options(comm)->timeout = 60 * SECOND;
+    internals_options(comm)->timeout = 60 * SECOND;
     CHECK_OK(LcalCommShrink(comm, &smaller));
-    CHECK_OK(scene_sum(smaller, SMALL));
+    CHECK_OK(faults_sum(smaller, SMALL));
     CHECK_OK(LcclCommDestroy(smaller));
     CHECK_OK(LcclCommDestroy(comm));
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0 && signals_caught > 0);
 }
 
-SCENE_TEST(process, a_1_khz_timer_disturbs_neither_work_nor_deadlines)
+FAULT_TEST(process, a_1_khz_timer_disturbs_neither_work_nor_deadlines)
 {
     cr_assert(job_run(work_under_a_timer,
                       (struct job){3, backend, .environment = ENVIRONMENT("LCCL_DEBUG=none")}));
@@ -46,7 +46,7 @@ SCENE_TEST(process, a_1_khz_timer_disturbs_neither_work_nor_deadlines)
 
 static void fork_loaders(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     atomic_int *told = self->scratch;
     int32_t value = 0;
     int status;
@@ -61,7 +61,7 @@ static void fork_loaders(const struct rank *self)
         _exit(EXIT_SUCCESS);
     }
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, LARGE));
     rank_barrier(self);
 
     if (self->rank == 1 && fork() == 0) {
@@ -71,12 +71,12 @@ static void fork_loaders(const struct rank *self)
     }
     if (self->rank == 1)
         raise(SIGKILL);
-    CHECK_BLAME(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, 1);
+    CHECK_BLAME(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, self, 1);
     ++*told;
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(process, a_forked_child_is_refused_and_does_not_hide_its_parents_death)
+FAULT_TEST(process, a_forked_child_is_refused_and_does_not_hide_its_parents_death)
 {
     cr_assert(
         job_run(fork_loaders, (struct job){3, backend, .victims = RANK_BIT(1), .seconds = 60}));
@@ -92,19 +92,19 @@ static void init_and_destroy(const struct rank *self)
         LcalCommPtr comm;
 
         if (round == 0)
-            before = scene_holdings();
+            before = faults_holdings();
         CHECK_OK(LcalCommInitRankLocal(self->size, self->rank, &comm));
-        CHECK_OK(scene_sum(comm, SMALL));
+        CHECK_OK(faults_sum(comm, SMALL));
         CHECK_OK(LcclCommDestroy(comm));
     }
-    struct holdings after = scene_holdings();
+    struct holdings after = faults_holdings();
     CHECK(after.descriptors == before.descriptors);
     CHECK(after.threads == before.threads);
     CHECK_THAT(after.mappings <= before.mappings + SPARE_MAPPINGS, "%d mappings grew to %d",
                before.mappings, after.mappings);
 }
 
-SCENE_TEST(process, rounds_of_init_and_destroy_hold_nothing_back)
+FAULT_TEST(process, rounds_of_init_and_destroy_hold_nothing_back)
 {
     int rounds = backend == JOB_WINDOW ? 500 : 50;
 
@@ -119,17 +119,17 @@ static void keep_handlers(const struct rank *self)
 
     for (int i = 0; i < COUNT_OF(numbers); i++)
         CHECK(sigaction(numbers[i], &action, NULL) == 0);
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     if (self->rank == 2)
         raise(SIGKILL);
-    CHECK_BLAME(scene_sum(comm, LARGE), LCAL_ERROR_PEER_LOST, self, 2);
+    CHECK_BLAME(faults_sum(comm, LARGE), LCAL_ERROR_PEER_LOST, self, 2);
     CHECK_OK(LcclCommDestroy(comm));
     for (int i = 0; i < COUNT_OF(numbers); i++)
         CHECK(sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler == count_signal);
     CHECK(signals_caught == 0);
 }
 
-Test(process, signal_handlers_stay_and_a_death_raises_no_sigpipe_on_window_fabric_or_mixed)
+Test(process, signal_handlers_stay_and_a_death_raises_no_sigpipe_on_shm_fabric_or_mixed)
 {
     for (enum job_backend backend = 0; backend < JOB_BACKENDS; backend++)
         cr_assert(job_run(keep_handlers,
@@ -160,7 +160,7 @@ static void reuse_device_memory(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(process, peers_never_read_what_a_reused_address_held)
+FAULT_TEST(process, peers_never_read_what_a_reused_address_held)
 {
     cr_assert(job_run(reuse_device_memory, (struct job){3, backend}));
 }

@@ -1,5 +1,4 @@
-/* The library is a joined rank in the process: the environment and the standard descriptors are not
- * its own. */
+/* The environment and the standard descriptors belong to the program, not to the library. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -23,9 +22,9 @@ JOB_TEST(process_state, loading_and_using_the_fabric_leaves_the_environment_as_i
          .cold_fabric = true)
 {
     uint64_t before = hash_environment();
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, LARGE));
     CHECK_OK(LcclCommDestroy(comm));
     CHECK(hash_environment() == before);
 }
@@ -61,13 +60,13 @@ static void closed_standard_descriptors_stay_unused(const struct rank *self)
 
     close_standard_descriptors();
     LcalCommPtr comm = rank_join(self);
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, LARGE));
     bool after_init = standard_descriptors_act_closed();
 
     rank_barrier(self);
     close_standard_descriptors();
     CHECK_OK(LcalCommSplit(comm, 0, 0, &part));
-    CHECK_OK(scene_sum(part, LARGE));
+    CHECK_OK(faults_sum(part, LARGE));
     bool after_split = standard_descriptors_act_closed();
 
     dup2(report, STDERR_FILENO);

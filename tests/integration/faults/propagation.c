@@ -14,7 +14,7 @@ enum way { BY_ALLREDUCE, BEHIND_AN_EVENT, BY_SEND, BY_PUT, WAYS };
 struct grid {
     LcalCommPtr row, column;
     aclrtStream first, second;
-    uint64_t *inbox;
+    uint64_t *symmetric;
 };
 
 static struct grid open_grid(const struct rank *self, enum way way)
@@ -24,7 +24,7 @@ static struct grid open_grid(const struct rank *self, enum way way)
 
     CHECK_OK(LcalCommSplit(world, self->rank / 2, 0, &grid.row));
     CHECK_OK(LcalCommSplit(world, self->rank % 2, 0, &grid.column));
-    CHECK_OK(LcalSymMalloc(grid.column, 2 * sizeof(uint64_t), (void **)&grid.inbox));
+    CHECK_OK(LcalSymMalloc(grid.column, 2 * sizeof(uint64_t), (void **)&grid.symmetric));
     CHECK_OK(LcclCommDestroy(world));
     CHECK_OK(aclrtCreateStream(&grid.first));
     grid.second = grid.first;
@@ -39,10 +39,10 @@ static int pass_on(const struct grid *grid, enum way way, bool sends, int32_t *v
         return (sends ? LcclSend : LcclRecv)(value, 1, INT32, !sends, 0, grid->column,
                                              grid->second);
     if (way == BY_PUT && sends)
-        return LcclPutSignal(grid->inbox + 1, value, sizeof(*value), grid->inbox, 1,
+        return LcclPutSignal(grid->symmetric + 1, value, sizeof(*value), grid->symmetric, 1,
                              LCAL_SIGNAL_SET, 0, grid->column, grid->second);
     if (way == BY_PUT)
-        return LcclWaitSignal(grid->inbox, LCAL_CMP_EQ, 1, grid->column, grid->second);
+        return LcclWaitSignal(grid->symmetric, LCAL_CMP_EQ, 1, grid->column, grid->second);
     return LcclAllReduce(value, value, 1, INT32, HCCL_REDUCE_SUM, grid->column, grid->second);
 }
 
@@ -64,18 +64,18 @@ static void lose_a_corner(const struct rank *self)
     CHECK_OK(aclrtStreamWaitEvent(grid.second, summed));
     if (self->rank == 1) {
         CHECK_OK(aclrtSynchronizeStream(grid.first));
-        AWAIT(scene_async_error(grid.column) == LCAL_ERROR_PEER_LOST);
+        AWAIT(faults_async_error(grid.column) == LCAL_ERROR_PEER_LOST);
     } else {
         CHECK_OK(pass_on(&grid, way, self->rank == 2, &value));
         CHECK_ERROR(aclrtSynchronizeStream(grid.second), ACL_ERROR_FAILURE, victim);
-        CHECK_ERROR(scene_async_error(grid.column), LCAL_ERROR_ABORTED, victim);
+        CHECK_ERROR(faults_async_error(grid.column), LCAL_ERROR_ABORTED, victim);
     }
     rank_barrier(self);
     CHECK_OK(LcclCommDestroy(grid.row));
     CHECK_OK(LcclCommDestroy(grid.column));
 }
 
-SCENE_TEST(propagation, work_behind_a_failure_fails_its_own_communicator_with_the_first_cause)
+FAULT_TEST(propagation, work_behind_a_failure_fails_its_own_communicator_with_the_first_cause)
 {
     for (enum way way = 0; way < WAYS; way++)
         cr_assert(job_run(lose_a_corner,
@@ -97,7 +97,7 @@ JOB_TEST(propagation, the_first_cause_survives_a_long_chain_of_skipped_calls, .s
         CHECK_OK(LcclBarrier(failed, stream));
         CHECK_OK(LcclBarrier(next, stream));
         CHECK_ERROR(aclrtDestroyStream(stream), ACL_ERROR_FAILURE, "aborted the communicator");
-        CHECK_ERROR(scene_async_error(next), LCAL_ERROR_ABORTED, "aborted the communicator");
+        CHECK_ERROR(faults_async_error(next), LCAL_ERROR_ABORTED, "aborted the communicator");
         CHECK_OK(LcclCommDestroy(failed));
         failed = next;
     }
@@ -107,7 +107,7 @@ JOB_TEST(propagation, the_first_cause_survives_a_long_chain_of_skipped_calls, .s
 /* Ranks 0 and 1 each name themselves root; the next call is alike on all. */
 static void go_astray_and_go_on(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t value = self->rank;
     int root = self->rank < 2 ? self->rank : 1;
     int code = LcclBroadcast(&value, 1, INT32, root, comm, NULL);
@@ -119,7 +119,7 @@ static void go_astray_and_go_on(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(propagation, no_call_that_hears_from_a_rank_succeeds_once_that_has_gone_astray)
+FAULT_TEST(propagation, no_call_that_hears_from_a_rank_succeeds_once_that_has_gone_astray)
 {
     static const char *const algorithms[] = {"LCCL_ALGO=auto", "LCCL_ALGO=allreduce:ring",
                                              "LCCL_ALGO=tree", "LCCL_ALGO=allreduce:doubling"};
@@ -134,7 +134,7 @@ SCENE_TEST(propagation, no_call_that_hears_from_a_rank_succeeds_once_that_has_go
 JOB_TEST(propagation, a_later_call_on_other_links_is_refused_too, .size = 3,
          .environment = ENVIRONMENT("LCCL_ALGO=reduce:oneshot"))
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t value = self->rank;
     int code =
         LcclReduce(&value, &value, 1, INT32, self->rank == 1 ? HCCL_REDUCE_MAX : 0, 0, comm, NULL);

@@ -26,7 +26,7 @@ static void check_survivors(const struct rank *self, LcalCommPtr comm, uint64_t 
     CHECK(args->rankSize == self->size - __builtin_popcountll(gone));
     for (int rank = 0; rank < self->size; rank++)
         CHECK(gone & RANK_BIT(rank) || all[count++] == rank);
-    CHECK_OK(scene_sum(comm, LARGE));
+    CHECK_OK(faults_sum(comm, LARGE));
 }
 
 static void lose_victims(const struct rank *self)
@@ -37,13 +37,13 @@ static void lose_victims(const struct rank *self)
     rank_barrier(self);
     if (self->job->victims & RANK_BIT(self->rank))
         raise(SIGKILL);
-    CHECK_ERROR(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "");
+    CHECK_ERROR(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "");
     comm = shrink(comm);
     check_survivors(self, comm, self->job->victims);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(shrink, survivors_go_on_without_rank_0_or_the_ids_maker)
+FAULT_TEST(shrink, survivors_go_on_without_rank_0_or_the_ids_maker)
 {
     cr_assert(job_run(lose_victims, (struct job){4, backend, .victims = RANK_BIT(0)}));
     cr_assert(job_run(lose_victims, (struct job){4, backend, .victims = RANK_BIT(2)}));
@@ -58,7 +58,7 @@ Test(shrink, survivors_find_each_other_when_all_their_neighbours_are_dead)
 
 static void lose_one_after_another(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr smaller;
     LcalCommPtr again;
 
@@ -66,7 +66,7 @@ static void lose_one_after_another(const struct rank *self)
         rank_barrier(self);
         if (self->rank == victim)
             raise(SIGKILL);
-        CHECK_ERROR(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "rank 0 (");
+        CHECK_ERROR(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "rank 0 (");
         CHECK_OK(LcalCommShrink(comm, &smaller));
         CHECK_ERROR(LcalCommShrink(comm, &again), LCAL_ERROR_PARA_CHECK_FAIL, "shrunk already");
         CHECK_OK(LcclCommDestroy(comm));
@@ -76,7 +76,7 @@ static void lose_one_after_another(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(shrink, a_shrunk_communicator_can_be_shrunk)
+FAULT_TEST(shrink, a_shrunk_communicator_can_be_shrunk)
 {
     cr_assert(job_run(lose_one_after_another, (struct job){4, backend, .victims = 3}));
 }
@@ -84,22 +84,22 @@ SCENE_TEST(shrink, a_shrunk_communicator_can_be_shrunk)
 /* Rank 4 dies first. A second that dies at the very end is in the new communicator, which fails. */
 static void lose_another_meanwhile(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     enum step step = *(const enum step *)self->argument;
 
     if (self->rank == 4)
         raise(SIGKILL);
-    CHECK_ERROR(scene_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "");
+    CHECK_ERROR(faults_sum(comm, SMALL), LCAL_ERROR_PEER_LOST, "");
     if (self->job->victims & RANK_BIT(self->rank))
         hooks_signal_at(step, SIGKILL);
     comm = shrink(comm);
-    if (step == STEP_FINISHED && scene_sum(comm, SMALL) == LCAL_ERROR_PEER_LOST)
+    if (step == STEP_FINISHED && faults_sum(comm, SMALL) == LCAL_ERROR_PEER_LOST)
         comm = shrink(comm);
     check_survivors(self, comm, self->job->victims);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(shrink, the_leader_or_another_may_die_at_any_step)
+FAULT_TEST(shrink, the_leader_or_another_may_die_at_any_step)
 {
     for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step += backend ? 2 : 1)
         for (int second = 0; second <= 2; second += 2)
@@ -117,7 +117,7 @@ struct nap {
 static void leave_a_sleeper_behind(const struct rank *self)
 {
     const struct nap *nap = self->argument;
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr smaller;
 
     if (self->rank == nap->sleeper) {
@@ -129,12 +129,12 @@ static void leave_a_sleeper_behind(const struct rank *self)
         rank_barrier(self);
     } else {
         if (!nap->step)
-            scene_await_stop(self, nap->sleeper);
+            faults_await_stop(self, nap->sleeper);
         comm = shrink(comm);
         check_survivors(self, comm, RANK_BIT(nap->sleeper));
         kill(rank_pid(self, nap->sleeper), SIGCONT);
         rank_barrier(self);
-        CHECK_OK(scene_sum(comm, SMALL));
+        CHECK_OK(faults_sum(comm, SMALL));
     }
     CHECK_OK(LcclCommDestroy(comm));
 }
@@ -150,7 +150,7 @@ Test(shrink, a_stopped_rank_is_left_behind_and_told_so_when_it_wakes)
 JOB_TEST(shrink, a_stopped_rank_does_not_go_on_alone_after_the_others_have_finished, 8,
          .victims = 0xff & ~(1 | RANK_BIT(3)))
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr smaller;
 
     if (self->rank == 3) {
@@ -159,10 +159,10 @@ JOB_TEST(shrink, a_stopped_rank_does_not_go_on_alone_after_the_others_have_finis
         CHECK_OK(LcclCommDestroy(comm));
         return;
     }
-    scene_await_stop(self, 3);
+    faults_await_stop(self, 3);
     if (self->rank != 0)
         raise(SIGKILL);
-    AWAIT(scene_async_error(comm));
+    AWAIT(faults_async_error(comm));
     comm = shrink(comm);
     check_survivors(self, comm, 0xff & ~1);
     CHECK_OK(LcclCommDestroy(comm));
@@ -175,22 +175,22 @@ JOB_TEST(shrink, unknown_flags_are_refused, 1)
     LcalCommPtr smaller;
 
     CHECK_ERROR(LcalCommShrinkWithFlags(comm, 2, &smaller), LCAL_ERROR_PARA_CHECK_FAIL, "flags");
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
 static void shrink_alone(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr smaller;
 
-    innards_options(comm)->init_timeout = SECOND / 2;
+    internals_options(comm)->init_timeout = SECOND / 2;
     if (self->rank == 0)
         CHECK_ERROR(LcalCommShrink(comm, &smaller), LCAL_ERROR_TIMEOUT,
                     "rank 1 has not called LcalCommShrink");
     rank_barrier(self);
-    CHECK_BLAME(scene_sum(comm, SMALL), LCAL_ERROR_ABORTED, self, 0);
-    innards_options(comm)->init_timeout = 60 * SECOND;
+    CHECK_BLAME(faults_sum(comm, SMALL), LCAL_ERROR_ABORTED, self, 0);
+    internals_options(comm)->init_timeout = 60 * SECOND;
     comm = shrink(comm);
     check_survivors(self, comm, 0);
     CHECK_OK(LcclCommDestroy(comm));

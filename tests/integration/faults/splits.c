@@ -28,7 +28,7 @@ static int split_until_failure(const struct rank *self, LcalCommPtr comm)
 static void check_nothing_stays(LcalCommPtr comm, int descriptors)
 {
     LcclCommDestroy(comm);
-    struct holdings after = scene_holdings();
+    struct holdings after = faults_holdings();
     CHECK_THAT(after.descriptors <= descriptors, "%d descriptors have become %d", descriptors,
                after.descriptors);
 }
@@ -36,19 +36,19 @@ static void check_nothing_stays(LcalCommPtr comm, int descriptors)
 /* Counts descriptors once those that a process keeps for good are open. */
 static int count_lasting_descriptors(const struct rank *self)
 {
-    CHECK_OK(LcclCommDestroy(scene_join(self)));
-    return scene_holdings().descriptors;
+    CHECK_OK(LcclCommDestroy(faults_join(self)));
+    return faults_holdings().descriptors;
 }
 
 static void die_at_a_step(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->rank == victim_of(self))
         hooks_signal_at(*(const enum step *)self->argument, SIGKILL);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     LcclCommDestroy(comm);
-    scene_holdings();
+    faults_holdings();
 }
 
 Test(splits, a_death_at_any_step_is_named_by_the_rank_in_the_parent)
@@ -72,16 +72,16 @@ static void signal_after(int64_t delay, int signal)
 
 static void die_at_some_time(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->rank == victim_of(self))
         signal_after(*(const int64_t *)self->argument, SIGKILL);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     LcclCommDestroy(comm);
-    scene_holdings();
+    faults_holdings();
 }
 
-SCENE_TEST(splits, a_death_amid_a_loop_of_them_is_named)
+FAULT_TEST(splits, a_death_amid_a_loop_of_them_is_named)
 {
     for (int round = 0; round < (backend == JOB_WINDOW ? 12 : 2); round++) {
         int64_t delay = (1 + round) * MILLISECOND / 2;
@@ -99,11 +99,11 @@ static void *kill_soon(void *victim)
     return NULL;
 }
 
-/* Rank 1 sends its colour and stops. Rank 0 then starts the rendezvous, which nobody will join. */
+/* Rank 1 sends its colour and stops. Rank 0 then starts a bootstrap server that nobody joins. */
 static void die_early(const struct rank *self)
 {
     int descriptors = count_lasting_descriptors(self);
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     pid_t victim = rank_pid(self, 1);
     pthread_t thread;
 
@@ -111,7 +111,7 @@ static void die_early(const struct rank *self)
         signal_after(100 * MILLISECOND, SIGSTOP);
         split_until_failure(self, comm);
     }
-    scene_await_stop(self, 1);
+    faults_await_stop(self, 1);
     CHECK(pthread_create(&thread, NULL, kill_soon, &victim) == 0);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_PEER_LOST, self, 1);
     pthread_join(thread, NULL);
@@ -130,7 +130,7 @@ static LcalCommPtr join_and_spoil_the_tuning_file(const struct rank *self, int l
                              "lccl-tuning 1\nshape ranks=8 hosts=1 groups=1 backend=window\n");
 
     setenv("LCCL_DEBUG", "none", true); /* the shape is not this job's */
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     CHECK(self->rank != loser || pwrite(file, "spoilt", 6, 0) == 6);
     return comm;
 }
@@ -144,7 +144,7 @@ static void fail_alone_in_a_split(const struct rank *self)
     CHECK(strstr(LcalGetLastError(), "LCCL_TUNING_FILE"));
     rank_barrier(self);
     LcclCommDestroy(comm);
-    scene_holdings();
+    faults_holdings();
 }
 
 Test(splits, a_rank_that_fails_by_itself_leaves_nobody_waiting)
@@ -161,33 +161,33 @@ JOB_TEST(splits, a_shrink_that_fails_before_anyone_joins_leaves_no_thread, 1, .s
 
     CHECK_ERROR(LcalCommShrink(comm, &survivors), LCAL_ERROR_PARA_CHECK_FAIL, "LCCL_TUNING_FILE");
     LcclCommDestroy(comm);
-    scene_holdings();
+    faults_holdings();
 }
 
 static void *abort_soon(void *argument)
 {
     const struct rank *self = ((void **)argument)[0];
 
-    scene_await_stop(self, victim_of(self));
+    faults_await_stop(self, victim_of(self));
     CHECK_OK(LcalCommAbort(((void **)argument)[1]));
     return NULL;
 }
 
 static void abort_while_one_is_stopped(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     void *arguments[] = {(void *)self, comm};
     pthread_t thread;
 
     if (self->rank == victim_of(self))
-        hooks_signal_at(STEP_SEATED, SIGSTOP);
+        hooks_signal_at(STEP_JOINED, SIGSTOP);
     if (self->rank == 0)
         CHECK(pthread_create(&thread, NULL, abort_soon, arguments) == 0);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_ABORTED, self, 0);
     if (self->rank == 0)
         pthread_join(thread, NULL);
     LcclCommDestroy(comm);
-    scene_holdings();
+    faults_holdings();
 }
 
 Test(splits, an_abort_of_the_parent_ends_one_that_waits_for_a_stopped_rank)

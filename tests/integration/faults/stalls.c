@@ -12,31 +12,31 @@ static void check_timeout(const struct rank *self, LcalCommPtr comm, const char 
 {
     int64_t began = clock_now();
 
-    scene_capture_log();
-    int code = scene_sum(comm, LARGE);
-    const char *log = scene_log();
+    faults_capture_log();
+    int code = faults_sum(comm, LARGE);
+    const char *log = faults_log();
     CHECK_BLAME(code, LCAL_ERROR_TIMEOUT, self, CULPRIT);
     CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, reason);
     CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "AllReduce #3: ");
     CHECK_THAT(strstr(log, "3 begun, 2 finished") && strstr(log, "#1 AllReduce count 8, INT32") &&
                    strstr(log, "#3 AllReduce count 262144, INT32, SUM (not finished)"),
-               "the history is missing from '%s'", log);
+               "the flight recorder's calls are missing from '%s'", log);
     *(_Atomic bool *)self->scratch |= clock_now() - began >= SECOND;
 }
 
 static void stop_one(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     atomic_int *done = (atomic_int *)self->scratch + 1;
 
-    innards_options(comm)->timeout = SECOND;
+    internals_options(comm)->timeout = SECOND;
     if (self->rank == CULPRIT) {
         raise(SIGSTOP);
-        AWAIT(scene_async_error(comm));
+        AWAIT(faults_async_error(comm));
         check_timeout(self, comm, "is stopped");
         CHECK_THAT(*(_Atomic bool *)self->scratch, "nobody waited for the deadline");
     } else {
-        scene_await_stop(self, CULPRIT);
+        faults_await_stop(self, CULPRIT);
         check_timeout(self, comm, "is stopped");
     }
     CHECK_OK(LcclCommDestroy(comm));
@@ -44,23 +44,23 @@ static void stop_one(const struct rank *self)
         kill(rank_pid(self, CULPRIT), SIGCONT);
 }
 
-SCENE_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_flight_recorder)
+FAULT_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_flight_recorder)
 {
     cr_assert(job_run(stop_one, (struct job){5, backend, .environment = RING}));
 }
 
 static void skip_the_call(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
-    innards_options(comm)->timeout = SECOND;
+    internals_options(comm)->timeout = SECOND;
     if (self->rank != CULPRIT)
         check_timeout(self, comm, "has not made the call");
     rank_barrier(self);
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
+FAULT_TEST(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
 {
     cr_assert(job_run(skip_the_call, (struct job){5, backend, .environment = RING}));
 }
@@ -68,21 +68,21 @@ SCENE_TEST(stalls, a_rank_that_never_calls_is_named_at_the_deadline)
 /* The argument is the rank whose deadline comes first. */
 static void receive_instead_of_the_call(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int32_t value;
 
     if (self->rank == *(const int *)self->argument)
-        innards_options(comm)->timeout = SECOND;
-    scene_capture_log();
+        internals_options(comm)->timeout = SECOND;
+    faults_capture_log();
     int code = self->rank == 1 ? LcclRecv(&value, 1, HCCL_DATA_TYPE_INT32, 2, 0, comm, NULL)
-                               : scene_sum(comm, SMALL);
-    scene_log();
+                               : faults_sum(comm, SMALL);
+    faults_log();
     CHECK_BLAME(code, LCAL_ERROR_TIMEOUT, self, 1);
     CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "waits for something else");
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-SCENE_TEST(stalls, a_rank_that_skips_a_call_to_wait_in_a_receive_is_named)
+FAULT_TEST(stalls, a_rank_that_skips_a_call_to_wait_in_a_receive_is_named)
 {
     int hasty = (const int[]){[JOB_WINDOW] = 1, [JOB_FABRIC] = 2, [JOB_MIXED] = 3}[backend];
 
@@ -92,9 +92,9 @@ SCENE_TEST(stalls, a_rank_that_skips_a_call_to_wait_in_a_receive_is_named)
 /* Rank 0 is stopped as it waits, for longer than its timeout; rank 1 calls once it is awake. */
 static void suspend_a_waiter(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
-    innards_options(comm)->timeout = 3 * SECOND / 2;
+    internals_options(comm)->timeout = 3 * SECOND / 2;
     if (self->rank == 1) {
         usleep(100 * 1000);
         kill(rank_pid(self, 0), SIGSTOP);
@@ -102,7 +102,7 @@ static void suspend_a_waiter(const struct rank *self)
         kill(rank_pid(self, 0), SIGCONT);
         usleep(20 * 1000);
     }
-    CHECK_OK(scene_sum(comm, SMALL));
+    CHECK_OK(faults_sum(comm, SMALL));
     CHECK_OK(LcclCommDestroy(comm));
 }
 
@@ -126,16 +126,16 @@ static void *call_until_aborted(void *argument)
 
 static bool shows_a_stuck_call(LcalCommPtr comm)
 {
-    scene_capture_log();
+    faults_capture_log();
     LcalPrintDFX2Log(comm);
-    const char *log = scene_log();
+    const char *log = faults_log();
     return strstr(log, "(not finished)") && strstr(log, "held up by rank 2");
 }
 
 /* The stopped rank wakes with its call queued, and so does what it can to finish it. */
 static void abort_past_a_stopped_peer(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     struct stuck_call call = {self, {ALLREDUCE, LARGE, HCCL_DATA_TYPE_INT32}};
     pthread_t thread;
 
@@ -143,7 +143,7 @@ static void abort_past_a_stopped_peer(const struct rank *self)
     if (self->rank == CULPRIT)
         raise(SIGSTOP);
     else
-        scene_await_stop(self, CULPRIT);
+        faults_await_stop(self, CULPRIT);
     CHECK(pthread_create(&thread, NULL, call_until_aborted, &call) == 0);
     if (self->rank == 0) {
         AWAIT(shows_a_stuck_call(comm));
@@ -160,7 +160,7 @@ static void abort_past_a_stopped_peer(const struct rank *self)
     trial_free(&call.trial);
 }
 
-SCENE_TEST(stalls, abort_ends_a_call_that_waits_for_a_stopped_peer)
+FAULT_TEST(stalls, abort_ends_a_call_that_waits_for_a_stopped_peer)
 {
     cr_assert(job_run(abort_past_a_stopped_peer, (struct job){4, backend}));
 }
@@ -172,15 +172,15 @@ JOB_TEST(stalls, a_connection_made_for_a_question_is_closed_later_without_alarm_
     LcalCommPtr comm = rank_join(self);
     int stranger = (self->rank + 3) % self->size;
 
-    innards_ask(comm, stranger);
+    internals_ask(comm, stranger);
     rank_barrier(self);
-    while (innards_control_connections(comm) > 4)
+    while (internals_control_connections(comm) > 4)
         clock_sleep(10 * MILLISECOND);
     rank_barrier(self);
-    CHECK(innards_control_connections(comm) == 4);
+    CHECK(internals_control_connections(comm) == 4);
     rank_barrier(self);
-    innards_ask(comm, stranger);
-    CHECK_OK(scene_sum(comm, SMALL));
+    internals_ask(comm, stranger);
+    CHECK_OK(faults_sum(comm, SMALL));
     rank_barrier(self);
     CHECK_OK(LcclCommDestroy(comm));
 }

@@ -128,7 +128,7 @@ static void one_tag_keeps_its_order_across_streams(const struct rank *self)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-Test(sends, one_tag_keeps_its_order_across_streams_on_window)
+Test(sends, one_tag_keeps_its_order_across_streams_on_shm)
 {
     cr_assert(job_run(one_tag_keeps_its_order_across_streams, (struct job){2, JOB_WINDOW}));
 }

@@ -31,7 +31,7 @@ static void check_far_side_is_blamed(const struct rank *self)
 
     for (int rank = 0; rank < self->size; rank++)
         blamed |=
-            is_cut_off(self, rank) != is_cut_off(self, self->rank) && scene_blames(self, rank);
+            is_cut_off(self, rank) != is_cut_off(self, self->rank) && faults_blames(self, rank);
     CHECK_THAT(blamed, "'%s' does not blame the far side", LcalGetLastError());
 }
 
@@ -50,7 +50,7 @@ static void shrink_on_both_sides(const struct rank *self, LcalCommPtr comm)
         CHECK_OK(code);
         CHECK_OK(LcalGetCommArgsHost(smaller, &args));
         CHECK(args->rankSize == side);
-        CHECK_OK(scene_sum(smaller, SMALL));
+        CHECK_OK(faults_sum(smaller, SMALL));
         CHECK_OK(LcclCommDestroy(smaller));
     } else {
         CHECK_ERROR(code, LCAL_ERROR_PEER_LOST, "no quorum");
@@ -62,12 +62,12 @@ static void shrink_on_both_sides(const struct rank *self, LcalCommPtr comm)
 /* Rank 0 makes no call. */
 static void lose_a_host(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     cut_the_wire(self);
     if (self->rank == 0)
-        AWAIT(scene_async_error(comm));
-    CHECK_ERROR(scene_sum(comm, LARGE), LCAL_ERROR_PEER_LOST, "LCCL_HOST_TIMEOUT");
+        AWAIT(faults_async_error(comm));
+    CHECK_ERROR(faults_sum(comm, LARGE), LCAL_ERROR_PEER_LOST, "LCCL_HOST_TIMEOUT");
     check_far_side_is_blamed(self);
     shrink_on_both_sides(self, comm);
 }
@@ -90,13 +90,13 @@ Test(partitions, a_vanished_host_is_lost_and_the_half_with_the_lowest_rank_goes_
 
 static void time_out_first(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     cut_the_wire(self);
-    innards_options(comm)->timeout = SECOND;
-    scene_capture_log();
-    int code = scene_sum(comm, LARGE);
-    scene_log();
+    internals_options(comm)->timeout = SECOND;
+    faults_capture_log();
+    int code = faults_sum(comm, LARGE);
+    faults_log();
     CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "cut off");
     check_far_side_is_blamed(self);
     shrink_on_both_sides(self, comm);
@@ -114,12 +114,12 @@ Test(partitions, a_timeout_blames_the_far_side_and_both_sides_can_ask_to_go_on)
 /* Ranks 1 and 2 die before the cut, which leaves one against one. */
 static void lose_ranks_and_then_a_host(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
 
     if (self->job->victims & RANK_BIT(self->rank))
         raise(SIGKILL);
     rank_barrier(self);
-    AWAIT(scene_async_error(comm));
+    AWAIT(faults_async_error(comm));
     cut_the_wire(self);
     shrink_on_both_sides(self, comm);
 }
@@ -136,7 +136,7 @@ Test(partitions, ranks_that_are_known_dead_do_not_count)
  * have yet to connect. */
 static void ride_out_an_outage(const struct rank *self)
 {
-    LcalCommPtr used = scene_join(self);
+    LcalCommPtr used = faults_join(self);
     LcalCommPtr unused = rank_join(self);
     struct trial trial = {ALLREDUCE, LARGE, HCCL_DATA_TYPE_INT32};
     aclrtStream stream;
@@ -150,7 +150,7 @@ static void ride_out_an_outage(const struct rank *self)
         clock_sleep(2 * SECOND);
         CHECK(loss_end());
     }
-    CHECK_OK(scene_sum(used, LARGE));
+    CHECK_OK(faults_sum(used, LARGE));
     CHECK_OK(aclrtDestroyStream(stream));
     trial_finish(&trial);
     CHECK_OK(LcclCommDestroy(unused));
@@ -168,7 +168,7 @@ Test(partitions, a_short_outage_fails_nothing_in_a_mixed_job)
 /* Ranks 0 and 1 stop. They can be told that they are out, so rank 2 is enough. */
 static void stop_on_a_live_host(const struct rank *self)
 {
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     LcalCommPtr smaller;
 
     if (self->rank < 2) {
@@ -178,11 +178,11 @@ static void stop_on_a_live_host(const struct rank *self)
         return;
     }
     for (int rank = 0; rank < 2; rank++)
-        scene_await_stop(self, rank);
-    innards_options(comm)->timeout = 3 * SECOND;
-    scene_capture_log();
-    int code = scene_sum(comm, LARGE);
-    scene_log();
+        faults_await_stop(self, rank);
+    internals_options(comm)->timeout = 3 * SECOND;
+    faults_capture_log();
+    int code = faults_sum(comm, LARGE);
+    faults_log();
     CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "is stopped");
     CHECK_OK(LcalCommShrink(comm, &smaller));
     CHECK_OK(LcclCommDestroy(smaller));

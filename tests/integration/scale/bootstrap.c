@@ -119,7 +119,7 @@ static void stage(const struct rank *self)
     }
     rank_barrier(self);
     if (self->rank == 0)
-        dprintf(STDOUT_FILENO, "the meeting of %d ranks sent %lld KiB\n", plot->size,
+        dprintf(STDOUT_FILENO, "the bootstrap server of %d ranks sent %lld KiB\n", plot->size,
                 (long long)crowd_check_bytes_sent(plot->size) / 1024);
 }
 

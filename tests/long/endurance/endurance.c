@@ -66,7 +66,7 @@ static void suffer_a_kill(const struct rank *self)
         return;
     CHECK_OK(LcalCommShrink(comm, &smaller));
     report_delay("ms_to_shrunk", shared->killed_at);
-    CHECK_OK(scene_sum(smaller, SMALL));
+    CHECK_OK(faults_sum(smaller, SMALL));
     CHECK_OK(LcclCommDestroy(smaller));
     CHECK_OK(LcclCommDestroy(comm));
 }
@@ -111,7 +111,7 @@ static bool repeat(void (*body)(const struct rank *), uint64_t first, uint64_t c
 static void suffer_a_cut(const struct rank *self)
 {
     _Atomic int64_t *cut_at = self->scratch;
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     uint64_t state = 1;
     int code = 0;
 
@@ -140,7 +140,7 @@ static void suffer_loss(const struct rank *self)
 
     if (self->rank == 2)
         CHECK(loss_set(1));
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     for (int call = 0; call < CALLS; call++)
         CHECK_OK(call_at_random(self, comm, &state));
     CHECK_OK(LcclCommDestroy(comm));
@@ -164,7 +164,7 @@ static void soak(const struct rank *self)
     enum { CALLS = 200, WARM_UP_ROUNDS = 20, SLACK_KIB = 4096 };
     int32_t seconds = *(const int *)self->argument;
     int64_t end = clock_now() + seconds * SECOND;
-    LcalCommPtr comm = scene_join(self);
+    LcalCommPtr comm = faults_join(self);
     int rounds = 0;
     long before = 0;
 

@@ -1,4 +1,4 @@
-/* What peers say on the control plane, and what the watch and the audit make of it. */
+/* What peers say on the control plane, and what the watchdog and the audit make of it. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -7,15 +7,15 @@
 #include "control/watchdog.h"
 #include "script.h"
 
-enum { RANKS = 4, TIMEOUT_IN_LOOKS = 8 };
+enum { RANKS = 4, TIMEOUT_IN_CHECKS = 8 };
 
-#define LOOK_INTERVAL (100 * MILLISECOND)
+#define CHECK_INTERVAL (100 * MILLISECOND)
 
 const uint16_t script_lengths[] = {sizeof(struct status),    sizeof(struct fault),
                                    sizeof(struct hello),     sizeof(uint64_t),
                                    sizeof(struct departure), sizeof(struct rank_calls)};
 
-/* The bootstrap server has a fuzzer of its own. Here it only ends an exchange that the input does
+/* The bootstrap server has a fuzzer of its own. Here it only ends an all-gather that the input does
  * not. */
 int __wrap_bootstrap_wait_beside(struct bootstrap_client *client, struct event_loop *loop,
                                  int64_t until)
@@ -38,8 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct control control = {0};
     struct watchdog watchdog = {0};
     struct watched watched = {.control = &control,
-                              .transport = &(struct transport){0},
-                              .timeout = TIMEOUT_IN_LOOKS * LOOK_INTERVAL,
+                              .transport = &(struct transport){.rank = 0},
+                              .timeout = TIMEOUT_IN_CHECKS * CHECK_INTERVAL,
                               .peer = 1,
                               .title = "AllReduce #1",
                               .number = 1};
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     flight_recorder_begin(&flight_recorder, 1, &(struct call){.count = 1});
     if (control_open(&control, &job, &(struct secret){0}, NULL, &(struct listen_address){0}) != 0)
         abort();
-    if (bytes % 2) /* else the input is all for the watch */
+    if (bytes % 2) /* else the input is all for the watchdog */
         bootstrap_allgather(&control, &(struct bootstrap_client){0}, &job.token, sizeof(job.token),
                             (uint64_t[RANKS]){0});
     while (script_play(&control.loop)) {
@@ -56,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
             watchdog_check(&watchdog, &watched);
         audit_advance(&control);
         contact_hang_up_idle(&control);
-        clock_sleep(LOOK_INTERVAL);
+        clock_sleep(CHECK_INTERVAL);
     }
     if (control_failed(&control) && control_fault(&control)->code >= 0)
         abort();

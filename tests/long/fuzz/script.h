@@ -1,4 +1,4 @@
-/* Plays a fuzzer's input to a event loop's owner, as frames from peers that know the secret. No
+/* Plays a fuzzer's input to an event loop's owner, as frames from peers that know the secret. No
  * socket is opened, no thread is started, and the clock moves only while somebody waits. */
 #ifndef TESTS_LONG_FUZZ_SCRIPT_H
 #define TESTS_LONG_FUZZ_SCRIPT_H

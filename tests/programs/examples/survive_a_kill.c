@@ -5,7 +5,7 @@
 
 TestSuite(survive_a_kill, .timeout = TEST_SECONDS);
 
-Test(survive_a_kill, training_survives_a_kill_on_windows_and_the_fabric)
+Test(survive_a_kill, training_survives_a_kill_on_shm_and_the_fabric)
 {
     static const char *const backends[] = {"window", "fabric"};
 

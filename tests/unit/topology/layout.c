@@ -11,7 +11,7 @@ TestSuite(layout, .timeout = 120);
 
 enum { MAX_RANKS = 4096 };
 
-struct seat {
+struct binding {
     int host;
     int core;
 };
@@ -55,7 +55,7 @@ static hwloc_obj_t holder_of(hwloc_topology_t tree, hwloc_obj_type_t type, int c
 
 /* A ring must enter each domain, so one entry for each is the fewest. */
 static void expect_one_entry_each(const char *setting, const struct layout *layout,
-                                  const struct seat *seats, hwloc_topology_t tree,
+                                  const struct binding *bindings, hwloc_topology_t tree,
                                   hwloc_obj_type_t type)
 {
     static hwloc_obj_t holders[MAX_RANKS];
@@ -63,24 +63,25 @@ static void expect_one_entry_each(const char *setting, const struct layout *layo
     int entries = 0;
 
     for (int rank = 0; rank < layout->size; rank++)
-        holders[rank] = holder_of(tree, type, seats[rank].core);
+        holders[rank] = holder_of(tree, type, bindings[rank].core);
     for (int rank = 0; rank < layout->size; rank++) {
         int previous = layout->rank_at[wrap(layout->vrank_of[rank] - 1, layout->size)];
         int first = 0;
 
         if (!holders[rank])
             continue;
-        while (seats[first].host != seats[rank].host || holders[first] != holders[rank])
+        while (bindings[first].host != bindings[rank].host || holders[first] != holders[rank])
             first++;
         domains += first == rank;
-        entries += seats[previous].host != seats[rank].host || holders[previous] != holders[rank];
+        entries +=
+            bindings[previous].host != bindings[rank].host || holders[previous] != holders[rank];
     }
     cr_expect_eq(entries, domains, "%s: the ring enters %d of type %s %d times", setting, domains,
                  hwloc_obj_type_string(type), entries);
 }
 
 /* Shuffled ranks on two or more hosts, of which the odd ones are partly filled. */
-static int deal_seats(struct seat *seats, int hosts, int cores)
+static int deal_cores(struct binding *bindings, int hosts, int cores)
 {
     unsigned seed = 1;
     int size = 0;
@@ -91,8 +92,8 @@ static int deal_seats(struct seat *seats, int hosts, int cores)
 
             if (host % 2 && rand_r(&seed) % 3 == 0)
                 continue;
-            seats[size++] = seats[slot];
-            seats[slot] = (struct seat){host, core};
+            bindings[size++] = bindings[slot];
+            bindings[slot] = (struct binding){host, core};
         }
     return size;
 }
@@ -101,7 +102,7 @@ static int deal_seats(struct seat *seats, int hosts, int cores)
 static void expect_fewest_crossings(const char *setting, int hosts,
                                     int (*describe)(hwloc_topology_t, const char *))
 {
-    static struct seat seats[MAX_RANKS];
+    static struct binding bindings[MAX_RANKS];
     static struct place places[MAX_RANKS];
     const hwloc_obj_type_t types[] = {HWLOC_OBJ_MACHINE, HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE,
                                       HWLOC_OBJ_L3CACHE};
@@ -114,15 +115,15 @@ static void expect_fewest_crossings(const char *setting, int hosts,
     cr_assert(!hwloc_topology_init(&tree) && !describe(tree, strchr(setting, ':') + 1) &&
               !hwloc_topology_load(tree));
     cores = hwloc_get_nbobjs_by_type(tree, HWLOC_OBJ_CORE);
-    size = deal_seats(seats, hosts, cores);
+    size = deal_cores(bindings, hosts, cores);
     for (int rank = 0; rank < size; rank++) {
-        places[rank] = must_locate(topology, seats[rank].core, cores);
-        places[rank].host = (uint64_t)seats[rank].host << 57; /* the low bits tell nothing */
+        places[rank] = must_locate(topology, bindings[rank].core, cores);
+        places[rank].host = (uint64_t)bindings[rank].host << 57; /* the low bits tell nothing */
     }
     layout = must_build(places, size);
     cr_expect(is_consistent(&layout), "%s", setting);
     for (int index = 0; index < COUNT_OF(types); index++)
-        expect_one_entry_each(setting, &layout, seats, tree, types[index]);
+        expect_one_entry_each(setting, &layout, bindings, tree, types[index]);
     layout_free(&layout);
     hwloc_topology_destroy(tree);
     topology_close(topology);
@@ -169,11 +170,11 @@ Test(layout, units_are_ordered_by_their_lowest_rank)
 {
     const struct place places[] = {{9, {5, 5, 7}, 0}, {2, {0, 0, 0}, 0}, {9, {1, 1, 1}, 0},
                                    {9, {5, 5, 6}, 0}, {9, {5, 5, 7}, 0}, {2, {0, 0, 0}, 0}};
-    const int row[] = {0, 4, 3, 2, 1, 5};
+    const int order[] = {0, 4, 3, 2, 1, 5};
     const int level_with_first[] = {LEVEL_RANK, 1, 2, LEVEL_HOST, LEVEL_JOB, LEVEL_JOB};
     struct layout layout = must_build(places, COUNT_OF(places));
 
-    cr_expect_arr_eq(layout.rank_at, row, sizeof(row));
+    cr_expect_arr_eq(layout.rank_at, order, sizeof(order));
     for (int vrank = 0; vrank < layout.size; vrank++)
         cr_expect_eq(layout_common_level(&layout, 0, vrank), level_with_first[vrank]);
     layout_free(&layout);
