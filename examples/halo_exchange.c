@@ -1,4 +1,4 @@
-/* Heat spreads round a ring of cells, of which each rank owns a stretch. At every step a rank puts
+/* Heat spreads round a ring of cells, of which each rank owns a span. At every step a rank puts
  * its two edge cells into its neighbours' halos, with a signal that says which step they are of.
  *
  *     mpirun -np 4 halo_exchange

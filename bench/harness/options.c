@@ -11,7 +11,7 @@
 #include "fail.h"
 
 enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256 };
-static const int64_t largest_size = INT64_C(1) << 46;
+static const int64_t max_size = INT64_C(1) << 46;
 
 enum {
     SIZES = UCHAR_MAX + 1,
@@ -146,7 +146,7 @@ static int64_t parse_size(const char *what, const char *text)
         bytes *= 1 << 10 * (unit - units + 1);
         end++;
     }
-    if (!isdigit((unsigned char)*text) || *end || bytes > (double)largest_size)
+    if (!isdigit((unsigned char)*text) || *end || bytes > (double)max_size)
         fail(EXIT_USAGE, "%s cannot be '%s': give a size such as 8, 64K, 1.5M or 2G, up to 65536G",
              what, text);
     return (int64_t)bytes;

@@ -96,12 +96,12 @@ static void print_rule(FILE *out, const char *collective, struct tuning_rule rul
     fprintf(out, "%s %" PRId64 "%s %s\n", collective, rule.bytes, units[unit], rule.algorithm);
 }
 
-/* Writes a draft beside the file. With no collective it is a rehearsal, and is thrown away. */
+/* Writes a temporary file beside it. With no collective it is a rehearsal, and is thrown away. */
 static void rewrite(const char *path, const char *shape, const char *collective,
                     const struct tuning_rule *rules, int count)
 {
     char resolved[PATH_MAX];
-    char draft[PATH_MAX + 32];
+    char temporary[PATH_MAX + 32];
     const char *target = realpath(path, resolved) ? resolved : path; /* keeps a symbolic link */
     struct stat old;
     bool exists = stat(target, &old) == 0;
@@ -117,16 +117,16 @@ static void rewrite(const char *path, const char *shape, const char *collective,
         print_rule(out, collective, rules[i]);
     fclose(out);
 
-    snprintf(draft, sizeof(draft), "%s.%d.new", target, (int)getpid());
-    out = fopen(draft, "wxe");
+    snprintf(temporary, sizeof(temporary), "%s.%d.new", target, (int)getpid());
+    out = fopen(temporary, "wxe");
     if (!out)
         fail(EXIT_FAILURE, "cannot write %s: %s", path, strerror(errno));
     if (fwrite(text, 1, length, out) != length || fclose(out) != 0 ||
-        (exists && chmod(draft, old.st_mode & ACCESSPERMS) != 0) ||
-        (collective ? rename(draft, target) : unlink(draft)) != 0) {
+        (exists && chmod(temporary, old.st_mode & ACCESSPERMS) != 0) ||
+        (collective ? rename(temporary, target) : unlink(temporary)) != 0) {
         int error = errno;
 
-        unlink(draft);
+        unlink(temporary);
         fail(EXIT_FAILURE, "cannot write %s: %s", path, strerror(error));
     }
     free(text);

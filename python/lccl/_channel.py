@@ -56,17 +56,17 @@ def _make_handle(function: Callable[[object], int], parent: "Channel | None" = N
     """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
     outcome: Future[int | None] = Future()
 
-    def meet() -> int | None:
+    def init() -> int | None:
         handle = c_void_p()
         library.check(function(byref(handle)))
         return handle.value
 
     try:
-        _start_thread("lccl-init", meet, outcome)
+        _start_thread("lccl-init", init, outcome)
         return outcome.result()
     except BaseException:
         if parent and not outcome.done():
-            parent._abandoned_meeting = outcome
+            parent._abandoned_init = outcome
             parent.abort()
         outcome.add_done_callback(
             lambda _: outcome.exception() or library.destroy(outcome.result())
@@ -190,7 +190,7 @@ class Channel:
         self.idle_streams: list[int] = []
         self.in_flight: set[Request] = set()
         self._streams: list[int] = []
-        self._abandoned_meeting: Future[int | None] | None = None
+        self._abandoned_init: Future[int | None] | None = None
         self._error_type = error_type
         self._starts_before_sweep = 0
         self._process = os.getpid()
@@ -363,8 +363,8 @@ class Channel:
         _open_channels.discard(self)
         while self.idle_streams:
             library.destroy_stream(self.idle_streams.pop())
-        if self._abandoned_meeting:  # its thread may still be using the handle
-            self._abandoned_meeting.add_done_callback(lambda _: library.destroy(handle))
+        if self._abandoned_init:  # its thread may still be using the handle
+            self._abandoned_init.add_done_callback(lambda _: library.destroy(handle))
         else:
             self._destroy(handle)
 
@@ -407,7 +407,7 @@ class Channel:
 
 
 @atexit.register
-def settle_all() -> None:
+def finish_all() -> None:
     """The interpreter is about to free buffers that calls in flight would go on using."""
     for channel in list(_open_channels):
         if channel.in_flight:

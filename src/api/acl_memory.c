@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "api/acl_call.h"
+#include "device_emu/copy.h"
 #include "device_emu/deferred_free.h"
 #include "device_emu/heap.h"
 #include "device_emu/host_memory.h"
-#include "device_emu/transfer.h"
 
 static const struct allocator device = {heap_allocate, heap_retire, heap_release};
 static const struct allocator host = {host_memory_allocate, host_memory_retire, free};
@@ -73,7 +73,7 @@ aclError aclrtMemcpyAsync(void *dst, size_t dstMax, const void *src, size_t byte
     TRY(check_range("destination", dst, dstMax, bytes));
     TRY(check_range("source", src, bytes, bytes));
     TRY(acl_find_stream(stream, &found));
-    return acl_code(transfer_copy(found, dst, src, bytes));
+    return acl_code(copy_bytes(found, dst, src, bytes));
 }
 
 aclError aclrtMemsetAsync(void *pointer, size_t max, int32_t value, size_t bytes,
@@ -83,7 +83,7 @@ aclError aclrtMemsetAsync(void *pointer, size_t max, int32_t value, size_t bytes
 
     TRY(check_range("destination", pointer, max, bytes));
     TRY(acl_find_stream(stream, &found));
-    return acl_code(transfer_fill(found, pointer, value, bytes));
+    return acl_code(copy_fill(found, pointer, value, bytes));
 }
 
 aclError aclrtMemcpy(void *dst, size_t dstMax, const void *src, size_t bytes, aclrtMemcpyKind kind)

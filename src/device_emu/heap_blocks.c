@@ -87,54 +87,54 @@ static void join_runs(struct page_range *run, struct page_range other)
 /* ---- Cutting ---- */
 
 /* Moves a free block's first bytes to a new block, which is in no list. */
-static struct block *cut_front(struct block *room, size_t bytes)
+static struct block *cut_front(struct block *hole, size_t bytes)
 {
     struct block *front = malloc(sizeof(*front));
 
     if (!front)
         return NULL;
-    *front = (struct block){room->start, bytes, .before = room->before, .after = room};
-    if (room->before)
-        room->before->after = front;
-    unlist_free(room);
-    room->before = front;
-    room->start += bytes;
-    room->bytes -= bytes;
-    room->cached = page_range_clip(room->cached, pages_within(room->start, room->bytes));
-    list_free(room);
+    *front = (struct block){hole->start, bytes, .before = hole->before, .after = hole};
+    if (hole->before)
+        hole->before->after = front;
+    unlist_free(hole);
+    hole->before = front;
+    hole->start += bytes;
+    hole->bytes -= bytes;
+    hole->cached = page_range_clip(hole->cached, pages_within(hole->start, hole->bytes));
+    list_free(hole);
     return front;
 }
 
-static struct block *find_room(size_t bytes)
+static struct block *find_hole(size_t bytes)
 {
     for (int bin = next_filled(bin_of(bytes)); bin < BINS; bin = next_filled(bin + 1)) {
-        struct block *room = LIST_FIRST(&bins[bin]);
+        struct block *hole = LIST_FIRST(&bins[bin]);
 
-        if (room->bytes >= bytes)
-            return room;
+        if (hole->bytes >= bytes)
+            return hole;
     }
     return NULL;
 }
 
-static struct page_range absent_pages(const struct block *room, size_t bytes)
+static struct page_range absent_pages(const struct block *hole, size_t bytes)
 {
-    struct page_range pages = {room->start, room->start + bytes};
+    struct page_range pages = {hole->start, hole->start + bytes};
 
-    if (room->cached.start == pages.start)
-        pages.start = MIN(room->cached.end, pages.end);
+    if (hole->cached.start == pages.start)
+        pages.start = MIN(hole->cached.end, pages.end);
     return pages;
 }
 
 int heap_blocks_take(size_t bytes, struct block **block, struct page_range *absent)
 {
-    struct block *room = *block = find_room(bytes);
+    struct block *hole = *block = find_hole(bytes);
 
-    if (!room)
+    if (!hole)
         return 0;
-    *absent = absent_pages(room, bytes);
-    if (room->bytes == bytes)
-        unlist_free(room);
-    else if (!(*block = cut_front(room, bytes)))
+    *absent = absent_pages(hole, bytes);
+    if (hole->bytes == bytes)
+        unlist_free(hole);
+    else if (!(*block = cut_front(hole, bytes)))
         return error_no_memory("the heap's books");
     (*block)->is_free = false;
     return 0;

@@ -59,9 +59,9 @@ void heap_view_close(struct heap_view *view)
     free(view);
 }
 
-static bool fits(uint64_t offset, size_t bytes, uint64_t room)
+static bool fits(uint64_t offset, size_t bytes, uint64_t limit)
 {
-    return offset <= room && bytes <= room - offset;
+    return offset <= limit && bytes <= limit - offset;
 }
 
 static int grow(struct heap_view *view, uint64_t offset, size_t bytes)

@@ -11,7 +11,7 @@
 
 enum {
     GRACE = 50 * MICROSECOND, /* for the program to start synchronising */
-    LONGEST_INTERVAL = 2 * MILLISECOND,
+    MAX_INTERVAL = 2 * MILLISECOND,
     WATCH_TIME = 100 * MILLISECOND, /* after a stream's last work */
 };
 
@@ -62,14 +62,14 @@ static enum finding look_at(struct stream *stream, int64_t now)
         stream->seen_since = now;
     }
     if (!waiting) {
-        stream->adopted = false;
+        stream->taken_over = false;
         if (idle && now - stream->seen_since >= WATCH_TIME)
             stop_watching(stream);
         return FOUND_NOTHING;
     }
-    if (!stream->adopted && now - stream->seen_since < GRACE)
+    if (!stream->taken_over && now - stream->seen_since < GRACE)
         return FOUND_WAITING;
-    stream->adopted = true;
+    stream->taken_over = true;
     stream->wakes_progress_thread = true;
     return stream_turn(stream, true) ? FOUND_MOVING : FOUND_STUCK;
 }
@@ -117,7 +117,7 @@ static void *run(void *unused)
         /* Only one early look in a row: a busy stream shows another waiting task each time. */
         second_look = finding == FOUND_WAITING && !second_look;
         bool rang = rest(second_look ? GRACE : interval);
-        interval = rang ? GRACE : MIN(2 * interval, LONGEST_INTERVAL);
+        interval = rang ? GRACE : MIN(2 * interval, MAX_INTERVAL);
     }
     return unused;
 }
@@ -127,7 +127,7 @@ int progress_thread_hold(void)
     if (!holders) {
         sem_init(&bell, 0, 0);
         stopping = false;
-        TRY(thread_start(&thread, "lccl-adopter", run, NULL));
+        TRY(thread_start(&thread, "lccl-progress", run, NULL));
     }
     holders++;
     return 0;

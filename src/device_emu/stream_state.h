@@ -59,7 +59,7 @@ struct stream {
     alignas(CACHE_LINE) uint64_t seen_finished;
     int64_t seen_since;
     bool seen_waiting;
-    bool adopted;
+    bool taken_over;
 
     struct slot first_slot;
 };

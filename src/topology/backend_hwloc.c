@@ -9,7 +9,7 @@
 #include "topology/tree.h"
 
 /* A NIC's distance is its NUMA latency, and among equal latencies the height in the tree at which
- * it meets the rank. */
+ * it and the rank have a common ancestor. */
 enum { MAX_HEIGHT = 255, MAX_LATENCY = 1 << 20 };
 
 /* One kind of domain, and the depth in the tree at which it sits. */
@@ -151,7 +151,7 @@ static int latency_to(hwloc_topology_t tree, const struct place *place, hwloc_ob
 }
 
 /* The depth of the smallest object that holds both the attachment and every CPU of the place. */
-static int meeting_depth(hwloc_topology_t tree, const struct place *place, hwloc_obj_t attachment)
+static int common_depth(hwloc_topology_t tree, const struct place *place, hwloc_obj_t attachment)
 {
     struct tier tiers[PLACE_DEPTH];
 
@@ -174,7 +174,7 @@ static int nic_distance(void *tree, const struct place *place, const char *name)
     if (!attachment)
         return NIC_DISTANCE_UNKNOWN;
     return latency_to(tree, place, attachment) * (MAX_HEIGHT + 1) + MAX_HEIGHT -
-           meeting_depth(tree, place, attachment);
+           common_depth(tree, place, attachment);
 }
 
 static int nic_distance_on_this_machine(void *state, const struct place *place, const char *name)
@@ -184,11 +184,11 @@ static int nic_distance_on_this_machine(void *state, const struct place *place, 
     (void)state;
     if (tree_of_this_machine_with_devices(&tree) == LCAL_SUCCESS)
         return nic_distance(tree, place, name);
-    log_line(LOG_WARN, "the position of %s is unknown: %s", name, error_text());
+    log_line(LOG_WARN, "the location of %s is unknown: %s", name, error_text());
     return NIC_DISTANCE_UNKNOWN;
 }
 
-static int adopt(struct topology *topology, hwloc_topology_t tree)
+static int use_tree(struct topology *topology, hwloc_topology_t tree)
 {
     struct tier tiers[PLACE_DEPTH];
 
@@ -208,7 +208,7 @@ static int open_this_machine(struct topology *topology, const char *argument)
 
     (void)argument;
     TRY(tree_of_this_machine(&tree));
-    return adopt(topology, tree);
+    return use_tree(topology, tree);
 }
 
 static int open_xml(struct topology *topology, const char *file)
@@ -216,7 +216,7 @@ static int open_xml(struct topology *topology, const char *file)
     hwloc_topology_t tree;
 
     TRY(tree_from_xml(file, &tree));
-    return adopt(topology, tree);
+    return use_tree(topology, tree);
 }
 
 static int open_synthetic(struct topology *topology, const char *description)
@@ -224,7 +224,7 @@ static int open_synthetic(struct topology *topology, const char *description)
     hwloc_topology_t tree;
 
     TRY(tree_from_synthetic(description, &tree));
-    return adopt(topology, tree);
+    return use_tree(topology, tree);
 }
 
 static void close_tree(void *tree)

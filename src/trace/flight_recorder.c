@@ -2,20 +2,18 @@
 
 #include "base/arithmetic.h"
 
-void flight_recorder_copy(const struct flight_recorder *flight_recorder,
-                          struct recent_calls *recent)
+void flight_recorder_copy(const struct flight_recorder *recorder, struct recent_calls *recent)
 {
-    *recent = (struct recent_calls){.finished = flight_recorder->finished};
-    recent->begun = flight_recorder->begun;
+    *recent = (struct recent_calls){.finished = recorder->finished};
+    recent->begun = recorder->begun;
     recent->count = MIN(recent->begun, FLIGHT_RECORDER_CALLS);
     for (uint64_t age = 0; age < recent->count; age++) {
         recent->calls[age].count =
-            flight_recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].count;
-        recent->calls[age].kind =
-            flight_recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].kind;
+            recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].count;
+        recent->calls[age].kind = recorder->ring[(recent->begun - age) % FLIGHT_RECORDER_RING].kind;
     }
     /* The writer may have come round the ring meanwhile. */
-    uint64_t overtaken = MIN(flight_recorder->begun + 1 - recent->begun, FLIGHT_RECORDER_RING);
+    uint64_t overtaken = MIN(recorder->begun + 1 - recent->begun, FLIGHT_RECORDER_RING);
     recent->count = MIN(recent->count, FLIGHT_RECORDER_RING - overtaken);
 }
 

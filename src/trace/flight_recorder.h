@@ -27,18 +27,17 @@ struct recent_calls {
 };
 
 /* The last store releases the entry to flight_recorder_copy. */
-static inline void flight_recorder_begin(struct flight_recorder *flight_recorder, uint64_t number,
+static inline void flight_recorder_begin(struct flight_recorder *recorder, uint64_t number,
                                          const struct call *call)
 {
-    atomic_store_explicit(&flight_recorder->ring[number % FLIGHT_RECORDER_RING].count, call->count,
+    atomic_store_explicit(&recorder->ring[number % FLIGHT_RECORDER_RING].count, call->count,
                           memory_order_relaxed);
-    atomic_store_explicit(&flight_recorder->ring[number % FLIGHT_RECORDER_RING].kind, call->kind,
+    atomic_store_explicit(&recorder->ring[number % FLIGHT_RECORDER_RING].kind, call->kind,
                           memory_order_relaxed);
-    atomic_store_explicit(&flight_recorder->begun, number, memory_order_release);
+    atomic_store_explicit(&recorder->begun, number, memory_order_release);
 }
 
-void flight_recorder_copy(const struct flight_recorder *flight_recorder,
-                          struct recent_calls *recent);
+void flight_recorder_copy(const struct flight_recorder *recorder, struct recent_calls *recent);
 
 /* Whether calls that came from a peer can be described. */
 bool recent_is_sound(const struct recent_calls *recent);

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define SHORTEST_WAIT (5 * MICROSECOND)
+#define MIN_WAIT (5 * MICROSECOND)
 
 enum { KEPT_EVENTS = 1 << 15, COLLECTIVE_TRACK = 0 };
 
@@ -52,7 +52,7 @@ static void end_wait(struct recording *recording)
 {
     const char *title = recording->awaited == NO_PEER ? "wait for any rank" : "wait for";
 
-    if (recording->stuck_until - recording->stuck_since >= SHORTEST_WAIT)
+    if (recording->stuck_until - recording->stuck_since >= MIN_WAIT)
         keep(recording->timeline,
              &(struct trace_event){recording->stuck_since, recording->stuck_until,
                                    recording->call.track, .label = {title, recording->awaited}},

@@ -21,10 +21,10 @@ static const char after_origin[] = "},\"traceEvents\":[";
 /* Each writer replaces this with its events and adds it again, so the file is always whole JSON. */
 static const char ending[] = "\n]}\n";
 
-enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS, LONGEST_RECORD = 1024 };
+enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS, MAX_RECORD_BYTES = 1024 };
 
 #define LOCK_PAUSE (10 * MILLISECOND)
-#define LONGEST_STANDSTILL (10 * SECOND)
+#define MAX_STANDSTILL (10 * SECOND)
 
 /* ---- Opening and closing ---- */
 
@@ -41,8 +41,8 @@ static int64_t write_opening(FILE *stream, int64_t now)
  * cut off. */
 static off_t find_end(int descriptor)
 {
-    char tail[LONGEST_RECORD];
-    off_t start = MAX(lseek(descriptor, 0, SEEK_END) - LONGEST_RECORD, 0);
+    char tail[MAX_RECORD_BYTES];
+    off_t start = MAX(lseek(descriptor, 0, SEEK_END) - MAX_RECORD_BYTES, 0);
     ssize_t length = pread(descriptor, tail, sizeof(tail), start);
     ssize_t at = length - (ssize_t)strlen(ending);
 
@@ -83,7 +83,7 @@ static bool lock(int descriptor)
         off_t bytes = lseek(descriptor, 0, SEEK_END);
         still_for = bytes == known ? still_for + MIN(clock_now() - began, LOCK_PAUSE) : 0;
         known = bytes;
-        if (still_for > LONGEST_STANDSTILL)
+        if (still_for > MAX_STANDSTILL)
             return false;
     }
     return true;

@@ -124,7 +124,7 @@ static int read_integer(const char *word, int least, int most, int *value)
 
 static int read_size(const char *word, uint64_t *bytes)
 {
-    if (text_to_size(word, bytes) && *bytes <= LARGEST_SIZE)
+    if (text_to_size(word, bytes) && *bytes <= MAX_SIZE)
         return 0;
     return REFUSE("'%.40s' is not a size such as 8, 64K or 2G, up to 1024G", word);
 }

@@ -10,7 +10,7 @@ enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, COMMAND_COUNT };
 enum { MAX_ITEMS = 64, UNSET = -1, EVERY_ROOT = -2 };
 
 /* The largest buffer that is asked about. */
-#define LARGEST_SIZE (UINT64_C(1) << 40)
+#define MAX_SIZE (UINT64_C(1) << 40)
 
 struct list {
     int count;

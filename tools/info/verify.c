@@ -42,9 +42,9 @@ static struct range find_range(const struct job *job, enum collective collective
     const struct tuning_rules *rules = &job->selector.tuning.rules[collective];
     struct range range = {NOT_CHOSEN, 0};
 
-    for (uint64_t size = 0; size < LARGEST_SIZE; size += size / 128 + 1)
+    for (uint64_t size = 0; size < MAX_SIZE; size += size / 128 + 1)
         try_size(job, collective, algorithm, size, &range);
-    try_size(job, collective, algorithm, LARGEST_SIZE, &range);
+    try_size(job, collective, algorithm, MAX_SIZE, &range);
     for (int i = 0; i < rules->count; i++)
         try_size(job, collective, algorithm, rules->at[i].from_bytes, &range);
     return range;

@@ -108,16 +108,16 @@ class Staging:
 
     def packed(self, tensors: Sequence[Tensor], like: Tensor) -> Tensor:
         """The tensors' elements, end to end."""
-        room, parts, homes = _lay_end_to_end(tensors, like)
+        flat, parts, homes = _lay_end_to_end(tensors, like)
         self.inputs.append(lambda: _copy(parts, homes))
-        return room
+        return flat
 
     def unpacked(self, tensors: Sequence[Tensor], like: Tensor) -> Tensor:
-        """Room for the tensors' elements end to end, which are then dealt out."""
-        room, parts, homes = _lay_end_to_end(tensors, like)
+        """A flat tensor for the tensors' elements end to end, which are then dealt out."""
+        flat, parts, homes = _lay_end_to_end(tensors, like)
         if homes:
             self.outputs.append(lambda: _copy(homes, parts))
-        return room
+        return flat
 
     def reduction(self, tensor: Tensor, op: Any) -> tuple[Tensor, int]:
         """What to reduce, and the library's operator. PREMUL_SUM is the sum of a scaled copy."""
@@ -133,13 +133,13 @@ class Staging:
 def _lay_end_to_end(
     tensors: Sequence[Tensor], like: Tensor
 ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-    """Room for them all, each one's part of it, and each one's own memory."""
+    """A flat tensor for them all, each one's part of it, and each one's own memory."""
     check_types(like, *tensors)
     homes = [_plain(tensor) for tensor in tensors]
     lengths = [home.numel() for home in homes]
-    room = _empty([sum(lengths)], like)
-    parts = zip(room.split_with_sizes(lengths), homes, strict=True)
-    return room, [part.view(home.shape) for part, home in parts], homes
+    flat = _empty([sum(lengths)], like)
+    parts = zip(flat.split_with_sizes(lengths), homes, strict=True)
+    return flat, [part.view(home.shape) for part, home in parts], homes
 
 
 def check_types(first: Tensor, *others: Tensor) -> None:

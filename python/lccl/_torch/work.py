@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from lccl import _library as library
-from lccl._channel import Channel, Request, settle_all
+from lccl._channel import Channel, Request, finish_all
 
 HEAD_START = 0.005  # seconds; enough for a bucket of DDP's default size, and a peer a little late
 CALLBACK_PATIENCE = 30  # seconds for the program's callbacks when the interpreter exits
@@ -87,7 +87,7 @@ _running: set[Completer] = set()
 @atexit.register
 def _stop_completers() -> None:
     """A thread that is inside PyTorch when the interpreter ends takes the process down with it."""
-    settle_all()
+    finish_all()
     for completer in list(_running):
         completer.stop()
         if completer._thread:

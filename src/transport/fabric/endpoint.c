@@ -13,7 +13,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { BATCH = 16, RECEIVING = -1 };
+enum { MAX_COMPLETIONS = 16, RECEIVING = -1 };
 
 struct queue {
     struct transfer *first;
@@ -174,7 +174,7 @@ static int describe_memory(struct endpoint *endpoint, struct transfer *transfer,
 }
 
 int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
-                    struct remote_place *place)
+                    struct remote_memory *remote)
 {
     const struct fi_domain_attr *domain = endpoint->info->domain_attr;
     /* The top bit keeps the key apart from the counted ones. */
@@ -184,8 +184,8 @@ int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64
         register_region(endpoint, start, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE,
                         top | (secret % (top - 1)), &endpoint->exposed);
     TRY(endpoint_failure(endpoint));
-    place->address = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)start : 0;
-    place->key = fi_mr_key(endpoint->exposed);
+    remote->address = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)start : 0;
+    remote->key = fi_mr_key(endpoint->exposed);
     return 0;
 }
 
@@ -300,7 +300,7 @@ static ssize_t post(struct endpoint *self, struct transfer *transfer, void *desc
                         descriptor, peer, self->tag_prefix | transfer->tag, transfer);
 
     struct iovec here = {transfer->data, transfer->bytes};
-    struct fi_rma_iov there = {transfer->place.address, transfer->bytes, transfer->place.key};
+    struct fi_rma_iov there = {transfer->remote.address, transfer->bytes, transfer->remote.key};
     struct fi_msg_rma message = {&here, &descriptor, 1, peer, &there, 1, transfer};
     return transfer->operation == TRANSFER_READ
                ? fi_readmsg(self->ep, &message, FI_COMPLETION)
@@ -370,7 +370,7 @@ void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer)
 
 bool endpoint_progress(struct endpoint *endpoint)
 {
-    struct fi_cq_msg_entry entries[BATCH];
+    struct fi_cq_msg_entry entries[MAX_COMPLETIONS];
     struct fi_cq_err_entry error = {0};
 
     if (!endpoint->ep)
@@ -380,7 +380,7 @@ bool endpoint_progress(struct endpoint *endpoint)
         if (endpoint->remotes[rank].waiting.first)
             flush_sends(endpoint, &endpoint->remotes[rank]);
 
-    ssize_t count = fi_cq_read(endpoint->completions, entries, BATCH);
+    ssize_t count = fi_cq_read(endpoint->completions, entries, MAX_COMPLETIONS);
     for (int i = 0; i < count; i++)
         if (entries[i].op_context)
             finish_piece(endpoint, entries[i].op_context, entries[i].len);

@@ -18,7 +18,7 @@ struct endpoint_info {
 };
 
 /* Where RMA finds a peer's memory. */
-struct remote_place {
+struct remote_memory {
     uint64_t address;
     uint64_t key;
 };
@@ -33,8 +33,8 @@ struct transfer {
     char *data;
     size_t bytes;
     enum { TRANSFER_MESSAGE, TRANSFER_WRITE, TRANSFER_READ } operation;
-    uint64_t tag;              /* of a message, or UNTAGGED */
-    struct remote_place place; /* of a write or read */
+    uint64_t tag;                /* of a message, or UNTAGGED */
+    struct remote_memory remote; /* of a write or read */
     bool failed;
 
     /* The endpoint's. */
@@ -60,7 +60,7 @@ void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct en
 /* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
  * us choose the key, it comes from `secret`. */
 int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
-                    struct remote_place *place);
+                    struct remote_memory *remote);
 
 /* The most that one transfer can move. */
 size_t endpoint_longest(const struct endpoint *endpoint);

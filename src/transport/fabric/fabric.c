@@ -52,14 +52,14 @@ static void header_received(void *owner, struct transfer *transfer, size_t bytes
     }
     if (link) {
         link->refunded = MAX(link->refunded, header->returned);
-        fabric_flush_noticed(link, header);
+        fabric_flush_on_header(link, header);
         if (header->kind == KIND_DATA) {
-            fabric_link_arrived(link, transfer);
+            fabric_link_on_data(link, transfer);
             return;
         }
         if (header->kind == KIND_CTS)
-            fabric_link_cleared(link, header->sequence);
-        fabric_access_noticed(link, header);
+            fabric_link_on_cts(link, header->sequence);
+        fabric_access_on_header(link, header);
     }
     endpoint_recycle(fabric->endpoint, transfer);
 }

@@ -1,9 +1,9 @@
 /* One-sided access to the windows of other hosts.
  *
  * A rank registers its window when a peer first asks for the key, since registration makes memory
- * resident on RDMA providers. Data moves by RMA. A signal is a notice, sent once the data has been
- * delivered, so no provider can reorder the two; and the target's CPU applies it, so it is atomic
- * with the signals of that host's own ranks. */
+ * resident on RDMA providers. Data moves by RMA. A signal is a control message, sent once the data
+ * has been delivered, so no provider can reorder the two; and the target's CPU applies it, so it is
+ * atomic with the signals of that host's own ranks. */
 #include "transport/fabric/protocol.h"
 
 /* Long enough to hide a round trip, and short enough that a slow network shows progress. */
@@ -22,13 +22,13 @@ void fabric_set_window(struct fabric *fabric, char *window, size_t bytes)
 static void tell_key(struct fabric_link *link)
 {
     struct fabric *fabric = link->fabric;
-    struct remote_place place;
+    struct remote_memory remote;
 
     if (fabric->window && endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes,
-                                          fabric->job.token, &place) == 0)
-        fabric_link_send_notice(link, (struct header){.kind = KIND_KEY,
-                                                      .signature = place.key,
-                                                      .remote_offset = (int64_t)place.address});
+                                          fabric->job.token, &remote) == 0)
+        fabric_link_send_control(link, (struct header){.kind = KIND_KEY,
+                                                       .signature = remote.key,
+                                                       .remote_offset = (int64_t)remote.address});
 }
 
 static void apply_signal(struct fabric_link *link, const struct header *header)
@@ -40,17 +40,17 @@ static void apply_signal(struct fabric_link *link, const struct header *header)
         return;
     signal_update((_Atomic uint64_t *)(fabric->window + offset), header->signature,
                   header->kind == KIND_SIGNAL_ADD);
-    fabric_link_send_notice(link, (struct header){.kind = KIND_SIGNALLED});
+    fabric_link_send_control(link, (struct header){.kind = KIND_SIGNALLED});
 }
 
-void fabric_access_noticed(struct fabric_link *link, const struct header *header)
+void fabric_access_on_header(struct fabric_link *link, const struct header *header)
 {
     switch (header->kind) {
     case KIND_KEY_WANTED:
         tell_key(link);
         break;
     case KIND_KEY:
-        link->window = (struct remote_place){header->remote_offset, header->signature};
+        link->window = (struct remote_memory){header->remote_offset, header->signature};
         link->has_key = true;
         break;
     case KIND_SIGNAL_SET:
@@ -89,7 +89,7 @@ static int start_piece(struct fabric_link *link, struct access *access)
     piece->operation = access->reads ? TRANSFER_READ : TRANSFER_WRITE;
     piece->data = access->local;
     piece->bytes = MIN(access->bytes, MIN(PIECE_BYTES, endpoint_longest(endpoint)));
-    piece->place = (struct remote_place){link->window.address + access->offset, link->window.key};
+    piece->remote = (struct remote_memory){link->window.address + access->offset, link->window.key};
     access->piece = piece;
     access_pass(access, piece->bytes);
     endpoint_send(endpoint, link->link.peer, piece);
@@ -108,7 +108,7 @@ static int advance(struct fabric_link *link, struct access *access)
         return start_piece(link, access);
     if (access->bytes) {
         if (!link->asked_for_key)
-            fabric_link_send_notice(link, (struct header){.kind = KIND_KEY_WANTED});
+            fabric_link_send_control(link, (struct header){.kind = KIND_KEY_WANTED});
         link->asked_for_key = true;
         return PROGRESS_STUCK;
     }
@@ -117,7 +117,7 @@ static int advance(struct fabric_link *link, struct access *access)
         if (link->signals_applied < link->signals_sent)
             return PROGRESS_STUCK;
         access->ticket = ++link->signals_sent;
-        fabric_link_send_notice(
+        fabric_link_send_control(
             link, (struct header){.kind = access->adds ? KIND_SIGNAL_ADD : KIND_SIGNAL_SET,
                                   .signature = access->value,
                                   .remote_offset = (int64_t)access->signal_offset});

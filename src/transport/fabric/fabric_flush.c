@@ -12,21 +12,21 @@ static void notify(struct fabric *fabric, int rank, struct header header)
 
     while (!*link)
         link++;
-    fabric_link_send_notice(*link, header);
+    fabric_link_send_control(*link, header);
 }
 
 /* ---- The receiver ---- */
 
-void fabric_flush_noticed(struct fabric_link *link, const struct header *header)
+void fabric_flush_on_header(struct fabric_link *link, const struct header *header)
 {
     struct fabric_peer *peer = peer_of(link);
-    bool parts = header->kind == KIND_GOODBYE || header->kind == KIND_FAREWELL;
+    bool parts = header->kind == KIND_GOODBYE || header->kind == KIND_GOODBYE_ACK;
 
     peer->acked = MAX(peer->acked, header->arrived);
     peer->parting = MAX(peer->parting, parts ? PARTED : ACQUAINTED);
     if (header->kind == KIND_GOODBYE) {
         peer->ack_up_to = header->sequence;
-        fabric_link_send_notice(link, (struct header){.kind = KIND_FAREWELL});
+        fabric_link_send_control(link, (struct header){.kind = KIND_GOODBYE_ACK});
     }
 }
 
@@ -36,7 +36,7 @@ void fabric_count_arrival(struct fabric_link *link)
     struct fabric_peer *peer = peer_of(link);
 
     if (++peer->arrived <= peer->ack_up_to)
-        fabric_link_send_notice(link, (struct header){.kind = KIND_ACK});
+        fabric_link_send_control(link, (struct header){.kind = KIND_ACK});
 }
 
 /* On a slow link a goodbye queues behind the data, and these acks show the sender its progress. */
@@ -100,7 +100,7 @@ void fabric_forget(struct fabric *fabric, int peer)
     pthread_mutex_unlock(&fabric->lock);
 }
 
-static bool awaits_farewell(struct fabric *fabric)
+static bool awaits_goodbye_ack(struct fabric *fabric)
 {
     bool awaits = false;
 
@@ -117,6 +117,6 @@ void fabric_linger(struct fabric *fabric)
     struct waiter waiter = {0};
     int64_t deadline = clock_now() + TIME_TO_LINGER;
 
-    while (awaits_farewell(fabric) && clock_now() < deadline)
+    while (awaits_goodbye_ack(fabric) && clock_now() < deadline)
         waiter_pause(&waiter);
 }

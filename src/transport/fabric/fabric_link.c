@@ -9,17 +9,17 @@ static int cost_of(const struct fabric *fabric, size_t bytes)
 
 /* ---- Sending ---- */
 
-static void notice_sent(void *owner, struct transfer *transfer, size_t bytes)
+static void control_sent(void *owner, struct transfer *transfer, size_t bytes)
 {
     struct fabric_link *link = owner;
 
     (void)bytes;
-    if (transfer->failed) /* the peer has left, and needs no more notices */
+    if (transfer->failed) /* the peer has left, and needs no more control messages */
         peer_of(link)->parting = PARTED;
     endpoint_recycle(link->fabric->endpoint, transfer);
 }
 
-/* A failed transfer mostly means a dead peer, which the control channel can name better. So the
+/* A failed transfer mostly means a dead peer, which the control plane can name better. So the
  * link just falls silent, and the failure is kept in case no other explanation comes. */
 void fabric_link_fall_silent(struct fabric_link *link)
 {
@@ -59,11 +59,11 @@ static void send_header(struct fabric_link *link, struct transfer *transfer, str
     header.returned = link->returned_and_told = link->returned;
     header.arrived = peer_of(link)->arrived_and_told = peer_of(link)->arrived;
     *header_of(transfer) = header;
-    transfer->done = header.kind == KIND_DATA ? data_sent : notice_sent;
+    transfer->done = header.kind == KIND_DATA ? data_sent : control_sent;
     send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, UNTAGGED);
 }
 
-void fabric_link_send_notice(struct fabric_link *link, struct header header)
+void fabric_link_send_control(struct fabric_link *link, struct header header)
 {
     struct transfer *transfer = endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET);
 
@@ -75,18 +75,18 @@ static int reserve_locked(struct fabric_link *link, const struct send_descriptor
                           struct send_buffer *buffer)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    bool lend = desc->zero_copy_source && desc->bytes > link->fabric->short_payload;
+    bool zero_copy = desc->zero_copy_source && desc->bytes > link->fabric->short_payload;
 
     if (link->spent + cost_of(link->fabric, desc->bytes) > link->refunded + CREDITS)
         return LINK_AGAIN;
     if (link->reserved)
         endpoint_recycle(endpoint, link->reserved);
-    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (lend ? 0 : desc->bytes));
+    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (zero_copy ? 0 : desc->bytes));
     if (!link->reserved)
         return endpoint_failure(endpoint);
     link->reserved->data =
-        lend ? (char *)desc->zero_copy_source : link->reserved->storage + PAYLOAD_OFFSET;
-    *buffer = (struct send_buffer){.space = lend ? NULL : link->reserved->data};
+        zero_copy ? (char *)desc->zero_copy_source : link->reserved->storage + PAYLOAD_OFFSET;
+    *buffer = (struct send_buffer){.space = zero_copy ? NULL : link->reserved->data};
     return 0;
 }
 
@@ -101,11 +101,11 @@ static int fabric_reserve(struct link *base, const struct send_descriptor *desc,
     return status;
 }
 
-void fabric_link_cleared(struct fabric_link *link, uint64_t sequence)
+void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence)
 {
-    struct transfer *payload = link->awaiting_cts[sequence % INBOX];
+    struct transfer *payload = link->awaiting_cts[sequence % MAX_UNRELEASED];
 
-    link->awaiting_cts[sequence % INBOX] = NULL;
+    link->awaiting_cts[sequence % MAX_UNRELEASED] = NULL;
     if (payload)
         send_transfer(link, payload, payload->data, payload->bytes,
                       payload_tag(link->fabric->job.rank, link->lane, sequence));
@@ -116,15 +116,15 @@ static void send_long(struct fabric_link *link, struct transfer *payload, struct
     struct endpoint *endpoint = link->fabric->endpoint;
     struct transfer *first = endpoint_take(endpoint, PAYLOAD_OFFSET);
 
-    if (!first) /* the endpoint has failed, and the link never settles */
+    if (!first) /* the endpoint has failed, and the link is never flushed */
         return;
     link->sends_under_way++;
     send_header(link, first, header, 0);
     payload->done = data_sent;
     payload->bytes = header.bytes;
-    link->awaiting_cts[header.sequence % INBOX] = payload;
+    link->awaiting_cts[header.sequence % MAX_UNRELEASED] = payload;
     if (endpoint_takes_unexpected(endpoint, header.bytes))
-        fabric_link_cleared(link, header.sequence);
+        fabric_link_on_cts(link, header.sequence);
 }
 
 static void fabric_post(struct link *base, const struct send_descriptor *desc)
@@ -181,11 +181,11 @@ static void payload_received(void *owner, struct transfer *transfer, size_t byte
 static void receive_payload(struct fabric_link *link, const struct header *header,
                             struct arrival *arrival)
 {
-    bool lands = link->exposed && header->signature == link->exposed_signature &&
-                 header->remote_offset >= 0 &&
-                 (size_t)header->remote_offset + header->bytes <= link->exposed_bytes;
+    bool direct = link->exposed && header->signature == link->exposed_signature &&
+                  header->remote_offset >= 0 &&
+                  (size_t)header->remote_offset + header->bytes <= link->exposed_bytes;
     struct transfer *transfer =
-        endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET + (lands ? 0 : header->bytes));
+        endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET + (direct ? 0 : header->bytes));
 
     if (!transfer)
         return;
@@ -193,21 +193,21 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     transfer->owner = link;
     transfer->detail = arrival;
     transfer->data =
-        lands ? link->exposed + header->remote_offset : transfer->storage + PAYLOAD_OFFSET;
+        direct ? link->exposed + header->remote_offset : transfer->storage + PAYLOAD_OFFSET;
     transfer->bytes = header->bytes;
     transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
     arrival->payload = transfer->data;
     endpoint_receive(link->fabric->endpoint, transfer);
     if (!endpoint_takes_unexpected(link->fabric->endpoint, header->bytes))
-        fabric_link_send_notice(link,
-                                (struct header){.kind = KIND_CTS, .sequence = header->sequence});
+        fabric_link_send_control(link,
+                                 (struct header){.kind = KIND_CTS, .sequence = header->sequence});
 }
 
 /* Messages may finish out of order, so each goes to the place that its number gives it. */
-void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer)
+void fabric_link_on_data(struct fabric_link *link, struct transfer *transfer)
 {
     const struct header *header = header_of(transfer);
-    struct arrival *arrival = &link->inbox[header->sequence % INBOX];
+    struct arrival *arrival = &link->arrivals[header->sequence % MAX_UNRELEASED];
 
     arrival->signature = header->signature;
     arrival->bytes = header->bytes;
@@ -226,7 +226,7 @@ static struct arrival next_arrival(struct link *base)
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    struct arrival arrival = link->inbox[link->released % INBOX];
+    struct arrival arrival = link->arrivals[link->released % MAX_UNRELEASED];
     pthread_mutex_unlock(&link->fabric->lock);
     return arrival;
 }
@@ -256,13 +256,13 @@ static int fabric_release(struct link *base)
     struct fabric_link *link = (struct fabric_link *)base;
 
     pthread_mutex_lock(&link->fabric->lock);
-    struct arrival *arrival = &link->inbox[link->released++ % INBOX];
+    struct arrival *arrival = &link->arrivals[link->released++ % MAX_UNRELEASED];
     endpoint_recycle(link->fabric->endpoint, arrival->transfer);
     arrival->transfer = NULL;
     link->returned += cost_of(link->fabric, arrival->bytes);
     /* Credits mostly ride on replies, but may never be so late that the link loses its depth. */
     if (link->returned - link->returned_and_told > CREDITS - LINK_DEPTH * FULL_COST)
-        fabric_link_send_notice(link, (struct header){.kind = KIND_CREDITS});
+        fabric_link_send_control(link, (struct header){.kind = KIND_CREDITS});
     pthread_mutex_unlock(&link->fabric->lock);
     return 0;
 }

@@ -23,8 +23,8 @@
 #define SHORT_PAYLOAD (64 * KIB) /* unless the provider wants less */
 
 /* A message costs credits by its length, and a link may have CREDITS outstanding. That bounds what
- * a receiver must hold to INBOX messages, or four full ones. */
-enum { CREDITS = 128, FULL_COST = CREDITS / 4, MIN_COST = 4, INBOX = CREDITS / MIN_COST };
+ * a receiver must hold to MAX_UNRELEASED messages, or four full ones. */
+enum { CREDITS = 128, FULL_COST = CREDITS / 4, MIN_COST = 4, MAX_UNRELEASED = CREDITS / MIN_COST };
 
 enum kind {
     KIND_DATA,
@@ -37,7 +37,7 @@ enum kind {
     KIND_SIGNALLED,
     KIND_ACK,
     KIND_GOODBYE, /* `sequence` is how many messages the sender has posted to the receiver */
-    KIND_FAREWELL,
+    KIND_GOODBYE_ACK,
 };
 
 struct header {
@@ -72,19 +72,19 @@ struct fabric_link {
     uint64_t refunded;
     int sends_under_way;
     struct transfer *reserved;
-    struct transfer *awaiting_cts[INBOX];
+    struct transfer *awaiting_cts[MAX_UNRELEASED];
     uint64_t released;
     uint64_t returned;
     uint64_t returned_and_told;
     uint64_t exposed_signature;
     char *exposed;
     size_t exposed_bytes;
-    struct arrival inbox[INBOX];
+    struct arrival arrivals[MAX_UNRELEASED];
 
     /* One-sided access, on the last lane. */
     bool asked_for_key;
     bool has_key;
-    struct remote_place window;
+    struct remote_memory window;
     uint64_t signals_sent;
     uint64_t signals_applied;
 };
@@ -135,17 +135,17 @@ static inline struct fabric_peer *peer_of(const struct fabric_link *link)
 /* Headers are untagged. */
 static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
 {
-    return 1 | (sequence % INBOX) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
+    return 1 | (sequence % MAX_UNRELEASED) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
 }
 
 /* These are called with the lock held. */
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
-void fabric_link_arrived(struct fabric_link *link, struct transfer *transfer);
-void fabric_link_cleared(struct fabric_link *link, uint64_t sequence);
-void fabric_link_send_notice(struct fabric_link *link, struct header header);
+void fabric_link_on_data(struct fabric_link *link, struct transfer *transfer);
+void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence);
+void fabric_link_send_control(struct fabric_link *link, struct header header);
 void fabric_link_fall_silent(struct fabric_link *link);
-void fabric_access_noticed(struct fabric_link *link, const struct header *header);
-void fabric_flush_noticed(struct fabric_link *link, const struct header *header);
+void fabric_access_on_header(struct fabric_link *link, const struct header *header);
+void fabric_flush_on_header(struct fabric_link *link, const struct header *header);
 void fabric_count_arrival(struct fabric_link *link);
 void fabric_ack_overdue(struct fabric *fabric);
 
