@@ -181,12 +181,12 @@ class Request:
 
 class Channel:
     def __init__(self, handle: int | None, error_type: type[Error] = Error) -> None:
-        args = ctypes.POINTER(c_int)()
+        args = ctypes.POINTER(library.CommArgs)()
         library.check(library.get_comm_args(handle, byref(args)))
         self.handle = handle
-        self.rank: int = args[0]
-        self.size: int = args[2]
-        self.local_size: int = args[3]
+        self.rank: int = args.contents.rank
+        self.size: int = args.contents.rankSize
+        self.local_size: int = args.contents.localRankSize
         self.idle_streams: list[int] = []
         self.in_flight: set[Request] = set()
         self._streams: list[int] = []

@@ -10,6 +10,7 @@ from typing import Any
 Function = Callable[..., int]
 
 UNIQUE_ID_BYTES = 128
+MAX_RANK_SIZE = 128
 ANY_PEER = -1
 PARA_CHECK_FAIL = -3
 TIMEOUT = -5
@@ -46,7 +47,24 @@ class Config(ctypes.Structure):
         ("windowBytes", c_uint64),
         ("initTimeout", c_double),
         ("timeout", c_double),
-        ("tls", c_void_p * 5),
+        ("tlsCaFile", c_char_p),
+        ("tlsCertificateFile", c_char_p),
+        ("tlsKeyFile", c_char_p),
+        ("tlsKeyPassword", c_void_p),
+        ("tlsContext", c_void_p),
+    )
+
+
+class CommArgs(ctypes.Structure):
+    """LcalCommArgs."""
+
+    _fields_ = (
+        ("rank", c_int),
+        ("localRank", c_int),
+        ("rankSize", c_int),
+        ("localRankSize", c_int),
+        ("extraFlag", c_uint32),
+        ("peerMems", c_void_p * MAX_RANK_SIZE),
     )
 
 

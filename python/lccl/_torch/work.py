@@ -34,6 +34,10 @@ class BackendError(library.Error, dist.DistBackendError):
     """An `lccl.Error` that handlers written for PyTorch's own backends catch too."""
 
 
+class CompleterThread(threading.Thread):
+    """Runs futures' callbacks. It must never wait for a future, which may be queued behind them."""
+
+
 class Completer:
     """Completes futures in the order they were asked for, on a thread that starts with the first.
 
@@ -64,7 +68,7 @@ class Completer:
     def _hand_over(self, work: "Work") -> None:
         with self._lock:
             if not self._thread:
-                self._thread = threading.Thread(target=self._run, name="lccl-futures", daemon=True)
+                self._thread = CompleterThread(target=self._run, name="lccl-futures", daemon=True)
                 _running.add(self)
                 self._thread.start()
         self._queue.put(work)
@@ -115,7 +119,7 @@ class Work(dist.Work):
                 request.wait(seconds)
         except TimeoutError as error:
             raise BackendError(str(error), library.TIMEOUT) from None
-        if self._future is not None and threading.current_thread().name != "lccl-futures":
+        if self._future is not None and not isinstance(threading.current_thread(), CompleterThread):
             self._future.wait()
         return True
 
