@@ -30,11 +30,14 @@ static struct recording *begin(struct timeline *timeline, int track,
     return &timeline->recordings[track];
 }
 
-static void keep(struct timeline *timeline, const struct trace_event *event, bool frees_track)
+/* A call's own event is its last, and frees its track. */
+static void keep(struct recording *recording, const struct trace_event *event)
 {
+    struct timeline *timeline = recording->timeline;
+
     pthread_mutex_lock(&timeline->lock);
     timeline->events[timeline->count++ % KEPT_EVENTS] = *event;
-    if (frees_track)
+    if (event == &recording->call && event->track != COLLECTIVE_TRACK)
         timeline->free_tracks |= UINT64_C(1) << event->track;
     pthread_mutex_unlock(&timeline->lock);
 }
@@ -53,10 +56,9 @@ static void end_wait(struct recording *recording)
     const char *title = recording->awaited == NO_PEER ? "wait for any rank" : "wait for";
 
     if (recording->stuck_until - recording->stuck_since >= MIN_WAIT)
-        keep(recording->timeline,
+        keep(recording,
              &(struct trace_event){recording->stuck_since, recording->stuck_until,
-                                   recording->call.track, .label = {title, recording->awaited}},
-             false);
+                                   recording->call.track, .label = {title, recording->awaited}});
     recording->stuck_since = 0;
 }
 
@@ -71,7 +73,7 @@ void recording_note_turn(struct recording *recording, int status, int awaited)
     } else if (status <= PROGRESS_DONE) {
         recording->call.ended = clock_now();
         recording->call.failed = status < 0;
-        keep(recording->timeline, &recording->call, recording->call.track != COLLECTIVE_TRACK);
+        keep(recording, &recording->call);
     }
 }
 
@@ -79,8 +81,7 @@ void recording_mark(struct recording *recording, const struct trace_label *label
 {
     int64_t now = clock_now();
 
-    keep(recording->timeline,
-         &(struct trace_event){now, now, recording->call.track, .label = *label}, false);
+    keep(recording, &(struct trace_event){now, now, recording->call.track, .label = *label});
 }
 
 struct recording *timeline_begin_call(struct timeline *timeline, uint64_t number,

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <inttypes.h>
-#include <openssl/asn1.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -22,20 +22,12 @@ static const char after_origin[] = "},\"traceEvents\":[";
 static const char ending[] = "\n]}\n";
 
 enum { HOUR_SECONDS = 3600, DAY_SECONDS = 24 * HOUR_SECONDS, MAX_RECORD_BYTES = 1024 };
+enum { LAST_CODE_POINT = 0x10ffff };
 
 #define LOCK_PAUSE (10 * MILLISECOND)
 #define MAX_STANDSTILL (10 * SECOND)
 
 /* ---- Opening and closing ---- */
-
-/* A midnight, so that files made together mostly agree; an hour back, for hosts that lag. */
-static int64_t write_opening(FILE *stream, int64_t now)
-{
-    int64_t origin = (now - HOUR_SECONDS) / DAY_SECONDS * DAY_SECONDS;
-
-    fprintf(stream, "%s%" PRId64 "%s", opening, origin, after_origin);
-    return origin;
-}
 
 /* Where the next event goes, or -1. A writer that was killed has left part of a record, which is
  * cut off. */
@@ -114,7 +106,10 @@ int trace_file_open(struct trace_file *file, const char *path)
     clock_gettime(CLOCK_REALTIME, &wall);
     file->shift = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
     if (lseek(descriptor, 0, SEEK_END) == 0) {
-        origin = write_opening(file->stream, wall.tv_sec);
+        /* A midnight, so that files made together mostly agree; an hour back, for hosts that lag.
+         */
+        origin = (wall.tv_sec - HOUR_SECONDS) / DAY_SECONDS * DAY_SECONDS;
+        fprintf(file->stream, "%s%" PRId64 "%s", opening, origin, after_origin);
     } else if (!read_opening(file->stream, &origin)) {
         fclose(file->stream);
         return error_set(
@@ -139,29 +134,26 @@ int trace_file_close(struct trace_file *file, const char *path)
 
 /* ---- Values. No locale changes them. ---- */
 
-/* The length of the well-formed UTF-8 character that starts here, or 0. */
-static int character_bytes(const unsigned char *text)
-{
-    unsigned long point = 0;
-    int length = UTF8_getc(text, (int)strnlen((const char *)text, 4), &point);
-    bool is_surrogate = point >= 0xd800 && point < 0xe000;
-
-    return length > 0 && point <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
+/* Each byte that is not part of a well-formed UTF-8 character becomes U+FFFD. */
 static void write_escaped(FILE *stream, const char *text)
 {
-    for (const unsigned char *next = (const unsigned char *)text; *next;) {
-        int length = character_bytes(next);
+    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
 
-        if (!length)
+    for (char *next = (char *)text; *text; text = next) {
+        wchar_t point = 0;
+
+        iconv(decoder, &next, &(size_t){strlen(text)}, &(char *){(char *)&point},
+              &(size_t){sizeof(point)});
+        if (!point || point > LAST_CODE_POINT) {
             fputs("\\ufffd", stream);
-        else if (*next < ' ' || *next == '"' || *next == '\\')
-            fprintf(stream, "\\u%04x", *next);
-        else
-            fwrite(next, length, 1, stream);
-        next += MAX(length, 1);
+            next = (char *)text + 1;
+        } else if (point < ' ' || point == '"' || point == '\\') {
+            fprintf(stream, "\\u%04x", (unsigned)point);
+        } else {
+            fwrite(text, next - text, 1, stream);
+        }
     }
+    iconv_close(decoder);
 }
 
 static void write_microseconds(FILE *stream, const char *key, int64_t time)
@@ -190,22 +182,17 @@ static void name_track(struct trace_file *file, int track)
     fprintf(file->stream, "\",\"args\":{\"sort_index\":%d}}", file->rank * TRACE_TRACKS + track);
 }
 
-static bool has_events(FILE *stream)
-{
-    bool has = fseek(stream, -1, SEEK_CUR) == 0 && fgetc(stream) != '[';
-
-    fseek(stream, 0, SEEK_CUR); /* C asks for this between reading and writing */
-    return has;
-}
-
 void trace_file_introduce(struct trace_file *file, uint64_t token, int rank, int size)
 {
+    bool has_events = fseek(file->stream, -1, SEEK_CUR) == 0 && fgetc(file->stream) != '[';
+
+    fseek(file->stream, 0, SEEK_CUR); /* C asks for this between reading and writing */
     file->process = 1 + (int)(token % (1 << 30));
     file->rank = rank;
     fprintf(file->stream,
             "%s\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\","
             "\"args\":{\"name\":\"LCCL, %d ranks\"}}",
-            has_events(file->stream) ? "," : "", file->process, size);
+            has_events ? "," : "", file->process, size);
     name_track(file, 0);
 }
 
@@ -220,8 +207,10 @@ void trace_file_add(struct trace_file *file, const struct trace_event *event)
     begin_record(file, 'X', event->track, label->title);
     if (label->peer != NO_PEER)
         fprintf(stream, " rank %d", label->peer);
-    fputs(*label->name ? ": " : "", stream);
-    write_escaped(stream, label->name);
+    if (*label->name) {
+        fputs(": ", stream);
+        write_escaped(stream, label->name);
+    }
     fputc('"', stream);
     write_microseconds(stream, "ts", MAX(event->began + file->shift, 0));
     write_microseconds(stream, "dur", event->ended - event->began);

@@ -185,6 +185,7 @@ static const char *const names[][2] = {
     {"a \"b\"},\\\n\t%s", "AllReduce: a \"b\"},\\\n\t%s"},
     {"é 梯度 \xf0\x9f\x98\x80", "AllReduce: é 梯度 \xf0\x9f\x98\x80"},
     {"\xff \xc0\x80", "AllReduce: " UNREADABLE " " UNREADABLE UNREADABLE},
+    {"\xf4\x90\x80\x80", "AllReduce: " UNREADABLE UNREADABLE UNREADABLE UNREADABLE},
     {"\xed\xa0\x80", "AllReduce: " UNREADABLE UNREADABLE UNREADABLE},
     {"12345678901234567890123456789012345678901234567890123456789012é",
      "AllReduce: 12345678901234567890123456789012345678901234567890123456789012" UNREADABLE},
