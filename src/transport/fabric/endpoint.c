@@ -189,19 +189,9 @@ int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64
     return 0;
 }
 
-size_t endpoint_longest(const struct endpoint *endpoint)
+const struct provider_limits *endpoint_limits(const struct endpoint *endpoint)
 {
-    return endpoint->info->ep_attr->max_msg_size;
-}
-
-size_t endpoint_longest_untagged(const struct endpoint *endpoint)
-{
-    return endpoint->limits.eager_bytes;
-}
-
-bool endpoint_takes_unexpected(const struct endpoint *endpoint, size_t bytes)
-{
-    return endpoint->limits.takes_unexpected || bytes <= endpoint->limits.segmented_bytes;
+    return &endpoint->limits;
 }
 
 struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
@@ -238,21 +228,15 @@ void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer)
 
 /* ---- Traffic ---- */
 
-static void queue_add(struct queue *queue, struct transfer *transfer)
+static void enqueue(struct endpoint *self, struct transfer *transfer)
 {
+    bool sends = transfer->rank != RECEIVING;
+    struct queue *queue = sends ? &self->remotes[transfer->rank].waiting : &self->waiting_receives;
+
     transfer->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = transfer;
     queue->last = transfer;
-}
-
-static void enqueue(struct endpoint *self, struct transfer *transfer)
-{
-    if (transfer->rank == RECEIVING) {
-        queue_add(&self->waiting_receives, transfer);
-    } else {
-        queue_add(&self->remotes[transfer->rank].waiting, transfer);
-        self->waiting_sends++;
-    }
+    self->waiting_sends += sends;
 }
 
 /* A message that the provider would segment goes as several of one tag, each after the last. */
@@ -266,7 +250,7 @@ static size_t next_piece(const struct endpoint *self, const struct transfer *tra
 static void fail(struct transfer *transfer)
 {
     transfer->failed = true;
-    transfer->done(transfer->owner, transfer, 0);
+    transfer->done(transfer);
 }
 
 static void finish_piece(struct endpoint *self, struct transfer *transfer, size_t received)
@@ -278,7 +262,7 @@ static void finish_piece(struct endpoint *self, struct transfer *transfer, size_
     if (bytes == expected && transfer->moved < transfer->bytes)
         enqueue(self, transfer);
     else
-        transfer->done(transfer->owner, transfer, transfer->moved);
+        transfer->done(transfer);
 }
 
 static ssize_t post_receive(struct endpoint *self, struct transfer *transfer, void *descriptor)
@@ -333,7 +317,7 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         if (result < 0)
             fail(transfer);
         else if (inject)
-            transfer->done(transfer->owner, transfer, transfer->bytes);
+            transfer->done(transfer);
     }
 }
 

@@ -23,11 +23,10 @@ struct remote_memory {
     uint64_t key;
 };
 
-/* A send, receive, write or read, with storage of its own. `data` may point there or anywhere else.
- */
+/* A send, receive, write or read. `data` may point to its own storage or anywhere else. */
 struct transfer {
     struct fi_context2 context; /* the provider's; must come first */
-    void (*done)(void *owner, struct transfer *transfer, size_t bytes);
+    void (*done)(struct transfer *transfer);
     void *owner;
     void *detail;
     char *data;
@@ -35,12 +34,12 @@ struct transfer {
     enum { TRANSFER_MESSAGE, TRANSFER_WRITE, TRANSFER_READ } operation;
     uint64_t tag;                /* of a message, or UNTAGGED */
     struct remote_memory remote; /* of a write or read */
+    size_t moved;                /* so far; for a receive that is done, the message's length */
     bool failed;
 
     /* The endpoint's. */
     int size_class;
-    int rank;     /* that it goes to; negative for a receive */
-    size_t moved; /* by the earlier pieces of a message that travels in several */
+    int rank; /* that it goes to; negative for a receive */
     struct fid_mr *own_region;
     struct fid_mr *borrowed_region;
     struct transfer *next;      /* in a queue or a free list */
@@ -62,15 +61,7 @@ void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct en
 int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
                     struct remote_memory *remote);
 
-/* The most that one transfer can move. */
-size_t endpoint_longest(const struct endpoint *endpoint);
-
-/* An untagged message may be sent at any time, but must not be longer than this. */
-size_t endpoint_longest_untagged(const struct endpoint *endpoint);
-
-/* Whether a tagged message of this length may be sent before its receive is posted. That receive
- * must be for exactly its length. */
-bool endpoint_takes_unexpected(const struct endpoint *endpoint, size_t bytes);
+const struct provider_limits *endpoint_limits(const struct endpoint *endpoint);
 
 /* Stops all traffic: the provider touches no memory afterwards. Transfers stay readable. */
 void endpoint_shut(struct endpoint *endpoint);

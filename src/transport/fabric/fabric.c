@@ -13,7 +13,7 @@ enum { POSTED_RECEIVES = 4, PROGRESS_THREAD_BURST = 64 };
 
 /* ---- Arrivals ---- */
 
-static void header_received(void *owner, struct transfer *transfer, size_t bytes);
+static void header_received(struct transfer *transfer);
 
 static void post_receive(struct fabric *fabric)
 {
@@ -38,14 +38,14 @@ static bool is_ours(const struct fabric *fabric, const struct header *header, si
            bytes == sizeof(*header) + (header->bytes <= fabric->short_payload ? header->bytes : 0);
 }
 
-static void header_received(void *owner, struct transfer *transfer, size_t bytes)
+static void header_received(struct transfer *transfer)
 {
-    struct fabric *fabric = owner;
+    struct fabric *fabric = transfer->owner;
     const struct header *header = header_of(transfer);
     struct fabric_link *link = NULL;
 
     post_receive(fabric);
-    if (!transfer->failed && is_ours(fabric, header, bytes)) {
+    if (!transfer->failed && is_ours(fabric, header, transfer->moved)) {
         link = fabric_link_find(fabric, header->source, header->lane);
         if (!link)
             fabric->broken_peer = header->source;
@@ -128,7 +128,7 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
         return error_no_memory("the fabric's links");
     TRY(endpoint_open(site, job->size, job->token, sizes, &fabric->endpoint, info));
     fabric->short_payload =
-        MIN(SHORT_PAYLOAD, endpoint_longest_untagged(fabric->endpoint) - sizeof(struct header));
+        MIN(SHORT_PAYLOAD, endpoint_limits(fabric->endpoint)->eager_bytes - sizeof(struct header));
     return 0;
 }
 

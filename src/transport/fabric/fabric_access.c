@@ -68,11 +68,10 @@ void fabric_access_on_header(struct fabric_link *link, const struct header *head
 /* ---- The origin ---- */
 
 /* A piece that failed stays under way for good, like any transfer of a link that fell silent. */
-static void piece_ended(void *owner, struct transfer *piece, size_t bytes)
+static void piece_ended(struct transfer *piece)
 {
-    (void)bytes;
     if (piece->failed)
-        fabric_link_fall_silent(owner);
+        fabric_link_fall_silent(piece->owner);
     else
         piece->owner = NULL;
 }
@@ -88,7 +87,7 @@ static int start_piece(struct fabric_link *link, struct access *access)
     piece->owner = link;
     piece->operation = access->reads ? TRANSFER_READ : TRANSFER_WRITE;
     piece->data = access->local;
-    piece->bytes = MIN(access->bytes, MIN(PIECE_BYTES, endpoint_longest(endpoint)));
+    piece->bytes = MIN(access->bytes, MIN(PIECE_BYTES, endpoint_limits(endpoint)->max_bytes));
     piece->remote = (struct remote_memory){link->window.address + access->offset, link->window.key};
     access->piece = piece;
     access_pass(access, piece->bytes);

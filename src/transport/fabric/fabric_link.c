@@ -9,11 +9,10 @@ static int cost_of(const struct fabric *fabric, size_t bytes)
 
 /* ---- Sending ---- */
 
-static void control_sent(void *owner, struct transfer *transfer, size_t bytes)
+static void control_sent(struct transfer *transfer)
 {
-    struct fabric_link *link = owner;
+    struct fabric_link *link = transfer->owner;
 
-    (void)bytes;
     if (transfer->failed) /* the peer has left, and needs no more control messages */
         peer_of(link)->parting = PARTED;
     endpoint_recycle(link->fabric->endpoint, transfer);
@@ -27,11 +26,10 @@ void fabric_link_fall_silent(struct fabric_link *link)
         link->fabric->broken_peer = link->link.peer;
 }
 
-static void data_sent(void *owner, struct transfer *transfer, size_t bytes)
+static void data_sent(struct transfer *transfer)
 {
-    struct fabric_link *link = owner;
+    struct fabric_link *link = transfer->owner;
 
-    (void)bytes;
     if (transfer->failed)
         fabric_link_fall_silent(link);
     else
@@ -123,7 +121,7 @@ static void send_long(struct fabric_link *link, struct transfer *payload, struct
     payload->done = data_sent;
     payload->bytes = header.bytes;
     link->awaiting_cts[header.sequence % MAX_UNRELEASED] = payload;
-    if (endpoint_takes_unexpected(endpoint, header.bytes))
+    if (header.bytes <= endpoint_limits(endpoint)->unexpected_bytes)
         fabric_link_on_cts(link, header.sequence);
 }
 
@@ -166,16 +164,16 @@ static int fabric_link_flush(struct link *base)
 
 /* ---- Receiving ---- */
 
-static void payload_received(void *owner, struct transfer *transfer, size_t bytes)
+static void payload_received(struct transfer *transfer)
 {
     struct arrival *arrival = transfer->detail;
 
-    if (transfer->failed || bytes != arrival->bytes) {
-        fabric_link_fall_silent(owner);
+    if (transfer->failed || transfer->moved != arrival->bytes) {
+        fabric_link_fall_silent(transfer->owner);
         return;
     }
     arrival->transfer = transfer;
-    fabric_count_arrival(owner);
+    fabric_count_arrival(transfer->owner);
 }
 
 static void receive_payload(struct fabric_link *link, const struct header *header,
@@ -198,7 +196,7 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
     arrival->payload = transfer->data;
     endpoint_receive(link->fabric->endpoint, transfer);
-    if (!endpoint_takes_unexpected(link->fabric->endpoint, header->bytes))
+    if (header->bytes > endpoint_limits(link->fabric->endpoint)->unexpected_bytes)
         fabric_link_send_control(link,
                                  (struct header){.kind = KIND_CTS, .sequence = header->sequence});
 }

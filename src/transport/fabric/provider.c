@@ -16,7 +16,7 @@ enum { RXM_MIN_BUFFER_BYTES = 64, RXM_MAX_SEGMENTS = 8 };
 struct provider {
     const char *name;
     bool rdma;
-    bool takes_unexpected; /* see struct provider_limits */
+    bool takes_unexpected; /* a long tagged message may come before its receive */
 };
 
 /* Best first. */
@@ -130,12 +130,15 @@ static size_t rxm_buffer_bytes(void)
 struct provider_limits provider_limits(const struct fi_info *info)
 {
     const char *name = info->fabric_attr->prov_name;
-    struct provider_limits limits = {SIZE_MAX, 0, provider_named(name).takes_unexpected,
-                                     info->domain_attr->mr_mode & FI_MR_LOCAL};
+    struct provider_limits limits = {.max_bytes = info->ep_attr->max_msg_size,
+                                     .eager_bytes = SIZE_MAX,
+                                     .registers = info->domain_attr->mr_mode & FI_MR_LOCAL};
 
     if (strstr(name, "ofi_rxm")) {
         limits.eager_bytes = rxm_buffer_bytes();
         limits.segmented_bytes = RXM_MAX_SEGMENTS * limits.eager_bytes;
     }
+    limits.unexpected_bytes =
+        provider_named(name).takes_unexpected ? SIZE_MAX : limits.segmented_bytes;
     return limits;
 }

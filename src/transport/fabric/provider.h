@@ -25,10 +25,11 @@ int provider_choose(const struct fabric_site *site, struct fi_info **info);
  *
  * libfabric's settings hold for the whole process, so we keep out of these cases instead. */
 struct provider_limits {
-    size_t eager_bytes;     /* a message up to this long travels whole */
+    size_t max_bytes;       /* of any one transfer */
+    size_t eager_bytes;     /* a message up to this long travels whole; no untagged one is longer */
     size_t segmented_bytes; /* and beyond that, up to this long, in segments */
-    bool takes_unexpected;  /* a long tagged message may come before its receive */
-    bool registers;         /* local memory must be registered */
+    size_t unexpected_bytes; /* a tagged one up to this long may precede a receive of its length */
+    bool registers;          /* local memory must be registered */
 };
 
 struct provider_limits provider_limits(const struct fi_info *info);
