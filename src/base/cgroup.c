@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -53,4 +54,21 @@ void cgroup_visit(const char *membership, const char *mount, const char *control
             climb(mount, controller, group, visit, context);
     }
     fclose(file);
+}
+
+size_t cgroup_number(const char *folder, const char *name, const char *key)
+{
+    char line[PATH_MAX];
+    struct text path = text_over(line, sizeof(line));
+    long long number = 0;
+
+    text_add(&path, "%s/%s", folder, name);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return 0;
+    while (!number && fgets(line, sizeof(line), file))
+        if (strncmp(line, key, strlen(key)) == 0)
+            number = strtoll(line + strlen(key), NULL, 10);
+    fclose(file);
+    return number > 0 ? number : 0;
 }

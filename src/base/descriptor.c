@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <unistd.h>
+
+#include "base/fork.h"
 
 enum { WORDS = (1 << 20) / 64 }; /* Linux's default ceiling on descriptors */
 
@@ -23,11 +24,7 @@ static void close_all(void)
             close(word * 64 + __builtin_ctzll(owned[word]));
     }
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, close_all);
-}
+RUN_IN_FORKED_CHILD(close_all)
 
 void descriptor_reserve_standard(void)
 {

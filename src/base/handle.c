@@ -1,8 +1,7 @@
 #include "base/handle.h"
 
-#include <pthread.h>
-
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/wait.h"
 
 enum { FREE = 0, CLAIMED = 1 }; /* of no kind, so no handle equals them */
@@ -30,11 +29,7 @@ static void forget_all(void)
         handle_table[index].pins = 0;
     }
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_all);
-}
+RUN_IN_FORKED_CHILD(forget_all)
 
 int handle_open(enum handle_kind kind, void *object, void **handle)
 {

@@ -15,15 +15,6 @@
 #include "base/log.h"
 #include "base/text.h"
 
-struct option {
-    const char *name;
-    bool (*parse)(const char *value, void *field);
-    size_t field;
-    const char *fallback;
-    const char *choices;
-    const char *help;
-};
-
 static const char *const backends[] = {"auto", "window", "fabric", NULL};
 
 static bool parse_keyword(const char *value, const char *const *keywords, int *field)
@@ -86,9 +77,9 @@ static bool parse_text(const char *value, void *field)
 
 #define FIELD(name) offsetof(struct options, name)
 
-static const struct option table[] = {
+static const struct option_row table[] = {
     {"LCCL_BACKEND", parse_backend, FIELD(backend), "auto", "auto, window or fabric",
-     "How ranks reach each other; auto uses windows within a host and the fabric between hosts"},
+     "How ranks reach each other; auto uses shared memory in a host and the fabric between hosts"},
     {"LCCL_ALGO", parse_text, FIELD(algorithm), "auto",
      "auto, an algorithm, or a list like allreduce:ring;broadcast:tree", "Forces an algorithm"},
     {"LCCL_TOPO", parse_text, FIELD(topology), "hwloc",
@@ -125,7 +116,7 @@ static const struct option table[] = {
      "Measured choices of algorithm, as written by a bench program's --write-tuning"},
 };
 
-static int read_option(const struct option *option, void *field)
+static int read_option(const struct option_row *option, void *field)
 {
     const char *set = getenv(option->name);
     char copy[OPTION_TEXT_BYTES];
@@ -140,7 +131,7 @@ static int read_option(const struct option *option, void *field)
     return 0;
 }
 
-static const struct option *find_option(const char *name, size_t length)
+static const struct option_row *find_option(const char *name, size_t length)
 {
     for (int i = 0; i < COUNT_OF(table); i++)
         if (strlen(table[i].name) == length && memcmp(table[i].name, name, length) == 0)
@@ -206,12 +197,7 @@ const char *options_backend_name(enum backend backend)
     return backends[backend];
 }
 
-bool options_describe(int index, struct option_description *description)
+const struct option_row *options_row(int index)
 {
-    if (index >= COUNT_OF(table))
-        return false;
-    const struct option *option = &table[index];
-    *description =
-        (struct option_description){option->name, option->fallback, option->choices, option->help};
-    return true;
+    return index < COUNT_OF(table) ? &table[index] : NULL;
 }

@@ -44,14 +44,17 @@ int64_t options_host_timeout(void);
 
 const char *options_backend_name(enum backend backend);
 
-struct option_description {
+/* One variable's row in the table. */
+struct option_row {
     const char *name;
+    bool (*parse)(const char *value, void *field);
+    size_t field;         /* its offset in struct options */
     const char *fallback; /* empty if the default is to be unset */
     const char *choices;
     const char *help;
 };
 
-/* False past the table's end. */
-bool options_describe(int index, struct option_description *description);
+/* Null past the table's end. */
+const struct option_row *options_row(int index);
 
 #endif

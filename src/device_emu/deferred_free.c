@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/thread.h"
 #include "device_emu/stream_state.h"
 
@@ -31,11 +32,7 @@ static void restart_in_child(void)
     head = tail = NULL;
     has_reaper = false;
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, restart_in_child);
-}
+RUN_IN_FORKED_CHILD(restart_in_child)
 
 static void reap(void)
 {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/handle.h"
 #include "device_emu/stream_state.h"
 
@@ -23,22 +24,7 @@ struct event {
 };
 
 /* Held from finding an event until its record is counted. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock_events(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void unlock_events(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_events, unlock_events, unlock_events);
-}
+FORK_SAFE_MUTEX(lock)
 
 static int refuse(void *handle)
 {
@@ -51,12 +37,12 @@ static int refuse(void *handle)
 /* The record, which may be null, is the caller's to drop. */
 static int take_latest(void *handle, struct record **record)
 {
-    lock_events();
+    pthread_mutex_lock(&lock);
     struct event *event = handle_find(HANDLE_EVENT, handle);
     *record = event ? event->latest : NULL;
     if (*record)
         (*record)->references++;
-    unlock_events();
+    pthread_mutex_unlock(&lock);
     return event ? 0 : refuse(handle);
 }
 
@@ -91,9 +77,9 @@ int event_create(void **handle)
 
 int event_destroy(void *handle)
 {
-    lock_events();
+    pthread_mutex_lock(&lock);
     struct event *event = handle_close(HANDLE_EVENT, handle);
-    unlock_events();
+    pthread_mutex_unlock(&lock);
     if (!event)
         return refuse(handle);
     drop(event->latest);
@@ -150,12 +136,12 @@ static void record_on_null_stream(struct record *record)
 /* Returns the record that the event does not keep. */
 static struct record *replace_latest(void *handle, struct record *record)
 {
-    lock_events();
+    pthread_mutex_lock(&lock);
     struct event *event = handle_find(HANDLE_EVENT, handle);
     struct record *unwanted = event ? event->latest : record;
     if (event)
         event->latest = record;
-    unlock_events();
+    pthread_mutex_unlock(&lock);
     return unwanted;
 }
 

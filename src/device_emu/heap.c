@@ -2,12 +2,12 @@
  * spans two, since the first page of each is never handed out. */
 #include "device_emu/heap.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "device_emu/heap_pages.h"
 #include "device_emu/heap_slabs.h"
 #include "device_emu/mapping.h"
@@ -40,18 +40,8 @@ static int inherited_arenas; /* the first so many are a parent process's */
 static const struct detached *_Atomic detached_list;
 static atomic_int file = -1;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+FORK_SAFE_MUTEX(lock)
 static size_t used_bytes;
-
-static void lock_heap(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void unlock_heap(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 static void restart_in_child(void)
 {
@@ -61,13 +51,8 @@ static void restart_in_child(void)
     used_bytes = 0;
     heap_slabs_forget();
     heap_blocks_forget();
-    unlock_heap();
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_heap, unlock_heap, restart_in_child);
-}
+RUN_IN_FORKED_CHILD(restart_in_child)
 
 /* ---- Finding ---- */
 
@@ -121,7 +106,7 @@ int heap_check(const void *start, size_t bytes)
     if (arena < arenas + inherited_arenas)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the device memory at %p is the parent's, from before a fork", start);
-    lock_heap();
+    pthread_mutex_lock(&lock);
     struct allocation allocation = heap_slabs_find(start);
     size_t within = (uintptr_t)start - (uintptr_t)allocation.start;
     if (!is_live(allocation))
@@ -131,7 +116,7 @@ int heap_check(const void *start, size_t bytes)
         code = error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "%zu bytes at offset %zu overrun a device allocation of %zu bytes", bytes,
                          within, allocation.bytes);
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
     return code;
 }
 
@@ -232,9 +217,9 @@ static int allocate(size_t bytes, void **start)
 
 int heap_allocate(size_t bytes, void **start)
 {
-    lock_heap();
+    pthread_mutex_lock(&lock);
     int code = allocate(bytes, start);
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
     return code ? error_set(code, "cannot allocate %zu bytes of device memory: %s", bytes,
                             error_text())
                 : 0;
@@ -244,12 +229,12 @@ int heap_allocate(size_t bytes, void **start)
 
 int heap_retire(void *start)
 {
-    lock_heap();
+    pthread_mutex_lock(&lock);
     struct allocation allocation = heap_slabs_find(start);
     bool live = is_live(allocation) && allocation.start == start;
     if (live)
         allocation.slot->state = SLOT_RETIRED;
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
     return live ? 0
                 : error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                             "%p did not come from aclrtMalloc in this process, or is already freed",
@@ -274,13 +259,13 @@ static void release_block(struct block *block)
 
 void heap_release(void *start)
 {
-    lock_heap();
+    pthread_mutex_lock(&lock);
     struct allocation allocation = heap_slabs_find(start);
 
     used_bytes -= allocation.bytes;
     if (heap_slabs_put(allocation))
         release_block(allocation.block);
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
 }
 
 int heap_free(void *start)
@@ -298,11 +283,11 @@ struct page_range heap_exclusive_pages(char *start, size_t bytes)
 
     if (pages.end == start + bytes || pages.end < pages.start)
         return pages;
-    lock_heap();
+    pthread_mutex_lock(&lock);
     struct allocation allocation = heap_slabs_find(start);
     if (allocation.bytes > MAX_SMALL_BYTES && allocation.start + allocation.bytes == start + bytes)
         pages.end = page_above(start + bytes);
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
     return pages;
 }
 
@@ -327,8 +312,8 @@ static int detach(struct page_range pages)
 
 int heap_detach(struct page_range pages)
 {
-    lock_heap();
+    pthread_mutex_lock(&lock);
     int code = detach(pages);
-    unlock_heap();
+    pthread_mutex_unlock(&lock);
     return code;
 }

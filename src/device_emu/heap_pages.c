@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
@@ -10,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "device_emu/headroom.h"
 
 enum {
@@ -29,11 +29,7 @@ static void restart_in_child(void)
     step_left = 0;
     unlimited_until = 0;
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, restart_in_child);
-}
+RUN_IN_FORKED_CHILD(restart_in_child)
 
 size_t heap_pages_machine_bytes(void)
 {

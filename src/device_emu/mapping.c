@@ -1,6 +1,5 @@
 #include "device_emu/mapping.h"
 
-#include <pthread.h>
 #include <search.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/fork.h"
 
 struct mapping {
     char *start;
@@ -17,7 +17,7 @@ struct mapping {
 };
 
 /* Held from mmap until the mapping is in the tree, so that no fork falls between the two. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+FORK_SAFE_MUTEX(lock)
 static void *mappings;
 
 static int compare_starts(const void *left, const void *right)
@@ -26,16 +26,6 @@ static int compare_starts(const void *left, const void *right)
     uintptr_t second = (uintptr_t)((const struct mapping *)right)->start;
 
     return (first > second) - (first < second);
-}
-
-static void lock_mappings(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void unlock_mappings(void)
-{
-    pthread_mutex_unlock(&lock);
 }
 
 void mapping_forbid(char *start, size_t bytes)
@@ -56,13 +46,8 @@ static void forbid_node(const void *node, VISIT visit, int depth)
 static void detach_child(void)
 {
     twalk(mappings, forbid_node);
-    unlock_mappings();
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_mappings, unlock_mappings, detach_child);
-}
+RUN_IN_FORKED_CHILD(detach_child)
 
 int mapping_resize_file(int file, size_t bytes)
 {
@@ -112,25 +97,25 @@ static int remember(char *mapped, size_t bytes, char **start)
 
 int mapping_open(int file, size_t bytes, char **start)
 {
-    lock_mappings();
+    pthread_mutex_lock(&lock);
     int code =
         remember(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), bytes, start);
-    unlock_mappings();
+    pthread_mutex_unlock(&lock);
     return code;
 }
 
 int mapping_reopen(char *open, size_t bytes, char **start)
 {
-    lock_mappings();
+    pthread_mutex_lock(&lock);
     /* An old length of 0 asks for a second mapping instead of a move. */
     int code = remember(mremap(open, 0, bytes, MREMAP_MAYMOVE), bytes, start);
-    unlock_mappings();
+    pthread_mutex_unlock(&lock);
     return code;
 }
 
 void mapping_close(char *start)
 {
-    lock_mappings();
+    pthread_mutex_lock(&lock);
     struct mapping **found = tfind(&(struct mapping){.start = start}, &mappings, compare_starts);
     if (found) {
         struct mapping *mapping = *found;
@@ -139,5 +124,5 @@ void mapping_close(char *start)
         munmap(start, mapping->bytes);
         free(mapping);
     }
-    unlock_mappings();
+    pthread_mutex_unlock(&lock);
 }

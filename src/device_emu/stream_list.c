@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/handle.h"
 #include "device_emu/device.h"
 #include "device_emu/host_thread.h"
@@ -11,19 +12,9 @@
 struct stream *_Atomic stream_list;
 
 /* Never held while a task or a host function is waited for. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+FORK_SAFE_MUTEX(lock)
 static struct stream *spare_streams;
 static atomic_bool any_default_stream;
-
-static void lock_list(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void unlock_list(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 static void restart_in_child(void)
 {
@@ -31,13 +22,8 @@ static void restart_in_child(void)
     spare_streams = NULL;
     any_default_stream = false;
     progress_thread_forget();
-    unlock_list();
 }
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_list, unlock_list, restart_in_child);
-}
+RUN_IN_FORKED_CHILD(restart_in_child)
 
 static int add_spare_stream(void)
 {
@@ -74,11 +60,11 @@ static int close_stream(struct stream *stream)
     host_thread_stop(stream);
 
     int code = stream_report(stream, stream->submitted, true);
-    lock_list();
+    pthread_mutex_lock(&lock);
     stream->next_spare = spare_streams;
     spare_streams = stream;
     progress_thread_release();
-    unlock_list();
+    pthread_mutex_unlock(&lock);
     return code;
 }
 
@@ -86,9 +72,9 @@ int stream_create(void **handle)
 {
     struct stream *stream;
 
-    lock_list();
+    pthread_mutex_lock(&lock);
     int code = open_stream(STREAM_CREATED, device_current(), &stream);
-    unlock_list();
+    pthread_mutex_unlock(&lock);
     TRY(code);
     code = handle_open(HANDLE_STREAM, stream, handle);
     if (code)
@@ -135,11 +121,11 @@ int stream_default(int device, struct stream **stream)
     *stream = find_default(device);
     if (*stream)
         return 0;
-    lock_list();
+    pthread_mutex_lock(&lock);
     *stream = find_default(device);
     int code = *stream ? 0 : open_stream(STREAM_DEFAULT, device, stream);
     any_default_stream = true;
-    unlock_list();
+    pthread_mutex_unlock(&lock);
     return code;
 }
 

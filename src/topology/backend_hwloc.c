@@ -182,7 +182,7 @@ static int nic_distance_on_this_machine(void *state, const struct place *place, 
     hwloc_topology_t tree;
 
     (void)state;
-    if (tree_of_this_machine_with_devices(&tree) == LCAL_SUCCESS)
+    if (tree_of_this_machine(true, &tree) == LCAL_SUCCESS)
         return nic_distance(tree, place, name);
     log_line(LOG_WARN, "the location of %s is unknown: %s", name, error_text());
     return NIC_DISTANCE_UNKNOWN;
@@ -207,7 +207,7 @@ static int open_this_machine(struct topology *topology, const char *argument)
     hwloc_topology_t tree;
 
     (void)argument;
-    TRY(tree_of_this_machine(&tree));
+    TRY(tree_of_this_machine(false, &tree));
     return use_tree(topology, tree);
 }
 
@@ -227,11 +227,6 @@ static int open_synthetic(struct topology *topology, const char *description)
     return use_tree(topology, tree);
 }
 
-static void close_tree(void *tree)
-{
-    tree_free(tree);
-}
-
 const struct topology_backend topology_hwloc = {
     .keyword = "hwloc",
     .open = open_this_machine,
@@ -243,7 +238,7 @@ const struct topology_backend topology_xml = {
     .keyword = "xml",
     .argument = "FILE",
     .open = open_xml,
-    .close = close_tree,
+    .close = tree_free,
     .locate = locate,
     .nic_distance = nic_distance,
 };
@@ -252,6 +247,6 @@ const struct topology_backend topology_synthetic = {
     .keyword = "synthetic",
     .argument = "DESCRIPTION",
     .open = open_synthetic,
-    .close = close_tree,
+    .close = tree_free,
     .locate = locate,
 };

@@ -56,20 +56,17 @@ static int refuse_setting(const char *setting)
 int topology_open(const char *setting, struct topology **topology)
 {
     const char *argument;
-    const struct topology_backend *backend;
-    struct topology *opened;
-    int code;
 
     *topology = NULL;
     setting = setting ? setting : "";
-    backend = find_backend(setting, &argument);
+    const struct topology_backend *backend = find_backend(setting, &argument);
     if (!backend)
         return refuse_setting(setting);
-    opened = calloc(1, sizeof(*opened));
+    struct topology *opened = calloc(1, sizeof(*opened));
     if (!opened)
         return error_no_memory("the topology");
     opened->backend = backend;
-    code = backend->open ? backend->open(opened, argument) : LCAL_SUCCESS;
+    int code = backend->open ? backend->open(opened, argument) : LCAL_SUCCESS;
     if (code) {
         topology_close(opened);
         return error_set(code, "LCCL_TOPO=%.200s: %s", *setting ? setting : backend->keyword,

@@ -1,11 +1,11 @@
 #include "topology/tree.h"
 
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/fork.h"
 
 /* x86 moves the calling thread from core to core, and gl connects to X displays. The others start
  * GPU drivers or read vendor lists, and add nothing that is used here. */
@@ -14,22 +14,7 @@ static const char *const unwanted_components[] = {"x86",  "gl",   "opencl",    "
 
 /* Guards the kept trees. It also covers every call that takes hwloc's own global lock, and is held
  * across fork, so that a child inherits neither of them locked. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock(void)
-{
-    pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-    pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void guard_forks(void)
-{
-    pthread_atfork(lock, unlock, unlock);
-}
+FORK_SAFE_MUTEX(mutex)
 
 typedef int loader(hwloc_topology_t tree, const char *source);
 
@@ -80,11 +65,10 @@ static int load_synthetic(hwloc_topology_t tree, const char *description)
 static int create(loader *load, const char *source, hwloc_topology_t *tree)
 {
     hwloc_topology_t created;
-    int code;
 
     if (hwloc_topology_init(&created) != 0)
         return error_no_memory("hwloc");
-    code = load(created, source);
+    int code = load(created, source);
     if (code)
         hwloc_topology_destroy(created);
     else
@@ -95,27 +79,19 @@ static int create(loader *load, const char *source, hwloc_topology_t *tree)
 /* Creates a tree unless `kept` has one already. */
 static int obtain(loader *load, const char *source, hwloc_topology_t *kept, hwloc_topology_t *tree)
 {
-    int code;
-
-    lock();
-    code = *kept ? LCAL_SUCCESS : create(load, source, kept);
+    pthread_mutex_lock(&mutex);
+    int code = *kept ? LCAL_SUCCESS : create(load, source, kept);
     *tree = *kept;
-    unlock();
+    pthread_mutex_unlock(&mutex);
     return code;
 }
 
-int tree_of_this_machine(hwloc_topology_t *tree)
+int tree_of_this_machine(bool with_devices, hwloc_topology_t *tree)
 {
-    static hwloc_topology_t kept;
+    static hwloc_topology_t kept[2];
 
-    return obtain(load_this_machine, NULL, &kept, tree);
-}
-
-int tree_of_this_machine_with_devices(hwloc_topology_t *tree)
-{
-    static hwloc_topology_t kept;
-
-    return obtain(load_this_machine_with_devices, NULL, &kept, tree);
+    return obtain(with_devices ? load_this_machine_with_devices : load_this_machine, NULL,
+                  &kept[with_devices], tree);
 }
 
 int tree_from_xml(const char *file, hwloc_topology_t *tree)
@@ -128,9 +104,9 @@ int tree_from_synthetic(const char *description, hwloc_topology_t *tree)
     return obtain(load_synthetic, description, &(hwloc_topology_t){NULL}, tree);
 }
 
-void tree_free(hwloc_topology_t tree)
+void tree_free(void *tree)
 {
-    lock();
+    pthread_mutex_lock(&mutex);
     hwloc_topology_destroy(tree);
-    unlock();
+    pthread_mutex_unlock(&mutex);
 }

@@ -26,7 +26,7 @@ static int locate_ranks(struct job *job)
 {
     hwloc_topology_t tree;
 
-    TRY(tree_of_this_machine(&tree));
+    TRY(tree_of_this_machine(false, &tree));
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
     if (!allowed)
         return error_no_memory("the thread's binding");

@@ -87,7 +87,7 @@ Test(this_machine, loading_leaves_the_binding_and_signal_handlers_alone)
 
 static void *load_tree(void *tree)
 {
-    tree_of_this_machine(tree);
+    tree_of_this_machine(false, tree);
     return NULL;
 }
 
