@@ -1,4 +1,5 @@
-/* What a kernel needs to know about its communicator. */
+/* This header defines what a kernel needs to know about its communicator. A rank's window is
+ * memory for the program's own use, which the peers on its host can map. */
 #ifndef LCAL_COMM_ARGS_H
 #define LCAL_COMM_ARGS_H
 

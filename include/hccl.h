@@ -1,4 +1,4 @@
-/* Data types and reduction operators. */
+/* This header defines the data types and the reduction operators. */
 #ifndef LCAL_HCCL_H
 #define LCAL_HCCL_H
 

@@ -1,4 +1,5 @@
-/* The LcalComm API. Mind the order of rank and rankSize: it differs between the init calls. */
+/* This header declares the LcalComm API, which makes communicators and runs the four basic
+ * collectives. Mind the order of rank and rankSize: it differs between the init calls. */
 #ifndef LCAL_API_H
 #define LCAL_API_H
 
@@ -68,7 +69,8 @@ int LcalGetCommArgsHost(LcalCommPtr comm, LcalCommArgs **commArgs);
 int LcalGetCommArgsDev(LcalCommPtr comm, GM_ADDR *commArgs);
 #endif
 
-/* Logs ranks, links, counters and recent calls. Safe from another thread while a call is stuck. */
+/* Logs diagnostics ("DFX"): ranks, links, counters and recent calls. It is safe from another thread
+ * while a call is stuck. */
 void LcalPrintDFX2Log(LcalCommPtr comm);
 
 /* Finishes queued work, waits for the data that is under way, then frees everything. It frees also

@@ -1,4 +1,5 @@
-/* LCCL's extensions to the LcalComm API. */
+/* This header declares LCCL's extensions to the LcalComm API: errors and recovery, splitting,
+ * further collectives, sends and receives, and queries. */
 #ifndef LCAL_EXT_H
 #define LCAL_EXT_H
 
@@ -63,7 +64,7 @@ typedef struct LcalCommConfig {
     double initTimeout; /* seconds */
     double timeout;
 
-    /* Mutual TLS for the rendezvous and the control channel, with an address: PEM files. */
+    /* Mutual TLS for the bootstrap and the control connections, with an address: PEM files. */
     const char *tlsCaFile;
     const char *tlsCertificateFile;
     const char *tlsKeyFile;

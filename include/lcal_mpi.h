@@ -1,4 +1,4 @@
-/* Init from an MPI communicator. Inline, so that the library itself links no MPI. */
+/* This header makes a communicator from an MPI one. It is inline, so the library links no MPI. */
 #ifndef LCAL_MPI_H
 #define LCAL_MPI_H
 

@@ -1,4 +1,5 @@
-/* Prepared operations, for a kernel that hands its output to a collective tile by tile.
+/* This header declares prepared operations, which resemble MPI's persistent collectives. They
+ * let a kernel hand its output to a collective tile by tile.
  *
  * Each commit is a collective call on the communicator, so all ranks commit in the same order. One
  * thread at a time commits on a handle, and one at a time waits. */

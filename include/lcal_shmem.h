@@ -1,4 +1,5 @@
-/* Symmetric memory: one-sided access to the ranks' windows.
+/* This header declares symmetric memory: one-sided access to the ranks' windows, as in
+ * OpenSHMEM.
  *
  * The heap is the communicator's window. A symmetric address is one in this rank's heap, and stands
  * for the same offset in any peer's. docs/windows.md has the memory-ordering rules. */

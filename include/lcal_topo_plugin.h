@@ -1,4 +1,4 @@
-/* Topology plug-ins. A plug-in is a shared library that defines lcalTopoPlugin, and is chosen with
+/* A topology plug-in is a shared library that defines lcalTopoPlugin, and is chosen with
  * LCCL_TOPO=plugin:FILE. As with dlopen, a FILE without a slash is sought on the library path. */
 #ifndef LCAL_TOPO_PLUGIN_H
 #define LCAL_TOPO_PLUGIN_H

@@ -1,4 +1,4 @@
-/* Handles and result codes. */
+/* This header defines the communicator's handle, the unique id and the result codes. */
 #ifndef LCAL_TYPES_H
 #define LCAL_TYPES_H
 

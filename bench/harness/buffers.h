@@ -1,4 +1,4 @@
-/* A rank's input and output, large enough for the whole sweep. */
+/* This module allocates a rank's input and output, large enough for the whole sweep. */
 #ifndef BENCH_BUFFERS_H
 #define BENCH_BUFFERS_H
 

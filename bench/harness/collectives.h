@@ -1,4 +1,4 @@
-/* The table of collectives: all that the harness knows about each. */
+/* This table holds all that the harness knows about each collective. */
 #ifndef BENCH_COLLECTIVES_H
 #define BENCH_COLLECTIVES_H
 

@@ -1,4 +1,4 @@
-/* Ending the program with a message. A launcher, or the library, then ends the other ranks. */
+/* These end the program with a message. A launcher, or the library, then ends the other ranks. */
 #ifndef BENCH_FAIL_H
 #define BENCH_FAIL_H
 

@@ -1,4 +1,4 @@
-/* The sweep over collectives, types, operators, roots and sizes. */
+/* The harness sweeps over collectives, types, operators, roots and sizes, as nccl-tests does. */
 #ifndef BENCH_HARNESS_H
 #define BENCH_HARNESS_H
 

@@ -1,4 +1,4 @@
-/* The ranks: how they start, connect and agree, whoever launched them. */
+/* This module starts and connects the ranks, and lets them agree, whoever launched them. */
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
 

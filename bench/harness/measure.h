@@ -1,7 +1,5 @@
-/*
- * Timing and checking one point. A machine's speed drifts, so whatever is to be compared runs in
- * the same processes, in alternating rounds.
- */
+/* This module times and checks one point. A machine's speed drifts, so whatever is to be
+ * compared runs in the same processes, in alternating rounds. */
 #ifndef BENCH_MEASURE_H
 #define BENCH_MEASURE_H
 

@@ -1,4 +1,4 @@
-/* The command line. */
+/* This module parses the command line of the perf programs. */
 #ifndef BENCH_OPTIONS_H
 #define BENCH_OPTIONS_H
 

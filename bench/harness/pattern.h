@@ -1,5 +1,5 @@
 /*
- * Inputs, and the reference for results. Each is an endless sequence with a short period, so that
+ * This module makes inputs and expected results. Each is endless, with a short period, so that
  * writing or checking a buffer runs at the speed of memory. The period is a prime number of
  * elements, so that a misplaced slice shows. Each call starts one element further on.
  */

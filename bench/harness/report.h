@@ -1,4 +1,4 @@
-/* The table on standard output, and the JSON file. Every rank calls these; rank 0 writes. */
+/* This module writes the table and the JSON file. Every rank calls it, and rank 0 writes. */
 #ifndef BENCH_REPORT_H
 #define BENCH_REPORT_H
 

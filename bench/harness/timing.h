@@ -1,4 +1,4 @@
-/* What every bench program times with. */
+/* These are the timing helpers that all bench programs share. */
 #ifndef BENCH_TIMING_H
 #define BENCH_TIMING_H
 

@@ -1,4 +1,4 @@
-/* --write-tuning: races a collective's algorithms against each other and against auto. */
+/* For --write-tuning, this module races a collective's algorithms and the automatic choice. */
 #ifndef BENCH_TUNE_H
 #define BENCH_TUNE_H
 

@@ -1,4 +1,4 @@
-/* Writing the file that LCCL_TUNING_FILE reads. */
+/* This module writes the file that LCCL_TUNING_FILE names. */
 #ifndef BENCH_TUNING_FILE_H
 #define BENCH_TUNING_FILE_H
 

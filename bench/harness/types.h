@@ -1,4 +1,4 @@
-/* Data types and operators, under the names that nccl-tests gives them. */
+/* These tables list the data types and operators, under the names that nccl-tests gives them. */
 #ifndef BENCH_TYPES_H
 #define BENCH_TYPES_H
 

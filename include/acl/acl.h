@@ -1,4 +1,5 @@
-/* The emulated NPU runtime: device memory, streams and events. No real device is driven. */
+/* This header declares the emulated NPU runtime: device memory, streams and events, which work
+ * much as CUDA's do. No real device is driven. */
 #ifndef LCAL_ACL_H
 #define LCAL_ACL_H
 

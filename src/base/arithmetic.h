@@ -1,4 +1,4 @@
-/* Small sums that C lacks. The macros evaluate their arguments twice. */
+/* This header has the arithmetic that C lacks. Its macros evaluate their arguments twice. */
 #ifndef BASE_ARITHMETIC_H
 #define BASE_ARITHMETIC_H
 

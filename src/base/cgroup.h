@@ -1,4 +1,4 @@
-/* Reads the limits that Linux's control groups, of version 1 or 2, set on this process. */
+/* This module reads the limits that Linux's control groups (v1 or v2) set on the process. */
 #ifndef BASE_CGROUP_H
 #define BASE_CGROUP_H
 

@@ -1,4 +1,4 @@
-/* Monotonic time, in nanoseconds. A deadline is such a time. */
+/* This module tells monotonic time, in nanoseconds. A deadline is such a time. */
 #ifndef BASE_CLOCK_H
 #define BASE_CLOCK_H
 

@@ -1,5 +1,5 @@
-/* Each thread's last error. A function returns a code and sets the message where the cause is
- * known; its callers pass the code on. */
+/* This module keeps each thread's last error message. A function returns a code and sets the
+ * message where the cause is known; its callers pass the code on. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 

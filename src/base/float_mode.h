@@ -1,6 +1,6 @@
-/* This is a thread's floating-point mode: how it rounds, flushes to zero and traps. Work that is
- * handed to another thread takes the mode along. Reading it takes one instruction where that
- * matters, since every queued call does so. */
+/* This module gets and sets a thread's floating-point mode: how it rounds, flushes to zero and
+ * traps. Work that is handed to another thread takes the mode along. Reading it takes one
+ * instruction where that matters, since every queued call does so. */
 #ifndef BASE_FLOAT_MODE_H
 #define BASE_FLOAT_MODE_H
 

@@ -1,5 +1,5 @@
-/* The handles that programs hold. Each is a table index with a serial number, so one that is
- * destroyed, made up, of another kind or inherited through fork is recognised, not followed. */
+/* This module issues the handles that programs hold. Each is a table index with a serial number,
+ * so one that is destroyed, made up, of another kind or inherited through fork is refused. */
 #ifndef BASE_HANDLE_H
 #define BASE_HANDLE_H
 
@@ -25,8 +25,7 @@ int handle_open(enum handle_kind kind, void *object, void **handle);
 void *handle_close(enum handle_kind kind, void *handle);
 
 /* An object that takes a while to destroy is first retired, after which only handle_pin finds it.
- * handle_retire returns as handle_close does. handle_drop ends the handle, and waits for its pins.
- */
+ * handle_retire returns as handle_close does. handle_drop ends it, once it has no pins. */
 void *handle_retire(enum handle_kind kind, void *handle);
 void handle_drop(void *handle);
 

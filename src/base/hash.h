@@ -1,4 +1,4 @@
-/* Fingerprints that tell values apart. They are no defence against an adversary. */
+/* These hashes tell values apart. They are no defence against an adversary. */
 #ifndef BASE_HASH_H
 #define BASE_HASH_H
 

@@ -1,4 +1,4 @@
-/* Control over inlining, for the paths where a call's overhead shows. */
+/* These macros force or forbid inlining, on the paths where a call's overhead shows. */
 #ifndef BASE_INLINE_H
 #define BASE_INLINE_H
 

@@ -1,4 +1,4 @@
-/* The process's log: whole lines, to standard error or LCCL_DEBUG_FILE. */
+/* This module writes the log, in whole lines, to standard error or LCCL_DEBUG_FILE. */
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 

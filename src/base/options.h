@@ -1,4 +1,4 @@
-/* The environment variables, from one table. */
+/* This module reads the environment variables, all of which are in one table in options.c. */
 #ifndef BASE_OPTIONS_H
 #define BASE_OPTIONS_H
 

@@ -1,4 +1,4 @@
-/* Unguessable bytes. */
+/* This header gets unguessable bytes from the kernel, for secrets and ids. */
 #ifndef BASE_RANDOM_H
 #define BASE_RANDOM_H
 

@@ -1,4 +1,4 @@
-/* Stream sockets that never block, and are closed by exec and by fork. */
+/* This module makes TCP and Unix sockets that never block, and that exec and fork close. */
 #ifndef BASE_SOCKET_H
 #define BASE_SOCKET_H
 

@@ -1,4 +1,4 @@
-/* Building messages in a fixed buffer, and reading what users typed. */
+/* This module builds messages in fixed buffers, and parses the numbers that users type. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 

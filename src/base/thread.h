@@ -1,5 +1,5 @@
-/* The library's own threads. They block the signals that are sent to the process. A fault of their
- * own reaches the program's handler, since a blocked one would kill the process without it. */
+/* This module starts the library's threads. They block the signals sent to the process, but not
+ * their own faults, which would then kill the process without reaching the program's handler. */
 #ifndef BASE_THREAD_H
 #define BASE_THREAD_H
 

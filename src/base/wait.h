@@ -1,4 +1,4 @@
-/* The one way to wait: spin briefly, then yield, then sleep.
+/* Every wait in the library pauses through this module: it spins, then yields, then sleeps.
  *
  *     struct waiter waiter = {0};
  *     while (!ready())

@@ -1,4 +1,4 @@
-/* Copying and filling memory, in a stream's order. On the null stream it is done on return. */
+/* This module runs memcpy and memset in a stream's order, or at once on the null stream. */
 #ifndef DEVICE_EMU_COPY_H
 #define DEVICE_EMU_COPY_H
 

@@ -1,5 +1,5 @@
-/* Frees memory in stream order: it lasts until the work queued before the free, on any stream, has
- * ended. The free itself never waits, since that work may depend on the caller's next call. */
+/* This module frees memory once the work queued before the free, on any stream, has ended. The
+ * free itself never waits, since that work may depend on the caller's next call. */
 #ifndef DEVICE_EMU_DEFERRED_FREE_H
 #define DEVICE_EMU_DEFERRED_FREE_H
 

@@ -1,4 +1,4 @@
-/* Each thread's current device. Devices share one heap, and differ only in their streams. */
+/* This module keeps each thread's current device. Devices differ only in their streams. */
 #ifndef DEVICE_EMU_DEVICE_H
 #define DEVICE_EMU_DEVICE_H
 

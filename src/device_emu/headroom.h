@@ -1,4 +1,4 @@
-/* Finds how much more memory this process may touch before the kernel answers with a signal.
+/* This module finds how much more memory the process may touch before the kernel kills it.
  * Mapping shared memory always succeeds: a cgroup's limit, and that of vm.overcommit_memory=2,
  * strike only when a page is first used. */
 #ifndef DEVICE_EMU_HEADROOM_H

@@ -1,5 +1,5 @@
-/* Device memory. All of a process's is carved from one growing file, so a peer that has that file
- * can reach any allocation, made earlier or later, by its offset.
+/* This module allocates device memory (aclrtMalloc). All of a process's comes from one growing
+ * file, so a local peer that has the file can reach any allocation, old or new, by its offset.
  *
  * A forked child starts an empty heap, and faults if it touches what it inherited. */
 #ifndef DEVICE_EMU_HEAP_H

@@ -1,5 +1,5 @@
-/* Cuts the heap's arenas into blocks of whole pages, and merges them again, each in constant time.
- * The books are kept in private memory, out of peers' reach, and the heap's lock guards them.
+/* This module cuts the heap's arenas into blocks of whole pages, and merges them, in constant
+ * time. Its records are in private memory, out of peers' reach, under the heap's lock.
  *
  * A free block may keep one run of its pages, so that a loop of allocating and freeing makes no
  * system call. All such cached pages are returned once they add up to a few MiB. */

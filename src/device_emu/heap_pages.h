@@ -1,5 +1,5 @@
-/* Takes the pages behind device memory from the system, and returns them. The heap's lock guards
- * all of this. */
+/* This module takes the pages behind device memory from the system, and returns them. The heap's
+ * lock guards all of it. */
 #ifndef DEVICE_EMU_HEAP_PAGES_H
 #define DEVICE_EMU_HEAP_PAGES_H
 

@@ -1,5 +1,5 @@
-/* Keeps the books of the heap's allocations. A block that is in use is a slab of equal slots: many
- * for small allocations, or one for a large allocation. The heap's lock guards all of this. */
+/* This module records the heap's allocations, under the heap's lock. A block in use is a slab of
+ * equal slots: many for small allocations, or one for a large allocation. */
 #ifndef DEVICE_EMU_HEAP_SLABS_H
 #define DEVICE_EMU_HEAP_SLABS_H
 

@@ -1,4 +1,4 @@
-/* Ordinary memory, with a record of what is live so that a wrong pointer is refused, not freed. */
+/* This module allocates host memory (aclrtMallocHost), and refuses to free a wrong pointer. */
 #ifndef DEVICE_EMU_HOST_MEMORY_H
 #define DEVICE_EMU_HOST_MEMORY_H
 

@@ -1,4 +1,4 @@
-/* The thread on which a stream runs its host functions. The first stream_launch starts it. */
+/* This module gives a stream a thread for its host functions, at the first stream_launch. */
 #ifndef DEVICE_EMU_HOST_THREAD_H
 #define DEVICE_EMU_HOST_THREAD_H
 

@@ -1,5 +1,5 @@
-/* Shared memory: an anonymous file that the ranks of a host map. It has no name in any file system,
- * is zeroed, and costs memory only where touched. */
+/* This module makes and maps shared memory: an anonymous file (memfd) that the ranks of a host
+ * share. It has no name in any file system, is zeroed, and costs memory only where touched. */
 #ifndef DEVICE_EMU_MAPPING_H
 #define DEVICE_EMU_MAPPING_H
 

@@ -1,4 +1,4 @@
-/* Rounds ranges of addresses to whole pages. */
+/* These helpers round ranges of addresses to whole pages. */
 #ifndef DEVICE_EMU_PAGE_RANGE_H
 #define DEVICE_EMU_PAGE_RANGE_H
 

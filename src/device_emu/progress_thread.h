@@ -1,4 +1,4 @@
-/* The background thread that finishes work which nobody is driving. */
+/* The progress thread finishes the streams' work when no thread of the program is driving it. */
 #ifndef DEVICE_EMU_PROGRESS_THREAD_H
 #define DEVICE_EMU_PROGRESS_THREAD_H
 

@@ -30,8 +30,7 @@ struct task {
     void (*admit)(void *state);
     const void *state; /* copied into the queue */
     size_t state_bytes;
-    size_t work_bytes; /* small tasks get their first turn at once; large ones wake the progress
-                          thread */
+    size_t work_bytes; /* a small task is polled at once; a large one wakes the progress thread */
     task_skip *skip;   /* null if there is nothing to release and nobody to tell */
 };
 
@@ -57,7 +56,7 @@ bool stream_turn(struct stream *stream, bool check_deadline);
 /* Works until the ticket's task has finished, whether or not it failed. */
 int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
 
-/* Gives a turn, with review, to every stream that has work and no other thread on it. The slow path
+/* Gives a turn, with `check_deadline`, to every stream that has work and is free. The slow path
  * of any wait calls this, since what it waits for may be queued. True if anything moved. Costs one
  * load if no stream has had work lately. */
 bool stream_advance_all(void);

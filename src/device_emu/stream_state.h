@@ -1,4 +1,4 @@
-/* The inside of a stream, for this folder only.
+/* This header shows the inside of a stream to the other files of this folder.
  *
  * Tasks are numbered from 1 as they are submitted; the number is the task's ticket. A stream's
  * memory is never freed, but reused by a later stream, which goes on counting. So any thread may

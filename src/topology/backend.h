@@ -1,4 +1,5 @@
-/* What a topology backend provides. Each has a row in topology.c. */
+/* A topology backend tells where a rank is. To add one, fill in this struct and list it in
+ * topology.c. */
 #ifndef TOPOLOGY_BACKEND_H
 #define TOPOLOGY_BACKEND_H
 

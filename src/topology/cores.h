@@ -1,4 +1,5 @@
-/* Whether a host's ranks have a core each. If not, spinning only delays the rank waited for. */
+/* This module counts the cores that a host's ranks may use. If there are fewer cores than ranks,
+ * spinning only delays the rank that is waited for. */
 #ifndef TOPOLOGY_CORES_H
 #define TOPOLOGY_CORES_H
 

@@ -1,4 +1,4 @@
-/* Which network interface a rank uses. The host's name is never consulted. */
+/* This module chooses a rank's network interface. It never consults the host's name. */
 #ifndef TOPOLOGY_INTERFACE_H
 #define TOPOLOGY_INTERFACE_H
 

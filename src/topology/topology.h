@@ -1,4 +1,4 @@
-/* Where a rank sits in its host, according to the backend that LCCL_TOPO names. */
+/* This module finds a rank's place in its host, by asking the backend that LCCL_TOPO names. */
 #ifndef TOPOLOGY_TOPOLOGY_H
 #define TOPOLOGY_TOPOLOGY_H
 

@@ -1,4 +1,4 @@
-/* Loading hwloc's tree of a machine. A loaded tree is only read, so threads may share it. */
+/* This module loads hwloc's tree of a machine. A tree is only read, so threads may share it. */
 #ifndef TOPOLOGY_TREE_H
 #define TOPOLOGY_TREE_H
 

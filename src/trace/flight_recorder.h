@@ -1,4 +1,5 @@
-/* A rank's recent collective calls. One thread at a time writes; any may read. */
+/* The flight recorder keeps a rank's latest collective calls, so that a hang or a mismatch can
+ * be explained. One thread at a time writes; any may read. */
 #ifndef TRACE_FLIGHT_RECORDER_H
 #define TRACE_FLIGHT_RECORDER_H
 

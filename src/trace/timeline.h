@@ -1,6 +1,6 @@
-/* A rank's latest calls and waits, kept for LCCL_TRACE_FILE. The thread that runs a call is the one
- * that records it. Collectives run one at a time, so they share track 0; any other call takes a
- * free track for as long as it runs. */
+/* The timeline records a rank's latest calls and waits for LCCL_TRACE_FILE, on the thread that
+ * runs each call. A track is one line in the viewer. Collectives run one at a time, so they
+ * share track 0; any other call takes a free track for as long as it runs. */
 #ifndef TRACE_TIMELINE_H
 #define TRACE_TIMELINE_H
 

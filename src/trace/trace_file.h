@@ -1,4 +1,4 @@
-/* LCCL_TRACE_FILE: events in the Chrome trace format. Ranks, and jobs, may share one file. */
+/* This module adds events to a file in the Chrome trace format, which ranks and jobs may share. */
 #ifndef TRACE_TRACE_FILE_H
 #define TRACE_TRACE_FILE_H
 

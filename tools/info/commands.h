@@ -1,4 +1,5 @@
-/* One file for each. They return 0, an error code with its message set, or this. */
+/* These are lccl-info's commands, each in a file of its own. They return 0, an error code with
+ * its message set, or FOUND_FAULT. */
 #ifndef INFO_COMMANDS_H
 #define INFO_COMMANDS_H
 

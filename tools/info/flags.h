@@ -1,4 +1,4 @@
-/* The command line, from one table that also prints the help. */
+/* This module parses the command line, from one table that also prints the help. */
 #ifndef INFO_FLAGS_H
 #define INFO_FLAGS_H
 

@@ -1,4 +1,4 @@
-/* A job that is only described, with all that init would work out for it. */
+/* This module works out, for a job that is only described, all that init would. */
 #ifndef INFO_JOB_H
 #define INFO_JOB_H
 

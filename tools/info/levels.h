@@ -1,4 +1,4 @@
-/* The layout's levels and links, in words. */
+/* This module puts the layout's levels and links into words. */
 #ifndef INFO_LEVELS_H
 #define INFO_LEVELS_H
 

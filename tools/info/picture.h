@@ -1,4 +1,4 @@
-/* The job as SVG: nested boxes for the levels, and in them the ranks, joined in ring order. */
+/* This module draws the job as SVG: nested boxes for the levels, with the ranks in ring order. */
 #ifndef INFO_PICTURE_H
 #define INFO_PICTURE_H
 

@@ -1,4 +1,4 @@
-/* Sizes, times and rates, as people write them. */
+/* This module prints and parses sizes, times and rates as people write them. */
 #ifndef INFO_UNITS_H
 #define INFO_UNITS_H
 

@@ -1,5 +1,5 @@
-/* One libfabric endpoint, with the providers' rules kept out of sight: registration, retries and
- * the completion queue. Not thread-safe. */
+/* This module wraps one libfabric endpoint, and hides the providers' rules on registration,
+ * retries and the completion queue. It is not thread-safe. */
 #ifndef TRANSPORT_FABRIC_ENDPOINT_H
 #define TRANSPORT_FABRIC_ENDPOINT_H
 

@@ -1,4 +1,5 @@
-/* Links between hosts, over one libfabric endpoint. Thread-safe. */
+/* The fabric is the transport between hosts. It carries all of a communicator's links over one
+ * libfabric endpoint, and is thread-safe. protocol.h shows what travels. */
 #ifndef TRANSPORT_FABRIC_FABRIC_H
 #define TRANSPORT_FABRIC_FABRIC_H
 

@@ -20,10 +20,10 @@ static void notify(struct fabric *fabric, int rank, struct header header)
 void fabric_flush_on_header(struct fabric_link *link, const struct header *header)
 {
     struct fabric_peer *peer = peer_of(link);
-    bool parts = header->kind == KIND_GOODBYE || header->kind == KIND_GOODBYE_ACK;
+    bool closes = header->kind == KIND_GOODBYE || header->kind == KIND_GOODBYE_ACK;
 
     peer->acked = MAX(peer->acked, header->arrived);
-    peer->parting = MAX(peer->parting, parts ? PARTED : ACQUAINTED);
+    peer->state = MAX(peer->state, closes ? PEER_CLOSED : PEER_ACTIVE);
     if (header->kind == KIND_GOODBYE) {
         peer->ack_up_to = header->sequence;
         fabric_link_send_control(link, (struct header){.kind = KIND_GOODBYE_ACK});
@@ -62,9 +62,9 @@ static void say_goodbye(struct fabric *fabric, int rank)
 {
     struct fabric_peer *peer = &fabric->peers[rank];
 
-    if (!peer->said_goodbye && (peer->parting == ACQUAINTED || may_lack_data(peer))) {
+    if (!peer->said_goodbye && (peer->state == PEER_ACTIVE || may_lack_data(peer))) {
         peer->said_goodbye = true;
-        peer->parting = MAX(peer->parting, PARTING);
+        peer->state = MAX(peer->state, PEER_CLOSING);
         notify(fabric, rank, (struct header){.kind = KIND_GOODBYE, .sequence = peer->posted});
     } else if (peer->arrived_and_told < peer->arrived && !peer->forgotten) {
         notify(fabric, rank, (struct header){.kind = KIND_ACK});
@@ -96,7 +96,7 @@ void fabric_forget(struct fabric *fabric, int peer)
 {
     pthread_mutex_lock(&fabric->lock);
     fabric->peers[peer].forgotten = true;
-    fabric->peers[peer].parting = PARTED;
+    fabric->peers[peer].state = PEER_CLOSED;
     pthread_mutex_unlock(&fabric->lock);
 }
 
@@ -107,7 +107,7 @@ static bool awaits_goodbye_ack(struct fabric *fabric)
     pthread_mutex_lock(&fabric->lock);
     endpoint_progress(fabric->endpoint);
     for (int rank = 0; rank < fabric->job.size; rank++)
-        awaits |= fabric->peers[rank].parting == PARTING;
+        awaits |= fabric->peers[rank].state == PEER_CLOSING;
     pthread_mutex_unlock(&fabric->lock);
     return awaits;
 }

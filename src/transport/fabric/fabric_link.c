@@ -14,7 +14,7 @@ static void control_sent(struct transfer *transfer)
     struct fabric_link *link = transfer->owner;
 
     if (transfer->failed) /* the peer has left, and needs no more control messages */
-        peer_of(link)->parting = PARTED;
+        peer_of(link)->state = PEER_CLOSED;
     endpoint_recycle(link->fabric->endpoint, transfer);
 }
 

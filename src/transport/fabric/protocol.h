@@ -1,17 +1,20 @@
-/* What the fabric's parts share: fabric.c, which runs the endpoint and sorts what arrives;
- * fabric_link.c, which is the links' side; fabric_access.c, for puts and gets; and fabric_flush.c,
- * which knows what has arrived.
+/* This header defines the fabric's wire protocol, and the state that its files share.
  *
- * Every message begins as a header, which lands in one of a few receives that are always posted.
- * A short payload follows its header in the same message. A long one is a message of its own, whose
- * receive is posted the moment the header is seen: straight into the program's output if that is on
- * offer. So nothing stays unmatched, which on some providers would block all that is behind it.
- * Where a payload may not even arrive unmatched (provider.h), it waits for a clear-to-send:
+ * Every message begins with a header, which arrives in one of a few receives that are always posted
+ * (fabric.c). A short payload is sent eagerly, with its header. A long one is a tagged message
+ * whose receive is posted as soon as the header is seen, straight into the program's output if that
+ * is exposed. So nothing stays unexpected, which on some providers would block all that is behind
+ * it. Where it may not even arrive unexpected (provider.h), it waits for a clear-to-send (CTS).
  *
- *     short            long             long, on such a provider
- *     header+data ->   header ->        header ->
- *                      data ->                 <- CTS
- *                                       data ->
+ *   short           | long       | long, with CTS | put with a signal    | leaving
+ *   DATA+payload -> | DATA ->    | DATA ->        | KEY_WANTED -> (once) | GOODBYE ->
+ *                   | payload -> |         <- CTS |               <- KEY |   <- GOODBYE_ACK
+ *                   |            | payload ->     | RMA write ->         |   <- ACK, if data
+ *        <- CREDITS | <- CREDITS |     <- CREDITS | SIGNAL_SET ->        |      came later
+ *                   |            |                |         <- SIGNALLED |
+ *   (fabric_link.c)                                 (fabric_access.c)      (fabric_flush.c)
+ *
+ * Every header also returns credits and acknowledges data, so CREDITS and ACK seldom travel alone.
  */
 #ifndef TRANSPORT_FABRIC_PROTOCOL_H
 #define TRANSPORT_FABRIC_PROTOCOL_H
@@ -67,14 +70,14 @@ struct fabric_link {
     struct link link;
     struct fabric *fabric;
     int lane;
-    uint64_t posted;
-    uint64_t spent;
-    uint64_t refunded;
+    uint64_t posted;   /* messages */
+    uint64_t spent;    /* credits, in all */
+    uint64_t refunded; /* of those, by the peer */
     int sends_under_way;
     struct transfer *reserved;
     struct transfer *awaiting_cts[MAX_UNRELEASED];
-    uint64_t released;
-    uint64_t returned;
+    uint64_t released; /* messages of the peer's */
+    uint64_t returned; /* their credits */
     uint64_t returned_and_told;
     uint64_t exposed_signature;
     char *exposed;
@@ -89,7 +92,7 @@ struct fabric_link {
     uint64_t signals_applied;
 };
 
-enum parting { STRANGER, ACQUAINTED, PARTING, PARTED };
+enum peer_state { PEER_UNHEARD, PEER_ACTIVE, PEER_CLOSING, PEER_CLOSED };
 
 /* The counts are of data messages, on all lanes together. */
 struct fabric_peer {
@@ -99,7 +102,7 @@ struct fabric_peer {
     uint64_t arrived_and_told;
     uint64_t arrived_long_ago; /* when fabric_ack_overdue last looked */
     uint64_t ack_up_to;        /* the peer is waiting to hear of this many */
-    enum parting parting;
+    enum peer_state state;
     bool said_goodbye; /* we did, and have posted nothing since */
     bool forgotten;
 };
@@ -138,7 +141,7 @@ static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
     return 1 | (sequence % MAX_UNRELEASED) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
 }
 
-/* These are called with the lock held. */
+/* These are called with the lock held. A control message is a header of any kind but DATA. */
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
 void fabric_link_on_data(struct fabric_link *link, struct transfer *transfer);
 void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence);
