@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from lccl import _library as library
 
 INCLUDE = Path(__file__).parents[3] / "include"
