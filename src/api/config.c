@@ -76,7 +76,7 @@ static int load_tls(const LcalCommConfig *config, struct tls **tls)
 }
 
 /* An id's bootstrap server is under way already, with a socket and a secret of its own. */
-static int meet_by_id(const LcalCommConfig *config, struct bootstrap_address *server_address)
+static int use_id(const LcalCommConfig *config, struct bootstrap_address *address)
 {
     const char *misplaced = config->listenSocket >= 0 ? "config.listenSocket"
                             : config->instanceId      ? "config.instanceId"
@@ -86,10 +86,10 @@ static int meet_by_id(const LcalCommConfig *config, struct bootstrap_address *se
 
     if (misplaced)
         return REFUSE("%s goes with config.address, not with config.id", misplaced);
-    return bootstrap_address_from_id(config->id, server_address);
+    return bootstrap_address_from_id(config->id, address);
 }
 
-static int check_listener(int listener, const struct bootstrap_address *server_address)
+static int check_listener(int listener, const struct bootstrap_address *address)
 {
     struct socket_address bound = {.length = sizeof(bound.v6)};
     int protocol;
@@ -99,36 +99,35 @@ static int check_listener(int listener, const struct bootstrap_address *server_a
         protocol != IPPROTO_TCP || getsockname(listener, &bound.any, &bound.length) < 0)
         return REFUSE("config.listenSocket is %d, which is not a TCP socket; use -1 for none",
                       listener);
-    if (socket_port(&bound) != socket_port(&server_address->tcp))
+    if (socket_port(&bound) != socket_port(&address->tcp))
         return REFUSE("config.listenSocket is bound to port %d, but config.address has port %d",
-                      socket_port(&bound), socket_port(&server_address->tcp));
+                      socket_port(&bound), socket_port(&address->tcp));
     return 0;
 }
 
-static int meet_at_address(const LcalCommConfig *config, int rank, struct options *options,
-                           struct bootstrap_address *server_address)
+static int use_address(const LcalCommConfig *config, int rank, struct options *options,
+                       struct bootstrap_address *address)
 {
     if (config->secret && strlen(config->secret) >= sizeof(options->secret))
         return REFUSE("config.secret is over the limit of %zu bytes", sizeof(options->secret) - 1);
     if (config->secret && *config->secret)
         snprintf(options->secret, sizeof(options->secret), "%s", config->secret);
-    int code =
-        bootstrap_address_from_text(config->address, config->instanceId, options, server_address);
+    int code = bootstrap_address_from_text(config->address, config->instanceId, options, address);
     if (code)
         return error_set(code, "in config.address, %s", error_text());
     if (rank == 0 && config->listenSocket >= 0) {
-        TRY(check_listener(config->listenSocket, server_address));
-        server_address->listener = &config->listenSocket;
+        TRY(check_listener(config->listenSocket, address));
+        address->listener = &config->listenSocket;
     }
     if (wants_tls(config))
-        return load_tls(config, &server_address->secret.tls);
+        return load_tls(config, &address->secret.tls);
     if (!*options->secret)
-        bootstrap_address_warn_no_secret(server_address);
+        bootstrap_address_warn_no_secret(address);
     return 0;
 }
 
 int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
-                 struct bootstrap_address *server_address)
+                 struct bootstrap_address *address)
 {
     TRY(require(config, "config"));
     TRY(check_size(config));
@@ -136,6 +135,6 @@ int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *s
     if (!config->id == !config->address)
         return REFUSE("config has %s; set one of the two",
                       config->id ? "both an id and an address" : "neither an id nor an address");
-    return config->id ? meet_by_id(config, server_address)
-                      : meet_at_address(config, rank, &settings->options, server_address);
+    return config->id ? use_id(config, address)
+                      : use_address(config, rank, &settings->options, address);
 }

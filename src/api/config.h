@@ -10,6 +10,6 @@ enum { MAX_WINDOW_MIB = 1 << 18 };
 /* `settings` holds the environment's, which the configuration overrides. On success the caller
  * releases the bootstrap address's TLS credentials. */
 int config_apply(const LcalCommConfig *config, int rank, struct comm_settings *settings,
-                 struct bootstrap_address *server_address);
+                 struct bootstrap_address *address);
 
 #endif

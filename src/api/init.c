@@ -31,51 +31,51 @@ static int begin_init(int rank, int size, LcalCommPtr *handle, struct comm_setti
 static int join(const struct comm_settings *settings, const struct bootstrap_address *given,
                 int rank, int size, LcalCommPtr *handle)
 {
-    struct bootstrap_address server_address = *given;
+    struct bootstrap_address address = *given;
     struct comm *comm;
 
-    if (server_address.holder == HELD_BY_FIRST && size > MAX_LOCAL_RANKS)
+    if (address.starter == STARTED_BY_FIRST && size > MAX_LOCAL_RANKS)
         return REFUSE("rankSize is %d, over the limit of %d on one host; to span hosts, use a "
                       "unique id or LCAL_COMM_ID",
                       size, MAX_LOCAL_RANKS);
-    TRY(bootstrap_address_reserve_for_launch(&server_address, &settings->options, rank, size));
-    TRY(comm_create(settings, &server_address, rank, size, &comm));
+    TRY(bootstrap_address_reserve_for_launch(&address, &settings->options, rank, size));
+    TRY(comm_create(settings, &address, rank, size, &comm));
     return comm_publish(comm, handle);
 }
 
 int LcalGetUniqueId(LcalUniqueId *uniqueId, int commDomain)
 {
     struct options options;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
 
     TRY(require(uniqueId, "uniqueId"));
     *uniqueId = (LcalUniqueId){0};
     TRY(check_domain(commDomain));
     TRY(options_read(&options));
-    TRY(bootstrap_address_make(&options, &server_address));
-    TRY(bootstrap_server_start(&server_address));
-    return bootstrap_address_to_id(&server_address, uniqueId);
+    TRY(bootstrap_address_make(&options, &address));
+    TRY(bootstrap_server_start(&address));
+    return bootstrap_address_to_id(&address, uniqueId);
 }
 
 int LcalCommInitRank(LcalUniqueId commId, int rankSize, int rank, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
-    TRY(bootstrap_address_from_id(&commId, &server_address));
-    return join(&settings, &server_address, rank, rankSize, comm);
+    TRY(bootstrap_address_from_id(&commId, &address));
+    return join(&settings, &address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
-    TRY(config_apply(config, rank, &settings, &server_address));
-    int code = join(&settings, &server_address, rank, rankSize, comm);
-    tls_release(server_address.secret.tls);
+    TRY(config_apply(config, rank, &settings, &address));
+    int code = join(&settings, &address, rank, rankSize, comm);
+    tls_release(address.secret.tls);
     return code;
 }
 
@@ -85,7 +85,7 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
                                        LcalCommPtr *comm, bool isEnableAutoMagicNum)
 {
     struct comm_settings settings;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
 
     (void)isEnableAutoMagicNum;
     TRY(begin_init(rank, rankSize, comm, &settings));
@@ -93,13 +93,13 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
     if (bufferSize < 1 || bufferSize > MAX_WINDOW_MIB)
         return REFUSE("bufferSize is %d; use 1 to %d MiB", bufferSize, MAX_WINDOW_MIB);
     settings.window_bytes = bufferSize * MIB;
-    TRY(bootstrap_address_of_domain(commDomain, &settings.options, &server_address));
-    return join(&settings, &server_address, rank, rankSize, comm);
+    TRY(bootstrap_address_of_domain(commDomain, &settings.options, &address));
+    return join(&settings, &address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankWithDomain(int commDomain, int rankSize, int rank, LcalCommPtr *comm)
 {
-    return LcalCommInitRankWithCustDomainSize(commDomain, USUAL_WINDOW_MIB, rankSize, rank, comm,
+    return LcalCommInitRankWithCustDomainSize(commDomain, DEFAULT_WINDOW_MIB, rankSize, rank, comm,
                                               false);
 }
 
@@ -116,20 +116,20 @@ int LcalCommInit(int rank, int rankSize, LcalCommPtr *comm)
 int LcalCommInitThread(int rank, int rankSize, const char *uid, LcalCommPtr *comm)
 {
     struct comm_settings settings;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(require(uid, "uid"));
-    TRY(bootstrap_address_of_threads(uid, &server_address));
-    return join(&settings, &server_address, rank, rankSize, comm);
+    TRY(bootstrap_address_of_threads(uid, &address));
+    return join(&settings, &address, rank, rankSize, comm);
 }
 
 /* ---- All handles from one call: a thread for each does the init. ---- */
 
-struct helper {
+struct worker {
     pthread_t thread;
     struct comm_settings settings;
-    const struct bootstrap_address *server_address;
+    const struct bootstrap_address *address;
     pthread_mutex_t *gate;
     const int *launch_failure; /* under the gate */
     int rank;
@@ -138,21 +138,21 @@ struct helper {
     struct failure failure;
 };
 
-static void *help(void *argument)
+static void *init_rank(void *argument)
 {
-    struct helper *helper = argument;
+    struct worker *worker = argument;
 
-    pthread_mutex_lock(helper->gate);
-    bool all_launched = !*helper->launch_failure;
-    pthread_mutex_unlock(helper->gate);
+    pthread_mutex_lock(worker->gate);
+    bool all_launched = !*worker->launch_failure;
+    pthread_mutex_unlock(worker->gate);
     if (all_launched)
-        helper->failure.code = join(&helper->settings, helper->server_address, helper->rank,
-                                    helper->size, helper->handle);
-    snprintf(helper->failure.text, sizeof(helper->failure.text), "%s", error_text());
+        worker->failure.code =
+            join(&worker->settings, worker->address, worker->rank, worker->size, worker->handle);
+    snprintf(worker->failure.text, sizeof(worker->failure.text), "%s", error_text());
     return NULL;
 }
 
-static int run_helpers(struct helper *helpers, int size)
+static int run_workers(struct worker *workers, int size)
 {
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
     int launch_failure = 0;
@@ -160,18 +160,18 @@ static int run_helpers(struct helper *helpers, int size)
 
     pthread_mutex_lock(&gate);
     while (launched < size && !launch_failure) {
-        helpers[launched].gate = &gate;
-        helpers[launched].launch_failure = &launch_failure;
+        workers[launched].gate = &gate;
+        workers[launched].launch_failure = &launch_failure;
         launch_failure =
-            thread_start(&helpers[launched].thread, "lccl-init", help, &helpers[launched]);
+            thread_start(&workers[launched].thread, "lccl-init", init_rank, &workers[launched]);
         launched += !launch_failure;
     }
     pthread_mutex_unlock(&gate);
     for (int rank = 0; rank < launched; rank++)
-        pthread_join(helpers[rank].thread, NULL);
+        pthread_join(workers[rank].thread, NULL);
     for (int rank = 0; rank < launched; rank++)
-        if (helpers[rank].failure.code)
-            return error_set(helpers[rank].failure.code, "%s", helpers[rank].failure.text);
+        if (workers[rank].failure.code)
+            return error_set(workers[rank].failure.code, "%s", workers[rank].failure.text);
     return launch_failure;
 }
 
@@ -191,7 +191,7 @@ static int check_devices(const int32_t *devices, int size, int available)
 int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
 {
     struct comm_settings settings;
-    struct bootstrap_address server_address;
+    struct bootstrap_address address;
     int size = (int)ndev;
 
     TRY(require(comms, "comms"));
@@ -202,22 +202,22 @@ int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
     TRY(require(devices, "devices"));
     TRY(comm_read_settings(&settings));
     TRY(check_devices(devices, size, settings.options.devices));
-    TRY(bootstrap_address_make(NULL, &server_address));
-    server_address.holder = HELD_BY_FIRST;
+    TRY(bootstrap_address_make(NULL, &address));
+    address.starter = STARTED_BY_FIRST;
 
-    struct helper *helpers = calloc(size, sizeof(*helpers));
-    if (!helpers)
+    struct worker *workers = calloc(size, sizeof(*workers));
+    if (!workers)
         return error_no_memory("the communicators");
     for (int rank = 0; rank < size; rank++) {
         settings.default_device = devices[rank];
-        helpers[rank] = (struct helper){.settings = settings,
-                                        .server_address = &server_address,
+        workers[rank] = (struct worker){.settings = settings,
+                                        .address = &address,
                                         .rank = rank,
                                         .size = size,
                                         .handle = &comms[rank]};
     }
-    int code = run_helpers(helpers, size);
-    free(helpers);
+    int code = run_workers(workers, size);
+    free(workers);
     for (int rank = 0; code && rank < size; rank++) {
         if (comms[rank])
             LcclCommDestroy(comms[rank]);

@@ -123,12 +123,12 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
 }
 
 /* The units of one level within the unit of an outer level that holds this position. */
-static LcalLevel find_level(const struct layout *layout, int inner, int outer, int position)
+static LcalLevel find_level(const struct layout *layout, int inner, int outer, int vrank)
 {
     const int *unit_of = layout->levels[inner].unit_of;
-    const int *first = &layout->levels[outer].first[layout->levels[outer].unit_of[position]];
+    const int *first = &layout->levels[outer].first[layout->levels[outer].unit_of[vrank]];
 
-    return (LcalLevel){.index = unit_of[position] - unit_of[first[0]],
+    return (LcalLevel){.index = unit_of[vrank] - unit_of[first[0]],
                        .count = unit_of[first[1] - 1] - unit_of[first[0]] + 1};
 }
 
@@ -142,10 +142,10 @@ int LcalCommGetLevels(LcalCommPtr handle, int rank, LcalLevels *levels)
         return REFUSE("rank is %d; use 0 to %d", rank, comm->size - 1);
 
     const struct layout *layout = &comm->layout;
-    int position = layout->vrank_of[rank];
+    int vrank = layout->vrank_of[rank];
 
-    levels->rankInGroup = find_level(layout, LEVEL_RANK, layout->group_level, position);
-    levels->groupInHost = find_level(layout, layout->group_level, LEVEL_HOST, position);
-    levels->hostInJob = find_level(layout, LEVEL_HOST, LEVEL_JOB, position);
+    levels->rankInGroup = find_level(layout, LEVEL_RANK, layout->group_level, vrank);
+    levels->groupInHost = find_level(layout, layout->group_level, LEVEL_HOST, vrank);
+    levels->hostInJob = find_level(layout, LEVEL_HOST, LEVEL_JOB, vrank);
     return 0;
 }

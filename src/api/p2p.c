@@ -26,7 +26,7 @@ static struct p2p_submission *entries_of(struct group *group)
     return group->many ? group->many : group->few;
 }
 
-OUTLINE int double_room(struct group *group)
+OUTLINE int grow(struct group *group)
 {
     struct p2p_submission *many = realloc(group->many, 2 * group->count * sizeof(*many));
 
@@ -66,7 +66,7 @@ INLINE int submit(struct p2p_call call, LcalCommPtr comm, aclrtStream stream)
     struct group *group = this_threads_group();
 
     if (group->count >= FEW_SUBMISSIONS && !(group->count & (group->count - 1)))
-        TRY(double_room(group));
+        TRY(grow(group));
     struct p2p_submission *entry = &entries_of(group)[group->count];
     entry->call = call;
     entry->comm_handle = comm;

@@ -81,11 +81,11 @@ static bool blocks_meet(const struct tiling *tiling, int one, int other)
                            ? block_layout->starts[other] - block_layout->starts[one]
                            : (other - one) * block_layout->stride;
     int64_t stride = tiling->repeat_stride;
-    int64_t most = tiling->repeats - 1;
+    int64_t max_apart = tiling->repeats - 1;
     int64_t nearest = stride ? -distance / stride : 0;
 
     for (int64_t shift = nearest - 1; length && others_length && shift <= nearest + 1; shift++) {
-        int64_t repeats_apart = CLAMP(shift, -most, most);
+        int64_t repeats_apart = CLAMP(shift, -max_apart, max_apart);
         int64_t start = distance + repeats_apart * stride;
 
         if ((one != other || repeats_apart) && start < length && -start < others_length)

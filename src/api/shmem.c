@@ -3,7 +3,7 @@
 #include "comm/ops/one_sided.h"
 
 /* A longer copy runs as a task, so that an abort from another thread can stop it and wait. */
-#define LONGEST_DIRECT_COPY (64 * KIB)
+#define MAX_DIRECT_COPY (64 * KIB)
 
 /* ---- Checks ---- */
 
@@ -148,7 +148,7 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
         return name_call(code, one_sided_title(&given.access));
 
     char *window = window_of(comm, given.access.peer);
-    if (stream || !window || given.access.bytes > LONGEST_DIRECT_COPY || comm->timeline ||
+    if (stream || !window || given.access.bytes > MAX_DIRECT_COPY || comm->timeline ||
         control_failed(&comm->control)) {
         struct access copy = given.access; /* so that the original can stay in registers */
 

@@ -37,23 +37,21 @@ static const char advice_for_terminals[] =
 static const char advice_for_launches[] =
     "to join from another launch, give every rank the same LCCL_JOB_ID";
 
-static int use_interface(const struct options *options, int port,
-                         struct bootstrap_address *server_address)
+static int use_interface(const struct options *options, int port, struct bootstrap_address *address)
 {
     struct interface interface;
 
     TRY(interface_choose(options->interfaces, NULL, NULL, &interface));
-    server_address->tcp = socket_tcp(&interface.address.any, port);
+    address->tcp = socket_tcp(&interface.address.any, port);
     return 0;
 }
 
-int bootstrap_address_make(const struct options *options, struct bootstrap_address *server_address)
+int bootstrap_address_make(const struct options *options, struct bootstrap_address *address)
 {
-    *server_address =
-        (struct bootstrap_address){.is_local = true, .secret.length = ID_SECRET_BYTES};
-    TRY(random_fill(&server_address->local_name, sizeof(server_address->local_name)));
-    TRY(random_fill(server_address->secret.bytes, ID_SECRET_BYTES));
-    return options ? use_interface(options, 0, server_address) : 0;
+    *address = (struct bootstrap_address){.is_local = true, .secret.length = ID_SECRET_BYTES};
+    TRY(random_fill(&address->local_name, sizeof(address->local_name)));
+    TRY(random_fill(address->secret.bytes, ID_SECRET_BYTES));
+    return options ? use_interface(options, 0, address) : 0;
 }
 
 /* ---- Unique ids ---- */
@@ -67,7 +65,7 @@ static uint32_t checksum_of(const struct id *id)
     return (uint32_t)hash;
 }
 
-int bootstrap_address_to_id(const struct bootstrap_address *server_address, LcalUniqueId *result)
+int bootstrap_address_to_id(const struct bootstrap_address *address, LcalUniqueId *result)
 {
     struct member self;
     struct id id;
@@ -77,15 +75,15 @@ int bootstrap_address_to_id(const struct bootstrap_address *server_address, Lcal
     memcpy(id.magic, id_magic, sizeof(id_magic));
     id.format = ID_FORMAT;
     id.machine = self.machine;
-    listen_address_write(&id.listen_address, server_address->local_name, &server_address->tcp);
-    memcpy(id.secret, server_address->secret.bytes, sizeof(id.secret));
+    listen_address_write(&id.listen_address, address->local_name, &address->tcp);
+    memcpy(id.secret, address->secret.bytes, sizeof(id.secret));
     id.checksum = checksum_of(&id);
     memset(result, 0, sizeof(*result));
     memcpy(result, &id, sizeof(id));
     return 0;
 }
 
-int bootstrap_address_from_id(const LcalUniqueId *given, struct bootstrap_address *server_address)
+int bootstrap_address_from_id(const LcalUniqueId *given, struct bootstrap_address *address)
 {
     struct member self;
     struct id id;
@@ -105,11 +103,11 @@ int bootstrap_address_from_id(const LcalUniqueId *given, struct bootstrap_addres
                          "the unique id is damaged; pass on all its %d bytes, as bytes",
                          LCAL_UNIQUE_ID_BYTES);
     TRY(member_identify("", &self));
-    *server_address = (struct bootstrap_address){.local_name = id.listen_address.local_name,
-                                                 .tcp = listen_address_tcp(&id.listen_address),
-                                                 .is_local = id.machine == self.machine,
-                                                 .secret.length = ID_SECRET_BYTES};
-    memcpy(server_address->secret.bytes, id.secret, sizeof(id.secret));
+    *address = (struct bootstrap_address){.local_name = id.listen_address.local_name,
+                                          .tcp = listen_address_tcp(&id.listen_address),
+                                          .is_local = id.machine == self.machine,
+                                          .secret.length = ID_SECRET_BYTES};
+    memcpy(address->secret.bytes, id.secret, sizeof(id.secret));
     return 0;
 }
 
@@ -140,7 +138,7 @@ static bool is_own_address(const struct socket_address *address)
 }
 
 static int resolve(const char *host, int port, const struct options *options,
-                   struct bootstrap_address *server_address)
+                   struct bootstrap_address *address)
 {
     struct addrinfo *found;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
@@ -149,30 +147,29 @@ static int resolve(const char *host, int port, const struct options *options,
     if (failure)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "cannot resolve '%.100s': %s", host,
                          gai_strerror(failure));
-    server_address->tcp = socket_tcp(found->ai_addr, port);
+    address->tcp = socket_tcp(found->ai_addr, port);
     freeaddrinfo(found);
     /* Debian maps a host's own name to 127.0.1.1, where no other host would find it. */
     gethostname(own_name, sizeof(own_name) - 1);
-    if (is_loopback(&server_address->tcp) && strcasecmp(host, own_name) == 0 &&
+    if (is_loopback(&address->tcp) && strcasecmp(host, own_name) == 0 &&
         strcasecmp(host, "localhost") != 0)
-        TRY(use_interface(options, port, server_address));
-    server_address->is_local =
-        !is_loopback(&server_address->tcp) && is_own_address(&server_address->tcp);
+        TRY(use_interface(options, port, address));
+    address->is_local = !is_loopback(&address->tcp) && is_own_address(&address->tcp);
     return 0;
 }
 
-static int parse_address(const char *address, int domain, const struct options *options,
-                         struct bootstrap_address *server_address)
+static int parse_address(const char *host_port, int domain, const struct options *options,
+                         struct bootstrap_address *address)
 {
     char copy[OPTION_TEXT_BYTES];
     char *host = copy;
     long long port;
 
-    snprintf(copy, sizeof(copy), "%s", address);
+    snprintf(copy, sizeof(copy), "%s", host_port);
     char *colon = strrchr(copy, ':');
     if (!colon || colon == copy || !text_to_integer(colon + 1, 1, UINT16_MAX, &port))
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL, "'%.100s' is not host:port or [IPv6]:port",
-                         address);
+                         host_port);
     if (port + domain > UINT16_MAX)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "port %lld plus domain %d is over 65535; choose a lower port", port,
@@ -182,21 +179,21 @@ static int parse_address(const char *address, int domain, const struct options *
         host++;
         colon[-1] = '\0';
     }
-    return resolve(host, (int)port + domain, options, server_address);
+    return resolve(host, (int)port + domain, options, address);
 }
 
-static int locate(const char *address, int domain, const struct options *options,
-                  struct bootstrap_address *server_address)
+static int locate(const char *host_port, int domain, const struct options *options,
+                  struct bootstrap_address *address)
 {
     char text[SOCKET_TEXT_BYTES];
 
-    *server_address = (struct bootstrap_address){.holder = HELD_BY_RANK_0};
-    TRY(parse_address(address, domain, options, server_address));
-    server_address->local_name = hash_add_text(0, socket_describe(&server_address->tcp, text));
+    *address = (struct bootstrap_address){.starter = STARTED_BY_RANK_0};
+    TRY(parse_address(host_port, domain, options, address));
+    address->local_name = hash_add_text(0, socket_describe(&address->tcp, text));
     return 0;
 }
 
-void bootstrap_address_warn_no_secret(const struct bootstrap_address *server_address)
+void bootstrap_address_warn_no_secret(const struct bootstrap_address *address)
 {
     static atomic_bool warned;
     char text[SOCKET_TEXT_BYTES];
@@ -204,75 +201,71 @@ void bootstrap_address_warn_no_secret(const struct bootstrap_address *server_add
     if (!atomic_exchange(&warned, true))
         log_line(LOG_WARN,
                  "anyone who can reach %s can join this job; set LCCL_SECRET on every rank",
-                 socket_describe(&server_address->tcp, text));
+                 socket_describe(&address->tcp, text));
 }
 
-int bootstrap_address_from_text(const char *address, uint64_t instance,
-                                const struct options *options,
-                                struct bootstrap_address *server_address)
+int bootstrap_address_from_text(const char *host_port, uint64_t instance,
+                                const struct options *options, struct bootstrap_address *address)
 {
-    TRY(locate(address, 0, options, server_address));
-    server_address->is_local =
-        is_own_address(&server_address->tcp); /* loopback too, which spares it OpenSSL */
-    server_address->is_shared = instance != 0;
-    server_address->secret.length =
-        snprintf((char *)server_address->secret.bytes, sizeof(server_address->secret.bytes),
+    TRY(locate(host_port, 0, options, address));
+    address->is_local = is_own_address(&address->tcp); /* loopback too, which spares it OpenSSL */
+    address->is_shared = instance != 0;
+    address->secret.length =
+        snprintf((char *)address->secret.bytes, sizeof(address->secret.bytes),
                  "#%" PRIu64 "\n%s\n%s", instance, options->job_id, options->secret);
     return 0;
 }
 
 static int bootstrap_address_across_hosts(int domain, const struct options *options,
-                                          struct bootstrap_address *server_address)
+                                          struct bootstrap_address *address)
 {
-    int code = locate(options->comm_id, domain, options, server_address);
+    int code = locate(options->comm_id, domain, options, address);
 
     if (code)
         return error_set(code, "in LCAL_COMM_ID, %s", error_text());
-    server_address->secret.length =
-        snprintf((char *)server_address->secret.bytes, sizeof(server_address->secret.bytes),
-                 "%d\n%s\n%s", domain, options->job_id, options->secret);
+    address->secret.length = snprintf((char *)address->secret.bytes, sizeof(address->secret.bytes),
+                                      "%d\n%s\n%s", domain, options->job_id, options->secret);
     if (!*options->secret)
-        bootstrap_address_warn_no_secret(server_address);
+        bootstrap_address_warn_no_secret(address);
     return 0;
 }
 
-static void bootstrap_address_by_name(uint64_t name, struct bootstrap_address *server_address)
+static void bootstrap_address_by_name(uint64_t name, struct bootstrap_address *address)
 {
-    *server_address =
-        (struct bootstrap_address){.holder = HELD_BY_FIRST, .local_name = name, .is_local = true};
+    *address = (struct bootstrap_address){
+        .starter = STARTED_BY_FIRST, .local_name = name, .is_local = true};
 }
 
 int bootstrap_address_of_domain(int domain, const struct options *options,
-                                struct bootstrap_address *server_address)
+                                struct bootstrap_address *address)
 {
     uint64_t name = hash_add_text(hash_add(hash_add(1, geteuid()), domain), options->job_id);
 
     if (*options->comm_id)
-        return bootstrap_address_across_hosts(domain, options, server_address);
+        return bootstrap_address_across_hosts(domain, options, address);
     bootstrap_address_by_name(*options->job_id ? name : hash_add(name, launcher_host_id()),
-                              server_address);
+                              address);
     if (*options->job_id)
         return 0;
-    server_address->advises_early = !launcher_started_ranks();
-    server_address->advice =
-        server_address->advises_early ? advice_for_terminals : advice_for_launches;
+    address->advises_early = !launcher_started_ranks();
+    address->advice = address->advises_early ? advice_for_terminals : advice_for_launches;
     return 0;
 }
 
-int bootstrap_address_reserve_for_launch(struct bootstrap_address *server_address,
+int bootstrap_address_reserve_for_launch(struct bootstrap_address *address,
                                          const struct options *options, int rank, int size)
 {
     struct member self;
 
-    if (server_address->holder != HELD_BY_RANK_0 || *options->job_id)
+    if (address->starter != STARTED_BY_RANK_0 || *options->job_id)
         return 0;
     TRY(member_identify(options->host_id, &self));
-    launcher_describe(self.host, rank, size, &server_address->launch);
-    server_address->advice = launcher_started_ranks() ? advice_for_launches : NULL;
+    launcher_describe(self.host, rank, size, &address->launch);
+    address->advice = launcher_started_ranks() ? advice_for_launches : NULL;
     return 0;
 }
 
-int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *server_address)
+int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *address)
 {
     /* Containers that share a network may have equal process ids. */
     static _Atomic uint64_t salt;
@@ -281,6 +274,6 @@ int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *serv
 
     TRY(random_fill(&fresh, sizeof(fresh)));
     atomic_compare_exchange_strong(&salt, &unset, fresh | 1);
-    bootstrap_address_by_name(hash_add_text(hash_add(salt, getpid()), uid), server_address);
+    bootstrap_address_by_name(hash_add_text(hash_add(salt, getpid()), uid), address);
     return 0;
 }

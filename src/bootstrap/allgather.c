@@ -33,8 +33,8 @@ static int check_reachable(const struct control *control, int rank)
     struct rank_name name = control_name(control, rank);
 
     TRY(control_failure(control));
-    errno = contact->lacking;
-    if (contact->lacking)
+    errno = contact->local_errno;
+    if (contact->local_errno)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s", name.text);
     if (contact->presence != PEER_PRESENT)
         return error_set(LCAL_ERROR_PEER_LOST,
@@ -45,32 +45,33 @@ static int check_reachable(const struct control *control, int rank)
 
 /* A listener that is crowded may drop a caller with all that it has queued, so this waits for the
  * proof. */
-static int send_parcel(const struct exchange *exchange, int rank, const void *data, size_t bytes)
+static int send_entries(const struct exchange *exchange, int rank, const void *data, size_t bytes)
 {
     const struct contact *contact = &exchange->control->contacts[rank];
 
-    exchange->client->dialling = rank;
+    exchange->client->connecting_to = rank;
     while (!contact->connection || !contact->connection->was_authenticated) {
         TRY(check_reachable(exchange->control, rank));
-        contact_dial(exchange->control, rank);
-        TRY(await_news(exchange, contact->connection ? NEVER : clock_now() + REDIAL_PAUSE));
+        contact_connect(exchange->control, rank);
+        TRY(await_news(exchange, contact->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
     }
-    exchange->client->dialling = -1;
+    exchange->client->connecting_to = -1;
     connection_send(contact->connection, CONTROL_ALLGATHER, data, bytes);
     return 0;
 }
 
-static int receive_parcel(const struct exchange *exchange, int rank, void *data, size_t bytes)
+static int receive_entries(const struct exchange *exchange, int rank, void *data, size_t bytes)
 {
     struct contact *contact = &exchange->control->contacts[rank];
 
-    while (!contact->parcel)
+    while (!contact->gathered)
         TRY(await_news(exchange, NEVER));
-    if (contact->parcel_bytes != bytes)
-        return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
-    memcpy(data, contact->parcel, bytes);
-    free(contact->parcel);
-    contact->parcel = NULL;
+    if (contact->gathered_bytes != bytes)
+        return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d sent an unexpected message during init",
+                         rank);
+    memcpy(data, contact->gathered, bytes);
+    free(contact->gathered);
+    contact->gathered = NULL;
     return 0;
 }
 
@@ -80,11 +81,11 @@ static int gather(const struct exchange *exchange, char *entries, size_t bytes)
     int size = exchange->control->job.size;
 
     for (int held = 1; held < size; held *= 2) {
-        size_t parcel_bytes = MIN(held, size - held) * bytes;
+        size_t gathered_bytes = MIN(held, size - held) * bytes;
 
-        TRY(send_parcel(exchange, wrap(rank + held, size), entries, parcel_bytes));
-        TRY(receive_parcel(exchange, wrap(rank - held, size), entries + held * bytes,
-                           parcel_bytes));
+        TRY(send_entries(exchange, wrap(rank + held, size), entries, gathered_bytes));
+        TRY(receive_entries(exchange, wrap(rank - held, size), entries + held * bytes,
+                            gathered_bytes));
     }
     return 0;
 }
@@ -96,7 +97,7 @@ int bootstrap_allgather(struct control *control, struct bootstrap_client *client
     char *entries = malloc(size * bytes);
 
     if (!entries)
-        return error_no_memory("the ranks' cards");
+        return error_no_memory("the peer info");
     memcpy(entries, own, bytes);
     int code = gather(&(struct exchange){control, client}, entries, bytes);
     for (int back = 0; !code && back < size; back++)

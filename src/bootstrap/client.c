@@ -11,11 +11,11 @@
 /* The bootstrap server keeps the deadline, since it knows who is missing. A rank gives up only this
  * much later. */
 #define SERVER_LEEWAY SECOND
-#define LONGEST_RETRY (100 * MILLISECOND)
+#define MAX_RETRY_PAUSE (100 * MILLISECOND)
 #define PARENT_POLL_INTERVAL (20 * MILLISECOND)
 #define TIME_BEFORE_ADVICE (3 * SECOND)
 
-static void heard(void *owner, struct connection *connection, const struct frame *frame)
+static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
 {
     struct bootstrap_client *self = owner;
 
@@ -25,19 +25,20 @@ static void heard(void *owner, struct connection *connection, const struct frame
     } else if (frame->type == BOOTSTRAP_FAILURE && frame->bytes == sizeof(self->failure) &&
                ((const struct failure *)frame->data)->code < 0) {
         memcpy(&self->failure, frame->data, frame->bytes);
-    } else if (frame->type == BOOTSTRAP_REPLY && self->answer &&
-               frame->bytes == self->answer_bytes) {
-        memcpy(self->answer, frame->data, frame->bytes);
-        self->answer = NULL;
+    } else if (frame->type == BOOTSTRAP_REPLY && self->awaited &&
+               frame->bytes == self->awaited_bytes) {
+        memcpy(self->awaited, frame->data, frame->bytes);
+        self->awaited = NULL;
     } else if (frame->type == BOOTSTRAP_PING) {
-        connection_send(connection, BOOTSTRAP_PONG, &self->dialling, sizeof(self->dialling));
+        connection_send(connection, BOOTSTRAP_PONG, &self->connecting_to,
+                        sizeof(self->connecting_to));
     } else {
         self->found_occupied |= frame->type == BOOTSTRAP_OCCUPIED;
         connection_hang_up(connection);
     }
 }
 
-static void ended(void *owner, struct connection *connection)
+static void on_close(void *owner, struct connection *connection)
 {
     struct bootstrap_client *self = owner;
 
@@ -47,7 +48,7 @@ static void ended(void *owner, struct connection *connection)
     self->connection = NULL;
 }
 
-static const struct event_loop_calls calls = {heard, ended};
+static const struct event_loop_calls calls = {on_frame, on_close};
 
 static struct rank_name server_name(const struct bootstrap_client *self)
 {
@@ -86,9 +87,9 @@ static int check(const struct bootstrap_client *self)
         return 0;
     errno = self->ending.cause;
     if (self->ending.state == CONNECTION_FAILED_HERE)
-        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the rendezvous");
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot talk to the bootstrap server");
     return error_set(LCAL_ERROR_PEER_LOST,
-                     "%s, which held the rendezvous, died or failed during init",
+                     "%s, which ran the bootstrap server, died or failed during init",
                      server_name(self).text);
 }
 
@@ -97,15 +98,16 @@ static int check_in_time(const struct bootstrap_client *self)
     TRY(check(self));
     if (clock_now() < self->deadline)
         return 0;
-    return error_set(LCAL_ERROR_TIMEOUT,
-                     "%s, which holds the rendezvous, stopped answering; check it and the network",
-                     server_name(self).text);
+    return error_set(
+        LCAL_ERROR_TIMEOUT,
+        "%s, which runs the bootstrap server, stopped answering; check it and the network",
+        server_name(self).text);
 }
 
 /* Returns 0 without the answer if `until` comes first. */
-static int await_answer(struct bootstrap_client *self, int64_t until)
+static int await_reply(struct bootstrap_client *self, int64_t until)
 {
-    while (self->answer && clock_now() < until) {
+    while (self->awaited && clock_now() < until) {
         TRY(check_in_time(self));
         event_loop_serve(&self->loop, wake_time(self, MIN(until, self->deadline)), NULL);
     }
@@ -115,46 +117,45 @@ static int await_answer(struct bootstrap_client *self, int64_t until)
 /* The place for an answer is the caller's, so one that comes too late must not go there. */
 static int end_round(struct bootstrap_client *self, int code)
 {
-    self->answer = NULL;
+    self->awaited = NULL;
     return code;
 }
 
 /* ---- Joining ---- */
 
-static int offer_to_hold(struct bootstrap_client *self, struct bootstrap_address *server_address,
-                         int rank)
+static int try_to_start_server(struct bootstrap_client *self, struct bootstrap_address *address,
+                               int rank)
 {
-    bool may_hold = server_address->holder == HELD_BY_FIRST ||
-                    (server_address->holder == HELD_BY_RANK_0 && rank == 0);
-    int held = may_hold ? bootstrap_server_try_start(server_address) : SERVER_HELD_ELSEWHERE;
+    bool may_start = address->starter == STARTED_BY_FIRST ||
+                     (address->starter == STARTED_BY_RANK_0 && rank == 0);
+    int status = may_start ? bootstrap_server_try_start(address) : SERVER_ADDRESS_IN_USE;
 
-    self->holds |= held == 0;
-    server_address->is_local |= self->holds;
-    return MIN(held, 0);
+    self->runs_server |= status == 0;
+    address->is_local |= self->runs_server;
+    return MIN(status, 0);
 }
 
-static int dial(struct bootstrap_client *self, const struct socket_address *address)
+static int connect_to_server(struct bootstrap_client *self, const struct socket_address *target)
 {
-    if (!address->length)
+    if (!target->length)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
-    self->connection = event_loop_connect(&self->loop, address);
-    return self->connection ? 0 : error_no_memory("the rendezvous");
+    self->connection = event_loop_connect(&self->loop, target);
+    return self->connection ? 0 : error_no_memory("the bootstrap server");
 }
 
-static struct socket_address address_of(const struct bootstrap_address *server_address)
+static struct socket_address address_of(const struct bootstrap_address *address)
 {
-    return server_address->is_local ? socket_local(server_address->local_name)
-                                    : server_address->tcp;
+    return address->is_local ? socket_local(address->local_name) : address->tcp;
 }
 
-static const char *describe_address(const struct bootstrap_address *server_address,
+static const char *describe_address(const struct bootstrap_address *address,
                                     char text[SOCKET_TEXT_BYTES])
 {
-    return server_address->tcp.length ? socket_describe(&server_address->tcp, text) : "this host";
+    return address->tcp.length ? socket_describe(&address->tcp, text) : "this host";
 }
 
 static int explain_denial(const struct bootstrap_client *self,
-                          const struct bootstrap_address *server_address)
+                          const struct bootstrap_address *address)
 {
     char where[SOCKET_TEXT_BYTES];
 
@@ -162,25 +163,25 @@ static int explain_denial(const struct bootstrap_client *self,
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "TLS with what listens on %s failed: %s; give every rank a current "
                          "certificate from the same CA",
-                         describe_address(server_address, where), self->ending.tls_failure);
+                         describe_address(address, where), self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
-                     describe_address(server_address, where));
+                     describe_address(address, where));
 }
 
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
-static int knock(struct bootstrap_client *self, const struct bootstrap_address *server_address,
-                 struct join_request request, int64_t began)
+static int try_to_join(struct bootstrap_client *self, const struct bootstrap_address *address,
+                       struct join_request request, int64_t began)
 {
-    struct socket_address address = address_of(server_address);
-    int64_t give_up = began + request.join_timeout + (self->holds ? SERVER_LEEWAY : 0);
+    struct socket_address target = address_of(address);
+    int64_t give_up = began + request.join_timeout + (self->runs_server ? SERVER_LEEWAY : 0);
     char where[SOCKET_TEXT_BYTES];
 
-    TRY(dial(self, &address));
+    TRY(connect_to_server(self, &target));
     request.join_timeout -= clock_now() - began;
     request.timeout -= clock_now() - began;
-    request.launch = server_address->launch;
+    request.launch = address->launch;
     connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
     while (self->connection && !self->welcomed && !has_failed(self) && clock_now() < give_up)
         event_loop_serve(&self->loop, wake_time(self, give_up), NULL);
@@ -189,37 +190,37 @@ static int knock(struct bootstrap_client *self, const struct bootstrap_address *
         return has_failed(self) ? check(self) : 0;
     if (self->ending.state == CONNECTION_FAILED_HERE)
         return check(self);
-    if (self->ending.state == CONNECTION_DENIED && !server_address->is_shared)
-        return explain_denial(self, server_address);
-    if (self->ending.state == CONNECTION_NOBODY_LISTENS && server_address->holder == HELD_ALREADY)
+    if (self->ending.state == CONNECTION_DENIED && !address->is_shared)
+        return explain_denial(self, address);
+    if (self->ending.state == CONNECTION_NOBODY_LISTENS && address->starter == STARTED_ALREADY)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
                          "that made it has ended; make a new one",
-                         socket_describe(&address, where));
+                         socket_describe(&target, where));
     return 0;
 }
 
 static int give_up_joining(const struct bootstrap_client *self,
-                           const struct bootstrap_address *server_address)
+                           const struct bootstrap_address *address)
 {
     char where[SOCKET_TEXT_BYTES];
 
     if (self->ending.state == CONNECTION_DENIED)
-        return explain_denial(self, server_address);
+        return explain_denial(self, address);
     if (self->found_occupied)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "another launch kept %s for too long; give each job its own port",
-                         describe_address(server_address, where));
-    if (self->was_hung_up_on && server_address->holder == HELD_BY_RANK_0)
+                         describe_address(address, where));
+    if (self->was_hung_up_on && address->starter == STARTED_BY_RANK_0)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "what listens on %s hung up, and rank 0 did not answer there in time; "
                          "check the address, and that all ranks or none use TLS",
-                         describe_address(server_address, where));
+                         describe_address(address, where));
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
-                     server_address->holder == HELD_BY_RANK_0 ? "rank 0" : "the rendezvous",
-                     describe_address(server_address, where));
+                     address->starter == STARTED_BY_RANK_0 ? "rank 0" : "the bootstrap server",
+                     describe_address(address, where));
 }
 
 /* Soon enough for somebody who watches the log, and before the deadline. */
@@ -228,93 +229,94 @@ static int64_t time_to_advise(const struct join_request *request, int64_t began)
     return began + MIN(TIME_BEFORE_ADVICE, request->join_timeout / 2);
 }
 
-static int get_in(struct bootstrap_client *self, struct bootstrap_address server_address,
-                  const struct join_request *request, int64_t began)
+static int join_with_retries(struct bootstrap_client *self, struct bootstrap_address address,
+                             const struct join_request *request, int64_t began)
 {
     int64_t advise_at = time_to_advise(request, began);
     char where[SOCKET_TEXT_BYTES];
 
-    for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, LONGEST_RETRY)) {
-        TRY(offer_to_hold(self, &server_address, request->rank));
-        TRY(knock(self, &server_address, *request, began));
+    for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, MAX_RETRY_PAUSE)) {
+        TRY(try_to_start_server(self, &address, request->rank));
+        TRY(try_to_join(self, &address, *request, began));
         if (self->welcomed)
             return 0;
         if (self->connection || clock_now() >= began + request->join_timeout)
-            return give_up_joining(self, &server_address);
+            return give_up_joining(self, &address);
         if (self->found_occupied && clock_now() >= advise_at) {
             log_line(LOG_WARN,
                      "rank %d waits for another launch to leave %s; if the two are one job, give "
                      "every rank the same LCCL_JOB_ID",
-                     request->rank, describe_address(&server_address, where));
+                     request->rank, describe_address(&address, where));
             advise_at = NEVER;
         }
         clock_sleep(pause);
     }
 }
 
-static int await_join_reply(struct bootstrap_client *self,
-                            const struct bootstrap_address *server_address,
+static int await_join_reply(struct bootstrap_client *self, const struct bootstrap_address *address,
                             const struct join_request *request, int64_t began)
 {
-    int code = await_answer(self, time_to_advise(request, began));
+    int code = await_reply(self, time_to_advise(request, began));
 
-    if (!code && self->answer && self->holds && server_address->advises_early)
+    if (!code && self->awaited && self->runs_server && address->advises_early)
         log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", request->rank,
-                 request->size, server_address->advice);
-    return code ?: await_answer(self, NEVER);
+                 request->size, address->advice);
+    return code ?: await_reply(self, NEVER);
 }
 
-int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address *server_address,
+int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address *address,
                    const struct join_request *request, struct join_reply *reply)
 {
     int64_t began = clock_now();
 
     *self = (struct bootstrap_client){
         .deadline = began + request->timeout + PING_TIMEOUT + SERVER_LEEWAY,
-        .dialling = -1,
-        .answer = reply,
-        .answer_bytes = sizeof(*reply),
+        .connecting_to = -1,
+        .awaited = reply,
+        .awaited_bytes = sizeof(*reply),
         .size = request->size,
-        .parent = server_address->parent,
+        .parent = address->parent,
     };
-    event_loop_init(&self->loop, &server_address->secret, &calls, self);
-    int code = get_in(self, *server_address, request, began)
-                   ?: await_join_reply(self, server_address, request, began);
-    if (code == LCAL_ERROR_TIMEOUT && server_address->advice)
-        error_format("%s; %s", error_text(), server_address->advice);
+    event_loop_init(&self->loop, &address->secret, &calls, self);
+    int code = join_with_retries(self, *address, request, began)
+                   ?: await_join_reply(self, address, request, began);
+    if (code == LCAL_ERROR_TIMEOUT && address->advice)
+        error_format("%s; %s", error_text(), address->advice);
     return end_round(self, code);
 }
 
 /* ---- The later rounds ---- */
 
-static int say(struct bootstrap_client *self, struct frame words, void *answer, size_t answer_bytes)
+static int request_and_wait(struct bootstrap_client *self, struct frame request, void *awaited,
+                            size_t awaited_bytes)
 {
     TRY(check(self));
-    self->answer = answer ?: self; /* an empty one is awaited too */
-    self->answer_bytes = answer_bytes;
-    connection_send(self->connection, words.type, words.data, words.bytes);
-    return end_round(self, await_answer(self, NEVER));
+    self->awaited = awaited ?: self; /* an empty one is awaited too */
+    self->awaited_bytes = awaited_bytes;
+    connection_send(self->connection, request.type, request.data, request.bytes);
+    return end_round(self, await_reply(self, NEVER));
 }
 
 int bootstrap_learn_neighbours(struct bootstrap_client *self,
                                const struct listen_address *listen_address,
                                struct peer_address neighbours[MAX_NEIGHBOURS])
 {
-    return say(self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address},
-               neighbours, neighbour_count(self->size) * sizeof(*neighbours));
+    return request_and_wait(
+        self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address},
+        neighbours, neighbour_count(self->size) * sizeof(*neighbours));
 }
 
 int bootstrap_barrier(struct bootstrap_client *self, uint32_t round)
 {
-    return say(self, (struct frame){round}, NULL, 0);
+    return request_and_wait(self, (struct frame){round}, NULL, 0);
 }
 
 int bootstrap_wait_beside(struct bootstrap_client *self, struct event_loop *other, int64_t until)
 {
     TRY(check(self));
-    other->bystander = self->connection->socket;
+    other->extra_input = self->connection->socket;
     event_loop_serve(other, wake_time(self, MIN(until, self->deadline)), NULL);
-    other->bystander = -1;
+    other->extra_input = -1;
     event_loop_serve(&self->loop, 0, NULL);
     return check_in_time(self);
 }
@@ -340,7 +342,7 @@ static struct failure own_failure(int code, const char *who)
     return failure;
 }
 
-static void say_failure(struct bootstrap_client *self, const struct failure *failure)
+static void send_failure(struct bootstrap_client *self, const struct failure *failure)
 {
     connection_send(self->connection,
                     has_parent_failed(self) ? BOOTSTRAP_CANCEL : BOOTSTRAP_FAILURE, failure,
@@ -363,7 +365,7 @@ void bootstrap_leave(struct bootstrap_client *self, int code, const char *who)
     if (code && self->connection && self->welcomed && !self->failure.code) {
         struct failure failure = own_failure(code, who);
 
-        say_failure(self, &failure);
+        send_failure(self, &failure);
     }
     if (hosts)
         await_hang_up(self, until);
@@ -375,21 +377,21 @@ void bootstrap_report_failure(const struct bootstrap_address *given, int rank, i
 {
     struct failure failure = own_failure(code, who);
     struct bootstrap_client self = {.parent = given->parent};
-    struct bootstrap_address server_address = *given;
+    struct bootstrap_address address = *given;
     int64_t until = clock_now() + SERVER_LEEWAY;
     char message[ERROR_TEXT_BYTES];
 
     snprintf(message, sizeof(message), "%s", error_text());
-    event_loop_init(&self.loop, &server_address.secret, &calls, &self);
-    offer_to_hold(&self, &server_address,
-                  rank); /* if that fails, another rank may yet be holding it */
-    struct socket_address address = address_of(&server_address);
-    while (clock_now() < until && dial(&self, &address) == 0) {
-        say_failure(&self, &failure);
+    event_loop_init(&self.loop, &address.secret, &calls, &self);
+    try_to_start_server(&self, &address,
+                        rank); /* if that fails, another rank may yet be holding it */
+    struct socket_address target = address_of(&address);
+    while (clock_now() < until && connect_to_server(&self, &target) == 0) {
+        send_failure(&self, &failure);
         await_hang_up(&self, until);
         if (self.ending.state != CONNECTION_FAILED_HERE)
             break;
-        clock_sleep(LONGEST_RETRY);
+        clock_sleep(MAX_RETRY_PAUSE);
     }
     event_loop_close(&self.loop, 0);
     error_format("%s", message);

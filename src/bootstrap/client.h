@@ -13,23 +13,24 @@ struct bootstrap_client {
     struct event_loop loop;
     struct connection *connection; /* null once it has ended */
     struct connection ending;      /* what it was then */
-    bool holds;                    /* this rank started the bootstrap server */
+    bool runs_server;              /* this rank started the bootstrap server */
     bool was_hung_up_on;
     bool found_occupied; /* by another launch, at some try */
     bool welcomed;
     struct welcome welcome;
     struct failure failure;
     int64_t deadline;
-    int32_t dialling; /* for the roll call: the rank that this one is trying to connect to, or -1 */
-    void *answer;     /* where the awaited answer goes; null once it has come */
-    size_t answer_bytes;
+    int32_t connecting_to; /* for the roll call: the rank that this one is trying to connect to, or
+                              -1 */
+    void *awaited;         /* where the awaited answer goes; null once it has come */
+    size_t awaited_bytes;
     int size;
     const struct control *parent; /* as in the bootstrap address */
 };
 
 /* The rounds of protocol.h, in order. Each returns once all ranks have come as far. Leave
  * afterwards, whatever the result. */
-int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *server_address,
+int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *address,
                    const struct join_request *request, struct join_reply *reply);
 int bootstrap_learn_neighbours(struct bootstrap_client *client,
                                const struct listen_address *listen_address,
@@ -50,7 +51,7 @@ void bootstrap_leave(struct bootstrap_client *client, int code, const char *who)
 
 /* The same for a rank that failed before it was welcomed. It tries briefly, so that the others need
  * not wait for it in vain. */
-void bootstrap_report_failure(const struct bootstrap_address *server_address, int rank, int code,
+void bootstrap_report_failure(const struct bootstrap_address *address, int rank, int code,
                               const char *who);
 
 #endif

@@ -5,12 +5,12 @@
 #include "base/random.h"
 #include "control/mismatch.h"
 
-int joined_ranks_add(struct joined_ranks *joined_ranks, const struct join_request *request,
+int joined_ranks_add(struct joined_ranks *ranks, const struct join_request *request,
                      struct connection *connection)
 {
-    struct joined_rank **joined = &joined_ranks->by_rank[request->rank];
+    struct joined_rank **joined = &ranks->by_rank[request->rank];
 
-    joined_ranks->size = MAX(joined_ranks->size, request->size);
+    ranks->size = MAX(ranks->size, request->size);
     if (*joined)
         return error_set(LCAL_ERROR_MISMATCH,
                          "rank %d is claimed twice, by pid %d on %.35s and by pid %d on %.35s; "
@@ -20,21 +20,21 @@ int joined_ranks_add(struct joined_ranks *joined_ranks, const struct join_reques
                          request->size - 1);
     *joined = malloc(sizeof(**joined));
     if (!*joined)
-        return error_no_memory("the rendezvous");
-    **joined = (struct joined_rank){*request, connection, .dialling = -1};
+        return error_no_memory("the bootstrap server");
+    **joined = (struct joined_rank){*request, connection, .connecting_to = -1};
     connection->peer = request->rank;
     return 0;
 }
 
-void joined_ranks_free(struct joined_ranks *joined_ranks)
+void joined_ranks_free(struct joined_ranks *ranks)
 {
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        free(joined_ranks->by_rank[rank]);
+    for (int rank = 0; rank < ranks->size; rank++)
+        free(ranks->by_rank[rank]);
 }
 
-static const struct member *member_of(const struct joined_ranks *joined_ranks, int rank)
+static const struct member *member_of(const struct joined_ranks *ranks, int rank)
 {
-    return &joined_ranks->by_rank[rank]->request.member;
+    return &ranks->by_rank[rank]->request.member;
 }
 
 /* ---- Whether they agree ---- */
@@ -48,17 +48,17 @@ static bool differ(const struct join_request *one, const struct join_request *ot
     return different;
 }
 
-bool joined_ranks_disagree_with(const struct joined_ranks *joined_ranks,
+bool joined_ranks_disagree_with(const struct joined_ranks *ranks,
                                 const struct join_request *request)
 {
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        if (joined_ranks->by_rank[rank])
-            return differ(request, &joined_ranks->by_rank[rank]->request);
+    for (int rank = 0; rank < ranks->size; rank++)
+        if (ranks->by_rank[rank])
+            return differ(request, &ranks->by_rank[rank]->request);
     return false;
 }
 
 struct question {
-    const struct joined_ranks *joined_ranks;
+    const struct joined_ranks *ranks;
     int setting; /* or one of these: */
 };
 
@@ -67,7 +67,7 @@ enum { ASK_VERSION = -2, ASK_SIZE = -1 };
 static bool answer(const void *context, int rank, uint64_t *key, struct text *words)
 {
     const struct question *question = context;
-    const struct joined_rank *joined = question->joined_ranks->by_rank[rank];
+    const struct joined_rank *joined = question->ranks->by_rank[rank];
 
     if (!joined)
         return false;
@@ -86,18 +86,18 @@ static bool answer(const void *context, int rank, uint64_t *key, struct text *wo
     return true;
 }
 
-static int check_agreement(const struct joined_ranks *joined_ranks)
+static int check_agreement(const struct joined_ranks *ranks)
 {
-    struct member *members = calloc(joined_ranks->size + 1, sizeof(*members));
-    struct question question = {joined_ranks, ASK_VERSION};
-    struct mismatch_query poll = {joined_ranks->size, members, &question, "has", answer};
+    struct member *members = calloc(ranks->size + 1, sizeof(*members));
+    struct question question = {ranks, ASK_VERSION};
+    struct mismatch_query query = {ranks->size, members, &question, "has", answer};
 
     if (!members)
-        return error_no_memory("the rendezvous");
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        if (joined_ranks->by_rank[rank])
-            members[rank] = *member_of(joined_ranks, rank);
-    while (question.setting < MAX_SHARED_SETTINGS && !mismatch_describe(&poll))
+        return error_no_memory("the bootstrap server");
+    for (int rank = 0; rank < ranks->size; rank++)
+        if (ranks->by_rank[rank])
+            members[rank] = *member_of(ranks, rank);
+    while (question.setting < MAX_SHARED_SETTINGS && !mismatch_describe(&query))
         question.setting++;
     free(members);
     if (question.setting == MAX_SHARED_SETTINGS)
@@ -108,19 +108,19 @@ static int check_agreement(const struct joined_ranks *joined_ranks)
 /* ---- Who is missing ---- */
 
 /* An error if any joined rank is to blame. */
-static int blame(const struct joined_ranks *joined_ranks,
-                 bool (*is_to_blame)(const struct joined_rank *), const char *omission)
+static int blame(const struct joined_ranks *ranks, bool (*is_to_blame)(const struct joined_rank *),
+                 const char *omission)
 {
     bool culprits[MAX_RANKS];
     bool any = false;
     char buffer[ERROR_TEXT_BYTES];
     struct text text = text_over(buffer, sizeof(buffer));
 
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        any |= culprits[rank] = is_to_blame(joined_ranks->by_rank[rank]);
+    for (int rank = 0; rank < ranks->size; rank++)
+        any |= culprits[rank] = is_to_blame(ranks->by_rank[rank]);
     if (!any)
         return 0;
-    text_add_ranks(&text, culprits, joined_ranks->size);
+    text_add_ranks(&text, culprits, ranks->size);
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not %s in time; look there, or raise LCCL_INIT_TIMEOUT", buffer,
                      omission);
@@ -133,7 +133,7 @@ static bool is_absent(const struct joined_rank *joined)
 
 static bool is_late(const struct joined_rank *joined)
 {
-    return !joined->has_spoken;
+    return !joined->has_arrived;
 }
 
 static bool is_silent(const struct joined_rank *joined)
@@ -141,134 +141,132 @@ static bool is_silent(const struct joined_rank *joined)
     return is_late(joined) && !joined->is_waiting;
 }
 
-void joined_ranks_call_roll(const struct joined_ranks *joined_ranks)
+void joined_ranks_ping_late(const struct joined_ranks *ranks)
 {
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        if (joined_ranks->by_rank[rank]->connection && is_late(joined_ranks->by_rank[rank]))
-            connection_send(joined_ranks->by_rank[rank]->connection, BOOTSTRAP_PING, NULL, 0);
+    for (int rank = 0; rank < ranks->size; rank++)
+        if (ranks->by_rank[rank]->connection && is_late(ranks->by_rank[rank]))
+            connection_send(ranks->by_rank[rank]->connection, BOOTSTRAP_PING, NULL, 0);
 }
 
-int joined_ranks_blame_late(const struct joined_ranks *joined_ranks)
+int joined_ranks_blame_late(const struct joined_ranks *ranks)
 {
-    TRY(blame(joined_ranks, is_silent, "finish init"));
-    for (int rank = 0; rank < joined_ranks->size; rank++) {
-        int peer = joined_ranks->by_rank[rank]->dialling;
+    TRY(blame(ranks, is_silent, "finish init"));
+    for (int rank = 0; rank < ranks->size; rank++) {
+        int peer = ranks->by_rank[rank]->connecting_to;
 
-        if (is_late(joined_ranks->by_rank[rank]) && peer >= 0 && peer < joined_ranks->size)
+        if (is_late(ranks->by_rank[rank]) && peer >= 0 && peer < ranks->size)
             return error_set(LCAL_ERROR_TIMEOUT,
                              "%s cannot be reached from rank %d; check the network, and "
                              "LCCL_SOCKET_IFNAME",
-                             member_name(member_of(joined_ranks, peer), peer).text, rank);
+                             member_name(member_of(ranks, peer), peer).text, rank);
     }
-    return blame(joined_ranks, is_late, "finish init");
+    return blame(ranks, is_late, "finish init");
 }
 
 /* ---- Hosts ---- */
 
 /* Adds the ranks of the host whose lowest is `first`, and returns their number. */
-static int add_host(const struct joined_ranks *joined_ranks, int first, struct rank_set *ranks)
+static int add_host(const struct joined_ranks *ranks, int first, struct rank_set *host)
 {
     int count = 0;
 
-    for (int rank = first; rank < joined_ranks->size; rank++) {
-        if (member_of(joined_ranks, rank)->host == member_of(joined_ranks, first)->host) {
-            rank_set_add(ranks, rank);
+    for (int rank = first; rank < ranks->size; rank++) {
+        if (member_of(ranks, rank)->host == member_of(ranks, first)->host) {
+            rank_set_add(host, rank);
             count++;
         }
     }
     return count;
 }
 
-static int max_on_one_host(const struct joined_ranks *joined_ranks)
+static int max_on_one_host(const struct joined_ranks *ranks)
 {
     struct rank_set counted = {0};
     int most = 0;
 
-    for (int rank = 0; rank < joined_ranks->size; rank++) {
-        int count = rank_set_has(&counted, rank) ? 0 : add_host(joined_ranks, rank, &counted);
+    for (int rank = 0; rank < ranks->size; rank++) {
+        int count = rank_set_has(&counted, rank) ? 0 : add_host(ranks, rank, &counted);
 
         most = MAX(most, count);
     }
     return most;
 }
 
-static int check_hosts(const struct joined_ranks *joined_ranks)
+static int check_hosts(const struct joined_ranks *ranks)
 {
-    int most = max_on_one_host(joined_ranks);
+    int most = max_on_one_host(ranks);
 
     if (most > MAX_LOCAL_RANKS)
         return error_set(LCAL_ERROR_NOT_SUPPORTED,
                          "%d ranks are on one host, over the limit of %d; spread them out", most,
                          MAX_LOCAL_RANKS);
-    for (int rank = 1; rank < joined_ranks->size; rank++)
-        if (joined_ranks->by_rank[rank]->request.needs_one_host &&
-            member_of(joined_ranks, rank)->host != member_of(joined_ranks, 0)->host)
+    for (int rank = 1; rank < ranks->size; rank++)
+        if (ranks->by_rank[rank]->request.needs_one_host &&
+            member_of(ranks, rank)->host != member_of(ranks, 0)->host)
             return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                              "LCCL_BACKEND is window, but %s cannot share memory with %s; use auto",
-                             member_name(member_of(joined_ranks, rank), rank).text,
-                             member_name(member_of(joined_ranks, 0), 0).text);
+                             member_name(member_of(ranks, rank), rank).text,
+                             member_name(member_of(ranks, 0), 0).text);
     return 0;
 }
 
-int joined_ranks_check(const struct joined_ranks *joined_ranks)
+int joined_ranks_check(const struct joined_ranks *ranks)
 {
-    TRY(check_agreement(joined_ranks));
-    TRY(blame(joined_ranks, is_absent, "join"));
-    return check_hosts(joined_ranks);
+    TRY(check_agreement(ranks));
+    TRY(blame(ranks, is_absent, "join"));
+    return check_hosts(ranks);
 }
 
 /* ---- Answers ---- */
 
-static void send_answer(struct joined_rank *joined, const void *data, size_t bytes)
+static void send_reply(struct joined_rank *joined, const void *data, size_t bytes)
 {
-    joined->has_spoken = false;
+    joined->has_arrived = false;
     if (joined->connection)
         connection_send(joined->connection, BOOTSTRAP_REPLY, data, bytes);
 }
 
-int joined_ranks_send_join_reply(struct joined_ranks *joined_ranks)
+int joined_ranks_send_join_reply(struct joined_ranks *ranks)
 {
-    struct join_reply reply = {.max_on_one_host = max_on_one_host(joined_ranks)};
-    struct rank_set seated = {0};
+    struct join_reply reply = {.max_on_one_host = max_on_one_host(ranks)};
+    struct rank_set replied = {0};
 
     TRY(random_fill(&reply.token, sizeof(reply.token)));
-    for (int rank = 1; rank < joined_ranks->size; rank++)
-        reply.spans_machines |=
-            member_of(joined_ranks, rank)->machine != member_of(joined_ranks, 0)->machine;
-    for (int first = 0; first < joined_ranks->size; first++) {
-        if (rank_set_has(&seated, first))
+    for (int rank = 1; rank < ranks->size; rank++)
+        reply.spans_machines |= member_of(ranks, rank)->machine != member_of(ranks, 0)->machine;
+    for (int first = 0; first < ranks->size; first++) {
+        if (rank_set_has(&replied, first))
             continue;
         reply.on_this_host = (struct rank_set){0};
-        add_host(joined_ranks, first, &reply.on_this_host);
-        for (int rank = first; rank < joined_ranks->size; rank++) {
+        add_host(ranks, first, &reply.on_this_host);
+        for (int rank = first; rank < ranks->size; rank++) {
             if (rank_set_has(&reply.on_this_host, rank)) {
-                rank_set_add(&seated, rank);
-                send_answer(joined_ranks->by_rank[rank], &reply, sizeof(reply));
+                rank_set_add(&replied, rank);
+                send_reply(ranks->by_rank[rank], &reply, sizeof(reply));
             }
         }
     }
     return 0;
 }
 
-void joined_ranks_send_introductions(struct joined_ranks *joined_ranks)
+void joined_ranks_send_neighbours(struct joined_ranks *ranks)
 {
     struct peer_address neighbours[MAX_NEIGHBOURS];
-    int count = neighbour_count(joined_ranks->size);
+    int count = neighbour_count(ranks->size);
 
-    for (int rank = 0; rank < joined_ranks->size; rank++) {
+    for (int rank = 0; rank < ranks->size; rank++) {
         for (int i = 0; i < count; i++) {
-            const struct joined_rank *other =
-                joined_ranks->by_rank[neighbour_rank(rank, joined_ranks->size, i)];
+            const struct joined_rank *other = ranks->by_rank[neighbour_rank(rank, ranks->size, i)];
 
             neighbours[i].member = other->request.member;
             neighbours[i].listen_address = other->listen_address;
         }
-        send_answer(joined_ranks->by_rank[rank], neighbours, count * sizeof(*neighbours));
+        send_reply(ranks->by_rank[rank], neighbours, count * sizeof(*neighbours));
     }
 }
 
-void joined_ranks_send_go_ahead(struct joined_ranks *joined_ranks)
+void joined_ranks_send_go_ahead(struct joined_ranks *ranks)
 {
-    for (int rank = 0; rank < joined_ranks->size; rank++)
-        send_answer(joined_ranks->by_rank[rank], NULL, 0);
+    for (int rank = 0; rank < ranks->size; rank++)
+        send_reply(ranks->by_rank[rank], NULL, 0);
 }

@@ -10,9 +10,9 @@ struct joined_rank {
     struct join_request request;
     struct connection *connection; /* null once it has ended */
     struct listen_address listen_address;
-    bool has_spoken;  /* and awaits the answer */
-    bool is_waiting;  /* for other ranks, as it said at the roll call */
-    int32_t dialling; /* the rank that it was trying to connect to then, or -1 */
+    bool has_arrived;      /* and awaits the answer */
+    bool is_waiting;       /* for other ranks, as it said at the roll call */
+    int32_t connecting_to; /* the rank that it was trying to connect to then, or -1 */
 };
 
 struct joined_ranks {
@@ -20,25 +20,25 @@ struct joined_ranks {
     struct joined_rank *by_rank[MAX_RANKS];
 };
 
-int joined_ranks_add(struct joined_ranks *joined_ranks, const struct join_request *request,
+int joined_ranks_add(struct joined_ranks *ranks, const struct join_request *request,
                      struct connection *connection);
-void joined_ranks_free(struct joined_ranks *joined_ranks);
+void joined_ranks_free(struct joined_ranks *ranks);
 
 /* A quick test of a newcomer. joined_ranks_check finds out who is odd, and how. */
-bool joined_ranks_disagree_with(const struct joined_ranks *joined_ranks,
+bool joined_ranks_disagree_with(const struct joined_ranks *ranks,
                                 const struct join_request *request);
 
 /* An error unless all have come, agree, and fit their hosts. The calls below need that. */
-int joined_ranks_check(const struct joined_ranks *joined_ranks);
+int joined_ranks_check(const struct joined_ranks *ranks);
 
 /* Each of these answers every joined rank. */
-int joined_ranks_send_join_reply(struct joined_ranks *joined_ranks);
-void joined_ranks_send_introductions(struct joined_ranks *joined_ranks);
-void joined_ranks_send_go_ahead(struct joined_ranks *joined_ranks);
+int joined_ranks_send_join_reply(struct joined_ranks *ranks);
+void joined_ranks_send_neighbours(struct joined_ranks *ranks);
+void joined_ranks_send_go_ahead(struct joined_ranks *ranks);
 
-void joined_ranks_call_roll(const struct joined_ranks *joined_ranks);
+void joined_ranks_ping_late(const struct joined_ranks *ranks);
 
 /* The error that names those who keep the others waiting. */
-int joined_ranks_blame_late(const struct joined_ranks *joined_ranks);
+int joined_ranks_blame_late(const struct joined_ranks *ranks);
 
 #endif

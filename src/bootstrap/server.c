@@ -14,7 +14,7 @@
 
 /* After trouble the bootstrap server waits a little for ranks still on their way, to tell them too.
  */
-#define GRACE_AFTER_DISPUTE (2 * SECOND)
+#define GRACE_AFTER_MISMATCH (2 * SECOND)
 #define GRACE_AFTER_FAILURE (400 * MILLISECOND)
 #define TIME_TO_DELIVER (2 * SECOND)
 
@@ -23,13 +23,13 @@ struct bootstrap_server {
     struct welcome welcome;
     struct launch launch; /* of the rank that holds it */
     uint32_t awaited;     /* what every rank is to say next; 0 once they have finished */
-    int speakers;         /* how many have said it */
+    int arrivals;         /* how many have said it */
     int64_t deadline;     /* for that */
     int64_t init_deadline;
     struct failure failure;
-    bool has_called_roll;
+    bool has_pinged;
     bool has_warned;
-    struct joined_ranks joined_ranks;
+    struct joined_ranks ranks;
 };
 
 static bool is_joining(const struct bootstrap_server *server)
@@ -57,13 +57,13 @@ static bool is_this_process(const struct bootstrap_server *server, const struct 
 
 int bootstrap_server_check_descriptors(int size)
 {
-    return event_loop_check_limit("the process that holds the rendezvous", size, 1);
+    return event_loop_check_limit("the process that runs the bootstrap server", size, 1);
 }
 
 static int admit(struct bootstrap_server *server, struct connection *connection,
                  const struct join_request *request)
 {
-    TRY(joined_ranks_add(&server->joined_ranks, request, connection));
+    TRY(joined_ranks_add(&server->ranks, request, connection));
     if (event_loop_lacks_descriptors()) /* a rank of this process could not even say so */
         server->loop.exhausted = errno;
     return bootstrap_server_check_descriptors(request->size);
@@ -74,22 +74,21 @@ static void send_welcome(struct bootstrap_server *server, struct connection *con
 {
     struct welcome *welcome = &server->welcome;
     const struct member *member =
-        connection->peer < 0 ? NULL
-                             : &server->joined_ranks.by_rank[connection->peer]->request.member;
-    bool is_holder = member && welcome->rank < 0 && is_this_process(server, member);
+        connection->peer < 0 ? NULL : &server->ranks.by_rank[connection->peer]->request.member;
+    bool is_server_rank = member && welcome->rank < 0 && is_this_process(server, member);
 
-    if (is_holder)
+    if (is_server_rank)
         *welcome = (struct welcome){connection->peer, *member};
     for (int i = 0; i < server->loop.count; i++) {
         struct connection *other = server->loop.connections[i];
 
-        if (other == connection || (is_holder && other->peer >= 0))
+        if (other == connection || (is_server_rank && other->peer >= 0))
             connection_send(other, BOOTSTRAP_WELCOME, welcome, sizeof(*welcome));
     }
 }
 
-static void hear_join_request(struct bootstrap_server *server, struct connection *connection,
-                              const struct frame *frame)
+static void on_join_request(struct bootstrap_server *server, struct connection *connection,
+                            const struct frame *frame)
 {
     struct join_request request = {0};
     int64_t now = clock_now();
@@ -105,15 +104,16 @@ static void hear_join_request(struct bootstrap_server *server, struct connection
         connection_hang_up(connection);
         return;
     }
-    if (joined_ranks_disagree_with(&server->joined_ranks, &request))
-        server->deadline = MIN(server->deadline, now + GRACE_AFTER_DISPUTE);
-    server->speakers++;
+    if (joined_ranks_disagree_with(&server->ranks, &request))
+        server->deadline = MIN(server->deadline, now + GRACE_AFTER_MISMATCH);
+    server->arrivals++;
     server->deadline = MIN(server->deadline, now + CLAMP(request.join_timeout, 0, NEVER / 2));
     server->init_deadline = MIN(server->init_deadline, now + CLAMP(request.timeout, 0, NEVER / 2));
 
     int code = admit(server, connection, &request);
     if (code)
-        fail(server, code, code == LCAL_ERROR_MISMATCH ? GRACE_AFTER_DISPUTE : GRACE_AFTER_FAILURE);
+        fail(server, code,
+             code == LCAL_ERROR_MISMATCH ? GRACE_AFTER_MISMATCH : GRACE_AFTER_FAILURE);
     send_welcome(server, connection);
 }
 
@@ -122,13 +122,13 @@ static int stop_listening(struct bootstrap_server *server)
 {
     event_loop_stop_listening(
         &server->loop); /* the bootstrap address is free for another communicator */
-    if (!server->joined_ranks.size)
+    if (!server->ranks.size)
         return error_set(LCAL_ERROR_TIMEOUT, "no rank joined in time");
-    TRY(joined_ranks_check(&server->joined_ranks));
+    TRY(joined_ranks_check(&server->ranks));
     server->awaited = BOOTSTRAP_LISTENING;
-    server->speakers = 0;
+    server->arrivals = 0;
     server->deadline = server->init_deadline;
-    return joined_ranks_send_join_reply(&server->joined_ranks);
+    return joined_ranks_send_join_reply(&server->ranks);
 }
 
 /* ---- The later rounds ---- */
@@ -136,44 +136,45 @@ static int stop_listening(struct bootstrap_server *server)
 static void end_round(struct bootstrap_server *server)
 {
     if (server->awaited == BOOTSTRAP_LISTENING)
-        joined_ranks_send_introductions(&server->joined_ranks);
+        joined_ranks_send_neighbours(&server->ranks);
     else
-        joined_ranks_send_go_ahead(&server->joined_ranks);
+        joined_ranks_send_go_ahead(&server->ranks);
     server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
-    server->speakers = 0;
+    server->arrivals = 0;
 }
 
-static int hear_joined_rank(struct bootstrap_server *server, int rank, const struct frame *frame)
+static int on_round_frame(struct bootstrap_server *server, int rank, const struct frame *frame)
 {
-    struct joined_rank *joined = server->joined_ranks.by_rank[rank];
+    struct joined_rank *joined = server->ranks.by_rank[rank];
 
-    if (frame->type == BOOTSTRAP_PONG && frame->bytes == sizeof(joined->dialling)) {
-        memcpy(&joined->dialling, frame->data, frame->bytes);
+    if (frame->type == BOOTSTRAP_PONG && frame->bytes == sizeof(joined->connecting_to)) {
+        memcpy(&joined->connecting_to, frame->data, frame->bytes);
         joined->is_waiting = true;
         return 0;
     }
     if (is_joining(server) || !server->awaited || frame->type != server->awaited ||
-        joined->has_spoken ||
+        joined->has_arrived ||
         frame->bytes != (frame->type == BOOTSTRAP_LISTENING ? sizeof(joined->listen_address) : 0))
-        return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d spoke out of turn during init", rank);
+        return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d sent an unexpected message during init",
+                         rank);
     memcpy(&joined->listen_address, frame->data, frame->bytes);
-    joined->has_spoken = true;
-    if (++server->speakers == server->joined_ranks.size)
+    joined->has_arrived = true;
+    if (++server->arrivals == server->ranks.size)
         end_round(server);
     return 0;
 }
 
 static int run_out_of_time(struct bootstrap_server *server)
 {
-    if (server->awaited != BOOTSTRAP_CONNECTED || server->has_called_roll)
-        return joined_ranks_blame_late(&server->joined_ranks);
-    joined_ranks_call_roll(&server->joined_ranks);
-    server->has_called_roll = true;
+    if (server->awaited != BOOTSTRAP_CONNECTED || server->has_pinged)
+        return joined_ranks_blame_late(&server->ranks);
+    joined_ranks_ping_late(&server->ranks);
+    server->has_pinged = true;
     server->deadline = clock_now() + PING_TIMEOUT;
     return 0;
 }
 
-static void heard(void *owner, struct connection *connection, const struct frame *frame)
+static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
 {
     struct bootstrap_server *server = owner;
     const struct failure *failure = frame->data;
@@ -183,12 +184,12 @@ static void heard(void *owner, struct connection *connection, const struct frame
     if ((frame->type == BOOTSTRAP_FAILURE || frame->type == BOOTSTRAP_CANCEL) &&
         frame->bytes == sizeof(*failure) && failure->code < 0 &&
         (has_joined || is_joining(server))) {
-        server->speakers += !has_joined;
+        server->arrivals += !has_joined;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
     } else if (has_joined) {
-        code = hear_joined_rank(server, connection->peer, frame);
+        code = on_round_frame(server, connection->peer, frame);
     } else if (frame->type == BOOTSTRAP_JOIN) {
-        hear_join_request(server, connection, frame);
+        on_join_request(server, connection, frame);
     } else {
         connection_hang_up(connection);
     }
@@ -196,7 +197,7 @@ static void heard(void *owner, struct connection *connection, const struct frame
         fail(server, code, frame->type == BOOTSTRAP_CANCEL ? 0 : GRACE_AFTER_FAILURE);
 }
 
-static void ended(void *owner, struct connection *connection)
+static void on_close(void *owner, struct connection *connection)
 {
     struct bootstrap_server *server = owner;
 
@@ -204,12 +205,12 @@ static void ended(void *owner, struct connection *connection)
         server->loop.exhausted = connection->cause;
     if (*connection->tls_failure && !server->has_warned) {
         server->has_warned = true;
-        log_line(LOG_WARN, "TLS with a caller at the rendezvous failed: %s",
+        log_line(LOG_WARN, "TLS with a client of the bootstrap server failed: %s",
                  connection->tls_failure);
     }
     if (connection->peer < 0)
         return;
-    struct joined_rank *joined = server->joined_ranks.by_rank[connection->peer];
+    struct joined_rank *joined = server->ranks.by_rank[connection->peer];
     joined->connection = NULL;
     if (connection->state != CONNECTION_FAILED_HERE)
         fail(server,
@@ -224,8 +225,8 @@ static void ended(void *owner, struct connection *connection)
  * its program might exit first. */
 static void dismiss_joined_ranks(struct bootstrap_server *server)
 {
-    for (int rank = 0; rank < server->joined_ranks.size; rank++) {
-        struct joined_rank *joined = server->joined_ranks.by_rank[rank];
+    for (int rank = 0; rank < server->ranks.size; rank++) {
+        struct joined_rank *joined = server->ranks.by_rank[rank];
 
         if (!joined || !joined->connection || is_this_process(server, &joined->request.member))
             continue;
@@ -239,17 +240,17 @@ static void fail_exhausted(struct bootstrap_server *server)
 {
     errno = server->loop.exhausted;
     fail(server,
-         error_system(LCAL_ERROR_BOOTSTRAP, "the rendezvous (pid %d) cannot serve a rank",
+         error_system(LCAL_ERROR_BOOTSTRAP, "the bootstrap server (pid %d) cannot serve a rank",
                       (int)getpid()),
          GRACE_AFTER_FAILURE);
-    descriptor_close(&server->loop.alarm); /* held in reserve for this */
+    descriptor_close(&server->loop.wakeup); /* held in reserve for this */
 }
 
-static int conduct(struct bootstrap_server *server)
+static int run_rounds(struct bootstrap_server *server)
 {
     while (server->awaited) {
         bool late = clock_now() >= server->deadline;
-        bool all_here = server->joined_ranks.size && server->speakers >= server->joined_ranks.size;
+        bool all_here = server->ranks.size && server->arrivals >= server->ranks.size;
 
         if (server->failure.code && (late || all_here))
             return server->failure.code;
@@ -269,14 +270,14 @@ static int conduct(struct bootstrap_server *server)
 static void free_server(struct bootstrap_server *server)
 {
     event_loop_close(&server->loop, clock_now() + TIME_TO_DELIVER);
-    joined_ranks_free(&server->joined_ranks);
+    joined_ranks_free(&server->ranks);
     free(server);
 }
 
 static void *run(void *argument)
 {
     struct bootstrap_server *server = argument;
-    int code = conduct(server);
+    int code = run_rounds(server);
 
     event_loop_stop_listening(&server->loop);
     if (code)
@@ -288,37 +289,36 @@ static void *run(void *argument)
     return NULL;
 }
 
-static int start_listening(struct bootstrap_server *server,
-                           struct bootstrap_address *server_address)
+static int start_listening(struct bootstrap_server *server, struct bootstrap_address *address)
 {
-    struct socket_address local = socket_local(server_address->local_name);
+    struct socket_address local = socket_local(address->local_name);
 
     TRY(event_loop_add_wakeup(&server->loop));
     int code = event_loop_listen(&server->loop, &local);
-    if (!code && server_address->listener)
-        return event_loop_listen_on(&server->loop, *server_address->listener);
-    if (!code && server_address->tcp.length)
-        code = event_loop_listen(&server->loop, &server_address->tcp);
-    return code && errno == EADDRINUSE ? SERVER_HELD_ELSEWHERE : code;
+    if (!code && address->listener)
+        return event_loop_listen_on(&server->loop, *address->listener);
+    if (!code && address->tcp.length)
+        code = event_loop_listen(&server->loop, &address->tcp);
+    return code && errno == EADDRINUSE ? SERVER_ADDRESS_IN_USE : code;
 }
 
-int bootstrap_server_try_start(struct bootstrap_address *server_address)
+int bootstrap_server_try_start(struct bootstrap_address *address)
 {
-    static const struct event_loop_calls calls = {heard, ended};
+    static const struct event_loop_calls calls = {on_frame, on_close};
     struct bootstrap_server *server = calloc(1, sizeof(*server));
     pthread_t thread;
 
     if (!server)
-        return error_no_memory("the rendezvous");
-    event_loop_init(&server->loop, &server_address->secret, &calls, server);
+        return error_no_memory("the bootstrap server");
+    event_loop_init(&server->loop, &address->secret, &calls, server);
     server->awaited = BOOTSTRAP_JOIN;
-    server->deadline = server_address->lifetime ? clock_now() + server_address->lifetime : NEVER;
+    server->deadline = address->lifetime ? clock_now() + address->lifetime : NEVER;
     server->init_deadline = NEVER;
     server->welcome.rank = -1;
-    server->launch = server_address->launch;
+    server->launch = address->launch;
     int code = member_identify("", &server->welcome.member);
     if (!code)
-        code = start_listening(server, server_address);
+        code = start_listening(server, address);
     if (!code)
         code = thread_start(&thread, "lccl-bootstrap", run, server);
     if (code)
@@ -328,9 +328,9 @@ int bootstrap_server_try_start(struct bootstrap_address *server_address)
     return code;
 }
 
-int bootstrap_server_start(struct bootstrap_address *server_address)
+int bootstrap_server_start(struct bootstrap_address *address)
 {
-    int code = bootstrap_server_try_start(server_address);
+    int code = bootstrap_server_try_start(address);
 
-    return code == SERVER_HELD_ELSEWHERE ? LCAL_ERROR_BOOTSTRAP : code;
+    return code == SERVER_ADDRESS_IN_USE ? LCAL_ERROR_BOOTSTRAP : code;
 }

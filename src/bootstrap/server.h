@@ -6,14 +6,14 @@
 
 #include "bootstrap/address.h"
 
-enum { SERVER_HELD_ELSEWHERE = 1 };
+enum { SERVER_ADDRESS_IN_USE = 1 };
 
 /* Fills in the bootstrap address's port if that is 0. Returns 0, an error code, or
- * SERVER_HELD_ELSEWHERE. */
-int bootstrap_server_try_start(struct bootstrap_address *server_address);
+ * SERVER_ADDRESS_IN_USE. */
+int bootstrap_server_try_start(struct bootstrap_address *address);
 
 /* For a bootstrap address that nobody else knows of. */
-int bootstrap_server_start(struct bootstrap_address *server_address);
+int bootstrap_server_start(struct bootstrap_address *address);
 
 /* An error if this process may not have the descriptors to hold a bootstrap server of so many
  * ranks. */

@@ -7,40 +7,37 @@
 #define TIME_FOR_PARENTS_NEWS (700 * MILLISECOND)
 
 int child_bootstrap_start(const struct control *parent, int64_t lifetime,
-                          struct listen_address *listen_address)
+                          struct listen_address *server)
 {
-    struct bootstrap_address server_address = {.secret = parent->loop.secret, .lifetime = lifetime};
+    struct bootstrap_address address = {.secret = parent->loop.secret, .lifetime = lifetime};
 
-    TRY(random_fill(&server_address.local_name, sizeof(server_address.local_name)));
+    TRY(random_fill(&address.local_name, sizeof(address.local_name)));
     if (parent->address.any.sa_family != AF_UNSPEC)
-        server_address.tcp = socket_tcp(&parent->address.any, 0);
-    TRY(bootstrap_server_start(&server_address));
-    listen_address_write(listen_address, server_address.local_name, &server_address.tcp);
+        address.tcp = socket_tcp(&parent->address.any, 0);
+    TRY(bootstrap_server_start(&address));
+    listen_address_write(server, address.local_name, &address.tcp);
     return 0;
 }
 
-struct bootstrap_address child_bootstrap_address(const struct control *parent, int holder,
-                                                 const struct listen_address *listen_address)
+struct bootstrap_address child_bootstrap_address(const struct control *parent, int server_rank,
+                                                 const struct listen_address *server)
 {
     const struct member *members = parent->job.members;
 
-    return (struct bootstrap_address){.local_name = listen_address->local_name,
-                                      .tcp = listen_address_tcp(listen_address),
-                                      .is_local =
-                                          members[holder].host == members[parent->job.rank].host,
-                                      .is_held_for_one_try = holder == parent->job.rank,
+    return (struct bootstrap_address){.local_name = server->local_name,
+                                      .tcp = listen_address_tcp(server),
+                                      .is_local = members[server_rank].host ==
+                                                  members[parent->job.rank].host,
+                                      .is_single_use = server_rank == parent->job.rank,
                                       .secret = parent->loop.secret};
 }
 
-void child_bootstrap_cancel(struct control *parent, const struct listen_address *listen_address,
-                            int code)
+void child_bootstrap_cancel(struct control *parent, const struct listen_address *server, int code)
 {
-    struct bootstrap_address server_address =
-        child_bootstrap_address(parent, parent->job.rank, listen_address);
+    struct bootstrap_address address = child_bootstrap_address(parent, parent->job.rank, server);
 
-    server_address.parent = parent;
-    bootstrap_report_failure(&server_address, parent->job.rank, code,
-                             control_own_name(parent).text);
+    address.parent = parent;
+    bootstrap_report_failure(&address, parent->job.rank, code, control_own_name(parent).text);
 }
 
 void child_bootstrap_fail_parent(struct control *parent, int code, bool may_be_echo)

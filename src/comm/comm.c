@@ -8,7 +8,7 @@
 int comm_read_settings(struct comm_settings *settings)
 {
     TRY(options_read(&settings->options));
-    settings->window_bytes = USUAL_WINDOW_MIB * MIB;
+    settings->window_bytes = DEFAULT_WINDOW_MIB * MIB;
     settings->join_timeout = settings->options.init_timeout;
     settings->default_device = -1;
     return 0;

@@ -9,7 +9,7 @@
 #include "comm_args.h"
 #include "p2p/p2p.h"
 
-enum { USUAL_WINDOW_MIB = 200 };
+enum { DEFAULT_WINDOW_MIB = 200 };
 
 /* What this rank chooses for itself, though some of it must be the same on all. */
 struct comm_settings {
@@ -48,9 +48,8 @@ struct comm {
 /* Reads the environment. */
 int comm_read_settings(struct comm_settings *settings);
 
-int comm_create(const struct comm_settings *settings,
-                const struct bootstrap_address *server_address, int rank, int size,
-                struct comm **comm);
+int comm_create(const struct comm_settings *settings, const struct bootstrap_address *address,
+                int rank, int size, struct comm **comm);
 
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);

@@ -22,7 +22,7 @@ void dfx_log_setup(const struct op_driver *driver, const struct selector *select
              fold_instruction_set(), peers->is_crowded ? ", more ranks than cores" : "");
     for (int vrank = 0; vrank < job->size; vrank++)
         text_add(&order, " %d", layout->rank_at[vrank]);
-    log_line(level, "rank %d: %d window and %d fabric peers; ring order%s", job->rank,
+    log_line(level, "rank %d: %d shm and %d fabric peers; ring order%s", job->rank,
              driver->transport->local_size - 1, job->size - driver->transport->local_size, buffer);
 }
 
@@ -53,7 +53,7 @@ void dfx_log_peers(const struct op_driver *driver, enum log_level level)
     for (int peer = 0; peer < job->size; peer++)
         if (peer != job->rank)
             log_line(level, "rank %d:   %s link to %s, %" PRIu64 " bytes sent", job->rank,
-                     transport_window(driver->transport, peer) ? "window" : "fabric",
+                     transport_window(driver->transport, peer) ? "shm" : "fabric",
                      control_name(driver->control, peer).text,
                      transport_bytes_sent(driver->transport, peer));
 }

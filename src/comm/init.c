@@ -11,7 +11,7 @@
 struct setup {
     struct comm *comm;
     const struct options *options;
-    const struct bootstrap_address *server_address;
+    const struct bootstrap_address *address;
     struct join_request request;
     struct bootstrap_client client;
     struct join_reply reply;
@@ -23,8 +23,8 @@ struct setup {
 
 /* ---- Joining ---- */
 
-static void add_term(struct shared_setting **setting, uint64_t key, const char *name,
-                     const char *value)
+static void add_setting(struct shared_setting **setting, uint64_t key, const char *name,
+                        const char *value)
 {
     (*setting)->key = key;
     snprintf((*setting)->words, sizeof((*setting)->words), "%.20s=%.64s", name, value);
@@ -47,15 +47,15 @@ static void write_join_request(struct setup *setup)
                                            .member = setup->own.address.member,
                                            .join_timeout = comm->settings.join_timeout,
                                            .timeout = options->init_timeout};
-    add_term(&setting, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
-    add_term(&setting, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
-    add_term(&setting, options->deterministic, "LCCL_DETERMINISTIC",
-             options->deterministic ? "1" : "0");
+    add_setting(&setting, options->backend, "LCCL_BACKEND", options_backend_name(options->backend));
+    add_setting(&setting, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
+    add_setting(&setting, options->deterministic, "LCCL_DETERMINISTIC",
+                options->deterministic ? "1" : "0");
     snprintf(value, sizeof(value), "%.40s (contents %08x)", options->tuning_file, (uint32_t)tuning);
-    add_term(&setting, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
+    add_setting(&setting, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
     snprintf(value, sizeof(value), window % MIB ? "%zu bytes" : "%zu MiB",
              window % MIB ? window : window / MIB);
-    add_term(&setting, window, "window size", value);
+    add_setting(&setting, window, "window size", value);
 }
 
 /* ---- Opening ---- */
@@ -109,16 +109,16 @@ static int open_sockets(struct setup *setup)
     if (transport_uses_fabric(&links.shape))
         TRY(choose_interface(setup, &interface));
     TRY(transport_open(&comm->transport, &links, &setup->own.transport));
-    return control_open(&comm->control, &control, &setup->server_address->secret,
+    return control_open(&comm->control, &control, &setup->address->secret,
                         spans_hosts ? &interface : NULL, &setup->own.address.listen_address);
 }
 
 /* ---- Connecting ---- */
 
-static void learn_rank(struct comm *comm, int rank, const struct peer_address *introduction)
+static void learn_rank(struct comm *comm, int rank, const struct peer_address *peer)
 {
-    comm->members[rank] = introduction->member;
-    control_learn(&comm->control, rank, &introduction->listen_address);
+    comm->members[rank] = peer->member;
+    control_learn(&comm->control, rank, &peer->listen_address);
 }
 
 static int read_peer_info(struct comm *comm, const struct peer_info *infos)
@@ -212,7 +212,7 @@ static int form(struct setup *setup)
 {
     struct comm *comm = setup->comm;
 
-    TRY(bootstrap_join(&setup->client, setup->server_address, &setup->request, &setup->reply));
+    TRY(bootstrap_join(&setup->client, setup->address, &setup->request, &setup->reply));
     TRY(open_sockets(setup));
     TRY(exchange_peer_info(setup));
     open_engines(comm);
@@ -231,8 +231,8 @@ static void tell_parent(const struct setup *setup, int code)
     bool may_be_echo =
         setup->client.failure.code || code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_BOOTSTRAP;
 
-    if (code && setup->server_address->parent)
-        child_bootstrap_fail_parent(setup->server_address->parent, code, may_be_echo);
+    if (code && setup->address->parent)
+        child_bootstrap_fail_parent(setup->address->parent, code, may_be_echo);
 }
 
 static int set_up(struct setup *setup)
@@ -281,11 +281,10 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     return code;
 }
 
-int comm_create(const struct comm_settings *settings,
-                const struct bootstrap_address *server_address, int rank, int size,
-                struct comm **result)
+int comm_create(const struct comm_settings *settings, const struct bootstrap_address *address,
+                int rank, int size, struct comm **result)
 {
-    struct setup setup = {.server_address = server_address};
+    struct setup setup = {.address = address};
     struct member *self = &setup.own.address.member;
 
     descriptor_reserve_standard();
@@ -293,10 +292,10 @@ int comm_create(const struct comm_settings *settings,
                    ?: create(&setup, settings, rank, size, result);
     tell_parent(&setup, code);
     /* A bad setting leaves most bootstrap addresss as they were, for another try. */
-    bool spoils_venue = (code && server_address->is_held_for_one_try) ||
-                        (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
-    if (spoils_venue && !setup.client.welcomed && !setup.client.failure.code)
-        bootstrap_report_failure(server_address, rank, code, member_name(self, rank).text);
+    bool stops_server =
+        (code && address->is_single_use) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
+    if (stops_server && !setup.client.welcomed && !setup.client.failure.code)
+        bootstrap_report_failure(address, rank, code, member_name(self, rank).text);
     if (!code)
         dfx_log_setup(&(*result)->driver, &(*result)->selector, &(*result)->layout,
                       &(*result)->peers, LOG_INFO);

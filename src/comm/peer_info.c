@@ -56,9 +56,9 @@ int peer_info_lay_out(const struct peer_info *infos, int size, struct layout *la
 int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
                         struct peer_summary *summary)
 {
-    struct mismatch_query poll = {job->size, job->members, infos, "has", answer_provider};
+    struct mismatch_query query = {job->size, job->members, infos, "has", answer_provider};
 
-    if (mismatch_describe(&poll))
+    if (mismatch_describe(&query))
         return error_set(LCAL_ERROR_MISMATCH, "%s; set FI_PROVIDER alike on every rank",
                          error_text());
     memcpy(summary->provider, infos[job->rank].transport.endpoint.provider,

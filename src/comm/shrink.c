@@ -14,7 +14,7 @@
 /* A rank that does not answer for this long is left behind. For the last part of that time it is
  * asked on a new connection. */
 #define SILENCE (2 * SECOND)
-#define SILENCE_AFRESH (800 * MILLISECOND)
+#define SILENCE_ANEW (800 * MILLISECOND)
 #define POLL_INTERVAL (2 * MILLISECOND)
 
 enum { NOT_YET = 1 };
@@ -26,16 +26,16 @@ struct shrink {
     struct comm *comm;
     int64_t deadline;
     int leader;
-    struct regrouping invitation; /* the latest that this rank has followed */
+    struct shrink_state invitation; /* the latest that this rank has followed */
     struct rank_set last_quorum;
-    int64_t asked_afresh_at[MAX_RANKS];
+    int64_t queried_anew_at[MAX_RANKS];
 };
 
 static bool is_gone(const struct shrink *shrink, int rank, const struct report *report)
 {
     return report->presence != PEER_PRESENT || report->status.is_out ||
-           (shrink->asked_afresh_at[rank] > report->answered_at &&
-            report->silent_for > SILENCE_AFRESH && !report->cannot_ask);
+           (shrink->queried_anew_at[rank] > report->answered_at &&
+            report->silent_for > SILENCE_ANEW && !report->cannot_ask);
 }
 
 /* A rank that was stopped or cut off may find that the others have gone on. */
@@ -52,13 +52,13 @@ static int inquire(struct shrink *shrink, int rank, struct report *report)
     struct comm *comm = shrink->comm;
 
     control_inquire(&comm->control, rank, 5 * POLL_INTERVAL, report);
-    if (report->silent_for > SILENCE - SILENCE_AFRESH &&
-        shrink->asked_afresh_at[rank] <= report->answered_at) {
-        shrink->asked_afresh_at[rank] = clock_now();
-        control_ask_afresh(&comm->control, rank);
+    if (report->silent_for > SILENCE - SILENCE_ANEW &&
+        shrink->queried_anew_at[rank] <= report->answered_at) {
+        shrink->queried_anew_at[rank] = clock_now();
+        control_query_anew(&comm->control, rank);
         control_inquire(&comm->control, rank, 0, report);
     }
-    return report->status.regrouping.stage == STAGE_DONE ? blame_own_silence(comm) : 0;
+    return report->status.shrink_state.stage == SHRINK_DONE ? blame_own_silence(comm) : 0;
 }
 
 static int not_yet(const struct shrink *shrink, int rank)
@@ -71,7 +71,7 @@ static int not_yet(const struct shrink *shrink, int rank)
                      rank);
 }
 
-static int call_roll(struct shrink *shrink, struct rank_set *survivors)
+static int find_survivors(struct shrink *shrink, struct rank_set *survivors)
 {
     struct comm *comm = shrink->comm;
     struct report report;
@@ -81,8 +81,8 @@ static int call_roll(struct shrink *shrink, struct rank_set *survivors)
         TRY(inquire(shrink, rank, &report));
         if (is_gone(shrink, rank, &report))
             continue;
-        if (rank < comm->rank || report.status.regrouping.stage == STAGE_NONE ||
-            report.silent_for > SILENCE / 20 || shrink->asked_afresh_at[rank] > report.answered_at)
+        if (rank < comm->rank || report.status.shrink_state.stage == SHRINK_NONE ||
+            report.silent_for > SILENCE / 20 || shrink->queried_anew_at[rank] > report.answered_at)
             status = not_yet(shrink, rank);
         rank_set_add(survivors, rank);
     }
@@ -92,14 +92,14 @@ static int call_roll(struct shrink *shrink, struct rank_set *survivors)
 static int lead(struct shrink *shrink)
 {
     struct comm *comm = shrink->comm;
-    struct regrouping invitation = {.stage = STAGE_INVITING, .last_quorum = shrink->last_quorum};
+    struct shrink_state invitation = {.stage = SHRINK_INVITING, .last_quorum = shrink->last_quorum};
 
-    TRY(call_roll(shrink, &invitation.survivors));
+    TRY(find_survivors(shrink, &invitation.survivors));
     invitation.has_quorum = quorum_decide(&comm->control, &invitation.survivors);
     TRY(child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
-                              &invitation.server_address));
+                              &invitation.server));
     shrink->invitation = invitation;
-    control_set_regrouping(&comm->control, &invitation);
+    control_set_shrink_state(&comm->control, &invitation);
     return 0;
 }
 
@@ -107,7 +107,7 @@ static int lead(struct shrink *shrink)
 static int seek_invitation(struct shrink *shrink)
 {
     struct report report;
-    const struct regrouping *theirs = &report.status.regrouping;
+    const struct shrink_state *theirs = &report.status.shrink_state;
 
     TRY(inquire(shrink, shrink->comm->rank, &report));
     if (report.status.is_out)
@@ -116,9 +116,9 @@ static int seek_invitation(struct shrink *shrink)
         TRY(inquire(shrink, shrink->leader, &report));
         if (is_gone(shrink, shrink->leader, &report))
             continue;
-        if (theirs->stage != STAGE_INVITING ||
+        if (theirs->stage != SHRINK_INVITING ||
             !rank_set_has(&theirs->survivors, shrink->comm->rank) ||
-            theirs->server_address.local_name == shrink->invitation.server_address.local_name)
+            theirs->server.local_name == shrink->invitation.server.local_name)
             return not_yet(shrink, shrink->leader);
         shrink->invitation = *theirs;
         return 0;
@@ -126,18 +126,19 @@ static int seek_invitation(struct shrink *shrink)
     return lead(shrink);
 }
 
-static int follow_invitation(const struct shrink *shrink, int64_t patience, struct comm **survivors)
+static int follow_invitation(const struct shrink *shrink, int64_t join_timeout,
+                             struct comm **survivors)
 {
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
-    struct bootstrap_address server_address =
-        child_bootstrap_address(&comm->control, shrink->leader, &shrink->invitation.server_address);
+    struct bootstrap_address address =
+        child_bootstrap_address(&comm->control, shrink->leader, &shrink->invitation.server);
     int rank = rank_set_count_below(&shrink->invitation.survivors, comm->rank);
     int size = rank_set_count_below(&shrink->invitation.survivors, comm->size);
 
-    settings.join_timeout = patience;
-    settings.options.init_timeout = MIN(settings.options.init_timeout, 4 * patience);
-    TRY(comm_create(&settings, &server_address, rank, size, survivors));
+    settings.join_timeout = join_timeout;
+    settings.options.init_timeout = MIN(settings.options.init_timeout, 4 * join_timeout);
+    TRY(comm_create(&settings, &address, rank, size, survivors));
     (*survivors)->settings = comm->settings;
     return 0;
 }
@@ -151,23 +152,23 @@ static int await_invitation(struct shrink *shrink)
     return status;
 }
 
-static void publish_stage(const struct shrink *shrink, enum stage stage)
+static void publish_stage(const struct shrink *shrink, enum shrink_stage stage)
 {
-    control_set_regrouping(&shrink->comm->control,
-                           &(struct regrouping){.stage = stage,
-                                                .survivors = shrink->invitation.survivors,
-                                                .last_quorum = shrink->last_quorum});
+    control_set_shrink_state(&shrink->comm->control,
+                             &(struct shrink_state){.stage = stage,
+                                                    .survivors = shrink->invitation.survivors,
+                                                    .last_quorum = shrink->last_quorum});
 }
 
-static int regroup(struct shrink *shrink, struct comm **survivors)
+static int try_until_formed(struct shrink *shrink, struct comm **survivors)
 {
     /* All invited ranks are polling, so one that does not join soon has died. */
-    for (int64_t patience = SILENCE;; patience = MIN(2 * patience, 16 * SILENCE)) {
-        publish_stage(shrink, STAGE_WILLING);
+    for (int64_t join_timeout = SILENCE;; join_timeout = MIN(2 * join_timeout, 16 * SILENCE)) {
+        publish_stage(shrink, SHRINK_READY);
         TRY(await_invitation(shrink));
         if (shrink->invitation.has_quorum)
             shrink->last_quorum = shrink->invitation.survivors;
-        int code = follow_invitation(shrink, patience, survivors);
+        int code = follow_invitation(shrink, join_timeout, survivors);
         bool somebody_went = code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_TIMEOUT ||
                              code == LCAL_ERROR_BOOTSTRAP;
         if (!somebody_went || clock_now() > shrink->deadline)
@@ -197,16 +198,16 @@ int comm_shrink(struct comm *comm, bool needs_quorum, struct comm **survivors)
     struct report own;
 
     control_inquire(&comm->control, comm->rank, 0, &own);
-    if (own.status.regrouping.stage == STAGE_DONE)
+    if (own.status.shrink_state.stage == SHRINK_DONE)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "the communicator has been shrunk already; shrink the new one");
     TRY(event_loop_check_limit("a rank that may lead the shrink", comm->size, LEADERS_SOCKETS));
     op_driver_abort(&comm->driver, "has begun to shrink the communicator; call LcalCommShrink too");
-    shrink.last_quorum = own.status.regrouping.last_quorum;
+    shrink.last_quorum = own.status.shrink_state.last_quorum;
 
-    int code = regroup(&shrink, survivors);
+    int code = try_until_formed(&shrink, survivors);
     bool is_outvoted = !code && needs_quorum && !shrink.invitation.has_quorum;
-    publish_stage(&shrink, code || is_outvoted ? STAGE_NONE : STAGE_DONE);
+    publish_stage(&shrink, code || is_outvoted ? SHRINK_NONE : SHRINK_DONE);
     if (!is_outvoted)
         return code;
     comm_finish(*survivors);

@@ -8,31 +8,31 @@
 #include "comm/child_bootstrap.h"
 #include "comm/comm.h"
 
-struct wish {
+struct split_entry {
     int32_t colour;
     int32_t key;
-    struct listen_address server_address;
+    struct listen_address server;
 };
 
-struct seat {
+struct part_place {
     int rank;
     int size;
-    int holder; /* its old rank */
+    int server_rank; /* its old rank */
 };
 
-static struct seat find_seat(const struct comm *comm, const struct wish *wishes)
+static struct part_place find_place(const struct comm *comm, const struct split_entry *entries)
 {
-    const struct wish *own = &wishes[comm->rank];
-    struct seat seat = {.holder = -1};
+    const struct split_entry *own = &entries[comm->rank];
+    struct part_place place = {.server_rank = -1};
 
     for (int rank = 0; rank < comm->size; rank++) {
-        if (wishes[rank].colour != own->colour)
+        if (entries[rank].colour != own->colour)
             continue;
-        seat.holder = seat.size++ ? seat.holder : rank;
-        seat.rank +=
-            wishes[rank].key < own->key || (wishes[rank].key == own->key && rank < comm->rank);
+        place.server_rank = place.size++ ? place.server_rank : rank;
+        place.rank +=
+            entries[rank].key < own->key || (entries[rank].key == own->key && rank < comm->rank);
     }
-    return seat;
+    return place;
 }
 
 static int fail(struct comm *comm, int code)
@@ -41,44 +41,45 @@ static int fail(struct comm *comm, int code)
     return op_driver_report(&comm->driver, "Split");
 }
 
-static int split(struct comm *comm, struct wish *wishes, struct comm **part)
+static int split(struct comm *comm, struct split_entry *entries, struct comm **part)
 {
-    struct wish *own = &wishes[comm->rank];
+    struct split_entry *own = &entries[comm->rank];
 
-    TRY(collective_op_share(&comm->collectives, wishes, sizeof(*wishes), NULL));
-    struct seat seat = find_seat(comm, wishes);
-    bool holds = own->colour >= 0 && seat.holder == comm->rank;
+    TRY(collective_op_share(&comm->collectives, entries, sizeof(*entries), NULL));
+    struct part_place place = find_place(comm, entries);
+    bool runs_server = own->colour >= 0 && place.server_rank == comm->rank;
     struct listen_address listen_address = {0};
-    int code = holds ? child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
-                                             &listen_address)
-                     : 0;
+    int code = runs_server
+                   ? child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
+                                           &listen_address)
+                   : 0;
     if (code)
         return fail(comm, code);
 
-    own->server_address = listen_address;
-    code = collective_op_share(&comm->collectives, wishes, sizeof(*wishes), NULL);
-    if (code && holds)
+    own->server = listen_address;
+    code = collective_op_share(&comm->collectives, entries, sizeof(*entries), NULL);
+    if (code && runs_server)
         child_bootstrap_cancel(&comm->control, &listen_address, code);
     if (code || own->colour < 0)
         return code;
 
-    struct bootstrap_address server_address =
-        child_bootstrap_address(&comm->control, seat.holder, &wishes[seat.holder].server_address);
-    server_address.parent = &comm->control;
-    code = comm_create(&comm->settings, &server_address, seat.rank, seat.size, part);
+    struct bootstrap_address address = child_bootstrap_address(&comm->control, place.server_rank,
+                                                               &entries[place.server_rank].server);
+    address.parent = &comm->control;
+    code = comm_create(&comm->settings, &address, place.rank, place.size, part);
     return code ? op_driver_report(&comm->driver, "Split") : 0;
 }
 
 int comm_split(struct comm *comm, int colour, int key, struct comm **part)
 {
-    struct wish *wishes = calloc(comm->size, sizeof(*wishes));
+    struct split_entry *entries = calloc(comm->size, sizeof(*entries));
 
     *part = NULL;
-    if (!wishes)
+    if (!entries)
         return fail(comm, error_no_memory("a split"));
-    wishes[comm->rank].colour = colour;
-    wishes[comm->rank].key = key;
-    int code = split(comm, wishes, part);
-    free(wishes);
+    entries[comm->rank].colour = colour;
+    entries[comm->rank].key = key;
+    int code = split(comm, entries, part);
+    free(entries);
     return code;
 }

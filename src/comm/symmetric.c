@@ -14,96 +14,97 @@ struct symmetric_block {
 
 /* ---- Agreeing ---- */
 
-enum deed { ALLOCATES, FREES, FREES_NULL };
+enum change_kind { ALLOCATES, FREES, FREES_NULL };
 
-struct wish {
-    uint64_t deed;
+struct heap_change {
+    uint64_t kind;
     uint64_t amount; /* the size to allocate, or the offset to free */
 };
 
-static bool answer(const void *wishes, int rank, uint64_t *key, struct text *words)
+static bool answer(const void *changes, int rank, uint64_t *key, struct text *words)
 {
-    const struct wish *wish = (const struct wish *)wishes + rank;
+    const struct heap_change *change = (const struct heap_change *)changes + rank;
 
-    if (wish->deed == ALLOCATES)
-        text_add(words, "%" PRIu64 " bytes", wish->amount);
-    else if (wish->deed == FREES)
-        text_add(words, "the block at offset %" PRIu64 " to be freed", wish->amount);
+    if (change->kind == ALLOCATES)
+        text_add(words, "%" PRIu64 " bytes", change->amount);
+    else if (change->kind == FREES)
+        text_add(words, "the block at offset %" PRIu64 " to be freed", change->amount);
     else
         text_add(words, "null to be freed");
     *key = hash_add_text(0, words->start);
     return true;
 }
 
-static int count_votes(const struct op_driver *driver, const struct wish *wishes)
+static int compare_changes(const struct op_driver *driver, const struct heap_change *changes)
 {
     const struct control_job *job = &driver->control->job;
 
     if (!mismatch_describe(
-            &(struct mismatch_query){job->size, job->members, wishes, "asked for", answer}))
+            &(struct mismatch_query){job->size, job->members, changes, "asked for", answer}))
         return 0;
     return error_set(LCAL_ERROR_MISMATCH,
                      "symmetric heap: %s; every rank must allocate and free alike", error_text());
 }
 
 /* The count on a stream, behind the AllGather of the votes. */
-struct count_op {
+struct compare_op {
     struct op op;
-    struct wish *wishes;
+    struct heap_change *changes;
 };
 
 /* The ranks have acted already, so after a mismatch their heaps differ for good. */
-static int advance_count(struct op *op)
+static int advance_compare(struct op *op)
 {
-    int code = count_votes(op->driver, ((struct count_op *)op)->wishes);
+    int code = compare_changes(op->driver, ((struct compare_op *)op)->changes);
 
     if (code)
         control_raise(op->driver->control, code, true);
     return code;
 }
 
-static void describe_count(const struct op *op, struct text *title)
+static void describe_compare(const struct op *op, struct text *title)
 {
     (void)op;
     text_add(title, "a change to the symmetric heap");
 }
 
-static void end_count(struct op *op, int code)
+static void end_compare(struct op *op, int code)
 {
     (void)code;
-    free(((struct count_op *)op)->wishes);
+    free(((struct compare_op *)op)->changes);
 }
 
-static int queue_count(struct op_driver *driver, struct wish *wishes, struct stream *stream)
+static int queue_compare(struct op_driver *driver, struct heap_change *changes,
+                         struct stream *stream)
 {
     static const struct op_type type = {
-        .advance = advance_count, .describe = describe_count, .end = end_count};
-    struct count_op count = {.wishes = wishes};
-    int code = op_open(&count.op, &type, driver, stream)
-                   ?: op_submit(&count.op, stream,
-                                (struct task){.poll = op_poll, .state_bytes = sizeof(count)});
+        .advance = advance_compare, .describe = describe_compare, .end = end_compare};
+    struct compare_op self = {.changes = changes};
+    int code = op_open(&self.op, &type, driver, stream)
+                   ?: op_submit(&self.op, stream,
+                                (struct task){.poll = op_poll, .state_bytes = sizeof(self)});
 
     if (code) {
         op_driver_abort(driver, "could not queue a change to the symmetric heap");
-        free(wishes);
+        free(changes);
     }
     return code;
 }
 
-static int agree(struct collective_queue *queue, struct wish wish, struct stream *stream)
+static int agree(struct collective_queue *queue, struct heap_change change, struct stream *stream)
 {
-    struct wish *wishes = malloc(queue->size * sizeof(wish));
+    struct heap_change *changes = malloc(queue->size * sizeof(change));
 
-    if (!wishes)
-        return error_no_memory("the symmetric heap's books");
-    wishes[queue->rank] = wish;
+    if (!changes)
+        return error_no_memory("the symmetric heap's block list");
+    changes[queue->rank] = change;
 
-    int code = collective_op_share(queue, wishes, sizeof(wish), stream);
+    int code = collective_op_share(queue, changes, sizeof(change), stream);
     if (!code && stream)
-        return queue_count(queue->driver, wishes, stream);
+        return queue_compare(queue->driver, changes, stream);
     if (!code)
-        code = count_votes(queue->driver, wishes);
-    free(wishes);
+        code = compare_changes(queue->driver, changes);
+    free(changes);
     return code;
 }
 
@@ -140,8 +141,8 @@ int symmetric_allocate(struct symmetric *heap, size_t bytes, struct stream *stre
     struct symmetric_block *block = malloc(sizeof(*block));
 
     if (!block)
-        return error_no_memory("the symmetric heap's books");
-    int code = agree(heap->queue, (struct wish){ALLOCATES, bytes}, stream);
+        return error_no_memory("the symmetric heap's block list");
+    int code = agree(heap->queue, (struct heap_change){ALLOCATES, bytes}, stream);
     if (!code && bytes)
         code = place(heap, block, bytes);
     if (code || !bytes)
@@ -157,7 +158,7 @@ int symmetric_free(struct symmetric *heap, void *start, struct stream *stream)
     struct symmetric_block **link = &heap->blocks;
 
     if (!start)
-        return agree(heap->queue, (struct wish){FREES_NULL}, stream);
+        return agree(heap->queue, (struct heap_change){FREES_NULL}, stream);
     while (*link && (*link)->offset != offset)
         link = &(*link)->next;
 
@@ -166,7 +167,7 @@ int symmetric_free(struct symmetric *heap, void *start, struct stream *stream)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "SymFree: %p is not a live block from LcalSymMalloc on this communicator",
                          start);
-    TRY(agree(heap->queue, (struct wish){FREES, offset}, stream));
+    TRY(agree(heap->queue, (struct heap_change){FREES, offset}, stream));
     *link = block->next;
     free(block);
     return 0;

@@ -6,7 +6,7 @@
 #include "control/mismatch.h"
 
 /* The first two add up to the time in which a mismatch is reported. */
-#define TELLING_INTERVAL (500 * MILLISECOND)
+#define PUBLISH_INTERVAL (500 * MILLISECOND)
 #define TIME_TO_SURVEY (300 * MILLISECOND)
 #define SURVEY_INTERVAL (10 * MILLISECOND)
 
@@ -65,7 +65,7 @@ static bool survey_rank(struct survey *survey, struct control *control, int rank
     const struct contact *contact = &control->contacts[rank];
     bool is_own = rank == control->job.rank;
     const struct status *status = is_own ? control_own_status(control) : contact->status;
-    uint64_t number = control->audit.dispute.number;
+    uint64_t number = control->audit.mismatch.number;
     const struct call *call = status ? recent_call(&status->calls, number) : NULL;
 
     if (call && !surveyed_call(survey, rank))
@@ -74,27 +74,27 @@ static bool survey_rank(struct survey *survey, struct control *control, int rank
         (status && status->calls.begun > number))
         return true;
     if (!is_own && clock_now() - contact->answered_at >= SURVEY_INTERVAL)
-        contact_ask(control, rank);
+        contact_query(control, rank);
     return false;
 }
 
-static void settle_dispute(struct control *control)
+static void report_mismatch(struct control *control)
 {
-    const struct dispute *dispute = &control->audit.dispute;
+    const struct mismatch *mismatch = &control->audit.mismatch;
     struct survey survey = {0};
-    struct mismatch_query poll = {control->job.size, control->job.members, &survey, NULL, answer};
+    struct mismatch_query query = {control->job.size, control->job.members, &survey, NULL, answer};
 
-    for (int i = 0; i < COUNT_OF(dispute->ranks); i++)
-        survey_add(&survey, dispute->ranks[i], &dispute->calls[i]);
+    for (int i = 0; i < COUNT_OF(mismatch->ranks); i++)
+        survey_add(&survey, mismatch->ranks[i], &mismatch->calls[i]);
     bool complete = survey_rank(&survey, control, control->job.rank);
     for (int rank = 0; rank < MIN(control->job.size, MAX_SURVEYED); rank++)
         complete &= survey_rank(&survey, control, rank);
-    if (!complete && clock_now() < dispute->deadline)
+    if (!complete && clock_now() < mismatch->deadline)
         return;
-    poll.verb = survey.differences.collective ? "called" : "passed";
-    mismatch_describe(&poll);
+    query.verb = survey.differences.collective ? "called" : "passed";
+    mismatch_describe(&query);
     error_format("%s #%" PRIu64 ": %s; every rank must make the same calls in the same order",
-                 collective_traits[survey.calls[0].collective].title, dispute->number,
+                 collective_traits[survey.calls[0].collective].title, mismatch->number,
                  error_text());
     control_raise_locked(control, LCAL_ERROR_MISMATCH, true);
 }
@@ -104,20 +104,20 @@ static void settle_dispute(struct control *control)
 static void compare(struct control *control, const struct rank_calls *one,
                     const struct rank_calls *other)
 {
-    struct dispute *dispute = &control->audit.dispute;
+    struct mismatch *mismatch = &control->audit.mismatch;
     uint64_t number = recent_first_difference(&one->calls, &other->calls);
 
-    if (!number || (dispute->number && dispute->number <= number))
+    if (!number || (mismatch->number && mismatch->number <= number))
         return;
-    *dispute =
-        (struct dispute){number,
-                         dispute->deadline ?: clock_now() + TIME_TO_SURVEY,
-                         {(int)one->rank, (int)other->rank},
-                         {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
+    *mismatch =
+        (struct mismatch){number,
+                          mismatch->deadline ?: clock_now() + TIME_TO_SURVEY,
+                          {(int)one->rank, (int)other->rank},
+                          {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
     event_loop_wake(&control->loop); /* this may be a waiting call's thread */
 }
 
-void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
+void audit_on_calls(struct control *control, const struct rank_calls *theirs)
 {
     struct audit *audit = &control->audit;
     struct rank_calls own = own_calls(control);
@@ -130,12 +130,12 @@ void audit_hear_calls(struct control *control, const struct rank_calls *theirs)
         return;
     audit->furthest = *theirs;
     if (theirs->calls.begun > own.calls.begun && !control_failed(control))
-        contact_tell_listeners(control, CONTROL_CALLS, theirs, sizeof(*theirs));
+        contact_broadcast_if_idle(control, CONTROL_CALLS, theirs, sizeof(*theirs));
 }
 
 /* ---- Departures ---- */
 
-void audit_hear_departure(struct control *control, const struct departure *departure)
+void audit_on_departure(struct control *control, const struct departure *departure)
 {
     struct departure *earliest = &control->audit.earliest;
 
@@ -143,7 +143,7 @@ void audit_hear_departure(struct control *control, const struct departure *depar
         departure->finished >= earliest->finished)
         return;
     *earliest = *departure;
-    contact_tell_all(control, CONTROL_DEPARTURE, departure, sizeof(*departure));
+    contact_broadcast(control, CONTROL_DEPARTURE, departure, sizeof(*departure));
 }
 
 bool audit_has_outrun_departure(const struct control *control)
@@ -163,23 +163,23 @@ int audit_blame_departure(const struct control *control, const struct departure 
 
 void audit_open(struct audit *audit, const struct flight_recorder *flight_recorder)
 {
-    *audit = (struct audit){.told = flight_recorder->begun,
+    *audit = (struct audit){.published = flight_recorder->begun,
                             .furthest.calls.begun = flight_recorder->begun,
                             .earliest = {-1, UINT64_MAX}};
 }
 
 /* All communicators keep the same times, so that an idle core wakes once for them all. */
-static void tell_if_due(struct control *control, const struct rank_calls *own)
+static void publish_if_due(struct control *control, const struct rank_calls *own)
 {
     struct audit *audit = &control->audit;
     int64_t now = clock_now();
 
-    if (now < audit->next_telling)
+    if (now < audit->next_publish)
         return;
-    audit->next_telling = now - now % TELLING_INTERVAL + TELLING_INTERVAL;
-    if (own->calls.begun != audit->told)
-        contact_tell_listeners(control, CONTROL_CALLS, own, sizeof(*own));
-    audit->told = own->calls.begun;
+    audit->next_publish = now - now % PUBLISH_INTERVAL + PUBLISH_INTERVAL;
+    if (own->calls.begun != audit->published)
+        contact_broadcast_if_idle(control, CONTROL_CALLS, own, sizeof(*own));
+    audit->published = own->calls.begun;
 }
 
 int64_t audit_advance(struct control *control)
@@ -190,12 +190,12 @@ int64_t audit_advance(struct control *control)
         return NEVER;
     struct rank_calls own = own_calls(control);
     compare(control, &own, &audit->furthest);
-    if (audit->dispute.number) {
-        settle_dispute(control);
+    if (audit->mismatch.number) {
+        report_mismatch(control);
         return clock_now() + SURVEY_INTERVAL;
     }
     if (audit_has_outrun_departure(control))
         control_raise_locked(control, audit_blame_departure(control, &audit->earliest), false);
-    tell_if_due(control, &own);
-    return audit->next_telling;
+    publish_if_due(control, &own);
+    return audit->next_publish;
 }

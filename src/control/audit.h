@@ -25,16 +25,16 @@ struct departure {
 };
 
 struct audit {
-    int64_t next_telling;
-    uint64_t told;              /* the last own call that the neighbours have been told of */
+    int64_t next_publish;
+    uint64_t published;         /* the last own call that the neighbours have been told of */
     struct rank_calls furthest; /* of the peer that is known to have made the most */
     struct departure earliest;  /* the peer that is known to have left after the fewest */
-    struct dispute {
+    struct mismatch {
         uint64_t number; /* of the first call on which ranks are known to differ, or 0 */
         int64_t deadline;
         int ranks[2];
         struct call calls[2];
-    } dispute;
+    } mismatch;
 };
 
 void audit_open(struct audit *audit, const struct flight_recorder *flight_recorder);
@@ -42,8 +42,8 @@ void audit_open(struct audit *audit, const struct flight_recorder *flight_record
 /* Raises the communicator's fault once it knows of one. Returns when to call again. */
 int64_t audit_advance(struct control *control);
 
-void audit_hear_calls(struct control *control, const struct rank_calls *theirs);
-void audit_hear_departure(struct control *control, const struct departure *departure);
+void audit_on_calls(struct control *control, const struct rank_calls *theirs);
+void audit_on_departure(struct control *control, const struct departure *departure);
 
 /* Whether this rank has begun a call that a departed one did not finish. */
 bool audit_has_outrun_departure(const struct control *control);

@@ -6,9 +6,9 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-#define LONGEST_IDLE (2 * SECOND)
+#define MAX_IDLE (2 * SECOND)
 
-void contact_tell_all(struct control *control, uint32_t type, const void *data, size_t bytes)
+void contact_broadcast(struct control *control, uint32_t type, const void *data, size_t bytes)
 {
     for (int i = 0; i < control->loop.count; i++)
         if (control->loop.connections[i]->peer >= 0 ||
@@ -16,7 +16,8 @@ void contact_tell_all(struct control *control, uint32_t type, const void *data, 
             connection_send(control->loop.connections[i], type, data, bytes);
 }
 
-void contact_tell_listeners(struct control *control, uint32_t type, const void *data, size_t bytes)
+void contact_broadcast_if_idle(struct control *control, uint32_t type, const void *data,
+                               size_t bytes)
 {
     for (int i = 0; i < control->loop.count; i++) {
         struct connection *connection = control->loop.connections[i];
@@ -37,24 +38,24 @@ struct socket_address contact_address(const struct control *control, int rank)
                : listen_address_tcp(listen_address);
 }
 
-void contact_dial(struct control *control, int rank)
+void contact_connect(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
     struct hello hello = {control->job.token, control->job.rank, rank};
 
-    if (contact->connection || clock_now() - contact->dialled_at < REDIAL_PAUSE)
+    if (contact->connection || clock_now() - contact->connect_tried_at < RECONNECT_PAUSE)
         return;
     struct socket_address address = contact_address(control, rank);
-    contact->dialled_at = clock_now();
+    contact->connect_tried_at = clock_now();
     contact->connection = event_loop_connect(&control->loop, &address);
-    contact->lacking = contact->connection ? 0 : ENOMEM;
+    contact->local_errno = contact->connection ? 0 : ENOMEM;
     if (contact->connection) {
         contact->connection->peer = rank;
         connection_send(contact->connection, CONTROL_HELLO, &hello, sizeof(hello));
     }
 }
 
-void contact_ask(struct control *control, int rank)
+void contact_query(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
     bool asked = contact->asked_at && contact->connection;
@@ -63,7 +64,7 @@ void contact_ask(struct control *control, int rank)
     /* Silence counts only while we listen: a rank that was stopped must not blame the others. */
     contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, MAX_WATCH_GAP) : 1;
     contact->asked_at = now;
-    contact_dial(control, rank);
+    contact_connect(control, rank);
     if (contact->connection && !asked) {
         connection_send(contact->connection, CONTROL_QUERY, NULL, 0);
         event_loop_wake(&control->loop);
@@ -82,7 +83,7 @@ void contact_note_end(struct control *control, int rank, enum presence presence)
     rank_set_add(&control->own.seen_to_end, rank);
 }
 
-void contact_hear_status(struct control *control, int rank, const struct frame *frame)
+void contact_on_status(struct control *control, int rank, const struct frame *frame)
 {
     struct contact *contact = &control->contacts[rank];
     const struct status *status = frame->data;
@@ -91,11 +92,11 @@ void contact_hear_status(struct control *control, int rank, const struct frame *
         contact_note_end(control, rank, PEER_LEFT);
     if (frame->bytes != sizeof(*status) || !is_sound(status, control->job.size))
         return;
-    audit_hear_calls(control, &(struct rank_calls){rank, status->calls});
+    audit_on_calls(control, &(struct rank_calls){rank, status->calls});
     if (frame->type == CONTROL_GOODBYE)
-        audit_hear_departure(control, &(struct departure){rank, status->calls.finished});
-    control->own.is_out |= status->regrouping.stage == STAGE_DONE &&
-                           !rank_set_has(&status->regrouping.survivors, control->job.rank);
+        audit_on_departure(control, &(struct departure){rank, status->calls.finished});
+    control->own.is_out |= status->shrink_state.stage == SHRINK_DONE &&
+                           !rank_set_has(&status->shrink_state.survivors, control->job.rank);
     if (!contact->status && !(contact->status = malloc(sizeof(struct status))))
         return;
     *contact->status = *status;
@@ -128,8 +129,8 @@ int64_t contact_hang_up_idle(struct control *control)
         struct contact *contact = &control->contacts[connection->peer];
         if (contact->asked_at)
             continue;
-        if (now < contact->answered_at + LONGEST_IDLE) {
-            next = MIN(next, contact->answered_at + LONGEST_IDLE);
+        if (now < contact->answered_at + MAX_IDLE) {
+            next = MIN(next, contact->answered_at + MAX_IDLE);
             continue;
         }
         connection_send(connection, CONTROL_DISCONNECT, NULL, 0);

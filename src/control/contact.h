@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "control/control.h"
 
-#define REDIAL_PAUSE (20 * MILLISECOND)
+#define RECONNECT_PAUSE (20 * MILLISECOND)
 #define MAX_WATCH_GAP (100 * MILLISECOND) /* a longer gap between two tries counts for no more */
 
 enum {
@@ -32,16 +32,16 @@ struct contact {
     struct listen_address listen_address;
     struct connection *connection; /* the one that we dialled */
     enum presence presence;
-    int lacking; /* errno, if the last attempt to reach it failed at this end */
-    int64_t dialled_at;
+    int local_errno; /* errno, if the last attempt to reach it failed at this end */
+    int64_t connect_tried_at;
     int64_t asked_at; /* when the open question was last pressed; 0 if there is none */
     int64_t silent_for;
     int64_t answered_at;
     int64_t unreachable_from; /* the latest run of attempts that the network has defeated */
     int64_t unreachable_until;
     struct status *status;
-    void *parcel; /* what it sent in init, until that is taken */
-    size_t parcel_bytes;
+    void *gathered; /* what it sent in init, until that is taken */
+    size_t gathered_bytes;
 };
 
 /* The parts of control.c that the other files need. */
@@ -49,21 +49,22 @@ const struct status *control_own_status(struct control *control);
 void control_raise_locked(struct control *control, int code, bool names_call);
 
 /* To every rank that this one is connected to. */
-void contact_tell_all(struct control *control, uint32_t type, const void *data, size_t bytes);
+void contact_broadcast(struct control *control, uint32_t type, const void *data, size_t bytes);
 
 /* The same for what is said again and again, which must not pile up for a stopped peer. */
-void contact_tell_listeners(struct control *control, uint32_t type, const void *data, size_t bytes);
+void contact_broadcast_if_idle(struct control *control, uint32_t type, const void *data,
+                               size_t bytes);
 
 struct socket_address contact_address(const struct control *control, int rank);
 
 /* Unless it has a connection, or was dialled just now. */
-void contact_dial(struct control *control, int rank);
+void contact_connect(struct control *control, int rank);
 
 /* Asks how it stands, unless that question is still open. */
-void contact_ask(struct control *control, int rank);
+void contact_query(struct control *control, int rank);
 
 /* Takes a status or a goodbye. */
-void contact_hear_status(struct control *control, int rank, const struct frame *frame);
+void contact_on_status(struct control *control, int rank, const struct frame *frame);
 
 /* Records proof that the peer has ended, which a shrink needs for its quorum. */
 void contact_note_end(struct control *control, int rank, enum presence presence);

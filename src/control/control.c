@@ -21,7 +21,7 @@ static void adopt_fault(struct control *control, const struct fault *fault)
     control->fault = *fault;
     control->fault.text[ERROR_TEXT_BYTES - 1] = '\0';
     control->fault_code = fault->code; /* publishes the text to control_failed */
-    contact_tell_all(control, CONTROL_FAULT, fault, sizeof(*fault));
+    contact_broadcast(control, CONTROL_FAULT, fault, sizeof(*fault));
 }
 
 void control_raise_locked(struct control *control, int code, bool names_call)
@@ -52,8 +52,8 @@ const struct status *control_own_status(struct control *control)
 
 /* ---- Hearing ---- */
 
-static void hear_hello(struct control *control, struct connection *connection,
-                       const struct frame *frame)
+static void on_hello(struct control *control, struct connection *connection,
+                     const struct frame *frame)
 {
     const struct hello *hello = frame->data;
 
@@ -68,29 +68,29 @@ static void hear_hello(struct control *control, struct connection *connection,
         connection_send(connection, CONTROL_FAULT, &control->fault, sizeof(control->fault));
 }
 
-static void hear_parcel(struct control *control, int rank, const struct frame *frame)
+static void on_allgather(struct control *control, int rank, const struct frame *frame)
 {
     struct contact *contact = &control->contacts[rank];
 
-    if (contact->parcel)
+    if (contact->gathered)
         return;
-    contact->parcel = malloc(frame->bytes + 1);
-    contact->parcel_bytes = frame->bytes;
-    if (contact->parcel)
-        memcpy(contact->parcel, frame->data, frame->bytes);
+    contact->gathered = malloc(frame->bytes + 1);
+    contact->gathered_bytes = frame->bytes;
+    if (contact->gathered)
+        memcpy(contact->gathered, frame->data, frame->bytes);
     else
         control->loop.exhausted = ENOMEM;
 }
 
-static void heard(void *owner, struct connection *connection, const struct frame *frame)
+static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
 {
     struct control *control = owner;
     const struct fault *fault = frame->data;
 
     if (connection->peer < 0) {
-        hear_hello(control, connection, frame);
+        on_hello(control, connection, frame);
     } else if (frame->type == CONTROL_ALLGATHER) {
-        hear_parcel(control, connection->peer, frame);
+        on_allgather(control, connection->peer, frame);
     } else if (frame->type == CONTROL_DISCONNECT && !connection->is_initiator) {
         connection->peer = -1; /* so its end is no death */
         connection_hang_up(connection);
@@ -102,11 +102,11 @@ static void heard(void *owner, struct connection *connection, const struct frame
     } else if (frame->type == CONTROL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
         adopt_fault(control, fault);
     } else if (frame->type == CONTROL_STATUS || frame->type == CONTROL_GOODBYE) {
-        contact_hear_status(control, connection->peer, frame);
+        contact_on_status(control, connection->peer, frame);
     } else if (frame->type == CONTROL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
-        audit_hear_calls(control, frame->data);
+        audit_on_calls(control, frame->data);
     } else if (frame->type == CONTROL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
-        audit_hear_departure(control, frame->data);
+        audit_on_departure(control, frame->data);
     }
 }
 
@@ -119,7 +119,7 @@ static void raise_exhaustion(struct control *control, int cause)
                          false);
 }
 
-static void ended(void *owner, struct connection *connection)
+static void on_close(void *owner, struct connection *connection)
 {
     struct control *control = owner;
 
@@ -149,7 +149,7 @@ static void *serve(void *argument)
 
 /* ---- Public calls ---- */
 
-static void unlock_and_ring(struct control *control)
+static void unlock_and_wake(struct control *control)
 {
     if (!control->stopping)
         event_loop_wake(&control->loop);
@@ -160,7 +160,7 @@ void control_raise(struct control *control, int code, bool names_call)
 {
     pthread_mutex_lock(&control->lock);
     control_raise_locked(control, code, names_call);
-    unlock_and_ring(control);
+    unlock_and_wake(control);
 }
 
 static struct report report_on(const struct control *control, const struct contact *contact)
@@ -171,7 +171,7 @@ static struct report report_on(const struct control *control, const struct conta
         .presence = contact->presence,
         .answered_at = contact->answered_at,
         .silent_for = contact->silent_for,
-        .cannot_ask = contact->lacking,
+        .cannot_ask = contact->local_errno,
         .host_answers = contact->connection && !connection_is_cut_off(contact->connection),
         .out_of_reach = unreachable_for >= control->loop.host_timeout,
         .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
@@ -188,14 +188,14 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
     } else {
         if (contact->presence == PEER_PRESENT && !control->stopping &&
             (!contact->answered_at || now - contact->answered_at > max_age))
-            contact_ask(control, rank);
+            contact_query(control, rank);
         *report = report_on(control, contact);
     }
     pthread_mutex_unlock(&control->lock);
 }
 
 /* The old connection stays open, since the peer would take its end for a death. */
-void control_ask_afresh(struct control *control, int rank)
+void control_query_anew(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
 
@@ -208,14 +208,14 @@ void control_ask_afresh(struct control *control, int rank)
     pthread_mutex_unlock(&control->lock);
 }
 
-bool control_is_disputing(struct control *control)
+bool control_is_explaining_mismatch(struct control *control)
 {
     pthread_mutex_lock(&control->lock);
     if (!control->stopping)
         audit_advance(control);
-    bool disputing = control->audit.dispute.number;
+    bool explaining = control->audit.mismatch.number;
     pthread_mutex_unlock(&control->lock);
-    return disputing;
+    return explaining;
 }
 
 /* The first place is kept for the collective, of which one runs at a time. */
@@ -237,19 +237,19 @@ void control_clear_stall(struct control *control, int ticket)
     pthread_mutex_unlock(&control->lock);
 }
 
-void control_set_regrouping(struct control *control, const struct regrouping *regrouping)
+void control_set_shrink_state(struct control *control, const struct shrink_state *shrink_state)
 {
     pthread_mutex_lock(&control->lock);
-    control->own.regrouping = *regrouping;
-    contact_tell_all(control, CONTROL_STATUS, control_own_status(control), sizeof(struct status));
-    unlock_and_ring(control);
+    control->own.shrink_state = *shrink_state;
+    contact_broadcast(control, CONTROL_STATUS, control_own_status(control), sizeof(struct status));
+    unlock_and_wake(control);
 }
 
 void control_announce_formed(struct control *control)
 {
     pthread_mutex_lock(&control->lock);
-    contact_tell_all(control, CONTROL_FORMED, NULL, 0);
-    unlock_and_ring(control);
+    contact_broadcast(control, CONTROL_FORMED, NULL, 0);
+    unlock_and_wake(control);
 }
 
 bool control_heard_formed(struct control *control)
@@ -284,11 +284,11 @@ int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
                  struct listen_address *listen_address)
 {
-    static const struct event_loop_calls calls = {heard, ended};
+    static const struct event_loop_calls calls = {on_frame, on_close};
 
     control->contacts = calloc(job->size, sizeof(struct contact));
     if (!control->contacts)
-        return error_no_memory("the control channel");
+        return error_no_memory("the control plane");
     control->job = *job;
     audit_open(&control->audit, job->flight_recorder);
     pthread_mutex_init(&control->lock, NULL);
@@ -323,7 +323,7 @@ void control_close(struct control *control)
     control_leave(control);
     for (int rank = 0; rank < control->job.size; rank++) {
         free(control->contacts[rank].status);
-        free(control->contacts[rank].parcel);
+        free(control->contacts[rank].gathered);
     }
     free(control->contacts);
     pthread_mutex_destroy(&control->lock);

@@ -19,7 +19,7 @@ struct fault {
     char text[ERROR_TEXT_BYTES];
 };
 
-enum stage { STAGE_NONE, STAGE_WILLING, STAGE_INVITING, STAGE_DONE };
+enum shrink_stage { SHRINK_NONE, SHRINK_READY, SHRINK_INVITING, SHRINK_DONE };
 
 /* How a rank stands, as it answers any that asks. Plain data. */
 struct status {
@@ -30,13 +30,13 @@ struct status {
         int32_t is_stalled; /* itself, so that it may be part of a cycle of waits */
         int32_t hops;       /* how many ranks have passed it on */
     } suspect;
-    struct regrouping {
+    struct shrink_state {
         int32_t stage;
-        struct listen_address server_address;
+        struct listen_address server;
         struct rank_set survivors;
         int32_t has_quorum;
         struct rank_set last_quorum; /* the survivors of the last invitation that had one */
-    } regrouping;                    /* see shrink.c */
+    } shrink_state;                  /* see shrink.c */
 
     /* See quorum.c. */
     struct rank_set seen_to_end; /* they said goodbye, or their hosts closed their connections */
@@ -147,16 +147,16 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
 
 /* Asks the open question again on a new connection. After an outage, TCP may take many seconds to
  * send again on the old one. */
-void control_ask_afresh(struct control *control, int rank);
+void control_query_anew(struct control *control, int rank);
 
 /* Brings the audit up to date. True while it is finding out how ranks differ, after which it raises
  * a better fault than a wait could. */
-bool control_is_disputing(struct control *control);
+bool control_is_explaining_mismatch(struct control *control);
 
 /* Change what this rank answers. Its suspect is that of the stalled collective, or else of the
  * oldest stall. A ticket starts as 0, and stays so while there is no room for another stall. */
 void control_set_stall(struct control *control, int *ticket, struct stall stall);
 void control_clear_stall(struct control *control, int ticket);
-void control_set_regrouping(struct control *control, const struct regrouping *regrouping);
+void control_set_shrink_state(struct control *control, const struct shrink_state *shrink_state);
 
 #endif

@@ -54,7 +54,7 @@ void failure_detector_on_close(struct control *control, const struct connection 
     if (contact->connection == connection)
         contact->connection = NULL;
     if (connection->state == CONNECTION_FAILED_HERE) {
-        contact->lacking = connection->cause;
+        contact->local_errno = connection->cause;
     } else if (contact->presence != PEER_PRESENT) {
         return;
     } else if (connection->was_authenticated) {

@@ -59,21 +59,21 @@ static bool has_late_neighbour(const struct control *control)
 static void compare_last_calls(struct control *control)
 {
     int64_t deadline = clock_now() + TIME_TO_COMPARE;
-    int64_t next_question = 0;
+    int64_t next_query = 0;
 
     for (int64_t pause = MILLISECOND / 2;;) {
         int64_t now = clock_now();
 
         audit_advance(control);
         bool may_wait = now < deadline && has_late_neighbour(control);
-        if (control_failed(control) || !(may_wait || control->audit.dispute.number))
+        if (control_failed(control) || !(may_wait || control->audit.mismatch.number))
             return;
-        if (now >= next_question) {
-            contact_tell_listeners(control, CONTROL_QUERY, NULL, 0);
+        if (now >= next_query) {
+            contact_broadcast_if_idle(control, CONTROL_QUERY, NULL, 0);
             pause = MIN(2 * pause, POLL_INTERVAL);
-            next_question = now + pause;
+            next_query = now + pause;
         }
-        event_loop_serve(&control->loop, next_question, &control->lock);
+        event_loop_serve(&control->loop, next_query, &control->lock);
     }
 }
 
@@ -82,7 +82,7 @@ static void say_goodbye(struct control *control)
 {
     int64_t deadline = clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1);
 
-    contact_tell_all(control, CONTROL_GOODBYE, control_own_status(control), sizeof(struct status));
+    contact_broadcast(control, CONTROL_GOODBYE, control_own_status(control), sizeof(struct status));
     event_loop_hang_up(&control->loop);
     while (!control_failed(control) && event_loop_is_delivering(&control->loop))
         event_loop_serve(&control->loop, clock_now() + POLL_INTERVAL, &control->lock);

@@ -2,15 +2,15 @@
 
 enum { WORDS_BYTES = 128 };
 
-static bool answer_of(const struct mismatch_query *poll, int rank, uint64_t *key,
+static bool answer_of(const struct mismatch_query *query, int rank, uint64_t *key,
                       char words[WORDS_BYTES])
 {
     struct text text = text_over(words, WORDS_BYTES);
 
-    return poll->answer(poll->context, rank, key, &text);
+    return query->answer(query->context, rank, key, &text);
 }
 
-bool mismatch_describe(const struct mismatch_query *poll)
+bool mismatch_describe(const struct mismatch_query *query)
 {
     uint64_t keys[MAX_RANKS] = {0};
     bool known[MAX_RANKS] = {false};
@@ -20,30 +20,30 @@ bool mismatch_describe(const struct mismatch_query *poll)
     struct text text = text_over(buffer, sizeof(buffer));
     int usual = 0;
     int most = 0;
-    int dissenter = -1;
+    int odd_one = -1;
 
-    for (int rank = 0; rank < poll->size; rank++)
-        known[rank] = answer_of(poll, rank, &keys[rank], words);
-    for (int rank = 0; rank < poll->size && 2 * most < poll->size; rank++) {
+    for (int rank = 0; rank < query->size; rank++)
+        known[rank] = answer_of(query, rank, &keys[rank], words);
+    for (int rank = 0; rank < query->size && 2 * most < query->size; rank++) {
         int votes = 0;
 
-        for (int other = rank; known[rank] && other < poll->size; other++)
+        for (int other = rank; known[rank] && other < query->size; other++)
             votes += known[other] && keys[other] == keys[rank];
         usual = votes > most ? rank : usual;
         most = MAX(most, votes);
     }
-    for (int rank = poll->size - 1; rank >= 0; rank--) {
+    for (int rank = query->size - 1; rank >= 0; rank--) {
         agrees[rank] = known[rank] && keys[rank] == keys[usual];
-        dissenter = known[rank] && !agrees[rank] ? rank : dissenter;
+        odd_one = known[rank] && !agrees[rank] ? rank : odd_one;
     }
-    if (dissenter < 0)
+    if (odd_one < 0)
         return false;
 
-    answer_of(poll, dissenter, &keys[dissenter], words);
-    text_add(&text, "%s %s %s, but ", member_name(&poll->members[dissenter], dissenter).text,
-             poll->verb, words);
-    text_add_ranks(&text, agrees, poll->size);
-    answer_of(poll, usual, &keys[usual], words);
-    error_format("%s %s %s", buffer, poll->verb, words);
+    answer_of(query, odd_one, &keys[odd_one], words);
+    text_add(&text, "%s %s %s, but ", member_name(&query->members[odd_one], odd_one).text,
+             query->verb, words);
+    text_add_ranks(&text, agrees, query->size);
+    answer_of(query, usual, &keys[usual], words);
+    error_format("%s %s %s", buffer, query->verb, words);
     return true;
 }

@@ -18,6 +18,6 @@ struct mismatch_query {
 
 /* If some ranks differ, sets the error's message to "rank 3 (host b, pid 812) passed count 4096,
  * but ranks 0-2 passed count 2048" and returns true. The fewer are named first. */
-bool mismatch_describe(const struct mismatch_query *poll);
+bool mismatch_describe(const struct mismatch_query *query);
 
 #endif

@@ -28,7 +28,7 @@ bool quorum_notice_holds(const struct control *control, const struct connection 
 
     return (!connection->local || socket_is_same_user(connection->socket)) &&
            auth_verify(&control->loop.secret, &challenge, connection->local,
-                       connection->notice.proof);
+                       connection->notice.mac);
 }
 
 static bool deliver(int socket, bool local, const struct notice *notice, int64_t deadline)
@@ -48,7 +48,7 @@ static bool notify(const struct control *control, int rank, int64_t deadline)
     struct notice notice = {NOTICE_MARK};
     bool local = address.any.sa_family == AF_UNIX;
     int socket = socket_connect(&address);
-    bool told = socket >= 0 && auth_sign(&control->loop.secret, &challenge, local, notice.proof) &&
+    bool told = socket >= 0 && auth_sign(&control->loop.secret, &challenge, local, notice.mac) &&
                 deliver(socket, local, &notice, deadline);
 
     descriptor_close(&socket);
@@ -81,8 +81,8 @@ static struct knowledge pool_knowledge(struct control *control, const struct ran
 
 /* A host that refuses connections to a rank shows that it has ended, unless the network has been
  * cut: then it may have shrunk meanwhile, and destroyed the old communicator. */
-static bool excuse(struct control *control, const struct knowledge *knowledge, int rank,
-                   int64_t deadline)
+static bool is_known_out(struct control *control, const struct knowledge *knowledge, int rank,
+                         int64_t deadline)
 {
     const struct member *members = control->job.members;
     struct report report;
@@ -122,14 +122,15 @@ bool quorum_decide(struct control *control, const struct rank_set *survivors)
     struct report report;
 
     for (int rank = 0; rank < size; rank++)
-        if (rank_set_has(survivors, rank) || !excuse(control, &knowledge, rank, deadline))
+        if (rank_set_has(survivors, rank) || !is_known_out(control, &knowledge, rank, deadline))
             rank_set_add(&voters, rank);
     bool has_quorum = has_majority(survivors, &voters, &voters, size);
     for (int rank = 0; has_quorum && rank < size; rank++) {
         if (!rank_set_has(survivors, rank))
             continue;
         control_inquire(control, rank, NEVER, &report);
-        has_quorum = has_majority(survivors, &voters, &report.status.regrouping.last_quorum, size);
+        has_quorum =
+            has_majority(survivors, &voters, &report.status.shrink_state.last_quorum, size);
     }
     return has_quorum;
 }

@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "control/failure_detector.h"
 
-#define FIRST_LOOK (50 * MILLISECOND)
-#define LOOK_INTERVAL (10 * MILLISECOND)
+#define FIRST_CHECK (50 * MILLISECOND)
+#define CHECK_INTERVAL (10 * MILLISECOND)
 #define ASK_INTERVAL (50 * MILLISECOND)
 #define SILENCE (250 * MILLISECOND)
 #define TIME_TO_EXPLAIN (400 * MILLISECOND)
 
-enum { LOOKS_AFTER_DEPARTURE = 10 };
+enum { CHECKS_AFTER_DEPARTURE = 10 };
 
 enum reason { IS_SLOW, IS_SILENT, IS_ABSENT, IS_ELSEWHERE };
 
@@ -28,14 +28,14 @@ bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout)
 
     if (!watchdog->stalled_since) {
         watchdog->stalled_since = now;
-        watchdog->next_look = now + MIN(FIRST_LOOK, timeout / 4);
+        watchdog->next_check = now + MIN(FIRST_CHECK, timeout / 4);
     }
-    if (now < watchdog->next_look)
+    if (now < watchdog->next_check)
         return false;
     /* This process was stopped, so the wait was not the peer's doing. */
-    if (watchdog->next_look && now - watchdog->next_look > SILENCE)
-        watchdog->stalled_since += now - watchdog->next_look - LOOK_INTERVAL;
-    watchdog->next_look = now + MIN(LOOK_INTERVAL, timeout / 16);
+    if (watchdog->next_check && now - watchdog->next_check > SILENCE)
+        watchdog->stalled_since += now - watchdog->next_check - CHECK_INTERVAL;
+    watchdog->next_check = now + MIN(CHECK_INTERVAL, timeout / 16);
     return true;
 }
 
@@ -51,7 +51,7 @@ static void begin_explaining(struct watchdog *watchdog, int code)
 {
     watchdog->explain_until = clock_now() + TIME_TO_EXPLAIN;
     watchdog->stalled_since = clock_now();
-    watchdog->next_look = 0;
+    watchdog->next_check = 0;
     watchdog->unexplained.code = code;
     snprintf(watchdog->unexplained.text, sizeof(watchdog->unexplained.text), "%s", error_text());
 }
@@ -151,7 +151,7 @@ static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
 
     /* Its last message, or the fault that made it leave, may still be on the way. */
     watchdog->departed = is_gone(peer) ? watchdog->departed + 1 : 0;
-    if (watchdog->departed > LOOKS_AFTER_DEPARTURE)
+    if (watchdog->departed > CHECKS_AFTER_DEPARTURE)
         return blame_departed(watched, peer);
 
     watchdog->suspect = find_suspect(watched, peer);
@@ -191,7 +191,7 @@ static int judge_open_wait(struct watchdog *watchdog, const struct watched *watc
     bool from_any = watched->peer == WATCHDOG_ANY_PEER;
 
     watchdog->departed += from_any && have_all_peers_left(watchdog, watched->control);
-    if (watchdog->departed > LOOKS_AFTER_DEPARTURE)
+    if (watchdog->departed > CHECKS_AFTER_DEPARTURE)
         return error_set(LCAL_ERROR_PEER_LOST,
                          "%s%s exited or destroyed its communicator; see its output",
                          control_name(watched->control, (job->rank + 1) % job->size).text,
@@ -227,7 +227,7 @@ void watchdog_check(struct watchdog *watchdog, const struct watched *watched)
         control_inquire(watched->control, watched->peer,
                         watchdog->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16),
                         &peer);
-    if (control_is_disputing(watched->control))
+    if (control_is_explaining_mismatch(watched->control))
         return;
     int code = watchdog->explain_until ? judge_explanation(watchdog)
                : has_peer              ? judge_stall(watchdog, watched, &peer)

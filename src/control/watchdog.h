@@ -12,7 +12,7 @@ enum { WATCHDOG_ANY_PEER = -1 };
 /* Zero it to begin. */
 struct watchdog {
     int64_t stalled_since; /* 0 while the call moves */
-    int64_t next_look;
+    int64_t next_check;
     struct suspect suspect;
     int ticket;               /* under which the suspect is published; see control_set_stall */
     int departed;             /* how many looks in a row found the awaited peer gone */

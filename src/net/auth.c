@@ -10,7 +10,7 @@
 /* A process of the same user could read the secret from our memory, so this need only keep jobs
  * apart. */
 static void fingerprint(const struct secret *secret, const struct challenge *challenge,
-                        uint8_t proof[MAC_BYTES])
+                        uint8_t mac[MAC_BYTES])
 {
     uint64_t hash = 1;
 
@@ -18,8 +18,8 @@ static void fingerprint(const struct secret *secret, const struct challenge *cha
         hash = hash_add(hash, ((const uint8_t *)challenge)[i]);
     for (int i = 0; i < secret->length; i++)
         hash = hash_add(hash, secret->bytes[i]);
-    memset(proof, 0, MAC_BYTES);
-    memcpy(proof, &hash, sizeof(hash));
+    memset(mac, 0, MAC_BYTES);
+    memcpy(mac, &hash, sizeof(hash));
 }
 
 static bool hash_after_key(const uint8_t key[SHA256_CBLOCK], uint8_t pad, const void *data,
@@ -37,7 +37,7 @@ static bool hash_after_key(const uint8_t key[SHA256_CBLOCK], uint8_t pad, const 
 /* RFC 2104. Peers dial while the process exits, and OpenSSL's own HMAC() then crashes on the global
  * state that its exit handler has freed. SHA256_CTX has no such state. */
 static bool hmac(const struct secret *secret, const struct challenge *challenge,
-                 uint8_t proof[MAC_BYTES])
+                 uint8_t mac[MAC_BYTES])
 {
     enum { INNER_PAD = 0x36, OUTER_PAD = 0x5c };
     uint8_t key[SHA256_CBLOCK] = {0};
@@ -50,23 +50,23 @@ static bool hmac(const struct secret *secret, const struct challenge *challenge,
              !SHA256_Final(key, &hash))
         return false;
     return hash_after_key(key, INNER_PAD, challenge, sizeof(*challenge), inner) &&
-           hash_after_key(key, OUTER_PAD, inner, sizeof(inner), proof);
+           hash_after_key(key, OUTER_PAD, inner, sizeof(inner), mac);
 }
 
 bool auth_sign(const struct secret *secret, const struct challenge *challenge, bool same_user,
-               uint8_t proof[MAC_BYTES])
+               uint8_t mac[MAC_BYTES])
 {
     if (!same_user)
-        return hmac(secret, challenge, proof);
-    fingerprint(secret, challenge, proof);
+        return hmac(secret, challenge, mac);
+    fingerprint(secret, challenge, mac);
     return true;
 }
 
 bool auth_verify(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                 const uint8_t proof[MAC_BYTES])
+                 const uint8_t mac[MAC_BYTES])
 {
     uint8_t expected[MAC_BYTES];
 
     return auth_sign(secret, challenge, same_user, expected) &&
-           CRYPTO_memcmp(expected, proof, MAC_BYTES) == 0;
+           CRYPTO_memcmp(expected, mac, MAC_BYTES) == 0;
 }

@@ -23,8 +23,8 @@ struct challenge {
 
 /* `same_user` says that the kernel vouches for the other end. False if OpenSSL failed. */
 bool auth_sign(const struct secret *secret, const struct challenge *challenge, bool same_user,
-               uint8_t proof[MAC_BYTES]);
+               uint8_t mac[MAC_BYTES]);
 bool auth_verify(const struct secret *secret, const struct challenge *challenge, bool same_user,
-                 const uint8_t proof[MAC_BYTES]);
+                 const uint8_t mac[MAC_BYTES]);
 
 #endif

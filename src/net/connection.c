@@ -208,18 +208,18 @@ static void send_greeting(struct connection *connection)
 }
 
 /* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
-static void send_proof(struct connection *connection, bool convinced)
+static void send_mac(struct connection *connection, bool is_verified)
 {
-    uint8_t proof[MAC_BYTES] = {0};
+    uint8_t mac[MAC_BYTES] = {0};
 
     connection->challenge.from_initiator = connection->is_initiator;
-    if (convinced &&
-        !auth_sign(connection->secret, &connection->challenge, connection->local, proof))
+    if (is_verified &&
+        !auth_sign(connection->secret, &connection->challenge, connection->local, mac))
         end(connection, ENOMEM);
-    enqueue(connection, &connection->handshake, proof, sizeof(proof));
+    enqueue(connection, &connection->handshake, mac, sizeof(mac));
 }
 
-static void hear_greeting(struct connection *connection)
+static void on_greeting(struct connection *connection)
 {
     const struct greeting *greeting = (const struct greeting *)connection->fixed;
     struct challenge *challenge = &connection->challenge;
@@ -232,13 +232,13 @@ static void hear_greeting(struct connection *connection)
            greeting->nonce, NONCE_BYTES);
     connection->state = CONNECTION_GREETED;
     if (connection->is_initiator)
-        send_proof(connection, true);
+        send_mac(connection, true);
     else
         send_greeting(connection);
     connection_write(connection);
 }
 
-static void hear_proof(struct connection *connection)
+static void on_mac(struct connection *connection)
 {
     connection->challenge.from_initiator = !connection->is_initiator;
     connection->was_authenticated = auth_verify(connection->secret, &connection->challenge,
@@ -246,7 +246,7 @@ static void hear_proof(struct connection *connection)
     if (connection->was_authenticated)
         connection->state = CONNECTION_AUTHENTICATED;
     if (!connection->is_initiator)
-        send_proof(connection, connection->was_authenticated);
+        send_mac(connection, connection->was_authenticated);
     connection_write(connection);
     if (!connection->was_authenticated)
         end(connection, EACCES);
@@ -306,16 +306,16 @@ bool connection_read(struct connection *connection, struct frame *frame)
             return false;
         connection->received = 0;
         if (greeted)
-            hear_proof(connection);
+            on_mac(connection);
         else
-            hear_greeting(connection);
+            on_greeting(connection);
     }
     return connection->state == CONNECTION_AUTHENTICATED && read_frame(connection, frame);
 }
 
 /* ---- Life ---- */
 
-struct connection *connection_open(int socket, bool dialled, bool local,
+struct connection *connection_open(int socket, bool is_initiator, bool local,
                                    const struct secret *secret)
 {
     int cause = errno;
@@ -328,20 +328,20 @@ struct connection *connection_open(int socket, bool dialled, bool local,
     *connection = (struct connection){.socket = socket,
                                       .peer = -1,
                                       .opened_at = clock_now(),
-                                      .is_initiator = dialled,
+                                      .is_initiator = is_initiator,
                                       .local = local,
-                                      .may_be_notice = !dialled,
+                                      .may_be_notice = !is_initiator,
                                       .packets_at = clock_now(),
                                       .secret = secret};
     if (secret->tls)
-        connection->tls = tls_session_open(secret->tls, socket, dialled);
+        connection->tls = tls_session_open(secret->tls, socket, is_initiator);
     if (socket < 0)
         end(connection, cause);
     else if (secret->tls && !connection->tls)
         end(connection, ENOMEM);
     else if (local && !socket_is_same_user(socket))
         end(connection, EACCES);
-    else if (dialled)
+    else if (is_initiator)
         send_greeting(connection);
     connection_write(connection);
     return connection;

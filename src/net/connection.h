@@ -31,7 +31,7 @@ enum { NOTICE_MARK = '!' };
 
 struct notice {
     uint8_t mark;
-    uint8_t proof[MAC_BYTES]; /* for the owner to make and check */
+    uint8_t mac[MAC_BYTES]; /* for the owner to make and check */
 };
 
 struct frame {
@@ -68,7 +68,7 @@ struct connection {
 
 /* Takes over the socket. If that is negative, the connection has ended for the reason in errno.
  * Returns null if out of memory. */
-struct connection *connection_open(int socket, bool dialled, bool local,
+struct connection *connection_open(int socket, bool is_initiator, bool local,
                                    const struct secret *secret);
 void connection_free(struct connection *connection);
 

@@ -14,18 +14,18 @@
 
 enum {
     MAX_UNAUTHENTICATED = 128,
-    FRAMES_A_TURN = 16,
+    MAX_FRAMES_AT_ONCE = 16,
     SPARE_DESCRIPTORS = 64,
-    CHECKS_A_TIMEOUT = 10
+    CHECKS_PER_TIMEOUT = 10
 };
 
 /* The listeners come before these, and the connections after. */
-enum { POLL_ALARM = LISTENER_COUNT, POLL_BYSTANDER, FIXED_POLLS };
+enum { POLL_WAKEUP = LISTENER_COUNT, POLL_EXTRA, FIXED_POLLS };
 
 /* When places are short. A rank greets as it connects, but may be slow to answer on a busy host. */
 #define SILENT_GRACE (100 * MILLISECOND)
 #define GREETED_GRACE (2 * SECOND)
-#define DEAF_SPELL (20 * MILLISECOND)
+#define ACCEPT_PAUSE (20 * MILLISECOND)
 
 void event_loop_init(struct event_loop *loop, const struct secret *secret,
                      const struct event_loop_calls *calls, void *owner)
@@ -34,8 +34,8 @@ void event_loop_init(struct event_loop *loop, const struct secret *secret,
                                 .owner = owner,
                                 .secret = *secret,
                                 .listeners = {-1, -1},
-                                .alarm = -1,
-                                .bystander = -1,
+                                .wakeup = -1,
+                                .extra_input = -1,
                                 .host_timeout = options_host_timeout(),
                                 .next_host_check = NEVER};
     tls_hold(secret->tls);
@@ -73,13 +73,13 @@ void event_loop_stop_listening(struct event_loop *loop)
 
 int event_loop_add_wakeup(struct event_loop *loop)
 {
-    loop->alarm = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    return loop->alarm < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
+    loop->wakeup = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    return loop->wakeup < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
 }
 
 void event_loop_wake(struct event_loop *loop)
 {
-    eventfd_write(loop->alarm, 1);
+    eventfd_write(loop->wakeup, 1);
 }
 
 bool event_loop_lacks_descriptors(void)
@@ -108,7 +108,7 @@ int event_loop_check_limit(const char *who, int ranks, int sockets_each)
 
 static int64_t host_check_interval(const struct event_loop *loop)
 {
-    return loop->host_timeout / CHECKS_A_TIMEOUT;
+    return loop->host_timeout / CHECKS_PER_TIMEOUT;
 }
 
 static void check_hosts(struct event_loop *loop, int64_t now)
@@ -122,10 +122,10 @@ static void check_hosts(struct event_loop *loop, int64_t now)
     }
 }
 
-static struct connection *add_connection(struct event_loop *loop, int socket, bool dialled,
+static struct connection *add_connection(struct event_loop *loop, int socket, bool is_initiator,
                                          bool local)
 {
-    struct connection *connection = connection_open(socket, dialled, local, &loop->secret);
+    struct connection *connection = connection_open(socket, is_initiator, local, &loop->secret);
 
     if (connection && loop->count == loop->capacity) {
         int capacity = 2 * loop->capacity + 8;
@@ -173,7 +173,7 @@ static int count_unauthenticated(struct event_loop *loop, bool evict)
     return unauthenticated;
 }
 
-static void accept_callers(struct event_loop *loop, int which)
+static void accept_connections(struct event_loop *loop, int which)
 {
     int unauthenticated = count_unauthenticated(loop, false);
 
@@ -188,16 +188,16 @@ static void accept_callers(struct event_loop *loop, int which)
         }
     }
     count_unauthenticated(loop, true);
-    loop->deaf_until = clock_now() + DEAF_SPELL;
+    loop->accept_paused_until = clock_now() + ACCEPT_PAUSE;
 }
 
 static void read_frames(struct event_loop *loop, struct connection *connection)
 {
     struct frame frame;
 
-    for (int i = 0; i < FRAMES_A_TURN && connection_read(connection, &frame); i++)
+    for (int i = 0; i < MAX_FRAMES_AT_ONCE && connection_read(connection, &frame); i++)
         if (loop->calls && !connection->hanging_up)
-            loop->calls->heard(loop->owner, connection, &frame);
+            loop->calls->on_frame(loop->owner, connection, &frame);
 }
 
 /* True if there was any. */
@@ -212,14 +212,14 @@ static bool remove_ended(struct event_loop *loop)
             continue;
         loop->connections[i] = loop->connections[--loop->count];
         if (loop->calls)
-            loop->calls->ended(loop->owner, connection);
+            loop->calls->on_close(loop->owner, connection);
         connection_free(connection);
         removed = true;
     }
     return removed;
 }
 
-static bool fill_polls(struct event_loop *loop, bool deaf)
+static bool fill_polls(struct event_loop *loop, bool is_accept_paused)
 {
     if (loop->poll_capacity < FIXED_POLLS + loop->count) {
         free(loop->polls);
@@ -229,9 +229,9 @@ static bool fill_polls(struct event_loop *loop, bool deaf)
     if (!loop->polls)
         return false;
     for (int i = 0; i < LISTENER_COUNT; i++)
-        loop->polls[i] = (struct pollfd){deaf ? -1 : loop->listeners[i], POLLIN};
-    loop->polls[POLL_ALARM] = (struct pollfd){loop->alarm, POLLIN};
-    loop->polls[POLL_BYSTANDER] = (struct pollfd){loop->bystander, POLLIN};
+        loop->polls[i] = (struct pollfd){is_accept_paused ? -1 : loop->listeners[i], POLLIN};
+    loop->polls[POLL_WAKEUP] = (struct pollfd){loop->wakeup, POLLIN};
+    loop->polls[POLL_EXTRA] = (struct pollfd){loop->extra_input, POLLIN};
     for (int i = 0; i < loop->count; i++)
         loop->polls[FIXED_POLLS + i] = (struct pollfd){
             loop->connections[i]->socket,
@@ -242,18 +242,18 @@ static bool fill_polls(struct event_loop *loop, bool deaf)
 void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock)
 {
     int64_t now = clock_now();
-    bool deaf = now < loop->deaf_until;
-    eventfd_t rings;
+    bool is_accept_paused = now < loop->accept_paused_until;
+    eventfd_t wakeups;
 
     if (now >= loop->next_host_check)
         check_hosts(loop, now);
     if (remove_ended(loop))
         return;
     deadline = MIN(deadline, loop->next_host_check);
-    bool filled = fill_polls(loop, deaf);
+    bool filled = fill_polls(loop, is_accept_paused);
     int count = loop->count;
-    if (deaf || !filled)
-        deadline = MIN(deadline, now + DEAF_SPELL);
+    if (is_accept_paused || !filled)
+        deadline = MIN(deadline, now + ACCEPT_PAUSE);
 
     if (lock)
         pthread_mutex_unlock(lock);
@@ -272,9 +272,9 @@ void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t
     }
     for (int i = 0; i < LISTENER_COUNT; i++)
         if (loop->polls[i].revents && loop->listeners[i] >= 0)
-            accept_callers(loop, i);
-    if (loop->polls[POLL_ALARM].revents)
-        eventfd_read(loop->alarm, &rings);
+            accept_connections(loop, i);
+    if (loop->polls[POLL_WAKEUP].revents)
+        eventfd_read(loop->wakeup, &wakeups);
     remove_ended(loop);
 }
 
@@ -302,7 +302,7 @@ void event_loop_close(struct event_loop *loop, int64_t deadline)
         event_loop_serve(loop, deadline, NULL);
     while (loop->count)
         connection_free(loop->connections[--loop->count]);
-    descriptor_close(&loop->alarm);
+    descriptor_close(&loop->wakeup);
     tls_release(loop->secret.tls);
     loop->secret.tls = NULL;
     free(loop->connections);

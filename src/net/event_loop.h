@@ -13,9 +13,9 @@
 enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
 
 struct event_loop_calls {
-    void (*heard)(void *owner, struct connection *connection, const struct frame *frame);
-    void (*ended)(void *owner,
-                  struct connection *connection); /* the connection is freed afterwards */
+    void (*on_frame)(void *owner, struct connection *connection, const struct frame *frame);
+    void (*on_close)(void *owner,
+                     struct connection *connection); /* the connection is freed afterwards */
 };
 
 struct event_loop {
@@ -23,10 +23,10 @@ struct event_loop {
     void *owner;
     struct secret secret;
     int listeners[LISTENER_COUNT];
-    int alarm;     /* an eventfd, or -1 */
-    int bystander; /* a descriptor whose input also ends a wait, and is left unread; or -1 */
-    int exhausted; /* errno, once a connection could not be accepted */
-    int64_t deaf_until;
+    int wakeup;      /* an eventfd, or -1 */
+    int extra_input; /* a descriptor whose input also ends a wait, and is left unread; or -1 */
+    int exhausted;   /* errno, once a connection could not be accepted */
+    int64_t accept_paused_until;
     int64_t host_timeout;
     int64_t next_host_check; /* NEVER while no connection leaves this host */
     int count;

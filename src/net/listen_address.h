@@ -13,21 +13,20 @@ struct listen_address {
 };
 
 /* `tcp` has length 0 if there is none. */
-static inline void listen_address_write(struct listen_address *listen_address, uint64_t local_name,
+static inline void listen_address_write(struct listen_address *address, uint64_t local_name,
                                         const struct socket_address *tcp)
 {
-    memset(listen_address, 0, sizeof(*listen_address));
-    listen_address->local_name = local_name;
-    memcpy(&listen_address->tcp, tcp, tcp->length);
+    memset(address, 0, sizeof(*address));
+    address->local_name = local_name;
+    memcpy(&address->tcp, tcp, tcp->length);
 }
 
 /* Of length 0 if there is none. */
-static inline struct socket_address listen_address_tcp(const struct listen_address *listen_address)
+static inline struct socket_address listen_address_tcp(const struct listen_address *address)
 {
-    if (listen_address->tcp.any.sa_family != AF_INET &&
-        listen_address->tcp.any.sa_family != AF_INET6)
+    if (address->tcp.any.sa_family != AF_INET && address->tcp.any.sa_family != AF_INET6)
         return (struct socket_address){0};
-    return socket_tcp(&listen_address->tcp.any, ntohs(listen_address->tcp.v4.sin_port));
+    return socket_tcp(&address->tcp.any, ntohs(address->tcp.v4.sin_port));
 }
 
 #endif

@@ -22,7 +22,7 @@ struct tls_session {
     int cause; /* errno of the socket's last call; 0 at the end of its input */
     bool wants_to_write;
     bool has_heard;
-    bool has_shaken;
+    bool handshake_done;
     char reason[TLS_REASON_BYTES];
 };
 
@@ -224,7 +224,7 @@ void tls_release(struct tls *tls)
 
 /* ---- Sessions ---- */
 
-struct tls_session *tls_session_open(struct tls *tls, int socket, bool dialled)
+struct tls_session *tls_session_open(struct tls *tls, int socket, bool is_initiator)
 {
     struct tls_session *session = malloc(sizeof(*session));
     SSL *ssl = SSL_new((SSL_CTX *)tls);
@@ -236,11 +236,11 @@ struct tls_session *tls_session_open(struct tls *tls, int socket, bool dialled)
         free(session);
         return NULL;
     }
-    *session = (struct tls_session){.ssl = ssl, .socket = socket, .wants_to_write = dialled};
+    *session = (struct tls_session){.ssl = ssl, .socket = socket, .wants_to_write = is_initiator};
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
     SSL_set_bio(ssl, bio, bio);
-    if (dialled)
+    if (is_initiator)
         SSL_set_connect_state(ssl);
     else
         SSL_set_accept_state(ssl);
@@ -295,7 +295,7 @@ int tls_handshake(struct tls_session *session)
 {
     forget_errors();
     int result = translate(session, SSL_do_handshake(session->ssl));
-    session->has_shaken = result > 0;
+    session->handshake_done = result > 0;
     return result;
 }
 
@@ -318,7 +318,7 @@ ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes)
 
 bool tls_in_handshake(const struct tls_session *session)
 {
-    return !session->has_shaken;
+    return !session->handshake_done;
 }
 
 bool tls_wants_to_write(const struct tls_session *session)

@@ -26,7 +26,7 @@ void tls_release(struct tls *tls);
 struct tls_session;
 
 /* The socket stays the caller's. Null if out of memory. */
-struct tls_session *tls_session_open(struct tls *tls, int socket, bool dialled);
+struct tls_session *tls_session_open(struct tls *tls, int socket, bool is_initiator);
 void tls_session_free(struct tls_session *session); /* also takes null */
 
 /* These fail as send and recv do, with EACCES if TLS itself failed. tls_handshake advances the

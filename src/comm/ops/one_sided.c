@@ -4,8 +4,8 @@
 
 #include "collectives/fold/fold.h"
 
-#define TURN_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
-#define STREAMED_BYTES TURN_BYTES /* from here on a copy would only flush the caches */
+#define CHUNK_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
+#define STREAMED_BYTES CHUNK_BYTES /* from here on a copy would only flush the caches */
 
 /* ---- Puts and gets ---- */
 
@@ -25,14 +25,14 @@ static int advance_mapped(struct access *access, char *window)
 {
     struct access piece = *access;
 
-    if (access->bytes <= TURN_BYTES) {
+    if (access->bytes <= CHUNK_BYTES) {
         one_sided_run_mapped(access, window);
         return PROGRESS_DONE;
     }
-    piece.bytes = TURN_BYTES;
+    piece.bytes = CHUNK_BYTES;
     piece.signals = false;
     one_sided_run_mapped(&piece, window);
-    access_pass(access, TURN_BYTES);
+    access_pass(access, CHUNK_BYTES);
     return PROGRESS_MOVED;
 }
 

@@ -112,7 +112,7 @@ JOB_TEST(inspection, the_dfx_log_shows_mixed_links_and_a_stuck_call, .size = 3,
             LcalPrintDFX2Log(comm);
             text = files_read(log);
         } while (!strstr(text, "#2"));
-        CHECK_SAYS(text, "window link to rank 1");
+        CHECK_SAYS(text, "shm link to rank 1");
         CHECK_SAYS(text, "fabric link to rank 2");
         CHECK_SAYS(text, "2 begun, 1 finished");
         CHECK_SAYS(text, "#1 AllReduce count 123, FP16, MAX\n");
@@ -156,7 +156,7 @@ JOB_TEST(inspection, info_says_what_was_chosen_for_mixed_links, .size = 3, .back
     CHECK_SAYS(text, "ranks=3 hosts=2");
     CHECK_SAYS(text, "backend=mixed provider=");
     CHECK_SAYS(text, "topology flat");
-    CHECK_SAYS(text, self->rank == 2 ? "0 window and 2 fabric" : "1 window and 1 fabric");
+    CHECK_SAYS(text, self->rank == 2 ? "0 shm and 2 fabric" : "1 shm and 1 fabric");
     CHECK_SAYS(text, "AllReduce count 123, FP32, SUM: algorithm tree");
 }
 

@@ -11,8 +11,8 @@ void script_finale(struct event_loop *loop)
 {
     struct join_request impatient = {.size = 2};
 
-    loop->calls->heard(loop->owner, script_accept(loop),
-                       &(struct frame){BOOTSTRAP_JOIN, sizeof(impatient), &impatient});
+    loop->calls->on_frame(loop->owner, script_accept(loop),
+                          &(struct frame){BOOTSTRAP_JOIN, sizeof(impatient), &impatient});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

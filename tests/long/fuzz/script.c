@@ -82,7 +82,7 @@ bool script_play(struct event_loop *loop)
     if (event.type >= FIRST_ENDING)
         connection->state = CONNECTION_ENDED + event.type - FIRST_ENDING;
     else if (connection->state == CONNECTION_AUTHENTICATED)
-        loop->calls->heard(loop->owner, connection, &frame);
+        loop->calls->on_frame(loop->owner, connection, &frame);
     free(body);
     if (connection->state >= CONNECTION_ENDED)
         __real_event_loop_serve(loop, 0, NULL); /* which only reports the end */
