@@ -47,6 +47,13 @@ static inline int require(const void *pointer, const char *name)
     return pointer ? 0 : REFUSE("%s is null", name);
 }
 
+static inline int check_rank(const struct comm *comm, const char *name, int rank)
+{
+    return rank >= 0 && rank < comm->size
+               ? 0
+               : REFUSE("%s is %d; use 0 to %d", name, rank, comm->size - 1);
+}
+
 /* Destroys the communicator if it cannot be given a handle. */
 static inline int comm_publish(struct comm *comm, LcalCommPtr *handle)
 {

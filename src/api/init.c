@@ -28,10 +28,9 @@ static int begin_init(int rank, int size, LcalCommPtr *handle, struct comm_setti
     return comm_read_settings(settings);
 }
 
-static int join(const struct comm_settings *settings, const struct bootstrap_address *given,
-                int rank, int size, LcalCommPtr *handle)
+static int join(const struct comm_settings *settings, struct bootstrap_address address, int rank,
+                int size, LcalCommPtr *handle)
 {
-    struct bootstrap_address address = *given;
     struct comm *comm;
 
     if (address.starter == STARTED_BY_FIRST && size > MAX_LOCAL_RANKS)
@@ -64,7 +63,7 @@ int LcalCommInitRank(LcalUniqueId commId, int rankSize, int rank, LcalCommPtr *c
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(bootstrap_address_from_id(&commId, &address));
-    return join(&settings, &address, rank, rankSize, comm);
+    return join(&settings, address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config, LcalCommPtr *comm)
@@ -74,7 +73,7 @@ int LcalCommInitRankConfig(int rankSize, int rank, const LcalCommConfig *config,
 
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(config_apply(config, rank, &settings, &address));
-    int code = join(&settings, &address, rank, rankSize, comm);
+    int code = join(&settings, address, rank, rankSize, comm);
     tls_release(address.secret.tls);
     return code;
 }
@@ -94,7 +93,7 @@ int LcalCommInitRankWithCustDomainSize(int commDomain, int bufferSize, int rankS
         return REFUSE("bufferSize is %d; use 1 to %d MiB", bufferSize, MAX_WINDOW_MIB);
     settings.window_bytes = bufferSize * MIB;
     TRY(bootstrap_address_of_domain(commDomain, &settings.options, &address));
-    return join(&settings, &address, rank, rankSize, comm);
+    return join(&settings, address, rank, rankSize, comm);
 }
 
 int LcalCommInitRankWithDomain(int commDomain, int rankSize, int rank, LcalCommPtr *comm)
@@ -121,20 +120,20 @@ int LcalCommInitThread(int rank, int rankSize, const char *uid, LcalCommPtr *com
     TRY(begin_init(rank, rankSize, comm, &settings));
     TRY(require(uid, "uid"));
     TRY(bootstrap_address_of_threads(uid, &address));
-    return join(&settings, &address, rank, rankSize, comm);
+    return join(&settings, address, rank, rankSize, comm);
 }
 
 /* ---- All handles from one call: a thread for each does the init. ---- */
 
 struct worker {
-    pthread_t thread;
     struct comm_settings settings;
     const struct bootstrap_address *address;
-    pthread_mutex_t *gate;
-    const int *launch_failure; /* under the gate */
     int rank;
     int size;
     LcalCommPtr *handle;
+    pthread_t thread;
+    pthread_mutex_t *gate;
+    const int *start_failure; /* under the gate */
     struct failure failure;
 };
 
@@ -143,11 +142,11 @@ static void *init_rank(void *argument)
     struct worker *worker = argument;
 
     pthread_mutex_lock(worker->gate);
-    bool all_launched = !*worker->launch_failure;
+    bool all_started = !*worker->start_failure;
     pthread_mutex_unlock(worker->gate);
-    if (all_launched)
+    if (all_started)
         worker->failure.code =
-            join(&worker->settings, worker->address, worker->rank, worker->size, worker->handle);
+            join(&worker->settings, *worker->address, worker->rank, worker->size, worker->handle);
     snprintf(worker->failure.text, sizeof(worker->failure.text), "%s", error_text());
     return NULL;
 }
@@ -155,24 +154,24 @@ static void *init_rank(void *argument)
 static int run_workers(struct worker *workers, int size)
 {
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-    int launch_failure = 0;
-    int launched = 0;
+    int start_failure = 0;
+    int started = 0;
 
     pthread_mutex_lock(&gate);
-    while (launched < size && !launch_failure) {
-        workers[launched].gate = &gate;
-        workers[launched].launch_failure = &launch_failure;
-        launch_failure =
-            thread_start(&workers[launched].thread, "lccl-init", init_rank, &workers[launched]);
-        launched += !launch_failure;
+    while (started < size && !start_failure) {
+        workers[started].gate = &gate;
+        workers[started].start_failure = &start_failure;
+        start_failure =
+            thread_start(&workers[started].thread, "lccl-init", init_rank, &workers[started]);
+        started += !start_failure;
     }
     pthread_mutex_unlock(&gate);
-    for (int rank = 0; rank < launched; rank++)
+    for (int rank = 0; rank < started; rank++)
         pthread_join(workers[rank].thread, NULL);
-    for (int rank = 0; rank < launched; rank++)
+    for (int rank = 0; rank < started; rank++)
         if (workers[rank].failure.code)
             return error_set(workers[rank].failure.code, "%s", workers[rank].failure.text);
-    return launch_failure;
+    return start_failure;
 }
 
 static int check_devices(const int32_t *devices, int size, int available)
@@ -210,11 +209,7 @@ int LcalCommInitAll(uint32_t ndev, int32_t *devices, LcalCommPtr *comms)
         return error_no_memory("the communicators");
     for (int rank = 0; rank < size; rank++) {
         settings.default_device = devices[rank];
-        workers[rank] = (struct worker){.settings = settings,
-                                        .address = &address,
-                                        .rank = rank,
-                                        .size = size,
-                                        .handle = &comms[rank]};
+        workers[rank] = (struct worker){settings, &address, rank, size, &comms[rank]};
     }
     int code = run_workers(workers, size);
     free(workers);

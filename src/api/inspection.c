@@ -93,8 +93,7 @@ int LcalCommGetBytesSent(LcalCommPtr handle, int peer, uint64_t *bytes)
 
     TRY(comm_find(handle, &comm));
     TRY(require(bytes, "bytes"));
-    if (peer < 0 || peer >= comm->size)
-        return REFUSE("peer is %d; use 0 to %d", peer, comm->size - 1);
+    TRY(check_rank(comm, "peer", peer));
     *bytes = transport_bytes_sent(&comm->transport, peer);
     return 0;
 }
@@ -138,8 +137,7 @@ int LcalCommGetLevels(LcalCommPtr handle, int rank, LcalLevels *levels)
 
     TRY(comm_find(handle, &comm));
     TRY(require(levels, "levels"));
-    if (rank < 0 || rank >= comm->size)
-        return REFUSE("rank is %d; use 0 to %d", rank, comm->size - 1);
+    TRY(check_rank(comm, "rank", rank));
 
     const struct layout *layout = &comm->layout;
     int vrank = layout->vrank_of[rank];

@@ -10,7 +10,7 @@ enum { MAX_REPEATS = 1 << 20 };
 
 /* One buffer's blocks through all repeats, in elements. */
 struct tiling {
-    struct block_layout block_layout;
+    struct block_layout layout;
     int64_t count;
     int64_t repeat_stride;
     int blocks;
@@ -56,16 +56,15 @@ static int read_tiling(const LcclOperation *operation, const struct prepared *pr
                               .blocks = one_block ? 1 : size,
                               .repeats = operation->repeats};
     if (!traits->uneven) {
-        tiling->block_layout.stride = one_block ? 0
-                                      : slice   ? slice
-                                                : operation->count * operation->repeats;
+        tiling->layout.stride = one_block ? 0
+                                : slice   ? slice
+                                          : operation->count * operation->repeats;
         return 0;
     }
-    tiling->block_layout.counts = sends ? operation->sendCounts : operation->recvCounts;
-    tiling->block_layout.starts = sends ? operation->sendDispls : operation->recvDispls;
-    TRY(check_block_layout(&tiling->block_layout, name, call_output_type(&prepared->call), size,
-                           false));
-    if (call_reach(&prepared->call, (struct block_layout[]){tiling->block_layout}, INPUT, 0, size) >
+    tiling->layout.counts = sends ? operation->sendCounts : operation->recvCounts;
+    tiling->layout.starts = sends ? operation->sendDispls : operation->recvDispls;
+    TRY(check_block_layout(&tiling->layout, name, call_output_type(&prepared->call), size, false));
+    if (call_reach(&prepared->call, (struct block_layout[]){tiling->layout}, INPUT, 0, size) >
         MAX_ELEMENTS)
         return REFUSE("%sDispls overflow the address space", name);
     return 0;
@@ -74,12 +73,11 @@ static int read_tiling(const LcclOperation *operation, const struct prepared *pr
 /* Whether two ranks' blocks meet in any two repeats; for one rank, in two different repeats. */
 static bool blocks_meet(const struct tiling *tiling, int one, int other)
 {
-    const struct block_layout *block_layout = &tiling->block_layout;
-    int64_t length = block_layout->counts ? block_layout->counts[one] : tiling->count;
-    int64_t others_length = block_layout->counts ? block_layout->counts[other] : tiling->count;
-    int64_t distance = block_layout->starts
-                           ? block_layout->starts[other] - block_layout->starts[one]
-                           : (other - one) * block_layout->stride;
+    const struct block_layout *layout = &tiling->layout;
+    int64_t length = layout->counts ? layout->counts[one] : tiling->count;
+    int64_t others_length = layout->counts ? layout->counts[other] : tiling->count;
+    int64_t distance = layout->starts ? layout->starts[other] - layout->starts[one]
+                                      : (other - one) * layout->stride;
     int64_t stride = tiling->repeat_stride;
     int64_t max_apart = tiling->repeats - 1;
     int64_t nearest = stride ? -distance / stride : 0;
@@ -97,7 +95,7 @@ static bool blocks_meet(const struct tiling *tiling, int one, int other)
 static int check_outputs_apart(const struct tiling *tiling)
 {
     /* Even blocks all stand to each other as they do to the first. */
-    for (int one = 0; one < (tiling->block_layout.counts ? tiling->blocks : 1); one++)
+    for (int one = 0; one < (tiling->layout.counts ? tiling->blocks : 1); one++)
         for (int other = one; other < tiling->blocks; other++)
             if (blocks_meet(tiling, one, other))
                 return REFUSE("outputs would overlap; raise the slice stride or the repeat stride");
@@ -161,7 +159,7 @@ static int describe_puts(const struct comm *comm, LcclOperation operation,
     prepared->element = type_size(operation.dataType);
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
         TRY(read_tiling(&operation, prepared, buffer, &tiling));
-        prepared->block_layouts[buffer] = tiling.block_layout;
+        prepared->block_layouts[buffer] = tiling.layout;
         prepared->repeat_bytes[buffer] = tiling.repeat_stride * prepared->element;
     }
     for (int peer = 0; peer < comm->size; peer++) {
@@ -209,12 +207,11 @@ static int describe(const struct comm *comm, const LcclOperation *operation,
                       operation->dataType, traits->reduces ? operation->op : 0, 0);
     TRY(check_types(operation, call));
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
-        const struct block_layout *block_layout = &tilings[buffer].block_layout;
+        const struct block_layout *layout = &tilings[buffer].layout;
 
         TRY(read_tiling(operation, prepared, buffer, &tilings[buffer]));
-        prepared->block_layouts[buffer] = *block_layout;
-        prepared->is_spaced |=
-            block_layout->counts || (block_layout->stride && block_layout->stride != call->count);
+        prepared->block_layouts[buffer] = *layout;
+        prepared->is_spaced |= layout->counts || (layout->stride && layout->stride != call->count);
         prepared->repeat_bytes[buffer] =
             tilings[buffer].repeat_stride *
             type_size(buffer == INPUT ? call->type : call_output_type(call));

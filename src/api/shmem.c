@@ -7,13 +7,6 @@
 
 /* ---- Checks ---- */
 
-INLINE int check_peer(const struct comm *comm, int peer)
-{
-    if (peer < 0 || peer >= comm->size)
-        return REFUSE("peer is %d; use 0 to %d", peer, comm->size - 1);
-    return 0;
-}
-
 INLINE int find_offset(const struct comm *comm, const void *start, size_t bytes, const char *name,
                        size_t *offset)
 {
@@ -72,7 +65,7 @@ int LcalSymPtr(LcalCommPtr handle, void *symmetric, int peer, void **mapped)
     TRY(require(mapped, "the place for the address"));
     *mapped = NULL;
     TRY(comm_find(handle, &comm));
-    TRY(check_peer(comm, peer));
+    TRY(check_rank(comm, "peer", peer));
     TRY(find_offset(comm, symmetric, 1, "the address", &offset));
 
     char *window = transport_window(&comm->transport, peer);
@@ -120,7 +113,7 @@ INLINE int check_access(const struct comm *comm, struct arguments *given)
 {
     struct access *access = &given->access;
 
-    TRY(check_peer(comm, access->peer));
+    TRY(check_rank(comm, "peer", access->peer));
     if (given->bytes)
         TRY(check_data(comm, given));
     if (!access->signals)
@@ -138,12 +131,8 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
 {
     struct comm *comm;
     struct stream *stream;
-    int code = comm_find(handle, &comm);
+    int code = comm_find(handle, &comm) ?: check_access(comm, &given) ?: comm_find_stream(comm, stream_handle, &stream);
 
-    if (!code)
-        code = check_access(comm, &given);
-    if (!code)
-        code = comm_find_stream(comm, stream_handle, &stream);
     if (code)
         return name_call(code, one_sided_title(&given.access));
 
@@ -184,10 +173,8 @@ int LcclWaitSignal(uint64_t *signal, LcalCompare compare, uint64_t value, LcalCo
     struct comm *comm;
     struct stream *stream;
     size_t offset;
-    int code = comm_find(handle, &comm);
+    int code = comm_find(handle, &comm) ?: find_signal(comm, signal, &offset);
 
-    if (!code)
-        code = find_signal(comm, signal, &offset);
     if (!code && (unsigned)compare > LCAL_CMP_LE)
         code = REFUSE("compare is %d, which is no LcalCompare", (int)compare);
     if (!code)
@@ -204,10 +191,8 @@ int LcclQuiet(LcalCommPtr handle, aclrtStream stream_handle)
 {
     struct comm *comm;
     struct stream *stream;
-    int code = comm_find(handle, &comm);
+    int code = comm_find(handle, &comm) ?: comm_find_stream(comm, stream_handle, &stream);
 
-    if (!code)
-        code = comm_find_stream(comm, stream_handle, &stream);
     if (code)
         return name_call(code, "Quiet");
     atomic_thread_fence(memory_order_seq_cst);

@@ -216,8 +216,8 @@ int bootstrap_address_from_text(const char *host_port, uint64_t instance,
     return 0;
 }
 
-static int bootstrap_address_across_hosts(int domain, const struct options *options,
-                                          struct bootstrap_address *address)
+static int across_hosts(int domain, const struct options *options,
+                        struct bootstrap_address *address)
 {
     int code = locate(options->comm_id, domain, options, address);
 
@@ -230,10 +230,9 @@ static int bootstrap_address_across_hosts(int domain, const struct options *opti
     return 0;
 }
 
-static void bootstrap_address_by_name(uint64_t name, struct bootstrap_address *address)
+static struct bootstrap_address on_this_host(uint64_t name)
 {
-    *address = (struct bootstrap_address){
-        .starter = STARTED_BY_FIRST, .local_name = name, .is_local = true};
+    return (struct bootstrap_address){STARTED_BY_FIRST, name, .is_local = true};
 }
 
 int bootstrap_address_of_domain(int domain, const struct options *options,
@@ -242,9 +241,8 @@ int bootstrap_address_of_domain(int domain, const struct options *options,
     uint64_t name = hash_add_text(hash_add(hash_add(1, geteuid()), domain), options->job_id);
 
     if (*options->comm_id)
-        return bootstrap_address_across_hosts(domain, options, address);
-    bootstrap_address_by_name(*options->job_id ? name : hash_add(name, launcher_host_id()),
-                              address);
+        return across_hosts(domain, options, address);
+    *address = on_this_host(*options->job_id ? name : hash_add(name, launcher_host_id()));
     if (*options->job_id)
         return 0;
     address->advises_early = !launcher_started_ranks();
@@ -274,6 +272,6 @@ int bootstrap_address_of_threads(const char *uid, struct bootstrap_address *addr
 
     TRY(random_fill(&fresh, sizeof(fresh)));
     atomic_compare_exchange_strong(&salt, &unset, fresh | 1);
-    bootstrap_address_by_name(hash_add_text(hash_add(salt, getpid()), uid), address);
+    *address = on_this_host(hash_add_text(hash_add(salt, getpid()), uid));
     return 0;
 }

@@ -10,21 +10,14 @@
 
 #include "control/contact.h"
 
-struct exchange {
-    struct control *control;
-    struct bootstrap_client *client;
-};
-
 /* From a neighbour or the bootstrap server. */
-static int await_news(const struct exchange *exchange, int64_t until)
+static int await_news(struct control *control, struct bootstrap_client *client, int64_t until)
 {
-    struct control *control = exchange->control;
-
     TRY(control_failure(control));
     errno = control->loop.exhausted;
     if (errno) /* the caller cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
-    return bootstrap_wait_beside(exchange->client, &control->loop, until);
+    return bootstrap_wait_beside(client, &control->loop, until);
 }
 
 static int check_reachable(const struct control *control, int rank)
@@ -45,27 +38,30 @@ static int check_reachable(const struct control *control, int rank)
 
 /* A listener that is crowded may drop a caller with all that it has queued, so this waits for the
  * proof. */
-static int send_entries(const struct exchange *exchange, int rank, const void *data, size_t bytes)
+static int send_entries(struct control *control, struct bootstrap_client *client, int rank,
+                        const void *data, size_t bytes)
 {
-    const struct contact *contact = &exchange->control->contacts[rank];
+    const struct contact *contact = &control->contacts[rank];
 
-    exchange->client->connecting_to = rank;
+    client->connecting_to = rank;
     while (!contact->connection || !contact->connection->was_authenticated) {
-        TRY(check_reachable(exchange->control, rank));
-        contact_connect(exchange->control, rank);
-        TRY(await_news(exchange, contact->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
+        TRY(check_reachable(control, rank));
+        contact_connect(control, rank);
+        TRY(await_news(control, client,
+                       contact->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
     }
-    exchange->client->connecting_to = -1;
+    client->connecting_to = -1;
     connection_send(contact->connection, CONTROL_ALLGATHER, data, bytes);
     return 0;
 }
 
-static int receive_entries(const struct exchange *exchange, int rank, void *data, size_t bytes)
+static int receive_entries(struct control *control, struct bootstrap_client *client, int rank,
+                           void *data, size_t bytes)
 {
-    struct contact *contact = &exchange->control->contacts[rank];
+    struct contact *contact = &control->contacts[rank];
 
     while (!contact->gathered)
-        TRY(await_news(exchange, NEVER));
+        TRY(await_news(control, client, NEVER));
     if (contact->gathered_bytes != bytes)
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d sent an unexpected message during init",
                          rank);
@@ -75,16 +71,17 @@ static int receive_entries(const struct exchange *exchange, int rank, void *data
     return 0;
 }
 
-static int gather(const struct exchange *exchange, char *entries, size_t bytes)
+static int gather(struct control *control, struct bootstrap_client *client, char *entries,
+                  size_t bytes)
 {
-    int rank = exchange->control->job.rank;
-    int size = exchange->control->job.size;
+    int rank = control->job.rank;
+    int size = control->job.size;
 
     for (int held = 1; held < size; held *= 2) {
         size_t gathered_bytes = MIN(held, size - held) * bytes;
 
-        TRY(send_entries(exchange, wrap(rank + held, size), entries, gathered_bytes));
-        TRY(receive_entries(exchange, wrap(rank - held, size), entries + held * bytes,
+        TRY(send_entries(control, client, wrap(rank + held, size), entries, gathered_bytes));
+        TRY(receive_entries(control, client, wrap(rank - held, size), entries + held * bytes,
                             gathered_bytes));
     }
     return 0;
@@ -99,7 +96,7 @@ int bootstrap_allgather(struct control *control, struct bootstrap_client *client
     if (!entries)
         return error_no_memory("the peer info");
     memcpy(entries, own, bytes);
-    int code = gather(&(struct exchange){control, client}, entries, bytes);
+    int code = gather(control, client, entries, bytes);
     for (int back = 0; !code && back < size; back++)
         memcpy((char *)all + wrap(control->job.rank - back, size) * bytes, entries + back * bytes,
                bytes);

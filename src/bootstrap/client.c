@@ -114,13 +114,6 @@ static int await_reply(struct bootstrap_client *self, int64_t until)
     return 0;
 }
 
-/* The place for an answer is the caller's, so one that comes too late must not go there. */
-static int end_round(struct bootstrap_client *self, int code)
-{
-    self->awaited = NULL;
-    return code;
-}
-
 /* ---- Joining ---- */
 
 static int try_to_start_server(struct bootstrap_client *self, struct bootstrap_address *address,
@@ -135,48 +128,52 @@ static int try_to_start_server(struct bootstrap_client *self, struct bootstrap_a
     return MIN(status, 0);
 }
 
+static struct socket_address target_of(const struct bootstrap_address *address)
+{
+    return address->is_local ? socket_local(address->local_name) : address->tcp;
+}
+
 static int connect_to_server(struct bootstrap_client *self, const struct socket_address *target)
 {
     if (!target->length)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
     self->connection = event_loop_connect(&self->loop, target);
-    return self->connection ? 0 : error_no_memory("the bootstrap server");
+    return self->connection ? 0 : error_no_memory("the bootstrap");
 }
 
-static struct socket_address address_of(const struct bootstrap_address *address)
-{
-    return address->is_local ? socket_local(address->local_name) : address->tcp;
-}
+struct address_text {
+    char text[SOCKET_TEXT_BYTES];
+};
 
-static const char *describe_address(const struct bootstrap_address *address,
-                                    char text[SOCKET_TEXT_BYTES])
+static struct address_text where(const struct bootstrap_address *address)
 {
-    return address->tcp.length ? socket_describe(&address->tcp, text) : "this host";
+    struct address_text result = {"this host"};
+
+    if (address->tcp.length)
+        socket_describe(&address->tcp, result.text);
+    return result;
 }
 
 static int explain_denial(const struct bootstrap_client *self,
                           const struct bootstrap_address *address)
 {
-    char where[SOCKET_TEXT_BYTES];
-
     if (*self->ending.tls_failure)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "TLS with what listens on %s failed: %s; give every rank a current "
                          "certificate from the same CA",
-                         describe_address(address, where), self->ending.tls_failure);
+                         where(address).text, self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
-                     describe_address(address, where));
+                     where(address).text);
 }
 
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
 static int try_to_join(struct bootstrap_client *self, const struct bootstrap_address *address,
                        struct join_request request, int64_t began)
 {
-    struct socket_address target = address_of(address);
+    struct socket_address target = target_of(address);
     int64_t give_up = began + request.join_timeout + (self->runs_server ? SERVER_LEEWAY : 0);
-    char where[SOCKET_TEXT_BYTES];
 
     TRY(connect_to_server(self, &target));
     request.join_timeout -= clock_now() - began;
@@ -196,31 +193,29 @@ static int try_to_join(struct bootstrap_client *self, const struct bootstrap_add
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
                          "that made it has ended; make a new one",
-                         socket_describe(&target, where));
+                         socket_describe(&target, (char[SOCKET_TEXT_BYTES]){0}));
     return 0;
 }
 
 static int give_up_joining(const struct bootstrap_client *self,
                            const struct bootstrap_address *address)
 {
-    char where[SOCKET_TEXT_BYTES];
-
     if (self->ending.state == CONNECTION_DENIED)
         return explain_denial(self, address);
     if (self->found_occupied)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "another launch kept %s for too long; give each job its own port",
-                         describe_address(address, where));
+                         where(address).text);
     if (self->was_hung_up_on && address->starter == STARTED_BY_RANK_0)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "what listens on %s hung up, and rank 0 did not answer there in time; "
                          "check the address, and that all ranks or none use TLS",
-                         describe_address(address, where));
+                         where(address).text);
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
                      address->starter == STARTED_BY_RANK_0 ? "rank 0" : "the bootstrap server",
-                     describe_address(address, where));
+                     where(address).text);
 }
 
 /* Soon enough for somebody who watches the log, and before the deadline. */
@@ -233,7 +228,6 @@ static int join_with_retries(struct bootstrap_client *self, struct bootstrap_add
                              const struct join_request *request, int64_t began)
 {
     int64_t advise_at = time_to_advise(request, began);
-    char where[SOCKET_TEXT_BYTES];
 
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, MAX_RETRY_PAUSE)) {
         TRY(try_to_start_server(self, &address, request->rank));
@@ -246,7 +240,7 @@ static int join_with_retries(struct bootstrap_client *self, struct bootstrap_add
             log_line(LOG_WARN,
                      "rank %d waits for another launch to leave %s; if the two are one job, give "
                      "every rank the same LCCL_JOB_ID",
-                     request->rank, describe_address(&address, where));
+                     request->rank, where(&address).text);
             advise_at = NEVER;
         }
         clock_sleep(pause);
@@ -282,7 +276,8 @@ int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address
                    ?: await_join_reply(self, address, request, began);
     if (code == LCAL_ERROR_TIMEOUT && address->advice)
         error_format("%s; %s", error_text(), address->advice);
-    return end_round(self, code);
+    self->awaited = NULL; /* the place is the caller's, so a late reply must not go there */
+    return code;
 }
 
 /* ---- The later rounds ---- */
@@ -294,7 +289,9 @@ static int request_and_wait(struct bootstrap_client *self, struct frame request,
     self->awaited = awaited ?: self; /* an empty one is awaited too */
     self->awaited_bytes = awaited_bytes;
     connection_send(self->connection, request.type, request.data, request.bytes);
-    return end_round(self, await_reply(self, NEVER));
+    int code = await_reply(self, NEVER);
+    self->awaited = NULL;
+    return code;
 }
 
 int bootstrap_learn_neighbours(struct bootstrap_client *self,
@@ -383,9 +380,8 @@ void bootstrap_report_failure(const struct bootstrap_address *given, int rank, i
 
     snprintf(message, sizeof(message), "%s", error_text());
     event_loop_init(&self.loop, &address.secret, &calls, &self);
-    try_to_start_server(&self, &address,
-                        rank); /* if that fails, another rank may yet be holding it */
-    struct socket_address target = address_of(&address);
+    try_to_start_server(&self, &address, rank); /* if that fails, another rank may be running it */
+    struct socket_address target = target_of(&address);
     while (clock_now() < until && connect_to_server(&self, &target) == 0) {
         send_failure(&self, &failure);
         await_hang_up(&self, until);

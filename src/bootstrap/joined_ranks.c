@@ -249,24 +249,17 @@ int joined_ranks_send_join_reply(struct joined_ranks *ranks)
     return 0;
 }
 
-void joined_ranks_send_neighbours(struct joined_ranks *ranks)
+void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_neighbours)
 {
     struct peer_address neighbours[MAX_NEIGHBOURS];
-    int count = neighbour_count(ranks->size);
+    int count = sends_neighbours ? neighbour_count(ranks->size) : 0;
 
     for (int rank = 0; rank < ranks->size; rank++) {
         for (int i = 0; i < count; i++) {
             const struct joined_rank *other = ranks->by_rank[neighbour_rank(rank, ranks->size, i)];
 
-            neighbours[i].member = other->request.member;
-            neighbours[i].listen_address = other->listen_address;
+            neighbours[i] = (struct peer_address){other->request.member, other->listen_address};
         }
         send_reply(ranks->by_rank[rank], neighbours, count * sizeof(*neighbours));
     }
-}
-
-void joined_ranks_send_go_ahead(struct joined_ranks *ranks)
-{
-    for (int rank = 0; rank < ranks->size; rank++)
-        send_reply(ranks->by_rank[rank], NULL, 0);
 }

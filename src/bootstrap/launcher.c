@@ -117,29 +117,25 @@ static pid_t parent_of(pid_t pid)
     return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
 }
 
-/* In a file of strings that end in zeros. False if none is the wanted one. */
-static bool skip_past(FILE *file, const char *wanted)
+/* Searches a process's file of strings that end in zeros. Returns 1 if it has `wanted`, and gives a
+ * fingerprint of the string after that; 0 if it has not; and -1 if it may not be read, as for a
+ * wrapper that is set-user-id. */
+static int search(pid_t pid, const char *name, const char *wanted, uint64_t *following)
 {
+    FILE *file = open_process_file(pid, name);
     char *entry = NULL;
     size_t capacity = 0;
     bool found = false;
 
+    if (!file)
+        return -1;
     while (!found && getdelim(&entry, &capacity, '\0', file) > 0)
         found = strcmp(entry, wanted) == 0;
+    if (found && following && getdelim(&entry, &capacity, '\0', file) > 0)
+        *following = hash_add_text(1, entry);
     free(entry);
-    return found;
-}
-
-/* False for a process that may not be looked into, such as a wrapper that is set-user-id. */
-static bool started_without(pid_t pid, const char *setting)
-{
-    FILE *file = open_process_file(pid, "environ");
-
-    if (!file)
-        return false;
-    bool found = skip_past(file, setting);
     fclose(file);
-    return !found;
+    return found;
 }
 
 /* The nearest ancestor that did not inherit it. Wrappers in between do no harm, even those that
@@ -150,26 +146,9 @@ static pid_t setter_of(const char *variable)
     pid_t pid = getppid();
 
     snprintf(setting, sizeof(setting), "%s=%s", variable, text_of(variable));
-    while (pid > 0 && !started_without(pid, setting))
+    while (pid > 0 && search(pid, "environ", setting, NULL) != 0)
         pid = parent_of(pid);
     return pid;
-}
-
-/* A fingerprint of the argument after the flag, or 0. */
-static uint64_t flag_value(pid_t pid, const char *flag)
-{
-    FILE *file = open_process_file(pid, "cmdline");
-    char *entry = NULL;
-    size_t capacity = 0;
-    uint64_t value = 0;
-
-    if (!file)
-        return 0;
-    if (skip_past(file, flag) && getdelim(&entry, &capacity, '\0', file) > 0)
-        value = hash_add_text(1, entry);
-    free(entry);
-    fclose(file);
-    return value;
 }
 
 /* ---- Fingerprints ---- */
@@ -198,7 +177,7 @@ static struct launch_id identify(const struct launcher *launcher)
 
     if (launcher->process_flag && is_present(launcher)) {
         setter = setter_of(launcher->marker);
-        id.global = flag_value(setter, launcher->process_flag);
+        search(setter, "cmdline", launcher->process_flag, &id.global);
     }
     id.on_host = add_variables(id.global ?: add_process(1, setter), launcher->on_host);
     return id;

@@ -120,8 +120,7 @@ static void on_join_request(struct bootstrap_server *server, struct connection *
 /* Everyone has come, or the time is up. */
 static int stop_listening(struct bootstrap_server *server)
 {
-    event_loop_stop_listening(
-        &server->loop); /* the bootstrap address is free for another communicator */
+    event_loop_stop_listening(&server->loop); /* frees the address for another communicator */
     if (!server->ranks.size)
         return error_set(LCAL_ERROR_TIMEOUT, "no rank joined in time");
     TRY(joined_ranks_check(&server->ranks));
@@ -132,16 +131,6 @@ static int stop_listening(struct bootstrap_server *server)
 }
 
 /* ---- The later rounds ---- */
-
-static void end_round(struct bootstrap_server *server)
-{
-    if (server->awaited == BOOTSTRAP_LISTENING)
-        joined_ranks_send_neighbours(&server->ranks);
-    else
-        joined_ranks_send_go_ahead(&server->ranks);
-    server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
-    server->arrivals = 0;
-}
 
 static int on_round_frame(struct bootstrap_server *server, int rank, const struct frame *frame)
 {
@@ -159,8 +148,11 @@ static int on_round_frame(struct bootstrap_server *server, int rank, const struc
                          rank);
     memcpy(&joined->listen_address, frame->data, frame->bytes);
     joined->has_arrived = true;
-    if (++server->arrivals == server->ranks.size)
-        end_round(server);
+    if (++server->arrivals < server->ranks.size)
+        return 0;
+    joined_ranks_end_round(&server->ranks, server->awaited == BOOTSTRAP_LISTENING);
+    server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
+    server->arrivals = 0;
     return 0;
 }
 
@@ -316,11 +308,7 @@ int bootstrap_server_try_start(struct bootstrap_address *address)
     server->init_deadline = NEVER;
     server->welcome.rank = -1;
     server->launch = address->launch;
-    int code = member_identify("", &server->welcome.member);
-    if (!code)
-        code = start_listening(server, address);
-    if (!code)
-        code = thread_start(&thread, "lccl-bootstrap", run, server);
+    int code = member_identify("", &server->welcome.member) ?: start_listening(server, address) ?: thread_start(&thread, "lccl-bootstrap", run, server);
     if (code)
         free_server(server);
     else

@@ -197,15 +197,15 @@ static int finish(struct setup *setup)
     int code = bootstrap_barrier(&setup->client, BOOTSTRAP_FINISHED);
     int64_t deadline = clock_now() + TIME_FOR_NEWS;
 
-    while (code && !setup->client.failure.code && clock_now() < deadline) {
-        if (control_heard_formed(control))
-            code = 0;
-        else
-            clock_sleep(MILLISECOND);
+    if (setup->client.failure.code)
+        TRY(code);
+    while (code && !control->formed) {
+        if (clock_now() >= deadline)
+            return code;
+        clock_sleep(MILLISECOND);
     }
-    if (!code)
-        control_announce_formed(control);
-    return code;
+    control_announce_formed(control);
+    return 0;
 }
 
 static int form(struct setup *setup)

@@ -110,21 +110,17 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
     }
 }
 
-static void raise_exhaustion(struct control *control, int cause)
-{
-    errno = cause;
-    control_raise_locked(control,
-                         error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection",
-                                      control_own_name(control).text),
-                         false);
-}
-
 static void on_close(void *owner, struct connection *connection)
 {
     struct control *control = owner;
 
-    if (connection->state == CONNECTION_FAILED_HERE && connection->was_authenticated)
-        raise_exhaustion(control, connection->cause); /* the peer takes this for our death */
+    /* The peer takes this for our death. */
+    if (connection->state == CONNECTION_FAILED_HERE && connection->was_authenticated) {
+        errno = connection->cause;
+        int code = error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection",
+                                control_own_name(control).text);
+        control_raise_locked(control, code, false);
+    }
     if (connection->state == CONNECTION_LEFT_NOTICE)
         control->own.is_out |= quorum_notice_holds(control, connection);
     if (connection->peer >= 0)
@@ -250,14 +246,6 @@ void control_announce_formed(struct control *control)
     pthread_mutex_lock(&control->lock);
     contact_broadcast(control, CONTROL_FORMED, NULL, 0);
     unlock_and_wake(control);
-}
-
-bool control_heard_formed(struct control *control)
-{
-    pthread_mutex_lock(&control->lock);
-    bool formed = control->formed;
-    pthread_mutex_unlock(&control->lock);
-    return formed;
 }
 
 /* ---- Life ---- */

@@ -75,7 +75,10 @@ struct control_job {
 };
 
 struct control {
-    atomic_int fault_code; /* the one field that is for others to read */
+    atomic_int fault_code;
+    atomic_bool formed; /* a control peer has announced that init succeeded there */
+
+    /* The rest is for the control plane's own files, but `job`, which never changes. */
     struct control_job job;
     pthread_mutex_t lock;
     struct fault fault;
@@ -85,7 +88,6 @@ struct control {
     struct contact *contacts;
     struct event_loop loop;
     union address address; /* where other hosts reach this rank, if there are any */
-    bool formed;
     bool running;
     bool stopping;
     pthread_t thread;
@@ -102,7 +104,6 @@ int control_start(struct control *control);
 
 /* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);
-bool control_heard_formed(struct control *control);
 
 /* Says goodbye, which tells a clean exit from a crash, and stops. First it compares calls with the
  * neighbours, and gives late ones a moment. Returns the fault, with its message set, if the ranks

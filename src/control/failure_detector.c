@@ -38,15 +38,6 @@ static void note_unreachable(struct control *control, const struct connection *c
     control->own.lost_touch |= control_failed(control);
 }
 
-static void raise_refusal(struct control *control, const struct connection *connection)
-{
-    error_format("TLS from rank %d to %s failed: %s; give every rank a current certificate from "
-                 "the same CA",
-                 control->job.rank, control_name(control, connection->peer).text,
-                 connection->tls_failure);
-    control_raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
-}
-
 void failure_detector_on_close(struct control *control, const struct connection *connection)
 {
     struct contact *contact = &control->contacts[connection->peer];
@@ -64,7 +55,13 @@ void failure_detector_on_close(struct control *control, const struct connection 
     } else if (connection->state != CONNECTION_ENDED) {
         /* It may have left cleanly, which is no fault unless somebody waits for it. */
         contact->presence = PEER_VANISHED;
-        if (*connection->tls_failure)
-            raise_refusal(control, connection);
+        if (*connection->tls_failure) {
+            error_format(
+                "TLS from rank %d to %s failed: %s; give every rank a current certificate from "
+                "the same CA",
+                control->job.rank, control_name(control, connection->peer).text,
+                connection->tls_failure);
+            control_raise_locked(control, LCAL_ERROR_BOOTSTRAP, false);
+        }
     }
 }

@@ -47,23 +47,18 @@ static void raise_about_call(const struct watched *watched, int code)
 
 /* ---- Links that fail ---- */
 
-static void begin_explaining(struct watchdog *watchdog, int code)
+void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code)
 {
+    if (code != LCAL_ERROR_MISMATCH && code != LCAL_ERROR_ABORTED) {
+        error_format("%s failed: %s", control_own_name(watched->control).text, error_text());
+        raise_about_call(watched, code);
+        return;
+    }
     watchdog->explain_until = clock_now() + TIME_TO_EXPLAIN;
     watchdog->stalled_since = clock_now();
     watchdog->next_check = 0;
     watchdog->unexplained.code = code;
     snprintf(watchdog->unexplained.text, sizeof(watchdog->unexplained.text), "%s", error_text());
-}
-
-void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code)
-{
-    if (code == LCAL_ERROR_MISMATCH || code == LCAL_ERROR_ABORTED) {
-        begin_explaining(watchdog, code);
-        return;
-    }
-    error_format("%s failed: %s", control_own_name(watched->control).text, error_text());
-    raise_about_call(watched, code);
 }
 
 /* ---- Ranks that hold others up ---- */
@@ -135,15 +130,6 @@ static bool is_gone(const struct report *peer)
     return peer->presence != PEER_PRESENT || peer->out_of_reach;
 }
 
-/* libfabric connects on first use, and says nothing if it cannot accept a connection. */
-static int check_own_descriptors(const struct watched *watched)
-{
-    if (watched->transport->fabric && event_loop_lacks_descriptors())
-        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric",
-                            control_own_name(watched->control).text);
-    return 0;
-}
-
 static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
                        const struct report *peer)
 {
@@ -162,8 +148,11 @@ static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
         return blame(watchdog, watched);
     if (stalled < TIME_FOR_DEATH_NOTICE)
         return 0;
-    if (watchdog->suspect.reason == IS_SLOW)
-        TRY(check_own_descriptors(watched));
+    /* libfabric connects on first use, and says nothing if it cannot accept a connection. */
+    if (watchdog->suspect.reason == IS_SLOW && watched->transport->fabric &&
+        event_loop_lacks_descriptors())
+        return error_system(LCAL_ERROR_TRANSPORT, "%s cannot connect over the fabric",
+                            control_own_name(watched->control).text);
     return peer->silent_for ? 0 : transport_failure(watched->transport);
 }
 

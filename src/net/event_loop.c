@@ -127,21 +127,21 @@ static struct connection *add_connection(struct event_loop *loop, int socket, bo
 {
     struct connection *connection = connection_open(socket, is_initiator, local, &loop->secret);
 
-    if (connection && loop->count == loop->capacity) {
+    if (!connection)
+        return NULL;
+    if (loop->count == loop->capacity) {
         int capacity = 2 * loop->capacity + 8;
-        struct connection **connections =
-            realloc(loop->connections, capacity * sizeof(struct connection *));
+        void *grown = realloc(loop->connections, capacity * sizeof(struct connection *));
 
-        if (!connections) {
+        if (!grown) {
             connection_free(connection);
             return NULL;
         }
-        loop->connections = connections;
+        loop->connections = grown;
         loop->capacity = capacity;
     }
-    if (connection)
-        loop->connections[loop->count++] = connection;
-    if (connection && !local) {
+    loop->connections[loop->count++] = connection;
+    if (!local) {
         socket_keep_alive(connection->socket, host_check_interval(loop));
         loop->next_host_check =
             MIN(loop->next_host_check, connection->opened_at + host_check_interval(loop));

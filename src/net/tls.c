@@ -218,8 +218,7 @@ void tls_hold(struct tls *tls)
 
 void tls_release(struct tls *tls)
 {
-    if (tls)
-        SSL_CTX_free((SSL_CTX *)tls);
+    SSL_CTX_free((SSL_CTX *)tls);
 }
 
 /* ---- Sessions ---- */
