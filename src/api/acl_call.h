@@ -1,4 +1,4 @@
-/* What the runtime's entry points share: their codes, and their commonest checks. */
+/* The entry points of the emulated ACL runtime (acl_*.c) share these error codes and checks. */
 #ifndef API_ACL_CALL_H
 #define API_ACL_CALL_H
 

@@ -1,4 +1,5 @@
-/* From a program's handle to its communicator. */
+/* Entry points use these calls to find the communicator and the stream behind a program's handles.
+ */
 #ifndef API_COMM_HANDLE_H
 #define API_COMM_HANDLE_H
 

@@ -1,4 +1,5 @@
-/* The rest of a communicator's life after init: abort, split and destroy. */
+/* These are the entry points for a communicator's life after init: abort, split, shrink, destroy.
+ */
 #include "api/comm_handle.h"
 #include "base/log.h"
 #include "lcal_ext.h"

@@ -1,4 +1,4 @@
-/* Reading an LcalCommConfig. */
+/* This module checks an LcalCommConfig, and turns it into settings and a bootstrap address. */
 #ifndef API_CONFIG_H
 #define API_CONFIG_H
 

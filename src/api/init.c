@@ -1,4 +1,4 @@
-/* The ways to make a communicator. */
+/* These are the entry points that make a communicator. They differ in the bootstrap address. */
 #include <stdlib.h>
 
 #include "api/comm_handle.h"

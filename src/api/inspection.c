@@ -121,7 +121,7 @@ int LcalCommGetStatus(LcalCommPtr handle, LcalCommStatus *status)
     return 0;
 }
 
-/* The units of one level within the unit of an outer level that holds this position. */
+/* The units of one level within the unit of an outer level that holds this virtual rank. */
 static LcalLevel find_level(const struct layout *layout, int inner, int outer, int vrank)
 {
     const int *unit_of = layout->levels[inner].unit_of;

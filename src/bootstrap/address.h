@@ -1,4 +1,5 @@
-/* Where a communicator's ranks meet, and the secret that admits them. */
+/* A bootstrap address says where a communicator's bootstrap server listens, who starts it, and
+ * which secret admits a rank. Each kind of init call makes one in its own way. */
 #ifndef BOOTSTRAP_ADDRESS_H
 #define BOOTSTRAP_ADDRESS_H
 
@@ -20,7 +21,7 @@ struct bootstrap_address {
     uint64_t local_name;       /* of its Unix socket */
     struct socket_address tcp; /* of length 0 if it has none */
     bool is_local;             /* on this machine, so reached by the Unix socket */
-    bool is_shared;            /* other jobs may hold it first, so a refusal is not final */
+    bool is_shared;            /* other jobs may have it first, so a refusal is not final */
     const int *listener;       /* the program's socket, bound to `tcp` already; or null */
     struct secret secret;
 
@@ -28,30 +29,27 @@ struct bootstrap_address {
     const char *advice;   /* how ranks that are kept apart can join, if any can be; or null */
     bool advises_early;   /* ... and that is likely, so it is logged long before the deadline */
 
-    int64_t lifetime;       /* of a bootstrap server that no rank joins; 0 for no end */
-    bool is_single_use;     /* by this rank, so its bootstrap server must not outlast a failure
-                                     here */
+    int64_t lifetime;       /* of a server that no rank joins; 0 for no end */
+    bool is_single_use;     /* this rank started the server, which must end if this rank fails */
     struct control *parent; /* of the communicator being split, whose failure ends init */
 };
 
-/* A new bootstrap address on this machine, with a random secret. It has a TCP address, on the
- * interface that the options choose, unless they are null. */
+/* On this machine, with a random secret. Unless `options` is null it has a TCP address too. */
 int bootstrap_address_make(const struct options *options, struct bootstrap_address *address);
 
-/* An id names a bootstrap address that is held already. */
+/* A unique id names a server that is running already. */
 int bootstrap_address_to_id(const struct bootstrap_address *address, LcalUniqueId *id);
 int bootstrap_address_from_id(const LcalUniqueId *id, struct bootstrap_address *address);
 
-/* Keeps ranks of other launches out of a bootstrap address that has an address, unless the job has
- * a name. */
+/* Keeps other launches away from a server at a fixed port, unless the job has LCCL_JOB_ID. */
 int bootstrap_address_reserve_for_launch(struct bootstrap_address *address,
                                          const struct options *options, int rank, int size);
 
-/* Rank 0 holds it at "host:port". */
+/* For a server that rank 0 starts at "host:port". */
 int bootstrap_address_from_text(const char *host_port, uint64_t instance,
                                 const struct options *options, struct bootstrap_address *address);
 
-/* For a bootstrap address that has no secret. It warns once in a process. */
+/* Warns once in a process. */
 void bootstrap_address_warn_no_secret(const struct bootstrap_address *address);
 
 int bootstrap_address_of_domain(int domain, const struct options *options,

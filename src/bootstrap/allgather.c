@@ -1,7 +1,7 @@
 /* Bruck's all-gather: ceil(log2 p) rounds, in which a rank sends p-1 entries in all.
  *
  * A rank holds its own entry, and then those of the ranks 1, 2, 3, ... back. It doubles their
- * number in each round, with a parcel from the rank that is as far back as it has entries. */
+ * number in each round, with a message from the rank that is as far back as it has entries. */
 #include "bootstrap/allgather.h"
 
 #include <errno.h>
@@ -10,12 +10,12 @@
 
 #include "control/contact.h"
 
-/* From a neighbour or the bootstrap server. */
+/* From a control peer or the server. */
 static int await_news(struct control *control, struct bootstrap_client *client, int64_t until)
 {
     TRY(control_failure(control));
     errno = control->loop.exhausted;
-    if (errno) /* the caller cannot know that, and would wait in vain */
+    if (errno) /* the initiator cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
     return bootstrap_wait_beside(client, &control->loop, until);
 }
@@ -36,8 +36,7 @@ static int check_reachable(const struct control *control, int rank)
     return 0;
 }
 
-/* A listener that is crowded may drop a caller with all that it has queued, so this waits for the
- * proof. */
+/* A crowded listener may drop a connection and its queued frames until it is authenticated. */
 static int send_entries(struct control *control, struct bootstrap_client *client, int rank,
                         const void *data, size_t bytes)
 {
@@ -78,11 +77,11 @@ static int gather(struct control *control, struct bootstrap_client *client, char
     int size = control->job.size;
 
     for (int held = 1; held < size; held *= 2) {
-        size_t gathered_bytes = MIN(held, size - held) * bytes;
+        size_t round_bytes = MIN(held, size - held) * bytes;
 
-        TRY(send_entries(control, client, wrap(rank + held, size), entries, gathered_bytes));
+        TRY(send_entries(control, client, wrap(rank + held, size), entries, round_bytes));
         TRY(receive_entries(control, client, wrap(rank - held, size), entries + held * bytes,
-                            gathered_bytes));
+                            round_bytes));
     }
     return 0;
 }

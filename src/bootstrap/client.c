@@ -8,8 +8,7 @@
 #include "bootstrap/server.h"
 #include "control/control.h"
 
-/* The bootstrap server keeps the deadline, since it knows who is missing. A rank gives up only this
- * much later. */
+/* The server keeps the deadline, since it knows who is missing. A rank waits this much longer. */
 #define SERVER_LEEWAY SECOND
 #define MAX_RETRY_PAUSE (100 * MILLISECOND)
 #define PARENT_POLL_INTERVAL (20 * MILLISECOND)
@@ -76,7 +75,7 @@ static int64_t wake_time(const struct bootstrap_client *self, int64_t until)
     return self->parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
 }
 
-/* The parent's failure, or the bootstrap server's failure or loss, if any. */
+/* The parent's failure, or the server's failure or loss, if any. */
 static int check(const struct bootstrap_client *self)
 {
     if (has_parent_failed(self))
@@ -104,7 +103,7 @@ static int check_in_time(const struct bootstrap_client *self)
         server_name(self).text);
 }
 
-/* Returns 0 without the answer if `until` comes first. */
+/* Returns 0 without the reply if `until` comes first. */
 static int await_reply(struct bootstrap_client *self, int64_t until)
 {
     while (self->awaited && clock_now() < until) {
@@ -346,7 +345,7 @@ static void send_failure(struct bootstrap_client *self, const struct failure *fa
                     sizeof(*failure));
 }
 
-/* The bootstrap server hangs up when it has told everyone. If it is in this process, the program
+/* The server hangs up when it has told everyone. If it is in this process, the program
  * must not get the chance to exit before that. */
 static void await_hang_up(struct bootstrap_client *self, int64_t until)
 {

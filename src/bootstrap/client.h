@@ -1,5 +1,5 @@
-/* A rank's side of the bootstrap server. A failure of any rank, or of the bootstrap server, fails
- * the next call here on every rank, with one message. */
+/* The bootstrap client is a rank's side of protocol.h. A failure of any rank, or of the server,
+ * fails the next call here on every rank, with one message. */
 #ifndef BOOTSTRAP_CLIENT_H
 #define BOOTSTRAP_CLIENT_H
 
@@ -20,9 +20,8 @@ struct bootstrap_client {
     struct welcome welcome;
     struct failure failure;
     int64_t deadline;
-    int32_t connecting_to; /* for the roll call: the rank that this one is trying to connect to, or
-                              -1 */
-    void *awaited;         /* where the awaited answer goes; null once it has come */
+    int32_t connecting_to; /* for a PONG: the rank that this one is trying to reach, or -1 */
+    void *awaited;         /* where the awaited reply goes; null once it has come */
     size_t awaited_bytes;
     int size;
     const struct control *parent; /* as in the bootstrap address */
@@ -37,12 +36,12 @@ int bootstrap_learn_neighbours(struct bootstrap_client *client,
                                struct peer_address neighbours[MAX_NEIGHBOURS]);
 int bootstrap_barrier(struct bootstrap_client *client, uint32_t round); /* CONNECTED or FINISHED */
 
-/* Serves another event loop once, and stops waiting for it if the bootstrap server speaks. Returns
- * the bootstrap server's failure, if one has come. */
+/* Serves another event loop once, and stops waiting for it if the server sends something. Returns
+ * the server's failure, if one has come. */
 int bootstrap_wait_beside(struct bootstrap_client *client, struct event_loop *other, int64_t until);
 
-/* For an error that is most likely the echo of a peer's failure. Waits a moment for the bootstrap
- * server to give the cause, and returns that, or else `code`. */
+/* For an error that is most likely the echo of a peer's failure. Waits a moment for the server to
+ * give the cause, and returns that, or else `code`. */
 int bootstrap_explain(struct bootstrap_client *client, int code);
 
 /* Tells the others of this rank's failure, if `code` is one that they do not know. Keeps the

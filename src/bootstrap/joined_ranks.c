@@ -217,7 +217,7 @@ int joined_ranks_check(const struct joined_ranks *ranks)
     return check_hosts(ranks);
 }
 
-/* ---- Answers ---- */
+/* ---- Replies ---- */
 
 static void send_reply(struct joined_rank *joined, const void *data, size_t bytes)
 {

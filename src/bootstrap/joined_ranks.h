@@ -1,5 +1,5 @@
-/* The ranks that have come to a bootstrap server: whether they make a communicator, and what each
- * is told of the others. */
+/* This is the bootstrap server's table of the ranks that have joined. It checks that they make a
+ * communicator, names those that are late, and sends each what it must know of the others. */
 #ifndef BOOTSTRAP_JOINED_RANKS_H
 #define BOOTSTRAP_JOINED_RANKS_H
 
@@ -10,8 +10,8 @@ struct joined_rank {
     struct join_request request;
     struct connection *connection; /* null once it has ended */
     struct listen_address listen_address;
-    bool has_arrived;      /* and awaits the answer */
-    bool is_waiting;       /* for other ranks, as it said at the roll call */
+    bool has_arrived;      /* in this round, and awaits the reply */
+    bool is_waiting;       /* for other ranks, as its PONG said */
     int32_t connecting_to; /* the rank that it was trying to connect to then, or -1 */
 };
 
@@ -31,7 +31,7 @@ bool joined_ranks_disagree_with(const struct joined_ranks *ranks,
 /* An error unless all have come, agree, and fit their hosts. The calls below need that. */
 int joined_ranks_check(const struct joined_ranks *ranks);
 
-/* Each of these answers every joined rank. */
+/* Each of these replies to every joined rank. */
 int joined_ranks_send_join_reply(struct joined_ranks *ranks);
 void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_neighbours);
 

@@ -1,5 +1,6 @@
-/* This module tells one launch of a program from another, by what its launcher has left in the
- * environment, so that two jobs which use the same domain or address never swap ranks. */
+/* This module tells one launch of a program from another, by what its launcher (mpirun, torchrun,
+ * srun) has left in the environment, so that two jobs which use the same domain or address never
+ * swap ranks. A new launcher is one row of the table in launcher.c. */
 #ifndef BOOTSTRAP_LAUNCHER_H
 #define BOOTSTRAP_LAUNCHER_H
 
@@ -34,7 +35,8 @@ uint64_t launcher_host_id(void);
 /* If not, that fingerprint is of the process's session, which as a rule is its terminal. */
 bool launcher_started_ranks(void);
 
-/* For ranks that meet at an address, where a job may also be made of one launch for each host. */
+/* For ranks whose server has a fixed port, where a job may also be made of one launch for each
+ * host. */
 void launcher_describe(uint64_t host, int rank, int size, struct launch *launch);
 bool launcher_tells_apart(const struct launch *one, const struct launch *other);
 

@@ -1,25 +1,25 @@
-/* What the ranks and their bootstrap server say to each other.
+/* These are the frames that the ranks and their bootstrap server exchange. comm/init.c shows what
+ * a rank does between the rounds.
  *
- *     rank                       bootstrap server
- *     JOIN  join request     ->
- *                           <-   WELCOME  the member that holds the bootstrap server
- *                           <-   ANSWER   the rank's join reply
- *     LISTENING  its listen address  ->
- *                           <-   ANSWER   introductions to its neighbours in the control plane
- *     CONNECTED             ->
- *                           <-   ANSWER   empty
- *     FINISHED              ->
- *                           <-   ANSWER   empty
+ *     rank                           server
+ *     JOIN       join request   ->
+ *                               <-   WELCOME  the process that runs the server
+ *                               <-   REPLY    join reply
+ *     LISTENING  listen address ->
+ *                               <-   REPLY    the addresses of the rank's control peers
+ *     CONNECTED                 ->
+ *                               <-   REPLY    empty
+ *     FINISHED                  ->
+ *                               <-   REPLY    empty
  *
- * The bootstrap server answers once every rank has spoken. No answer lists all ranks, or the
- * bootstrap server would send p^2 entries: they learn of each other by bootstrap/allgather.h,
- * before they say CONNECTED. There they wait for one another, so if time runs out the bootstrap
- * server sends ROLL_CALL, and blames those that do not reply WAITING.
+ * The server replies once every rank has arrived. No reply lists all ranks, or the server would
+ * send p^2 entries: they learn of each other by allgather.h, before CONNECTED. There they wait for
+ * one another, so if time runs out the server sends PING, and blames those that send no PONG.
  *
- * Either may send FAILURE at any time, a rank also instead of JOIN. The bootstrap server passes the
- * first one on to all. A rank sends CANCEL in its place if all learn of the failure by other means,
- * so that the bootstrap server waits for nobody. To a JOIN from another launch the bootstrap server
- * replies OCCUPIED, and that rank tries again until its own rank 0 has the address. */
+ * Either may send FAILURE at any time, a rank also instead of JOIN. The server passes the first one
+ * on to all. A rank sends CANCEL in its place if all learn of the failure by other means, so that
+ * the server waits for nobody. To a JOIN from another launch the server replies OCCUPIED, and that
+ * rank tries again until its own rank 0 has the address. */
 #ifndef BOOTSTRAP_PROTOCOL_H
 #define BOOTSTRAP_PROTOCOL_H
 
@@ -69,7 +69,7 @@ struct join_request {
 };
 
 struct welcome {
-    int32_t rank; /* of the bootstrap server's process, or -1 if that has not joined */
+    int32_t rank; /* of the server's process, or -1 if that has not joined */
     struct member member;
 };
 
@@ -91,7 +91,7 @@ static inline int neighbour_count(int size)
     return 2 * log2_up(size);
 }
 
-/* The ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
+/* The control peers: the ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
 static inline int neighbour_rank(int rank, int size, int index)
 {
     int distance = 1 << index / 2;

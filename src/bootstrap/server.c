@@ -12,8 +12,7 @@
 #include "bootstrap/joined_ranks.h"
 #include "net/event_loop.h"
 
-/* After trouble the bootstrap server waits a little for ranks still on their way, to tell them too.
- */
+/* After trouble the server waits a little for ranks still on their way, to tell them too. */
 #define GRACE_AFTER_MISMATCH (2 * SECOND)
 #define GRACE_AFTER_FAILURE (400 * MILLISECOND)
 #define TIME_TO_DELIVER (2 * SECOND)
@@ -21,9 +20,9 @@
 struct bootstrap_server {
     struct event_loop loop;
     struct welcome welcome;
-    struct launch launch; /* of the rank that holds it */
-    uint32_t awaited;     /* what every rank is to say next; 0 once they have finished */
-    int arrivals;         /* how many have said it */
+    struct launch launch; /* of the rank that runs it */
+    uint32_t awaited;     /* what every rank is to send next; 0 once they have finished */
+    int arrivals;         /* how many have sent it */
     int64_t deadline;     /* for that */
     int64_t init_deadline;
     struct failure failure;

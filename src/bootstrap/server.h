@@ -1,6 +1,5 @@
-/* The bootstrap server: a thread that admits a communicator's ranks, checks that they agree,
- * introduces them, and tells all of a failure in init. It holds a socket to each, and ends by
- * itself. */
+/* The bootstrap server (NCCL's bootstrap root) is a thread that admits a communicator's ranks,
+ * checks that they agree, and tells all of a failure in init. It ends by itself, with init. */
 #ifndef BOOTSTRAP_SERVER_H
 #define BOOTSTRAP_SERVER_H
 
@@ -8,15 +7,14 @@
 
 enum { SERVER_ADDRESS_IN_USE = 1 };
 
-/* Fills in the bootstrap address's port if that is 0. Returns 0, an error code, or
+/* Fills in a port of 0. Returns 0, an error code, or
  * SERVER_ADDRESS_IN_USE. */
 int bootstrap_server_try_start(struct bootstrap_address *address);
 
-/* For a bootstrap address that nobody else knows of. */
+/* For an address that nobody else knows of. */
 int bootstrap_server_start(struct bootstrap_address *address);
 
-/* An error if this process may not have the descriptors to hold a bootstrap server of so many
- * ranks. */
+/* An error if this process may not have the descriptors to serve so many ranks. */
 int bootstrap_server_check_descriptors(int size);
 
 #endif

@@ -1,19 +1,19 @@
-/* A bootstrap server for some of a communicator's ranks, as split and shrink need. It has their
- * secret. */
+/* Split and shrink make a child communicator by an ordinary init. This module runs its bootstrap
+ * server, on one of the parent's ranks and with the parent's secret. */
 #ifndef COMM_CHILD_BOOTSTRAP_H
 #define COMM_CHILD_BOOTSTRAP_H
 
 #include "bootstrap/address.h"
 #include "control/control.h"
 
-/* The listen address are for the other ranks. The holder must go on to comm_create, or cancel. */
+/* Gives the listen address for the other ranks. The caller must go on to comm_create, or cancel. */
 int child_bootstrap_start(const struct control *parent, int64_t lifetime,
                           struct listen_address *server);
 
-/* Ends the bootstrap server because of the error `code`, whose message it keeps. */
+/* Ends the server because of the error `code`, whose message it keeps. */
 void child_bootstrap_cancel(struct control *parent, const struct listen_address *server, int code);
 
-/* The bootstrap address of the bootstrap server that `server_rank` holds. */
+/* Of the server that the parent's rank `server_rank` has started. */
 struct bootstrap_address child_bootstrap_address(const struct control *parent, int server_rank,
                                                  const struct listen_address *server);
 

@@ -1,4 +1,5 @@
-/* A communicator, and its life from init to destroy. */
+/* A communicator owns one of everything that a job's calls need. Only the files of its life (init,
+ * split, shrink, comm.c) and the API see it whole; other modules are given the parts they use. */
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 

@@ -1,4 +1,5 @@
-/* A communicator's state, for people. Safe from any thread while a call is stuck. */
+/* DFX ("design for X") is the Ascend toolkit's word for diagnostics. This module logs a
+ * communicator's state for people, as LcalPrintDFX2Log does. It is safe while a call is stuck. */
 #ifndef COMM_DFX_H
 #define COMM_DFX_H
 

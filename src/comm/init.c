@@ -1,5 +1,14 @@
-/* Init. The ranks join; open their sockets; exchange their peer infos; hand out the shared memory;
- * and agree that all of that worked. */
+/* Init turns a bootstrap address into a communicator. `form` has the steps:
+ *
+ *     bootstrap server            each rank                         other ranks
+ *     checks agreement  <-JOIN->  learns who shares its host
+ *                                 opens its sockets and transports
+ *                  <-LISTENING->  learns its control peers
+ *                                 all-gathers peer info  <-------->  log2 p control connections
+ *                                 starts the control thread on those
+ *                                 connects transports    <-------->  shm descriptors
+ *                  <-CONNECTED->  attaches transports
+ *     ends          <-FINISHED->  has a communicator */
 #include <stdlib.h>
 
 #include "base/descriptor.h"
@@ -189,7 +198,7 @@ static void publish_windows(const struct setup *setup)
                          comm->settings.window_bytes);
 }
 
-/* If the bootstrap server dies as it lets the ranks go, some have a communicator already. Then the
+/* If the server dies as it lets the ranks go, some have a communicator already. Then the
  * others keep theirs too, so that all fail together at the first call, and can shrink. */
 static int finish(struct setup *setup)
 {
@@ -224,8 +233,7 @@ static int form(struct setup *setup)
     return finish(setup);
 }
 
-/* In a split this comes before the bootstrap server is told, so that all ranks report the same
- * cause. */
+/* In a split this comes before the server is told, so that all ranks report the same cause. */
 static void tell_parent(const struct setup *setup, int code)
 {
     bool may_be_echo =
@@ -291,7 +299,7 @@ int comm_create(const struct comm_settings *settings, const struct bootstrap_add
     int code = member_identify(settings->options.host_id, self)
                    ?: create(&setup, settings, rank, size, result);
     tell_parent(&setup, code);
-    /* A bad setting leaves most bootstrap addresss as they were, for another try. */
+    /* A bad setting leaves most servers running, for another try. */
     bool stops_server =
         (code && address->is_single_use) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
     if (stops_server && !setup.client.welcomed && !setup.client.failure.code)

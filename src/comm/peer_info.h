@@ -1,4 +1,5 @@
-/* What each rank tells all the others in init, and what they make of it. */
+/* Peer info is what each rank tells all the others in init: who and where it is, and how to reach
+ * it. Every rank draws the same conclusions from it here. */
 #ifndef COMM_PEER_INFO_H
 #define COMM_PEER_INFO_H
 

@@ -1,10 +1,10 @@
 /* After a failure the survivors form a new communicator.
  *
  * The lowest rank that is still there leads. It waits until every other has either asked to shrink
- * or gone, then holds a bootstrap server and publishes an invitation; the others poll it for that.
+ * or gone, then starts a bootstrap server and publishes an invitation; the others poll it for that.
  * What follows is an ordinary init. If a rank dies in the midst, that fails, and all start again.
  *
- * The invitation says whether its ranks have a quorum. If not they meet all the same, which is how
+ * The invitation says whether its ranks have a quorum. If not they init all the same, which is how
  * all learn of it together, and then give up the new communicator. */
 #include "base/clock.h"
 #include "comm/child_bootstrap.h"
@@ -19,7 +19,7 @@
 
 enum { NOT_YET = 1 };
 
-/* To each rank: the leader asks it, is asked by it, and holds the bootstrap server. */
+/* To each rank: the leader asks it, is asked by it, and runs the bootstrap server. */
 enum { LEADERS_SOCKETS = 3 };
 
 struct shrink {

@@ -1,5 +1,5 @@
-/* Split: the ranks share their colours, the first of each holds a bootstrap server, and they share
- * where.
+/* Split takes two AllGathers: the ranks share their colours, the first of each colour starts a
+ * bootstrap server, and they share its address. An ordinary init follows.
  *
  * A split that fails anywhere fails the parent, which every rank watches until its part is made. So
  * no rank waits for one that has died or given up. */

@@ -46,7 +46,7 @@ static int compare_changes(const struct op_driver *driver, const struct heap_cha
                      "symmetric heap: %s; every rank must allocate and free alike", error_text());
 }
 
-/* The count on a stream, behind the AllGather of the votes. */
+/* The comparison on a stream, behind the AllGather of the changes. */
 struct compare_op {
     struct op op;
     struct heap_change *changes;
@@ -108,7 +108,7 @@ static int agree(struct collective_queue *queue, struct heap_change change, stru
     return code;
 }
 
-/* ---- The books ---- */
+/* ---- The list of blocks ---- */
 
 /* Takes the first gap that fits. */
 static int place(struct symmetric *heap, struct symmetric_block *block, size_t bytes)

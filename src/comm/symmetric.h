@@ -1,5 +1,6 @@
-/* The symmetric heap's allocator. Its books lie outside the window, and are alike on all ranks
- * because all make the same calls. */
+/* This is the allocator of the symmetric heap, whose blocks lie at the same offset in every rank's
+ * window. Its list lies outside the window, and is alike on all ranks as all make the same calls.
+ */
 #ifndef COMM_SYMMETRIC_H
 #define COMM_SYMMETRIC_H
 
@@ -12,7 +13,7 @@ struct symmetric {
     struct symmetric_block *blocks; /* those in use, by offset */
 };
 
-/* Both are collective. Given a stream they return at once, and the ranks compare notes there. */
+/* Both are collective. Given a stream they return at once, and the ranks are compared there. */
 int symmetric_allocate(struct symmetric *heap, size_t bytes, struct stream *stream, void **start);
 int symmetric_free(struct symmetric *heap, void *start, struct stream *stream);
 

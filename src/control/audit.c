@@ -20,9 +20,9 @@ static struct rank_calls own_calls(const struct control *control)
     return own;
 }
 
-/* ---- Describing a dispute ---- */
+/* ---- Describing a mismatch ---- */
 
-/* What some ranks passed to the disputed call: all of them, or in a large job enough to show who
+/* What some ranks passed to that call: all of them, or in a large job enough to show who
  * the odd one is. */
 struct survey {
     int count;

@@ -1,8 +1,8 @@
 /* The audit checks that all ranks make the same collective calls, even where no message of a call
  * would show a difference, and that none makes a call which a departed rank never will.
  *
- * The control thread reads this rank's history twice a second, so the calls pay nothing, and tells
- * its neighbours if that has changed. A rank that hears of calls which it has not made yet passes
+ * The control thread reads the flight recorder twice a second, so the calls pay nothing, and tells
+ * the control peers if it has changed. A rank that hears of calls which it has not made yet passes
  * them on, so that late ranks do not keep two early ones apart.
  *
  * This is for the control plane's own files. Every call but the last needs its lock. */
@@ -26,7 +26,7 @@ struct departure {
 
 struct audit {
     int64_t next_publish;
-    uint64_t published;         /* the last own call that the neighbours have been told of */
+    uint64_t published;         /* the last own call that the control peers have been told of */
     struct rank_calls furthest; /* of the peer that is known to have made the most */
     struct departure earliest;  /* the peer that is known to have left after the fewest */
     struct mismatch {

@@ -108,7 +108,7 @@ void contact_on_status(struct control *control, int rank, const struct frame *fr
 /* ---- Idle connections ---- */
 
 /* Both ends watch such a connection for the other's death, so it stays. */
-static bool is_neighbour(const struct control *control, int rank)
+static bool is_control_peer(const struct control *control, int rank)
 {
     int distance = wrap(rank - control->job.rank, control->job.size);
 
@@ -124,7 +124,7 @@ int64_t contact_hang_up_idle(struct control *control)
         struct connection *connection = control->loop.connections[i];
 
         if (!connection->is_initiator || connection->peer < 0 ||
-            is_neighbour(control, connection->peer))
+            is_control_peer(control, connection->peer))
             continue;
         struct contact *contact = &control->contacts[connection->peer];
         if (contact->asked_at)

@@ -12,7 +12,7 @@
 #include "control/leave.h"
 #include "control/quorum.h"
 
-/* ---- Speaking. From here to the public calls, the lock is held. ---- */
+/* ---- Faults and status. From here to the public calls, the lock is held. ---- */
 
 static void adopt_fault(struct control *control, const struct fault *fault)
 {
@@ -50,7 +50,7 @@ const struct status *control_own_status(struct control *control)
     return &control->own;
 }
 
-/* ---- Hearing ---- */
+/* ---- Incoming frames ---- */
 
 static void on_hello(struct control *control, struct connection *connection,
                      const struct frame *frame)

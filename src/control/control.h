@@ -1,9 +1,11 @@
-/* The control plane: a thread and some sockets beside the links, for what those cannot tell.
+/* The control plane tells a rank what its data links cannot: that a peer has died, failed or left,
+ * and what a peer is waiting for. It is one thread and a few sockets for each communicator.
  *
- * Each rank is connected to those 1, 2, 4, ... ranks on, which see its death and flood the news.
- * It also keeps listening and knows everyone's address, so any rank can ask any other how it
- * stands, however the graph has been cut. The thread also compares the ranks' calls: see audit.h.
- * All calls are thread-safe, and none but control_leave waits for a peer. */
+ * Each rank stays connected to its control peers, the ranks 1, 2, 4, ... on and back. They see its
+ * death (failure_detector.h) and flood the first failure to everyone. It also knows every rank's
+ * listen address, so it can query any other for its status, however the graph has been cut; that
+ * serves watchdog.h and shrink. The thread also compares the ranks' calls (audit.h). All calls are
+ * thread-safe, and none but control_leave waits for a peer. */
 #ifndef CONTROL_CONTROL_H
 #define CONTROL_CONTROL_H
 
@@ -21,7 +23,7 @@ struct fault {
 
 enum shrink_stage { SHRINK_NONE, SHRINK_READY, SHRINK_INVITING, SHRINK_DONE };
 
-/* How a rank stands, as it answers any that asks. Plain data. */
+/* A rank's answer to a query. Plain data. */
 struct status {
     struct recent_calls calls;
     struct suspect {
@@ -36,7 +38,7 @@ struct status {
         struct rank_set survivors;
         int32_t has_quorum;
         struct rank_set last_quorum; /* the survivors of the last invitation that had one */
-    } shrink_state;                  /* see shrink.c */
+    } shrink_state;                  /* see comm/shrink.c */
 
     /* See quorum.c. */
     struct rank_set seen_to_end; /* they said goodbye, or their hosts closed their connections */
@@ -61,7 +63,7 @@ struct report {
     int64_t answered_at; /* 0 if `status` is unknown */
     int64_t silent_for;  /* since it was asked */
     bool cannot_ask;     /* this rank lacks the memory or descriptors */
-    bool host_answers;   /* on the connection that the question is in */
+    bool host_answers;   /* on the connection that the query is in */
     bool out_of_reach;   /* its host has been, for LCCL_HOST_TIMEOUT */
     struct status status;
 };
@@ -93,21 +95,22 @@ struct control {
     pthread_t thread;
 };
 
-/* Setting up: open; learn the neighbours' listen address; connect, by exchange.h; learn all the
- * others'; start. `interface` is null if all ranks are on this host. `control` starts zeroed and
- * can be closed at any point. */
+/* Setting up: open; learn the control peers' addresses; connect, by bootstrap_allgather; learn all
+ * the others'; start. `interface` is null if all ranks are on this host. `control` starts zeroed
+ * and can be closed at any point. */
 int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
                  struct listen_address *listen_address);
 void control_learn(struct control *control, int rank, const struct listen_address *listen_address);
 int control_start(struct control *control);
 
-/* Tells the neighbours that init has succeeded here, which proves that every rank was ready. */
+/* Tells the control peers that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);
 
 /* Says goodbye, which tells a clean exit from a crash, and stops. First it compares calls with the
- * neighbours, and gives late ones a moment. Returns the fault, with its message set, if the ranks
- * have made different calls or this one has made more than a peer that left. May be repeated. */
+ * control peers, and gives late ones a moment. Returns the fault, with its message set, if the
+ * ranks have made different calls or this one has made more than a peer that left. May be repeated.
+ */
 int control_leave(struct control *control);
 void control_close(struct control *control);
 
@@ -146,7 +149,7 @@ static inline int control_failure(const struct control *control)
 /* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
 
-/* Asks the open question again on a new connection. After an outage, TCP may take many seconds to
+/* Sends the open query again on a new connection. After an outage, TCP may take many seconds to
  * send again on the old one. */
 void control_query_anew(struct control *control, int rank);
 

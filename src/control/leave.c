@@ -40,7 +40,7 @@ void control_raise_bad_exit(struct control *control)
 
 /* ---- Leaving. The caller takes over from the thread, and holds the lock. ---- */
 
-static bool has_late_neighbour(const struct control *control)
+static bool has_late_peer(const struct control *control)
 {
     for (int i = 0; i < control->loop.count; i++) {
         const struct connection *connection = control->loop.connections[i];
@@ -65,7 +65,7 @@ static void compare_last_calls(struct control *control)
         int64_t now = clock_now();
 
         audit_advance(control);
-        bool may_wait = now < deadline && has_late_neighbour(control);
+        bool may_wait = now < deadline && has_late_peer(control);
         if (control_failed(control) || !(may_wait || control->audit.mismatch.number))
             return;
         if (now >= next_query) {

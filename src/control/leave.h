@@ -1,4 +1,4 @@
-/* A rank's last words on the control plane: control_leave and control_raise_bad_exit. */
+/* This module takes a rank out of the control plane, at destroy (control_leave) or at exit. */
 #ifndef CONTROL_LEAVE_H
 #define CONTROL_LEAVE_H
 

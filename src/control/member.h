@@ -1,4 +1,5 @@
-/* Who a rank is, and who the ranks are. */
+/* A member is a rank's identity: its host and process. It decides which ranks can share memory, and
+ * names a rank in messages. */
 #ifndef CONTROL_MEMBER_H
 #define CONTROL_MEMBER_H
 

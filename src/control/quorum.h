@@ -1,4 +1,4 @@
-/* Decides whether the ranks that a shrink has found may go on, so that no two groups ever do.
+/* The quorum decides whether the survivors of a shrink may go on, so that no two groups ever do.
  *
  * They need more than half of the voters, or half and the lowest. Every rank is a voter unless it
  * is known to have ended, or knows that it is out. */

@@ -158,7 +158,7 @@ static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
 
 /* ---- Waits with nobody to blame ---- */
 
-/* Asks as many ranks ahead as have been found gone, so that a large job takes few looks. */
+/* Asks as many ranks ahead as have been found gone, so that a large job takes few checks. */
 static bool have_all_peers_left(struct watchdog *watchdog, struct control *control)
 {
     int size = control->job.size;
@@ -197,7 +197,7 @@ static int judge_open_wait(struct watchdog *watchdog, const struct watched *watc
     return broken;
 }
 
-/* ---- Looking ---- */
+/* ---- Checking ---- */
 
 static int judge_explanation(const struct watchdog *watchdog)
 {

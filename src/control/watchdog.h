@@ -1,5 +1,5 @@
-/* Finds out why a call does not move, and whose fault that is. It runs on the slow path of the
- * thread that drives the call, and never waits. */
+/* The watchdog finds out why a call does not move, and whose fault that is. It runs on the slow
+ * path of the thread that drives the call, and never waits. */
 #ifndef CONTROL_WATCHDOG_H
 #define CONTROL_WATCHDOG_H
 
@@ -15,7 +15,7 @@ struct watchdog {
     int64_t next_check;
     struct suspect suspect;
     int ticket;               /* under which the suspect is published; see control_set_stall */
-    int departed;             /* how many looks in a row found the awaited peer gone */
+    int departed;             /* how many checks in a row found the awaited peer gone */
     int peers_gone;           /* of the ranks after this one, in a wait for any peer */
     int64_t explain_until;    /* if not 0, the call has failed, and only the message is wanting */
     struct fault unexplained; /* what to say if nothing better is found by then */
@@ -38,7 +38,7 @@ bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout);
 void watchdog_check(struct watchdog *watchdog, const struct watched *watched);
 
 /* A link has failed with the thread's error. A mismatch or a peer's giving up has a better
- * explanation, which further looks will find; anything else is raised now. */
+ * explanation, which further checks will find; anything else is raised now. */
 void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code);
 
 void watchdog_reset(struct watchdog *watchdog, struct control *control);

@@ -34,8 +34,8 @@ static bool hash_after_key(const uint8_t key[SHA256_CBLOCK], uint8_t pad, const 
            SHA256_Update(&hash, data, bytes) && SHA256_Final(digest, &hash);
 }
 
-/* RFC 2104. Peers dial while the process exits, and OpenSSL's own HMAC() then crashes on the global
- * state that its exit handler has freed. SHA256_CTX has no such state. */
+/* RFC 2104. Peers connect while the process exits, and OpenSSL's own HMAC() then crashes on the
+ * global state that its exit handler has freed. SHA256_CTX has no such state. */
 static bool hmac(const struct secret *secret, const struct challenge *challenge,
                  uint8_t mac[MAC_BYTES])
 {

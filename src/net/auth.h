@@ -1,4 +1,6 @@
-/* The proof that the other end of a connection knows the job's secret, which never crosses it. */
+/* Authentication lets each end of a connection show that it knows the job's secret. It sends a
+ * message authentication code (MAC) of both ends' nonces, so the secret never crosses the network.
+ */
 #ifndef NET_AUTH_H
 #define NET_AUTH_H
 
@@ -18,7 +20,7 @@ struct secret {
 struct challenge {
     uint8_t initiator_nonce[NONCE_BYTES];
     uint8_t listener_nonce[NONCE_BYTES];
-    uint8_t from_initiator; /* so that one side's proof cannot be played back as the other's */
+    uint8_t from_initiator; /* so that one side's MAC cannot be played back as the other's */
 };
 
 /* `same_user` says that the kernel vouches for the other end. False if OpenSSL failed. */

@@ -158,7 +158,7 @@ void connection_write(struct connection *connection)
 
         if (sent < 0 && errno == EAGAIN)
             return;
-        /* A proven connection ends by reading, as its peer's last words may still be waiting. */
+        /* Once greeted, a connection ends by reading, as its peer's last frames may be waiting. */
         if (sent < 0 && (connection->state == CONNECTION_NEW || is_exhaustion(errno)))
             end(connection, errno);
         if (sent < 0 || (size_t)sent == left)
@@ -207,7 +207,7 @@ static void send_greeting(struct connection *connection)
     enqueue(connection, &connection->handshake, &greeting, sizeof(greeting));
 }
 
-/* A listener that is not convinced sends zeros, which tells the dialler why it is turned away. */
+/* After a wrong MAC the listener sends zeros, which tells the initiator why it is refused. */
 static void send_mac(struct connection *connection, bool is_verified)
 {
     uint8_t mac[MAC_BYTES] = {0};

@@ -1,11 +1,11 @@
-/* A connection between two processes of a job, carrying typed frames. It never blocks.
+/* A connection carries typed frames between two processes of a job, and never blocks.
  *
- * Each end first sends a greeting with a nonce. Then the dialler proves that it knows the secret,
- * and only then the listener. Until that is done, only these fixed-size messages are read, and no
- * frame is written. If the job uses TLS, all of this runs inside it.
+ * Each end first sends a greeting with a nonce. Then the initiator, which called connect,
+ * authenticates itself, and only then the listener. Until that is done, only these fixed-size
+ * messages are read, and no frame is written. If the job uses TLS, all of this runs inside it.
  *
- * A stopped process cannot shake hands. To leave word for one, a caller writes a notice instead of
- * a greeting, outside TLS, and hangs up. */
+ * A stopped process cannot take part in a handshake. To leave word for one, the initiator writes a
+ * notice instead of a greeting, outside TLS, and hangs up. */
 #ifndef NET_CONNECTION_H
 #define NET_CONNECTION_H
 
@@ -53,14 +53,14 @@ struct connection {
     bool is_initiator;
     bool local;
     bool hanging_up;
-    bool may_be_notice;  /* nothing has come from the caller yet */
+    bool may_be_notice;  /* nothing has come from the initiator yet */
     uint32_t packets_in; /* from the other host, */
     int64_t packets_at;  /* and since when there have been that many */
     const struct secret *secret;
     struct tls_session *tls;
     struct challenge challenge;
     size_t received;
-    uint8_t fixed[MAC_BYTES]; /* a greeting, a proof or a frame's header */
+    uint8_t fixed[MAC_BYTES]; /* a greeting, a MAC or a frame's header */
     char *body;
     struct outgoing *handshake;
     struct outgoing *frames;
@@ -85,8 +85,7 @@ void connection_check_host(struct connection *connection, int64_t timeout);
 /* Whether the network, and not the other process or its host, keeps it silent or has ended it. */
 bool connection_is_cut_off(const struct connection *connection);
 
-bool connection_has_heard(
-    const struct connection *connection); /* the peer has greeted, or begun TLS */
+bool connection_has_heard(const struct connection *connection); /* a greeting, or TLS */
 bool connection_has_output(const struct connection *connection);
 void connection_write(struct connection *connection);
 

@@ -22,7 +22,7 @@ enum {
 /* The listeners come before these, and the connections after. */
 enum { POLL_WAKEUP = LISTENER_COUNT, POLL_EXTRA, FIXED_POLLS };
 
-/* When places are short. A rank greets as it connects, but may be slow to answer on a busy host. */
+/* Before eviction. A rank greets as it connects, but may be slow to answer on a busy host. */
 #define SILENT_GRACE (100 * MILLISECOND)
 #define GREETED_GRACE (2 * SECOND)
 #define ACCEPT_PAUSE (20 * MILLISECOND)
@@ -154,7 +154,7 @@ struct connection *event_loop_connect(struct event_loop *loop, const struct sock
     return add_connection(loop, socket_connect(address), true, address->any.sa_family == AF_UNIX);
 }
 
-/* Ends the unproven connections that have had their chance; returns how many there were in all. */
+/* Ends the unauthenticated connections that have had their chance; counts them all. */
 static int count_unauthenticated(struct event_loop *loop, bool evict)
 {
     int64_t now = clock_now();

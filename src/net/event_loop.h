@@ -1,6 +1,6 @@
-/* Listeners and connections, served by one thread. Strangers cannot crowd out the job's own ranks:
- * only so many unproven connections are held, and the oldest makes way. A connection ends when its
- * host has been out of reach for LCCL_HOST_TIMEOUT. */
+/* An event loop lets one thread serve listening sockets and connections. Strangers cannot crowd out
+ * the job's own ranks: only so many unauthenticated connections are kept, and the oldest makes way.
+ * A connection ends when its host has been out of reach for LCCL_HOST_TIMEOUT. */
 #ifndef NET_EVENT_LOOP_H
 #define NET_EVENT_LOOP_H
 
@@ -14,8 +14,7 @@ enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
 
 struct event_loop_calls {
     void (*on_frame)(void *owner, struct connection *connection, const struct frame *frame);
-    void (*on_close)(void *owner,
-                     struct connection *connection); /* the connection is freed afterwards */
+    void (*on_close)(void *owner, struct connection *connection); /* which is then freed */
 };
 
 struct event_loop {
@@ -55,7 +54,7 @@ struct connection *event_loop_connect(struct event_loop *loop,
                                       const struct socket_address *address);
 
 /* Waits until something happens or the deadline, and deals with it. If other threads use the
- * event loop, all hold `lock`, which this releases while it waits; they ring after each use. */
+ * event loop, all hold `lock`, which this releases while it waits; they wake it after a use. */
 void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock);
 int event_loop_add_wakeup(struct event_loop *loop);
 void event_loop_wake(struct event_loop *loop);

@@ -1,4 +1,4 @@
-/* Where a process listens, as plain data for its peers. */
+/* A listen address says where a process accepts connections. It is plain data, for its peers. */
 #ifndef NET_LISTEN_ADDRESS_H
 #define NET_LISTEN_ADDRESS_H
 

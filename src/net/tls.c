@@ -14,7 +14,7 @@
 #include "base/error.h"
 
 /* A struct tls is an SSL_CTX, which has the count of references. In place of a pointer, its
- * join request data holds the time when it was loaded. */
+ * application data holds the time when it was loaded. */
 
 struct tls_session {
     SSL *ssl;
@@ -155,8 +155,8 @@ static int check_own_certificate(SSL_CTX *context, const char *path, int purpose
     return code;
 }
 
-/* Ranks dial each other for as long as the job runs, so a certificate that was current at init
- * must stay good. */
+/* Ranks connect to each other for as long as the job runs, so a certificate that was current at
+ * init must stay good. */
 static int forgive_later_expiry(int is_valid, X509_STORE_CTX *check)
 {
     if (is_valid || X509_STORE_CTX_get_error(check) != X509_V_ERR_CERT_HAS_EXPIRED)

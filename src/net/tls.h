@@ -1,5 +1,6 @@
-/* Mutual TLS 1.3 on a socket that never blocks. A peer belongs to the job if the CA signed its
- * certificate; names are not compared, as ranks reach each other by bare addresses. */
+/* This module runs mutual TLS 1.3 on a socket that never blocks. A peer belongs to the job if the
+ * CA signed its certificate; names are not compared, as ranks reach each other by bare addresses.
+ */
 #ifndef NET_TLS_H
 #define NET_TLS_H
 

@@ -7,7 +7,7 @@ struct flush_op {
     int peer; /* that has yet to confirm */
 };
 
-/* A peer that is gone wants nothing more. Only its control neighbours can tell whether it left in
+/* A peer that is gone wants nothing more. Only its control peers can tell whether it left in
  * good order, and they raise the fault if it did not. */
 static int advance(struct op *op)
 {

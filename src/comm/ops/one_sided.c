@@ -4,7 +4,7 @@
 
 #include "collectives/fold/fold.h"
 
-#define CHUNK_BYTES (4 * MIB)      /* what a stream copies before others get a turn */
+#define CHUNK_BYTES (4 * MIB)      /* what a stream copies before others may progress */
 #define STREAMED_BYTES CHUNK_BYTES /* from here on a copy would only flush the caches */
 
 /* ---- Puts and gets ---- */

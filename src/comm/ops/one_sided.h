@@ -1,6 +1,6 @@
-/* Puts, gets and waits for signals, as operations. A put ends only when its data and its signal
- * have arrived, so the order of a stream is all the ordering that they need. Arguments are checked,
- * and without a stream the call has finished on return. */
+/* This module runs puts, gets and waits for signals as operations. A put ends only when its data
+ * and its signal have arrived, so the order of a stream is all the ordering that they need. The
+ * arguments are checked already, and without a stream the call has finished on return. */
 #ifndef COMM_OPS_ONE_SIDED_H
 #define COMM_OPS_ONE_SIDED_H
 

@@ -1,5 +1,5 @@
-/* A collective that is checked and worked out once, and then run repeat by repeat. Repeats go as
- * ordinary operations to a stream of the communicator's own. */
+/* A prepared operation is a collective that is checked and compiled once, and then run repeat by
+ * repeat, like a persistent request in MPI. Repeats go to a stream of the communicator's own. */
 #ifndef COMM_OPS_PREPARED_H
 #define COMM_OPS_PREPARED_H
 
@@ -19,7 +19,7 @@ struct prepared_list {
 };
 
 struct prepared {
-    /* The maker's. */
+    /* Filled in by the caller. */
     struct prepared_list *list;
     struct collective_queue *queue; /* the list's */
     char name[PREPARED_NAME_BYTES];
@@ -46,7 +46,7 @@ struct prepared {
     int64_t *arrays;   /* what the block layouts point to */
 };
 
-/* Copies the maker's part of `pattern`, and gives it a handle. */
+/* Copies the caller's part of `pattern`, and gives it a handle. */
 int prepared_create(const struct prepared *pattern, void **handle);
 
 /* What the one-sided kind writes to a peer in a repeat. */
