@@ -1,6 +1,7 @@
 #!/bin/bash
 # A folder of src/ includes only headers, of its own or of the layers before it in
-# src/CMakeLists.txt. The public headers include none of them.
+# src/CMakeLists.txt. The public headers include none of them, and the library none of
+# collectives/verify, which is not linked into it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,4 +22,8 @@ for folder in include "${above[@]/#/src/}"; do
     fi
     above=("${above[@]:1}")
 done
+if grep -rnE --exclude-dir=verify '^ *# *include *"(collectives/)?verify/' src; then
+    echo "^ the library may not include the checker or the simulator"
+    status=1
+fi
 exit $status
