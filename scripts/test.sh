@@ -7,4 +7,5 @@ scripts/install-packages.sh libcriterion-dev iproute2 nftables
 cmake -S . -B build -DLCCL_TESTS=ON "$@"
 cmake --build build --parallel "$(nproc)"
 cd build
-exec ctest --parallel 2 --output-on-failure --no-tests=error
+# The suites sleep for about half of their time, so two share each core.
+exec ctest --parallel $((2 * $(nproc))) --output-on-failure --no-tests=error

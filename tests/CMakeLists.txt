@@ -6,9 +6,10 @@ endif()
 
 # One Criterion program from the C files of this folder, linked with the arguments: unit/base gives
 # test_unit_base, and sets `suite` to that name. Criterion loses timeouts when it runs tests in
-# parallel, so JOBS is only for suites whose tests have deadlines of their own.
+# parallel, so JOBS is only for suites whose tests have deadlines of their own. A slow suite gives
+# roughly its SECONDS, so that CTest starts it first and does not end up waiting for it alone.
 function(add_suite)
-  cmake_parse_arguments(suite "" JOBS "" ${ARGN})
+  cmake_parse_arguments(suite "" "JOBS;SECONDS" "" ${ARGN})
   if(NOT suite_JOBS)
     set(suite_JOBS 1)
   endif()
@@ -22,6 +23,9 @@ function(add_suite)
   add_test(NAME ${folder} COMMAND ${suite} -j${suite_JOBS})
   set_tests_properties(${folder} PROPERTIES
     LABELS criterion TIMEOUT 900 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
+  if(suite_SECONDS)
+    set_tests_properties(${folder} PROPERTIES COST ${suite_SECONDS})
+  endif()
 endfunction()
 
 add_subdirectory(support)

@@ -10,8 +10,9 @@ if(CMAKE_CXX_COMPILER)
   set(CMAKE_CXX_EXTENSIONS OFF)
   add_executable(cxx_caller programs/cxx_caller.cpp)
   target_link_libraries(cxx_caller PRIVATE lcal)
-  add_test(NAME cxx_caller COMMAND cxx_caller)
-  set_tests_properties(cxx_caller PROPERTIES TIMEOUT 60 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
+  add_test(NAME integration/api/cxx_caller COMMAND cxx_caller)
+  set_tests_properties(integration/api/cxx_caller
+    PROPERTIES TIMEOUT 60 ENVIRONMENT LCCL_SOCKET_IFNAME=lo)
 else()
   message(STATUS "There is no C++ compiler, so the headers are tested only as C")
 endif()
@@ -45,10 +46,10 @@ if(MPI_C_FOUND AND MPIEXEC_EXECUTABLE)
   add_executable(mpi_caller programs/mpi_caller.c)
   target_link_libraries(mpi_caller PRIVATE test_support lcal_objects MPI::MPI_C)
   if(launcher MATCHES "\\((Open MPI|OpenRTE)\\) 4")
-    add_test(NAME mpi_caller
+    add_test(NAME integration/api/mpi_caller
       COMMAND ${MPIEXEC_EXECUTABLE} -np 3 --allow-run-as-root --oversubscribe
         --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader $<TARGET_FILE:mpi_caller>)
-    set_tests_properties(mpi_caller PROPERTIES
+    set_tests_properties(integration/api/mpi_caller PROPERTIES
       TIMEOUT 120 ENVIRONMENT "LCCL_SOCKET_IFNAME=lo;ASAN_OPTIONS=detect_leaks=0")
   endif()
 endif()

@@ -1,4 +1,4 @@
-add_suite(lcal_objects)
+add_suite(lcal_objects SECONDS 90)
 
 # See support/hooks.h, failing_allocator.h and joining.c.
 foreach(name connection_read getaddrinfo send bootstrap_join

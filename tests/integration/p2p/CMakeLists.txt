@@ -1,1 +1,1 @@
-add_suite(lcal_objects)
+add_suite(lcal_objects SECONDS 15)

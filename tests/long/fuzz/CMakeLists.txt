@@ -9,6 +9,11 @@ endif()
 
 add_custom_target(fuzzers)
 
+# No fuzzer folds, and instrumenting the kernels would take most of the build's time.
+file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/collectives/fold/*.c)
+set_property(SOURCE ${kernels} TARGET_DIRECTORY lcal_objects
+  APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+
 # The arguments after the name are functions that the target replaces.
 function(add_fuzzer name)
   add_executable(fuzz_${name} ${name}.c)

@@ -1,3 +1,3 @@
-add_suite(lcal_verify lcal_objects)
+add_suite(lcal_verify lcal_objects SECONDS 20)
 target_compile_definitions(${suite} PRIVATE
   TUNING_FILES="${CMAKE_CURRENT_SOURCE_DIR}/tuning_files")
