@@ -293,13 +293,13 @@ static int request_and_wait(struct bootstrap_client *self, struct frame request,
     return code;
 }
 
-int bootstrap_learn_neighbours(struct bootstrap_client *self,
-                               const struct listen_address *listen_address,
-                               struct peer_address neighbours[MAX_NEIGHBOURS])
+int bootstrap_learn_peers(struct bootstrap_client *self,
+                          const struct listen_address *listen_address,
+                          struct peer_address peers[MAX_CONTROL_PEERS])
 {
     return request_and_wait(
-        self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address},
-        neighbours, neighbour_count(self->size) * sizeof(*neighbours));
+        self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address}, peers,
+        control_peer_count(self->size) * sizeof(*peers));
 }
 
 int bootstrap_barrier(struct bootstrap_client *self, uint32_t round)

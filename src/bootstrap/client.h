@@ -31,9 +31,9 @@ struct bootstrap_client {
  * afterwards, whatever the result. */
 int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_address *address,
                    const struct join_request *request, struct join_reply *reply);
-int bootstrap_learn_neighbours(struct bootstrap_client *client,
-                               const struct listen_address *listen_address,
-                               struct peer_address neighbours[MAX_NEIGHBOURS]);
+int bootstrap_learn_peers(struct bootstrap_client *client,
+                          const struct listen_address *listen_address,
+                          struct peer_address peers[MAX_CONTROL_PEERS]);
 int bootstrap_barrier(struct bootstrap_client *client, uint32_t round); /* CONNECTED or FINISHED */
 
 /* Serves another event loop once, and stops waiting for it if the server sends something. Returns

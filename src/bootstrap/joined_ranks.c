@@ -249,17 +249,18 @@ int joined_ranks_send_join_reply(struct joined_ranks *ranks)
     return 0;
 }
 
-void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_neighbours)
+void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_peers)
 {
-    struct peer_address neighbours[MAX_NEIGHBOURS];
-    int count = sends_neighbours ? neighbour_count(ranks->size) : 0;
+    struct peer_address peers[MAX_CONTROL_PEERS];
+    int count = sends_peers ? control_peer_count(ranks->size) : 0;
 
     for (int rank = 0; rank < ranks->size; rank++) {
         for (int i = 0; i < count; i++) {
-            const struct joined_rank *other = ranks->by_rank[neighbour_rank(rank, ranks->size, i)];
+            const struct joined_rank *other =
+                ranks->by_rank[control_peer_rank(rank, ranks->size, i)];
 
-            neighbours[i] = (struct peer_address){other->request.member, other->listen_address};
+            peers[i] = (struct peer_address){other->request.member, other->listen_address};
         }
-        send_reply(ranks->by_rank[rank], neighbours, count * sizeof(*neighbours));
+        send_reply(ranks->by_rank[rank], peers, count * sizeof(*peers));
     }
 }

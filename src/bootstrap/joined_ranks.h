@@ -33,7 +33,7 @@ int joined_ranks_check(const struct joined_ranks *ranks);
 
 /* Each of these replies to every joined rank. */
 int joined_ranks_send_join_reply(struct joined_ranks *ranks);
-void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_neighbours);
+void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_peers);
 
 void joined_ranks_ping_late(const struct joined_ranks *ranks);
 

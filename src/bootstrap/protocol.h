@@ -45,9 +45,9 @@ enum {
 
 #define PING_TIMEOUT (500 * MILLISECOND)
 
-enum { MAX_SHARED_SETTINGS = 8, MAX_NEIGHBOURS = 24 };
+enum { MAX_SHARED_SETTINGS = 8, MAX_CONTROL_PEERS = 24 };
 
-_Static_assert(MAX_RANKS <= 1 << MAX_NEIGHBOURS / 2, "two for each distance");
+_Static_assert(MAX_RANKS <= 1 << MAX_CONTROL_PEERS / 2, "two for each distance");
 
 /* Something that all ranks must agree on. */
 struct shared_setting {
@@ -86,13 +86,13 @@ struct peer_address {
     struct listen_address listen_address;
 };
 
-static inline int neighbour_count(int size)
+static inline int control_peer_count(int size)
 {
     return 2 * log2_up(size);
 }
 
 /* The control peers: the ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
-static inline int neighbour_rank(int rank, int size, int index)
+static inline int control_peer_rank(int rank, int size, int index)
 {
     int distance = 1 << index / 2;
 

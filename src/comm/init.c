@@ -151,12 +151,12 @@ static int read_peer_info(struct comm *comm, const struct peer_info *infos)
 static int exchange_peer_info(struct setup *setup)
 {
     struct comm *comm = setup->comm;
-    struct peer_address neighbours[MAX_NEIGHBOURS];
+    struct peer_address peers[MAX_CONTROL_PEERS];
 
-    TRY(bootstrap_learn_neighbours(&setup->client, &setup->own.address.listen_address, neighbours));
+    TRY(bootstrap_learn_peers(&setup->client, &setup->own.address.listen_address, peers));
     learn_rank(comm, comm->rank, &setup->own.address);
-    for (int i = 0; i < neighbour_count(comm->size); i++)
-        learn_rank(comm, neighbour_rank(comm->rank, comm->size, i), &neighbours[i]);
+    for (int i = 0; i < control_peer_count(comm->size); i++)
+        learn_rank(comm, control_peer_rank(comm->rank, comm->size, i), &peers[i]);
     TRY(bootstrap_allgather(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
                             setup->infos));
     return read_peer_info(comm, setup->infos);

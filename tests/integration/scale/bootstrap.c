@@ -34,19 +34,19 @@ static void exchange_peer_info(const struct join_request *own, struct bootstrap_
     struct peer_info *infos = calloc(own->size, sizeof(*infos));
     struct control_job job = {own->rank, own->size, token, members, &(struct flight_recorder){0}};
     struct peer_info info = {.address.member = own->member};
-    struct peer_address neighbours[MAX_NEIGHBOURS];
+    struct peer_address peers[MAX_CONTROL_PEERS];
     struct interface loopback;
 
     CHECK(members && infos);
     members[own->rank] = own->member;
     CHECK_OK(interface_choose("=lo", NULL, NULL, &loopback));
     CHECK_OK(control_open(control, &job, secret, &loopback, &info.address.listen_address));
-    CHECK_OK(bootstrap_learn_neighbours(client, &info.address.listen_address, neighbours));
-    for (int i = 0; i < neighbour_count(own->size); i++) {
-        int rank = neighbour_rank(own->rank, own->size, i);
+    CHECK_OK(bootstrap_learn_peers(client, &info.address.listen_address, peers));
+    for (int i = 0; i < control_peer_count(own->size); i++) {
+        int rank = control_peer_rank(own->rank, own->size, i);
 
-        members[rank] = neighbours[i].member;
-        control_learn(control, rank, &neighbours[i].listen_address);
+        members[rank] = peers[i].member;
+        control_learn(control, rank, &peers[i].listen_address);
     }
     CHECK_OK(bootstrap_allgather(control, client, &info, sizeof(info), infos));
     for (int rank = 0; rank < own->size; rank++)

@@ -19,11 +19,11 @@ void script_finale(struct event_loop *loop)
 static int take_part(struct bootstrap_client *client)
 {
     struct join_request request = {.size = RANKS, .join_timeout = SECOND, .timeout = SECOND};
-    struct peer_address neighbours[MAX_NEIGHBOURS];
+    struct peer_address peers[MAX_CONTROL_PEERS];
     struct join_reply reply;
 
     TRY(bootstrap_join(client, &(struct bootstrap_address){.is_local = true}, &request, &reply));
-    TRY(bootstrap_learn_neighbours(client, &(struct listen_address){0}, neighbours));
+    TRY(bootstrap_learn_peers(client, &(struct listen_address){0}, peers));
     TRY(bootstrap_barrier(client, BOOTSTRAP_CONNECTED));
     return bootstrap_barrier(client, BOOTSTRAP_FINISHED);
 }
