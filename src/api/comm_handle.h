@@ -1,5 +1,4 @@
-/* Entry points use these calls to find the communicator and the stream behind a program's handles.
- */
+/* Entry points use these to find the communicator and the stream behind a program's handles. */
 #ifndef API_COMM_HANDLE_H
 #define API_COMM_HANDLE_H
 

@@ -1,5 +1,4 @@
-/* These are the entry points for a communicator's life after init: abort, split, shrink, destroy.
- */
+/* These entry points cover a communicator's life after init: abort, split, shrink, destroy. */
 #include "api/comm_handle.h"
 #include "base/log.h"
 #include "lcal_ext.h"

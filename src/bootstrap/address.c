@@ -158,10 +158,11 @@ static int resolve(const char *host, int port, const struct options *options,
     return 0;
 }
 
-static int parse_address(const char *host_port, int domain, const struct options *options,
-                         struct bootstrap_address *address)
+static int locate(const char *host_port, int domain, const struct options *options,
+                  struct bootstrap_address *address)
 {
     char copy[OPTION_TEXT_BYTES];
+    char text[SOCKET_TEXT_BYTES];
     char *host = copy;
     long long port;
 
@@ -179,16 +180,8 @@ static int parse_address(const char *host_port, int domain, const struct options
         host++;
         colon[-1] = '\0';
     }
-    return resolve(host, (int)port + domain, options, address);
-}
-
-static int locate(const char *host_port, int domain, const struct options *options,
-                  struct bootstrap_address *address)
-{
-    char text[SOCKET_TEXT_BYTES];
-
-    *address = (struct bootstrap_address){.starter = STARTED_BY_RANK_0};
-    TRY(parse_address(host_port, domain, options, address));
+    *address = (struct bootstrap_address){STARTED_BY_RANK_0};
+    TRY(resolve(host, (int)port + domain, options, address));
     address->local_name = hash_add_text(0, socket_describe(&address->tcp, text));
     return 0;
 }

@@ -61,7 +61,7 @@ static struct rank_name server_name(const struct bootstrap_client *self)
 
 static bool has_parent_failed(const struct bootstrap_client *self)
 {
-    return self->parent && control_failed(self->parent);
+    return self->address.parent && control_failed(self->address.parent);
 }
 
 static bool has_failed(const struct bootstrap_client *self)
@@ -72,14 +72,14 @@ static bool has_failed(const struct bootstrap_client *self)
 /* When a wait must end, since nothing wakes it if the parent fails. */
 static int64_t wake_time(const struct bootstrap_client *self, int64_t until)
 {
-    return self->parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
+    return self->address.parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
 }
 
 /* The parent's failure, or the server's failure or loss, if any. */
 static int check(const struct bootstrap_client *self)
 {
     if (has_parent_failed(self))
-        return control_failure(self->parent);
+        return control_failure(self->address.parent);
     if (self->failure.code)
         return error_set(self->failure.code, "%.*s", ERROR_TEXT_BYTES - 1, self->failure.text);
     if (self->connection)
@@ -115,164 +115,143 @@ static int await_reply(struct bootstrap_client *self, int64_t until)
 
 /* ---- Joining ---- */
 
-static int try_to_start_server(struct bootstrap_client *self, struct bootstrap_address *address,
-                               int rank)
+static int try_to_start_server(struct bootstrap_client *self)
 {
-    bool may_start = address->starter == STARTED_BY_FIRST ||
-                     (address->starter == STARTED_BY_RANK_0 && rank == 0);
-    int status = may_start ? bootstrap_server_try_start(address) : SERVER_ADDRESS_IN_USE;
+    bool may_start = self->address.starter == STARTED_BY_FIRST ||
+                     (self->address.starter == STARTED_BY_RANK_0 && self->request.rank == 0);
+    int status = may_start ? bootstrap_server_try_start(&self->address) : SERVER_ADDRESS_IN_USE;
 
     self->runs_server |= status == 0;
-    address->is_local |= self->runs_server;
+    self->address.is_local |= self->runs_server;
     return MIN(status, 0);
 }
 
-static struct socket_address target_of(const struct bootstrap_address *address)
+static int connect_to_server(struct bootstrap_client *self)
 {
-    return address->is_local ? socket_local(address->local_name) : address->tcp;
-}
+    struct socket_address target =
+        self->address.is_local ? socket_local(self->address.local_name) : self->address.tcp;
 
-static int connect_to_server(struct bootstrap_client *self, const struct socket_address *target)
-{
-    if (!target->length)
+    if (!target.length)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
-    self->connection = event_loop_connect(&self->loop, target);
-    return self->connection ? 0 : error_no_memory("the bootstrap");
+    self->connection = event_loop_connect(&self->loop, &target);
+    return self->connection ? 0 : error_no_memory("the bootstrap server");
 }
 
-struct address_text {
-    char text[SOCKET_TEXT_BYTES];
-};
-
-static struct address_text where(const struct bootstrap_address *address)
-{
-    struct address_text result = {"this host"};
-
-    if (address->tcp.length)
-        socket_describe(&address->tcp, result.text);
-    return result;
-}
-
-static int explain_denial(const struct bootstrap_client *self,
-                          const struct bootstrap_address *address)
+static int explain_denial(const struct bootstrap_client *self)
 {
     if (*self->ending.tls_failure)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "TLS with what listens on %s failed: %s; give every rank a current "
                          "certificate from the same CA",
-                         where(address).text, self->ending.tls_failure);
+                         self->where, self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
-                     where(address).text);
+                     self->where);
 }
 
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
-static int try_to_join(struct bootstrap_client *self, const struct bootstrap_address *address,
-                       struct join_request request, int64_t began)
+static int try_to_join(struct bootstrap_client *self)
 {
-    struct socket_address target = target_of(address);
-    int64_t give_up = began + request.join_timeout + (self->runs_server ? SERVER_LEEWAY : 0);
+    struct join_request request = self->request;
+    int64_t give_up = self->began + request.join_timeout + (self->runs_server ? SERVER_LEEWAY : 0);
 
-    TRY(connect_to_server(self, &target));
-    request.join_timeout -= clock_now() - began;
-    request.timeout -= clock_now() - began;
-    request.launch = address->launch;
+    TRY(connect_to_server(self));
+    request.join_timeout -= clock_now() - self->began;
+    request.timeout -= clock_now() - self->began;
+    request.launch = self->address.launch;
     connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
     while (self->connection && !self->welcomed && !has_failed(self) && clock_now() < give_up)
         event_loop_serve(&self->loop, wake_time(self, give_up), NULL);
 
-    if (self->welcomed || self->connection || has_failed(self))
-        return has_failed(self) ? check(self) : 0;
-    if (self->ending.state == CONNECTION_FAILED_HERE)
+    if (!has_failed(self) && (self->welcomed || self->connection))
+        return 0;
+    if (has_failed(self) || self->ending.state == CONNECTION_FAILED_HERE)
         return check(self);
-    if (self->ending.state == CONNECTION_DENIED && !address->is_shared)
-        return explain_denial(self, address);
-    if (self->ending.state == CONNECTION_NOBODY_LISTENS && address->starter == STARTED_ALREADY)
+    if (self->ending.state == CONNECTION_DENIED && !self->address.is_shared)
+        return explain_denial(self);
+    if (self->ending.state == CONNECTION_NOBODY_LISTENS && self->address.starter == STARTED_ALREADY)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "nobody answers for the unique id on %s: it has been used, or the process "
                          "that made it has ended; make a new one",
-                         socket_describe(&target, (char[SOCKET_TEXT_BYTES]){0}));
+                         self->address.is_local ? "a Unix socket" : self->where);
     return 0;
 }
 
-static int give_up_joining(const struct bootstrap_client *self,
-                           const struct bootstrap_address *address)
+static int give_up_joining(const struct bootstrap_client *self)
 {
     if (self->ending.state == CONNECTION_DENIED)
-        return explain_denial(self, address);
+        return explain_denial(self);
     if (self->found_occupied)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "another launch kept %s for too long; give each job its own port",
-                         where(address).text);
-    if (self->was_hung_up_on && address->starter == STARTED_BY_RANK_0)
+                         self->where);
+    if (self->was_hung_up_on && self->address.starter == STARTED_BY_RANK_0)
         return error_set(LCAL_ERROR_TIMEOUT,
                          "what listens on %s hung up, and rank 0 did not answer there in time; "
                          "check the address, and that all ranks or none use TLS",
-                         where(address).text);
+                         self->where);
     return error_set(LCAL_ERROR_TIMEOUT,
                      "%s did not answer on %s in time; check it, the network and "
                      "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
-                     address->starter == STARTED_BY_RANK_0 ? "rank 0" : "the bootstrap server",
-                     where(address).text);
+                     self->address.starter == STARTED_BY_RANK_0 ? "rank 0" : "the bootstrap server",
+                     self->where);
 }
 
 /* Soon enough for somebody who watches the log, and before the deadline. */
-static int64_t time_to_advise(const struct join_request *request, int64_t began)
+static int64_t time_to_advise(const struct bootstrap_client *self)
 {
-    return began + MIN(TIME_BEFORE_ADVICE, request->join_timeout / 2);
+    return self->began + MIN(TIME_BEFORE_ADVICE, self->request.join_timeout / 2);
 }
 
-static int join_with_retries(struct bootstrap_client *self, struct bootstrap_address address,
-                             const struct join_request *request, int64_t began)
+static int join_with_retries(struct bootstrap_client *self)
 {
-    int64_t advise_at = time_to_advise(request, began);
+    int64_t advise_at = time_to_advise(self);
 
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, MAX_RETRY_PAUSE)) {
-        TRY(try_to_start_server(self, &address, request->rank));
-        TRY(try_to_join(self, &address, *request, began));
+        TRY(try_to_start_server(self));
+        TRY(try_to_join(self));
         if (self->welcomed)
             return 0;
-        if (self->connection || clock_now() >= began + request->join_timeout)
-            return give_up_joining(self, &address);
+        if (self->connection || clock_now() >= self->began + self->request.join_timeout)
+            return give_up_joining(self);
         if (self->found_occupied && clock_now() >= advise_at) {
             log_line(LOG_WARN,
                      "rank %d waits for another launch to leave %s; if the two are one job, give "
                      "every rank the same LCCL_JOB_ID",
-                     request->rank, where(&address).text);
+                     self->request.rank, self->where);
             advise_at = NEVER;
         }
         clock_sleep(pause);
     }
 }
 
-static int await_join_reply(struct bootstrap_client *self, const struct bootstrap_address *address,
-                            const struct join_request *request, int64_t began)
+static int await_join_reply(struct bootstrap_client *self)
 {
-    int code = await_reply(self, time_to_advise(request, began));
+    int code = await_reply(self, time_to_advise(self));
 
-    if (!code && self->awaited && self->runs_server && address->advises_early)
-        log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", request->rank,
-                 request->size, address->advice);
+    if (!code && self->awaited && self->runs_server && self->address.advises_early)
+        log_line(LOG_WARN, "rank %d of %d is waiting for other ranks; %s", self->request.rank,
+                 self->request.size, self->address.advice);
     return code ?: await_reply(self, NEVER);
 }
 
 int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address *address,
                    const struct join_request *request, struct join_reply *reply)
 {
-    int64_t began = clock_now();
-
-    *self = (struct bootstrap_client){
-        .deadline = began + request->timeout + PING_TIMEOUT + SERVER_LEEWAY,
-        .connecting_to = -1,
-        .awaited = reply,
-        .awaited_bytes = sizeof(*reply),
-        .size = request->size,
-        .parent = address->parent,
-    };
+    *self = (struct bootstrap_client){*address,
+                                      "this host",
+                                      *request,
+                                      clock_now(),
+                                      .deadline = clock_now() + request->timeout + PING_TIMEOUT +
+                                                  SERVER_LEEWAY,
+                                      .connecting_to = -1,
+                                      .awaited = reply,
+                                      .awaited_bytes = sizeof(*reply)};
+    if (address->tcp.length)
+        socket_describe(&address->tcp, self->where);
     event_loop_init(&self->loop, &address->secret, &calls, self);
-    int code = join_with_retries(self, *address, request, began)
-                   ?: await_join_reply(self, address, request, began);
+    int code = join_with_retries(self) ?: await_join_reply(self);
     if (code == LCAL_ERROR_TIMEOUT && address->advice)
         error_format("%s; %s", error_text(), address->advice);
     self->awaited = NULL; /* the place is the caller's, so a late reply must not go there */
@@ -299,7 +278,7 @@ int bootstrap_learn_peers(struct bootstrap_client *self,
 {
     return request_and_wait(
         self, (struct frame){BOOTSTRAP_LISTENING, sizeof(*listen_address), listen_address}, peers,
-        control_peer_count(self->size) * sizeof(*peers));
+        control_peer_count(self->request.size) * sizeof(*peers));
 }
 
 int bootstrap_barrier(struct bootstrap_client *self, uint32_t round)
@@ -330,19 +309,14 @@ int bootstrap_explain(struct bootstrap_client *self, int code)
 
 /* ---- Leaving ---- */
 
-static struct failure own_failure(int code, const char *who)
+static void send_failure(struct bootstrap_client *self, int code, const char *message)
 {
+    uint32_t type = has_parent_failed(self) ? BOOTSTRAP_CANCEL : BOOTSTRAP_FAILURE;
     struct failure failure = {.code = code};
 
-    snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s", who, error_text());
-    return failure;
-}
-
-static void send_failure(struct bootstrap_client *self, const struct failure *failure)
-{
-    connection_send(self->connection,
-                    has_parent_failed(self) ? BOOTSTRAP_CANCEL : BOOTSTRAP_FAILURE, failure,
-                    sizeof(*failure));
+    snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s",
+             member_name(&self->request.member, self->request.rank).text, message);
+    connection_send(self->connection, type, &failure, sizeof(failure));
 }
 
 /* The server hangs up when it has told everyone. If it is in this process, the program
@@ -353,36 +327,29 @@ static void await_hang_up(struct bootstrap_client *self, int64_t until)
         event_loop_serve(&self->loop, until, NULL);
 }
 
-void bootstrap_leave(struct bootstrap_client *self, int code, const char *who)
+void bootstrap_leave(struct bootstrap_client *self, int code)
 {
     int64_t until = clock_now() + SERVER_LEEWAY;
-    bool hosts = self->welcomed && self->welcome.member.pid == getpid();
 
-    if (code && self->connection && self->welcomed && !self->failure.code) {
-        struct failure failure = own_failure(code, who);
-
-        send_failure(self, &failure);
-    }
-    if (hosts)
+    if (code && self->connection && self->welcomed && !self->failure.code)
+        send_failure(self, code, error_text());
+    if (self->welcomed && self->welcome.member.pid == getpid())
         await_hang_up(self, until);
     event_loop_close(&self->loop, code && !has_parent_failed(self) ? until : 0);
 }
 
-void bootstrap_report_failure(const struct bootstrap_address *given, int rank, int code,
-                              const char *who)
+void bootstrap_report_failure(const struct bootstrap_address *address, const struct member *member,
+                              int rank, int code)
 {
-    struct failure failure = own_failure(code, who);
-    struct bootstrap_client self = {.parent = given->parent};
-    struct bootstrap_address address = *given;
+    struct bootstrap_client self = {*address, .request = {.rank = rank, .member = *member}};
     int64_t until = clock_now() + SERVER_LEEWAY;
     char message[ERROR_TEXT_BYTES];
 
     snprintf(message, sizeof(message), "%s", error_text());
-    event_loop_init(&self.loop, &address.secret, &calls, &self);
-    try_to_start_server(&self, &address, rank); /* if that fails, another rank may be running it */
-    struct socket_address target = target_of(&address);
-    while (clock_now() < until && connect_to_server(&self, &target) == 0) {
-        send_failure(&self, &failure);
+    event_loop_init(&self.loop, &address->secret, &calls, &self);
+    try_to_start_server(&self); /* if that fails, another rank may be running it */
+    while (clock_now() < until && connect_to_server(&self) == 0) {
+        send_failure(&self, code, message);
         await_hang_up(&self, until);
         if (self.ending.state != CONNECTION_FAILED_HERE)
             break;

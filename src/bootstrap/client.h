@@ -10,6 +10,10 @@
 #define TIME_FOR_NEWS (300 * MILLISECOND)
 
 struct bootstrap_client {
+    struct bootstrap_address address;
+    char where[SOCKET_TEXT_BYTES]; /* the address, for messages */
+    struct join_request request;
+    int64_t began;
     struct event_loop loop;
     struct connection *connection; /* null once it has ended */
     struct connection ending;      /* what it was then */
@@ -23,8 +27,6 @@ struct bootstrap_client {
     int32_t connecting_to; /* for a PONG: the rank that this one is trying to reach, or -1 */
     void *awaited;         /* where the awaited reply goes; null once it has come */
     size_t awaited_bytes;
-    int size;
-    const struct control *parent; /* as in the bootstrap address */
 };
 
 /* The rounds of protocol.h, in order. Each returns once all ranks have come as far. Leave
@@ -44,13 +46,12 @@ int bootstrap_wait_beside(struct bootstrap_client *client, struct event_loop *ot
  * give the cause, and returns that, or else `code`. */
 int bootstrap_explain(struct bootstrap_client *client, int code);
 
-/* Tells the others of this rank's failure, if `code` is one that they do not know. Keeps the
- * error's message. */
-void bootstrap_leave(struct bootstrap_client *client, int code, const char *who);
+/* Tells the others of this rank's failure, if they do not know it. Keeps the error's message. */
+void bootstrap_leave(struct bootstrap_client *client, int code);
 
 /* The same for a rank that failed before it was welcomed. It tries briefly, so that the others need
  * not wait for it in vain. */
-void bootstrap_report_failure(const struct bootstrap_address *address, int rank, int code,
-                              const char *who);
+void bootstrap_report_failure(const struct bootstrap_address *address, const struct member *member,
+                              int rank, int code);
 
 #endif

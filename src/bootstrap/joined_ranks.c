@@ -39,21 +39,19 @@ static const struct member *member_of(const struct joined_ranks *ranks, int rank
 
 /* ---- Whether they agree ---- */
 
-static bool differ(const struct join_request *one, const struct join_request *other)
-{
-    bool different = one->version != other->version || one->size != other->size;
-
-    for (int i = 0; i < MAX_SHARED_SETTINGS; i++)
-        different |= one->shared_settings[i].key != other->shared_settings[i].key;
-    return different;
-}
-
 bool joined_ranks_disagree_with(const struct joined_ranks *ranks,
                                 const struct join_request *request)
 {
-    for (int rank = 0; rank < ranks->size; rank++)
-        if (ranks->by_rank[rank])
-            return differ(request, &ranks->by_rank[rank]->request);
+    for (int rank = 0; rank < ranks->size; rank++) {
+        if (!ranks->by_rank[rank])
+            continue;
+        const struct join_request *other = &ranks->by_rank[rank]->request;
+        bool differs = request->version != other->version || request->size != other->size;
+
+        for (int i = 0; i < MAX_SHARED_SETTINGS; i++)
+            differs |= request->shared_settings[i].key != other->shared_settings[i].key;
+        return differs;
+    }
     return false;
 }
 

@@ -35,8 +35,7 @@ uint64_t launcher_host_id(void);
 /* If not, that fingerprint is of the process's session, which as a rule is its terminal. */
 bool launcher_started_ranks(void);
 
-/* For ranks whose server has a fixed port, where a job may also be made of one launch for each
- * host. */
+/* For a server at a fixed port, where a job may also be made of one launch for each host. */
 void launcher_describe(uint64_t host, int rank, int size, struct launch *launch);
 bool launcher_tells_apart(const struct launch *one, const struct launch *other);
 

@@ -227,16 +227,6 @@ static void dismiss_joined_ranks(struct bootstrap_server *server)
     }
 }
 
-static void fail_exhausted(struct bootstrap_server *server)
-{
-    errno = server->loop.exhausted;
-    fail(server,
-         error_system(LCAL_ERROR_BOOTSTRAP, "the bootstrap server (pid %d) cannot serve a rank",
-                      (int)getpid()),
-         GRACE_AFTER_FAILURE);
-    descriptor_close(&server->loop.wakeup); /* held in reserve for this */
-}
-
 static int run_rounds(struct bootstrap_server *server)
 {
     while (server->awaited) {
@@ -252,8 +242,14 @@ static int run_rounds(struct bootstrap_server *server)
         else if (late)
             TRY(run_out_of_time(server));
         event_loop_serve(&server->loop, server->deadline, NULL);
-        if (server->loop.exhausted)
-            fail_exhausted(server);
+        if (server->loop.exhausted) {
+            errno = server->loop.exhausted;
+            fail(server,
+                 error_system(LCAL_ERROR_BOOTSTRAP,
+                              "the bootstrap server (pid %d) cannot serve a rank", (int)getpid()),
+                 GRACE_AFTER_FAILURE);
+            descriptor_close(&server->loop.wakeup); /* held in reserve for this */
+        }
     }
     return 0;
 }

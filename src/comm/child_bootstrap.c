@@ -1,7 +1,7 @@
 #include "comm/child_bootstrap.h"
 
+#include "base/clock.h"
 #include "base/random.h"
-#include "bootstrap/client.h"
 #include "bootstrap/server.h"
 
 #define TIME_FOR_PARENTS_NEWS (700 * MILLISECOND)
@@ -30,14 +30,6 @@ struct bootstrap_address child_bootstrap_address(const struct control *parent, i
                                                   members[parent->job.rank].host,
                                       .is_single_use = server_rank == parent->job.rank,
                                       .secret = parent->loop.secret};
-}
-
-void child_bootstrap_cancel(struct control *parent, const struct listen_address *server, int code)
-{
-    struct bootstrap_address address = child_bootstrap_address(parent, parent->job.rank, server);
-
-    address.parent = parent;
-    bootstrap_report_failure(&address, parent->job.rank, code, control_own_name(parent).text);
 }
 
 void child_bootstrap_fail_parent(struct control *parent, int code, bool may_be_echo)

@@ -6,12 +6,10 @@
 #include "bootstrap/address.h"
 #include "control/control.h"
 
-/* Gives the listen address for the other ranks. The caller must go on to comm_create, or cancel. */
+/* Gives the listen address for the other ranks. The caller must go on to init, or report a failure.
+ */
 int child_bootstrap_start(const struct control *parent, int64_t lifetime,
                           struct listen_address *server);
-
-/* Ends the server because of the error `code`, whose message it keeps. */
-void child_bootstrap_cancel(struct control *parent, const struct listen_address *server, int code);
 
 /* Of the server that the parent's rank `server_rank` has started. */
 struct bootstrap_address child_bootstrap_address(const struct control *parent, int server_rank,

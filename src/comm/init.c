@@ -206,8 +206,8 @@ static int finish(struct setup *setup)
     int code = bootstrap_barrier(&setup->client, BOOTSTRAP_FINISHED);
     int64_t deadline = clock_now() + TIME_FOR_NEWS;
 
-    if (setup->client.failure.code)
-        TRY(code);
+    if (code && setup->client.failure.code)
+        return code;
     while (code && !control->formed) {
         if (clock_now() >= deadline)
             return code;
@@ -261,7 +261,7 @@ static int set_up(struct setup *setup)
 
     int code = form(setup);
     tell_parent(setup, code);
-    bootstrap_leave(&setup->client, code, member_name(&setup->request.member, comm->rank).text);
+    bootstrap_leave(&setup->client, code);
     return code;
 }
 
@@ -303,7 +303,7 @@ int comm_create(const struct comm_settings *settings, const struct bootstrap_add
     bool stops_server =
         (code && address->is_single_use) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);
     if (stops_server && !setup.client.welcomed && !setup.client.failure.code)
-        bootstrap_report_failure(address, rank, code, member_name(self, rank).text);
+        bootstrap_report_failure(address, self, rank, code);
     if (!code)
         dfx_log_setup(&(*result)->driver, &(*result)->selector, &(*result)->layout,
                       &(*result)->peers, LOG_INFO);

@@ -143,15 +143,6 @@ static int follow_invitation(const struct shrink *shrink, int64_t join_timeout,
     return 0;
 }
 
-static int await_invitation(struct shrink *shrink)
-{
-    int status;
-
-    while ((status = seek_invitation(shrink)) == NOT_YET)
-        clock_sleep(POLL_INTERVAL);
-    return status;
-}
-
 static void publish_stage(const struct shrink *shrink, enum shrink_stage stage)
 {
     control_set_shrink_state(&shrink->comm->control,
@@ -164,11 +155,15 @@ static int try_until_formed(struct shrink *shrink, struct comm **survivors)
 {
     /* All invited ranks are polling, so one that does not join soon has died. */
     for (int64_t join_timeout = SILENCE;; join_timeout = MIN(2 * join_timeout, 16 * SILENCE)) {
+        int code;
+
         publish_stage(shrink, SHRINK_READY);
-        TRY(await_invitation(shrink));
+        while ((code = seek_invitation(shrink)) == NOT_YET)
+            clock_sleep(POLL_INTERVAL);
+        TRY(code);
         if (shrink->invitation.has_quorum)
             shrink->last_quorum = shrink->invitation.survivors;
-        int code = follow_invitation(shrink, join_timeout, survivors);
+        code = follow_invitation(shrink, join_timeout, survivors);
         bool somebody_went = code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_TIMEOUT ||
                              code == LCAL_ERROR_BOOTSTRAP;
         if (!somebody_went || clock_now() > shrink->deadline)

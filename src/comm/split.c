@@ -5,6 +5,7 @@
  * no rank waits for one that has died or given up. */
 #include <stdlib.h>
 
+#include "bootstrap/client.h"
 #include "comm/child_bootstrap.h"
 #include "comm/comm.h"
 
@@ -48,24 +49,24 @@ static int split(struct comm *comm, struct split_entry *entries, struct comm **p
     TRY(collective_op_share(&comm->collectives, entries, sizeof(*entries), NULL));
     struct part_place place = find_place(comm, entries);
     bool runs_server = own->colour >= 0 && place.server_rank == comm->rank;
-    struct listen_address listen_address = {0};
-    int code = runs_server
-                   ? child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
-                                           &listen_address)
-                   : 0;
+    struct control *parent = &comm->control;
+    int64_t timeout = comm->settings.options.init_timeout;
+    int code = runs_server ? child_bootstrap_start(parent, timeout, &own->server) : 0;
     if (code)
         return fail(comm, code);
 
-    own->server = listen_address;
+    struct listen_address started = own->server; /* a failed AllGather may spoil the entry */
     code = collective_op_share(&comm->collectives, entries, sizeof(*entries), NULL);
-    if (code && runs_server)
-        child_bootstrap_cancel(&comm->control, &listen_address, code);
-    if (code || own->colour < 0)
+    if (own->colour < 0 || (code && !runs_server))
         return code;
 
-    struct bootstrap_address address = child_bootstrap_address(&comm->control, place.server_rank,
-                                                               &entries[place.server_rank].server);
-    address.parent = &comm->control;
+    struct bootstrap_address address = child_bootstrap_address(
+        parent, place.server_rank, runs_server ? &started : &entries[place.server_rank].server);
+    address.parent = parent;
+    if (code) {
+        bootstrap_report_failure(&address, &comm->members[comm->rank], comm->rank, code);
+        return code;
+    }
     code = comm_create(&comm->settings, &address, place.rank, place.size, part);
     return code ? op_driver_report(&comm->driver, "Split") : 0;
 }

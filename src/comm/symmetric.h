@@ -1,5 +1,5 @@
 /* This is the allocator of the symmetric heap, whose blocks lie at the same offset in every rank's
- * window. Its list lies outside the window, and is alike on all ranks as all make the same calls.
+ * window. Its list lies outside the window, and is alike on all ranks, which make the same calls.
  */
 #ifndef COMM_SYMMETRIC_H
 #define COMM_SYMMETRIC_H

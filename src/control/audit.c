@@ -168,20 +168,6 @@ void audit_open(struct audit *audit, const struct flight_recorder *flight_record
                             .earliest = {-1, UINT64_MAX}};
 }
 
-/* All communicators keep the same times, so that an idle core wakes once for them all. */
-static void publish_if_due(struct control *control, const struct rank_calls *own)
-{
-    struct audit *audit = &control->audit;
-    int64_t now = clock_now();
-
-    if (now < audit->next_publish)
-        return;
-    audit->next_publish = now - now % PUBLISH_INTERVAL + PUBLISH_INTERVAL;
-    if (own->calls.begun != audit->published)
-        contact_broadcast_if_idle(control, CONTROL_CALLS, own, sizeof(*own));
-    audit->published = own->calls.begun;
-}
-
 int64_t audit_advance(struct control *control)
 {
     struct audit *audit = &control->audit;
@@ -196,6 +182,14 @@ int64_t audit_advance(struct control *control)
     }
     if (audit_has_outrun_departure(control))
         control_raise_locked(control, audit_blame_departure(control, &audit->earliest), false);
-    publish_if_due(control, &own);
+
+    int64_t now = clock_now();
+    if (now < audit->next_publish)
+        return audit->next_publish;
+    if (own.calls.begun != audit->published)
+        contact_broadcast_if_idle(control, CONTROL_CALLS, &own, sizeof(own));
+    audit->published = own.calls.begun;
+    /* All communicators keep the same times, so that an idle core wakes once for them all. */
+    audit->next_publish = now - now % PUBLISH_INTERVAL + PUBLISH_INTERVAL;
     return audit->next_publish;
 }

@@ -159,20 +159,6 @@ void control_raise(struct control *control, int code, bool names_call)
     unlock_and_wake(control);
 }
 
-static struct report report_on(const struct control *control, const struct contact *contact)
-{
-    int64_t unreachable_for = contact->unreachable_until - contact->unreachable_from;
-
-    return (struct report){
-        .presence = contact->presence,
-        .answered_at = contact->answered_at,
-        .silent_for = contact->silent_for,
-        .cannot_ask = contact->local_errno,
-        .host_answers = contact->connection && !connection_is_cut_off(contact->connection),
-        .out_of_reach = unreachable_for >= control->loop.host_timeout,
-        .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
-}
-
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report)
 {
     struct contact *contact = &control->contacts[rank];
@@ -185,7 +171,15 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
         if (contact->presence == PEER_PRESENT && !control->stopping &&
             (!contact->answered_at || now - contact->answered_at > max_age))
             contact_query(control, rank);
-        *report = report_on(control, contact);
+        *report = (struct report){
+            .presence = contact->presence,
+            .answered_at = contact->answered_at,
+            .silent_for = contact->silent_for,
+            .cannot_ask = contact->local_errno,
+            .host_answers = contact->connection && !connection_is_cut_off(contact->connection),
+            .out_of_reach = contact->unreachable_until - contact->unreachable_from >=
+                            control->loop.host_timeout,
+            .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
     }
     pthread_mutex_unlock(&control->lock);
 }

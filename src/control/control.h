@@ -109,8 +109,7 @@ void control_announce_formed(struct control *control);
 
 /* Says goodbye, which tells a clean exit from a crash, and stops. First it compares calls with the
  * control peers, and gives late ones a moment. Returns the fault, with its message set, if the
- * ranks have made different calls or this one has made more than a peer that left. May be repeated.
- */
+ * ranks have made different calls or this one has outrun a peer that left. May be repeated. */
 int control_leave(struct control *control);
 void control_close(struct control *control);
 

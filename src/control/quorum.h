@@ -11,8 +11,7 @@
  * whatever the verdict, and waits for their hosts to take that. */
 bool quorum_decide(struct control *control, const struct rank_set *survivors);
 
-/* Whether the connection's notice is from a rank of this communicator, and says that this one is
- * out. */
+/* Whether the connection's notice is from this communicator, and says that this rank is out. */
 bool quorum_notice_holds(const struct control *control, const struct connection *connection);
 
 #endif

@@ -13,7 +13,7 @@ enum { CHECKS_AFTER_DEPARTURE = 10 };
 
 enum reason { IS_SLOW, IS_SILENT, IS_ABSENT, IS_ELSEWHERE };
 
-void watchdog_reset(struct watchdog *watchdog, struct control *control)
+void watchdog_note_progress(struct watchdog *watchdog, struct control *control)
 {
     if (watchdog->ticket)
         control_clear_stall(control, watchdog->ticket);

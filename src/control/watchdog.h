@@ -41,12 +41,6 @@ void watchdog_check(struct watchdog *watchdog, const struct watched *watched);
  * explanation, which further checks will find; anything else is raised now. */
 void watchdog_explain(struct watchdog *watchdog, const struct watched *watched, int code);
 
-void watchdog_reset(struct watchdog *watchdog, struct control *control);
-
-static inline void watchdog_note_progress(struct watchdog *watchdog, struct control *control)
-{
-    if (watchdog->stalled_since)
-        watchdog_reset(watchdog, control);
-}
+void watchdog_note_progress(struct watchdog *watchdog, struct control *control);
 
 #endif

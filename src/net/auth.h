@@ -1,6 +1,5 @@
 /* Authentication lets each end of a connection show that it knows the job's secret. It sends a
- * message authentication code (MAC) of both ends' nonces, so the secret never crosses the network.
- */
+ * message authentication code (MAC) of both ends' nonces, never the secret itself. */
 #ifndef NET_AUTH_H
 #define NET_AUTH_H
 

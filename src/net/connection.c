@@ -39,7 +39,7 @@ static void end(struct connection *connection, int cause)
         return;
     connection->cause = cause;
     if (connection->tls)
-        memcpy(connection->tls_failure, tls_reason(connection->tls), TLS_REASON_BYTES);
+        memcpy(connection->tls_failure, connection->tls->reason, TLS_REASON_BYTES);
     connection->state = cause == ECONNREFUSED  ? CONNECTION_NOBODY_LISTENS
                         : cause == EACCES      ? CONNECTION_DENIED
                         : is_exhaustion(cause) ? CONNECTION_FAILED_HERE
@@ -63,7 +63,7 @@ static bool secure(struct connection *connection)
         peek_for_notice(connection);
     if (connection->may_be_notice || connection->state == CONNECTION_LEFT_NOTICE)
         return false;
-    if (!connection->tls || !tls_in_handshake(connection->tls))
+    if (!connection->tls || connection->tls->handshake_done)
         return true;
     if (connection->state >= CONNECTION_ENDED)
         return false;
@@ -75,8 +75,7 @@ static bool secure(struct connection *connection)
 
 bool connection_has_heard(const struct connection *connection)
 {
-    return connection->state != CONNECTION_NEW ||
-           (connection->tls && tls_has_heard(connection->tls));
+    return connection->state != CONNECTION_NEW || (connection->tls && connection->tls->has_heard);
 }
 
 /* ---- The other host ---- */
@@ -139,8 +138,8 @@ static bool has_queued(const struct connection *connection)
 
 bool connection_has_output(const struct connection *connection)
 {
-    if (connection->tls && tls_in_handshake(connection->tls))
-        return connection->state < CONNECTION_ENDED && tls_wants_to_write(connection->tls);
+    if (connection->tls && !connection->tls->handshake_done)
+        return connection->state < CONNECTION_ENDED && connection->tls->wants_to_write;
     return has_queued(connection);
 }
 

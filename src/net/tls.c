@@ -16,16 +16,6 @@
 /* A struct tls is an SSL_CTX, which has the count of references. In place of a pointer, its
  * application data holds the time when it was loaded. */
 
-struct tls_session {
-    SSL *ssl;
-    int socket;
-    int cause; /* errno of the socket's last call; 0 at the end of its input */
-    bool wants_to_write;
-    bool has_heard;
-    bool handshake_done;
-    char reason[TLS_REASON_BYTES];
-};
-
 /* Empties this thread's queue of errors, whose first is the cause. */
 static const char *take_reason(void)
 {
@@ -313,24 +303,4 @@ ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes)
 {
     forget_errors();
     return translate(session, SSL_read(session->ssl, buffer, (int)MIN(bytes, INT_MAX)));
-}
-
-bool tls_in_handshake(const struct tls_session *session)
-{
-    return !session->handshake_done;
-}
-
-bool tls_wants_to_write(const struct tls_session *session)
-{
-    return session->wants_to_write;
-}
-
-bool tls_has_heard(const struct tls_session *session)
-{
-    return session->has_heard;
-}
-
-const char *tls_reason(const struct tls_session *session)
-{
-    return session->reason;
 }

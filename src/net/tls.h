@@ -1,6 +1,5 @@
 /* This module runs mutual TLS 1.3 on a socket that never blocks. A peer belongs to the job if the
- * CA signed its certificate; names are not compared, as ranks reach each other by bare addresses.
- */
+ * CA signed its certificate; names are not compared, as ranks use bare addresses. */
 #ifndef NET_TLS_H
 #define NET_TLS_H
 
@@ -24,7 +23,15 @@ int tls_load(const struct tls_files *files, struct tls **tls);
 void tls_hold(struct tls *tls); /* these two also take null */
 void tls_release(struct tls *tls);
 
-struct tls_session;
+struct tls_session {
+    struct ssl_st *ssl;
+    int socket;
+    int cause;           /* errno of the socket's last call; 0 at the end of its input */
+    bool wants_to_write; /* to go on with the handshake */
+    bool has_heard;
+    bool handshake_done;
+    char reason[TLS_REASON_BYTES]; /* after EACCES */
+};
 
 /* The socket stays the caller's. Null if out of memory. */
 struct tls_session *tls_session_open(struct tls *tls, int socket, bool is_initiator);
@@ -35,12 +42,5 @@ void tls_session_free(struct tls_session *session); /* also takes null */
 int tls_handshake(struct tls_session *session);
 ssize_t tls_send(struct tls_session *session, const void *data, size_t bytes);
 ssize_t tls_receive(struct tls_session *session, void *buffer, size_t bytes);
-
-bool tls_in_handshake(const struct tls_session *session);
-bool tls_wants_to_write(const struct tls_session *session); /* to go on with the handshake */
-bool tls_has_heard(const struct tls_session *session);
-
-/* After EACCES. */
-const char *tls_reason(const struct tls_session *session);
 
 #endif

@@ -1,4 +1,4 @@
-/* This makes operations of sends and receives: of those in one group, or of a single one. */
+/* This module makes operations of sends and receives: of a p2p group, or of a single call. */
 #ifndef COMM_OPS_P2P_OP_H
 #define COMM_OPS_P2P_OP_H
 

@@ -83,7 +83,7 @@ static void *act(void *argument)
         exchange_peer_info(&own, &client, &(struct control){0}, &plot->server_address.secret,
                            reply.token);
     }
-    bootstrap_leave(&client, 0, "");
+    bootstrap_leave(&client, 0);
     return NULL;
 }
 

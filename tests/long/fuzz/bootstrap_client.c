@@ -36,6 +36,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     int code = bootstrap_explain(&client, take_part(&client));
     if (code > 0)
         abort();
-    bootstrap_leave(&client, code, "rank 0");
+    bootstrap_leave(&client, code);
     return 0;
 }
