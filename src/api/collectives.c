@@ -47,11 +47,14 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
     return 0;
 }
 
-INLINE int make_op(struct arguments *given, struct comm *comm, struct collective_op *op)
+INLINE int make_op(struct arguments *given, LcalCommPtr handle, aclrtStream stream_handle,
+                   struct collective_op *op, struct stream **stream)
 {
     const struct collective_traits *traits = &collective_traits[given->collective];
+    struct comm *comm;
     int64_t bytes;
 
+    TRY(comm_find(handle, &comm));
     TRY(check_count(given->count, given->type, traits->block_per_rank ? comm->size : 1, &bytes));
     if (traits->reduces)
         TRY(check_reduction(given->type, given->op));
@@ -66,15 +69,14 @@ INLINE int make_op(struct arguments *given, struct comm *comm, struct collective
     TRY(check_buffers(comm, &call, block_layouts, given->send, given->receive));
     *op = (struct collective_op){
         .queue = &comm->collectives, call, given->send, given->receive, block_layouts};
-    return 0;
+    return comm_find_stream(comm, stream_handle, stream);
 }
 
 INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream_handle)
 {
-    struct comm *comm;
     struct collective_op op;
     struct stream *stream;
-    int code = comm_find(handle, &comm) ?: make_op(&given, comm, &op) ?: comm_find_stream(comm, stream_handle, &stream);
+    int code = make_op(&given, handle, stream_handle, &op, &stream);
 
     if (code)
         return error_set(code, "%s: %s", collective_traits[given.collective].title, error_text());

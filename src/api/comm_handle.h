@@ -9,17 +9,15 @@
 
 #define REFUSE(...) error_set(LCAL_ERROR_PARA_CHECK_FAIL, __VA_ARGS__)
 
-static inline int refuse_handle(LcalCommPtr handle)
-{
-    return REFUSE("the communicator is %s",
-                  handle ? "destroyed, or inherited through fork; init a new one"
-                         : "null; check that init succeeded");
-}
+#define REFUSE_HANDLE(handle)                                                                      \
+    REFUSE("the communicator is %s", (handle)                                                      \
+                                         ? "destroyed, or inherited through fork; init a new one"  \
+                                         : "null; check that init succeeded")
 
 static inline int comm_find(LcalCommPtr handle, struct comm **comm)
 {
     *comm = handle_find(HANDLE_COMM, handle);
-    return *comm ? 0 : refuse_handle(handle);
+    return *comm ? 0 : REFUSE_HANDLE(handle);
 }
 
 /* For the calls that any thread may make at any time. It finds a communicator that is being
@@ -27,7 +25,7 @@ static inline int comm_find(LcalCommPtr handle, struct comm **comm)
 static inline int comm_pin(LcalCommPtr handle, struct comm **comm)
 {
     *comm = handle_pin(HANDLE_COMM, handle);
-    return *comm ? 0 : refuse_handle(handle);
+    return *comm ? 0 : REFUSE_HANDLE(handle);
 }
 
 /* Gives null if the call is to run on this thread. */

@@ -56,7 +56,7 @@ int LcclCommDestroy(LcalCommPtr handle)
         return REFUSE("a host function cannot destroy a communicator whose calls are queued "
                       "behind it");
     if (!handle_retire(HANDLE_COMM, handle))
-        return refuse_handle(handle);
+        return REFUSE_HANDLE(handle);
 
     int code = comm_finish(comm);
     handle_drop(handle);

@@ -131,8 +131,12 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
 {
     struct comm *comm;
     struct stream *stream;
-    int code = comm_find(handle, &comm) ?: check_access(comm, &given) ?: comm_find_stream(comm, stream_handle, &stream);
+    int code = comm_find(handle, &comm);
 
+    if (!code)
+        code = check_access(comm, &given);
+    if (!code)
+        code = comm_find_stream(comm, stream_handle, &stream);
     if (code)
         return name_call(code, one_sided_title(&given.access));
 

@@ -303,7 +303,9 @@ int bootstrap_server_try_start(struct bootstrap_address *address)
     server->init_deadline = NEVER;
     server->welcome.rank = -1;
     server->launch = address->launch;
-    int code = member_identify("", &server->welcome.member) ?: start_listening(server, address) ?: thread_start(&thread, "lccl-bootstrap", run, server);
+    int code = member_identify("", &server->welcome.member) ?: start_listening(server, address);
+    if (!code)
+        code = thread_start(&thread, "lccl-bootstrap", run, server);
     if (code)
         free_server(server);
     else

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/arithmetic.h"
-#include "base/clock.h"
 
 #define MAX_IDLE (2 * SECOND)
 

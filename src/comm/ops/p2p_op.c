@@ -267,6 +267,7 @@ OUTLINE int submit_group(struct p2p_submission *submissions, int count)
     while (ops) {
         struct p2p_task task = take_task(&ops);
 
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the task's last poll frees its message */
         code = submit_task(&task, code);
     }
     return code;
