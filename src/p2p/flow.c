@@ -27,8 +27,10 @@ void flow_plans_free(struct flow_plans *plans)
 void flow_open(struct flow *flow, const struct flow_plans *plans, bool sends,
                struct transport *transport, struct link *link)
 {
-    *flow = (struct flow){.linked_plan = {plans->plans[sends ? SENDER : RECEIVER], flow->links},
-                          .engine.transport = transport};
+    *flow = (struct flow){
+        .linked_plan = {plans->plans[sends ? SENDER : RECEIVER], flow->links,
+                        transport->local_rank_of[link ? link->peer : transport->rank] < 0},
+        .engine.transport = transport};
     flow->links[sends] = link; /* a send's one step names SELF first */
 }
 

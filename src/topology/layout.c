@@ -131,12 +131,17 @@ int layout_build(const struct place *places, int size, struct layout *layout)
     layout->group_level = LEVEL_RANK + 1;
     while (layout->group_level < LEVEL_HOST && layout->levels[layout->group_level].units == size)
         layout->group_level++;
-    return LCAL_SUCCESS;
+
+    int code = layout_build_tiers(layout);
+    if (code)
+        layout_free(layout);
+    return code;
 }
 
 void layout_free(struct layout *layout)
 {
     free(layout->rank_at);
+    free(layout->made_up);
     *layout = (struct layout){0};
 }
 

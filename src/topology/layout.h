@@ -18,18 +18,38 @@ struct level {
     int *unit_of; /* by virtual rank */
 };
 
+/* Algorithms that follow the machine work in tiers. A tier joins units into teams, each of which is
+ * a unit of the next tier. Every level that joins anything makes a tier. Where a host's team would
+ * exceed MAX_TEAM, tiers are made up in between: 24 ranks that share everything are 3 teams of 8.
+ */
+enum { MAX_TEAM = 8, MAX_TIERS = 4 * LEVEL_HOST + 1 };
+
 struct layout {
     int size;
     int *rank_at;  /* by virtual rank */
     int *vrank_of; /* by rank */
     struct level levels[LEVEL_COUNT];
     int group_level; /* the innermost domain level at which ranks share a unit; else LEVEL_HOST */
+    int tier_count;
+    struct level tiers[MAX_TIERS + 1]; /* tier t joins the units of entry t into those of t + 1 */
+    int *made_up;                      /* the arrays of the entries that are no level */
 };
 
 /* Units are ordered by their lowest rank, so ranks that came in a good order keep it. An unknown
  * domain is not shared: its unit is the next known one inside it, or else the rank alone. */
 int layout_build(const struct place *places, int size, struct layout *layout);
 void layout_free(struct layout *layout); /* also takes a zeroed layout */
+
+int layout_build_tiers(struct layout *layout); /* the last part of layout_build */
+
+/* How many units of an inner level make up one of an outer. */
+static inline int level_members(const struct level *inner, const struct level *outer, int unit)
+{
+    return inner->unit_of[outer->first[unit + 1] - 1] + 1 - inner->unit_of[outer->first[unit]];
+}
+
+int level_fewest_members(const struct level *inner, const struct level *outer);
+int level_most_members(const struct level *inner, const struct level *outer);
 
 /* The lowest level at which two virtual ranks share a unit. */
 int layout_common_level(const struct layout *layout, int vrank, int other);

@@ -3,7 +3,7 @@
  *
  * To send: reserve, write the payload if given a buffer for it, post. To receive: peek, read the
  * payload where it lies, release. A link always has room for LINK_DEPTH unreleased messages, which
- * is all that a plan may count on.
+ * is all that a plan may count on; but links that share a pool have only so much room together.
  *
  * A payload travels in one of three ways. The sender says which would be right, and the link takes
  * the best that it can.
@@ -48,15 +48,17 @@ struct send_descriptor {
 };
 
 struct send_buffer {
-    char *space;    /* where to write the payload; null if it is lent */
-    bool is_output; /* the space lies in the receiver's output */
-    bool is_cold;   /* the receiver may have been the last to touch it */
+    char *space;                /* where to write the payload; null if it is lent */
+    bool is_output;             /* the space lies in the receiver's output */
+    bool is_cold;               /* the receiver may have been the last to touch it */
+    const struct link *blocker; /* after LINK_AGAIN: another link that is in the way, or null */
 };
 
 struct link;
 
 struct link_calls {
-    /* May be repeated; the last one before post counts. */
+    /* May be repeated; the last one before post counts. A message to several peers is reserved on
+     * all their links before any post, and those may give the same space. */
     int (*reserve)(struct link *link, const struct send_descriptor *desc,
                    struct send_buffer *buffer);
     void (*post)(struct link *link, const struct send_descriptor *desc);
@@ -79,6 +81,7 @@ struct link_calls {
 struct link {
     const struct link_calls *calls;
     int peer;
+    size_t max_bytes;         /* of a staged message */
     bool needs_flush;         /* set by post, cleared by flush */
     uint64_t stray_signature; /* of the message that peek refused */
     _Atomic uint64_t bytes_sent;

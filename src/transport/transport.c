@@ -1,33 +1,52 @@
 #include "transport/transport.h"
 
+
 #include <stdlib.h>
 
 #include "transport/shm/shm_link.h"
 
-#define LARGEST_ELEMENT 16
+#define POOL_SLACK (4 * KIB) /* for starting each message on a cache line */
 
-/* Messages shrink as peers multiply, so that a rank's buffers stay within a budget. This is each
- * transport's allowance for one message on every link. */
+/* What a link's own buffers may hold, if so many links share an allowance. */
 static size_t share_of(size_t allowance, int links, size_t least, size_t most)
 {
-    return CLAMP(allowance / links / (4 * KIB) * (4 * KIB), least, most);
+    return CLAMP(allowance / MAX(links, 1) / (4 * KIB) * (4 * KIB), least, most);
 }
+
+/* A message has at least one element for each rank. */
+_Static_assert(MAX_RANKS * 16 <= 64 * KIB, "the shortest limit below has room for the widest");
 
 struct transport_shape transport_shape(int size, int max_local_ranks)
 {
-    struct transport_shape shape = {.size = size, .max_local_ranks = max_local_ranks, .lanes = 2};
+    /* Within a host a message should stay in a core's cache until it is read. Two ranks are fastest
+     * with slots that travel between them. */
+    struct transport_shape shape = {size,
+                                    max_local_ranks,
+                                    .lanes = 2,
+                                    .shm_bytes = 128 * KIB,
+                                    .fabric_bytes = SIZE_MAX,
+                                    .pool_bytes = size > 2 ? MIB : 0};
 
-    shape.message_bytes = MIB;
-    if (transport_uses_fabric(&shape)) {
-        shape.lanes = size > 2 ? MAX_LANES : 2; /* more slices in flight, for longer trips */
-        shape.message_bytes = share_of(2 * MIB, (size - 1) * shape.lanes, 64 * KIB, MIB);
-    }
-    if (max_local_ranks > 1)
-        shape.message_bytes =
-            MIN(shape.message_bytes,
-                share_of(672 * KIB, (max_local_ranks - 1) * shape.lanes, 4 * KIB, 128 * KIB));
-    shape.capacity = MAX(shape.message_bytes, (size_t)size * LARGEST_ELEMENT);
+    if (!transport_uses_fabric(&shape))
+        return shape;
+
+    /* Longer trips need more slices in flight. A large host has that from its many ranks. */
+    shape.lanes = size > 2 && max_local_ranks < 8 ? MAX_LANES : 2;
+    shape.fabric_bytes = share_of(2 * MIB, (size - 1) * shape.lanes,
+                                  max_local_ranks > 2 ? 128 * KIB : 64 * KIB, MIB);
+
+    /* What crosses the network is a part of what a host's ranks pass round, so that is longer. */
+    shape.shm_bytes = max_local_ranks > 1 ? 512 * KIB : shape.fabric_bytes;
+    shape.pool_bytes = max_local_ranks > 1 ? 4 * MIB / shape.lanes : 0;
     return shape;
+}
+
+/* Eager messages may lie unread for good, so the header lane has slots whatever the others have. */
+static size_t slot_bytes(const struct transport_shape *shape)
+{
+    return shape->size == 2 && !transport_uses_fabric(shape)
+               ? shape->shm_bytes
+               : share_of(336 * KIB, shape->max_local_ranks - 1, 4 * KIB, 32 * KIB);
 }
 
 const char *transport_backend_name(const struct transport_shape *shape)
@@ -58,8 +77,12 @@ int transport_open(struct transport *transport, const struct transport_job *job,
         transport->local_rank_of[rank] = job->shares_memory[rank] ? transport->local_size++ : -1;
 
     int self = transport->local_rank_of[job->rank];
+    size_t half_bytes = shape->pool_bytes ? shape->pool_bytes + POOL_SLACK : 0;
+    for (int lane = 0; lane < all_lanes(transport); lane++)
+        transport->pools[lane].half_bytes = half_bytes;
     TRY(segment_open(self, transport->local_size, all_lanes(transport),
-                     shm_link_area_bytes(shape->capacity), job->window_bytes, &transport->segment));
+                     shm_link_area_bytes(slot_bytes(shape)), 2 * half_bytes, job->window_bytes,
+                     &transport->segment));
     info->fd_socket = transport->segment->peers[self].fd_socket;
     if (!transport_uses_fabric(shape))
         return 0;
@@ -68,7 +91,7 @@ int transport_open(struct transport *transport, const struct transport_job *job,
                                     .rank = job->rank,
                                     .size = shape->size,
                                     .lanes = all_lanes(transport),
-                                    .capacity = shape->capacity};
+                                    .capacity = shape->fabric_bytes};
     return fabric_open(&fabric_job, &job->site, &transport->fabric, &info->endpoint);
 }
 
@@ -97,23 +120,33 @@ int transport_attach(struct transport *transport)
     return 0;
 }
 
+static struct link *open_link(struct transport *transport, int peer, int lane)
+{
+    const struct transport_shape *shape = &transport->shape;
+    int local_rank = transport->local_rank_of[peer];
+    bool has_slots = local_rank >= 0 && (!shape->pool_bytes || lane == shape->lanes + HEADER_LANE);
+    struct link *link = local_rank < 0
+                            ? fabric_link(transport->fabric, peer, lane)
+                            : shm_link_open(transport->segment, local_rank, lane, slot_bytes(shape),
+                                            has_slots ? NULL : &transport->pools[lane]);
+
+    if (link && local_rank >= 0)
+        link->peer = peer;
+    if (link)
+        link->max_bytes = has_slots        ? slot_bytes(shape)
+                          : local_rank < 0 ? shape->fabric_bytes
+                                           : shape->shm_bytes;
+    return link;
+}
+
 int transport_link(struct transport *transport, int peer, int lane, struct link **link)
 {
     _Atomic(struct link *) *known = &transport->links[peer * all_lanes(transport) + lane];
-    int local_rank = transport->local_rank_of[peer];
 
+    if (!*known)
+        *known = open_link(transport, peer, lane);
     *link = *known;
-    if (*link)
-        return 0;
-    *link = local_rank < 0
-                ? fabric_link(transport->fabric, peer, lane)
-                : shm_link_open(transport->segment, local_rank, lane, transport->shape.capacity);
-    if (!*link)
-        return error_no_memory("a link");
-    if (local_rank >= 0)
-        (*link)->peer = peer;
-    *known = *link;
-    return 0;
+    return *link ? 0 : error_no_memory("a link");
 }
 
 char *transport_window(const struct transport *transport, int rank)

@@ -1,11 +1,11 @@
 /* The transport holds a rank's links to all its peers: shm links within a host, and fabric links
- * otherwise. A pair of ranks has
- * several lanes, each a link of its own. */
+ * otherwise. A pair of ranks has several lanes, each a link of its own. */
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
 
 #include "transport/fabric/fabric.h"
 #include "transport/link.h"
+#include "transport/shm/pool.h"
 
 enum { MAX_LANES = 4, MAX_RANKS = 4096, MAX_LOCAL_RANKS = 256 };
 
@@ -15,10 +15,11 @@ enum { HEADER_LANE, PAYLOAD_LANE, EXTRA_LANES };
 /* The same on every rank, so algorithms and slices may depend on it. */
 struct transport_shape {
     int size;
-    int max_local_ranks;  /* the most ranks that share memory anywhere */
-    int lanes;            /* of the collectives */
-    size_t message_bytes; /* what a message should not exceed */
-    size_t capacity;      /* what it cannot: at least one element for each rank */
+    int max_local_ranks; /* the most ranks that share memory anywhere */
+    int lanes;           /* of the collectives */
+    size_t shm_bytes;    /* what a message within a host should not exceed */
+    size_t fabric_bytes; /* and one between hosts */
+    size_t pool_bytes; /* what a lane may have staged for all local peers; 0 if links have slots */
 };
 
 struct transport_shape transport_shape(int size, int max_local_ranks);
@@ -26,6 +27,12 @@ struct transport_shape transport_shape(int size, int max_local_ranks);
 static inline bool transport_uses_fabric(const struct transport_shape *shape)
 {
     return shape->max_local_ranks < shape->size;
+}
+
+/* The limit that holds on every link. */
+static inline size_t transport_message_bytes(const struct transport_shape *shape)
+{
+    return MIN(shape->shm_bytes, shape->fabric_bytes);
 }
 
 /* "window", "fabric" or "mixed". */
@@ -52,12 +59,14 @@ struct transport {
     int local_size;     /* the ranks that share memory with this one, itself included */
     int *local_rank_of; /* by rank: its number in the segment, or -1 */
     struct segment *segment;
+    struct pool pools[MAX_LANES + EXTRA_LANES];
     struct fabric *fabric;
     _Atomic(struct link *) *links; /* by rank, then lane */
 };
 
-/* Setting up: open; exchange cards and learn each; connect; meet; attach. `transport` starts zeroed
- * and can be closed at any point. */
+/* To set up, call transport_open, exchange the infos, call transport_learn for each rank, and then
+ * transport_connect. Once all ranks have connected, call transport_attach. `transport` starts
+ * zeroed and can be closed at any point. */
 int transport_open(struct transport *transport, const struct transport_job *job,
                    struct transport_info *info);
 void transport_learn(struct transport *transport, int rank, const struct transport_info *info);

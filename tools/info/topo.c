@@ -117,9 +117,9 @@ static void show_links(const struct job *job)
                                         "pairs", pairs[level], "ring_hops", hops[level]));
     }
     output_text("Each pair has %d lanes, with messages of up to %s.\n", job->shape.lanes,
-                units_size(job->shape.message_bytes).text);
+                units_size(transport_message_bytes(&job->shape)).text);
     output_set("lanes", json_integer(job->shape.lanes));
-    output_set("message_bytes", json_integer((json_int_t)job->shape.message_bytes));
+    output_set("message_bytes", json_integer((json_int_t)transport_message_bytes(&job->shape)));
 }
 
 int topo_run(const struct job *job)

@@ -19,7 +19,8 @@ struct algorithm {
 
 /* Of two that are predicted to tie, the earlier is chosen. */
 #define ALGORITHMS(X)                                                                              \
-    X(oneshot) X(mesh) X(ring) X(tree) X(doubling) X(circulant) X(hierarchical) X(leaders)
+    X(oneshot)                                                                                     \
+    X(mesh) X(ring) X(tree) X(doubling) X(circulant) X(hierarchical) X(leaders) X(pairwise)
 
 #define DECLARE_ALGORITHM(name) extern const struct algorithm name##_algorithm;
 #define NUMBER_ALGORITHM(name) INDEX_OF_##name,

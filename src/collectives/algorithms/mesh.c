@@ -50,8 +50,17 @@ void mesh_scatter(struct plan_builder *builder, const struct team *team, int lea
              .final = true);
 }
 
+/* Every rank deals all its blocks before it takes any. */
+static void stage_a_block_for_each_local_peer(struct plan_builder *builder)
+{
+    const struct level *levels = builder->key.layout->levels;
+
+    builder->staged = level_most_members(&levels[LEVEL_RANK], &levels[LEVEL_HOST]);
+}
+
 static void reduce_scatter(struct plan_builder *builder)
 {
+    stage_a_block_for_each_local_peer(builder);
     mesh_reduce_scatter(builder, &builder->everyone, FORM_INPUT, FORM_RESULT);
 }
 
@@ -108,6 +117,7 @@ static void all_to_all(struct plan_builder *builder)
 {
     const struct team *team = &builder->everyone;
 
+    stage_a_block_for_each_local_peer(builder);
     deal(builder, team, FORM_RESULT);
     MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
     collect(builder, team);
@@ -115,13 +125,23 @@ static void all_to_all(struct plan_builder *builder)
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
-    double p = machine->ranks;
-    double dealing = cost_of_exchange(machine, n / p, false);
-    double sharing = cost_of_exchange(machine, n / p, true);
+    const struct collective_traits *traits = &collective_traits[collective];
+    struct machine dealer = *machine;
+    double block = n / machine->ranks;
 
-    if (collective_traits[collective].block_per_rank)
-        return collective_traits[collective].input == OWN_BLOCK ? sharing : dealing;
-    return dealing + sharing - (collective == ALLREDUCE ? cost_saved_by_fusing(machine, n / p) : 0);
+    if (machine->pool_bytes && (traits->reduces || traits->transposes))
+        dealer.message_bytes = MIN(machine->message_bytes, machine->pool_bytes / machine->sharing);
+
+    double dealing = cost_of_exchange(&dealer, block, false) * (traits->reduces ? cost_of_wide_folds(machine) : 1);
+    double sharing = cost_of_exchange(&dealer, block, true) * cost_of_contention(machine);
+
+    if (traits->transposes)
+        return dealing;
+    if (traits->block_per_rank && traits->rooted)
+        return cost_of_fan(machine, block, false) * cost_of_contention(machine);
+    if (traits->block_per_rank)
+        return traits->reduces ? dealing * cost_of_contention(machine) : sharing;
+    return dealing + sharing - (collective == ALLREDUCE ? cost_saved_by_fusing(machine, block) : 0);
 }
 
 const struct algorithm mesh_algorithm = {

@@ -21,13 +21,16 @@ void oneshot_broadcast(struct plan_builder *builder, const struct team *team, in
              .final = true);
 }
 
+void oneshot_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes)
+{
+    MOVE(builder, builder_whole(builder), PEERS(SELF), team_others(builder, team), .gives = takes);
+    MOVE(builder, builder_whole(builder), team_all(builder, team), PEERS(SELF), true, takes);
+}
+
 static void all_reduce(struct plan_builder *builder)
 {
-    const struct team *team = &builder->everyone;
-
     builder->blocks = 1;
-    MOVE(builder, builder_whole(builder), PEERS(SELF), team_others(builder, team));
-    MOVE(builder, builder_whole(builder), team_all(builder, team), PEERS(SELF), .final = true);
+    oneshot_all_reduce(builder, &builder->everyone, FORM_INPUT);
 }
 
 static void broadcast(struct plan_builder *builder)
@@ -45,9 +48,11 @@ static void reduce(struct plan_builder *builder)
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
-    if (collective_traits[collective].rooted)
-        return cost_of_fan(machine, n, collective == BROADCAST);
-    return cost_of_exchange(machine, n, true);
+    double time = collective_traits[collective].rooted
+                      ? cost_of_fan(machine, n, collective == BROADCAST)
+                      : cost_of_exchange(machine, n, true);
+
+    return time * cost_of_contention(machine) * (collective == BROADCAST ? 1 : cost_of_wide_folds(machine));
 }
 
 const struct algorithm oneshot_algorithm = {

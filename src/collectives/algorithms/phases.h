@@ -9,6 +9,7 @@
 
 void oneshot_reduce(struct plan_builder *builder, const struct team *team, int leader,
                     struct block_range blocks, enum form takes, enum form gives);
+void oneshot_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes);
 void oneshot_broadcast(struct plan_builder *builder, const struct team *team, int leader);
 
 void mesh_reduce_scatter(struct plan_builder *builder, const struct team *team, enum form takes,
@@ -22,6 +23,11 @@ void doubling_all_reduce(struct plan_builder *builder, const struct team *team, 
 void circulant_reduce_scatter(struct plan_builder *builder, const struct team *team,
                               enum form takes);
 void circulant_all_gather(struct plan_builder *builder, const struct team *team);
+
+static inline enum form form_entering_tier(int height, bool joins_hosts)
+{
+    return height == 0 ? FORM_INPUT : joins_hosts ? FORM_HOST_SUM : FORM_PARTIAL;
+}
 
 /* The mean growth of what a member sends in those phases; see cost_with_growth. */
 double doubling_growth(const struct machine *machine, int members, enum form takes);

@@ -6,30 +6,15 @@
 #include "base/inline.h"
 #include "collectives/exec/zero_copy.h"
 
-#define OUTBOX_PAYS (16 * KIB) /* for the wait until it has been read */
 #define MAX_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
-/* Rather than stage a copy for each of several peers, write one and lend that. */
-static bool wants_outbox(const struct engine *engine, const struct lane *lane,
-                         const struct action *action, const struct send_descriptor *desc)
+/* Links that share a pool give the same space, which is then written once. */
+INLINE int reserve(struct engine *engine, struct link *link, const struct send_descriptor *desc,
+                   struct send_buffer *buffer)
 {
-    uint64_t offset;
-
-    return action->recipient_count > 1 && !lane->outbox_used && desc->bytes >= OUTBOX_PAYS &&
-           engine->transport->local_size > 2 &&
-           !(desc->zero_copy_source && heap_locate(desc->zero_copy_source, desc->bytes, &offset));
-}
-
-static int reserve_send_buffers(struct engine *engine, struct lane *lane,
-                                const struct action *action, const struct send_descriptor *desc)
-{
-    for (int i = 0; i < action->recipient_count; i++) {
-        int status = action->to[i]->calls->reserve(action->to[i], desc, &lane->send_buffers[i]);
-
-        if (status)
-            return engine_await(engine, action->to[i], status);
-    }
-    return 0;
+    buffer->blocker = NULL;
+    int status = link->calls->reserve(link, desc, buffer);
+    return status ? engine_await(engine, buffer->blocker ?: link, status) : 0;
 }
 
 /* ---- Folding ---- */
@@ -82,10 +67,9 @@ static void fold_spans(const struct store_policy *policy, struct lane *lane,
             const struct send_buffer *buffer = &lane->send_buffers[i];
             bool is_cached_half = streams_half && !is_copy && fold.target_count % 2;
 
-            if (buffer->space)
-                add_target(&fold, lane->targets, buffer->space + offset,
-                           (buffer->is_cold && streams_cold) ||
-                               (buffer->is_output && policy->outputs && !is_cached_half));
+            add_target(&fold, lane->targets, buffer->space + offset,
+                       (buffer->is_cold && streams_cold) ||
+                           (buffer->is_output && policy->outputs && !is_cached_half));
         }
         if (fold.target_count)
             action->kernel(&fold);
@@ -117,10 +101,8 @@ static void fold_wide_spans(const struct engine *engine, struct lane *lane,
             lane->formats[action->own] = compiled->formats.of[span->source_form];
         lane->targets[0] = locate_own(lane, action, span);
         wide.fold.target_count = lane->targets[0] != NULL;
-        for (const struct send_buffer *buffer = lane->send_buffers;
-             buffer < lane->send_buffers + send_buffers; buffer++)
-            if (buffer->space)
-                lane->targets[wide.fold.target_count++] = buffer->space + offset;
+        for (int i = 0; i < send_buffers; i++)
+            lane->targets[wide.fold.target_count++] = lane->send_buffers[i].space + offset;
         wide.count = span_length(span, lane->advance);
         action->kernel(&wide.fold);
         offset += format_bytes(wide.result, wide.count);
@@ -134,27 +116,19 @@ static int produce(struct engine *engine, struct lane *lane, const struct action
                    struct send_descriptor *desc)
 {
     struct store_policy *policy = &engine->compiled->store_policy;
-    int send_buffers = action->recipient_count;
-    bool outbox = false;
-    bool lent = false;
+    int send_buffers = 0;
     bool cold = false;
 
-    if (send_buffers && engine->compiled->large) {
+    if (action->recipient_count && engine->compiled->large)
         zero_copy_allow(engine, lane, action, desc);
-        outbox = wants_outbox(engine, lane, action, desc);
+    for (int i = 0; i < action->recipient_count; i++) {
+        struct send_buffer *buffer = &lane->send_buffers[send_buffers];
+
+        TRY(reserve(engine, action->to[i], desc, buffer));
+        lane->scratch_lent |= !buffer->space && action->copy == SCRATCH;
+        cold |= buffer->is_cold;
+        send_buffers += buffer->space && !(send_buffers && buffer[-1].space == buffer->space);
     }
-    if (outbox)
-        desc->zero_copy_source = lane->outbox;
-    TRY(reserve_send_buffers(engine, lane, action, desc));
-    for (int i = 0; i < send_buffers; i++) {
-        lent |= !lane->send_buffers[i].space;
-        cold |= lane->send_buffers[i].is_cold;
-    }
-    if (outbox && lent) {
-        lane->send_buffers[send_buffers++] = (struct send_buffer){lane->outbox, .is_cold = true};
-        lane->outbox_used = cold = true;
-    }
-    lane->scratch_lent |= lent && (outbox || action->copy == SCRATCH);
     if (action->wide_step) {
         fold_wide_spans(engine, lane, action, send_buffers);
         return 0;
@@ -297,14 +271,12 @@ INLINE int run_brief_action(struct engine *engine, struct lane *lane, const stru
                         .divisor = action->divisor, .bytes = length * action->operand_size};
 
     TRY(await_operands(engine, lane, action, desc.signature, fold.bytes));
-    for (; fold.target_count < action->recipient_count; fold.target_count++) {
-        struct link *link = action->to[fold.target_count];
+    for (int i = 0; i < action->recipient_count; i++) {
         struct send_buffer buffer;
-        int status = link->calls->reserve(link, &desc, &buffer);
 
-        if (status)
-            return engine_await(engine, link, status);
-        lane->targets[fold.target_count] = buffer.space;
+        TRY(reserve(engine, action->to[i], &desc, &buffer));
+        if (!i || buffer.space != lane->targets[fold.target_count - 1])
+            lane->targets[fold.target_count++] = buffer.space;
     }
     lane->targets[fold.target_count] = locate_own(lane, action, action->spans);
     fold.target_count += lane->targets[fold.target_count] != NULL;

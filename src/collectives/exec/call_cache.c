@@ -25,10 +25,13 @@ static int build_linked_plan(struct call_cache *cache, const struct algorithm *a
     linked_plan->links = calloc(peers + 1, sizeof(struct link *));
     if (!linked_plan->links)
         return error_no_memory("a plan");
-    for (int i = 0; i < peers; i++)
-        if (plan->peers[i] != SELF)
-            TRY(transport_link(cache->transport, cache->layout->rank_at[plan->peers[i]], lane,
-                               &linked_plan->links[i]));
+    for (int i = 0; i < peers; i++) {
+        if (plan->peers[i] == SELF)
+            continue;
+        int rank = cache->layout->rank_at[plan->peers[i]];
+        TRY(transport_link(cache->transport, rank, lane, &linked_plan->links[i]));
+        linked_plan->uses_fabric |= cache->transport->local_rank_of[rank] < 0;
+    }
     return 0;
 }
 

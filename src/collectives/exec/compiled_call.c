@@ -18,10 +18,14 @@ static size_t longest_piece(const struct transport_shape *shape, const struct pl
                             const struct call *call)
 {
     struct formats formats = formats_of_call(call);
-    size_t buffer = shape->message_bytes / plan->width;
+    size_t room = MIN(shape->shm_bytes / plan->width, shape->fabric_bytes / plan->remote_width);
 
-    return MAX(MIN(format_capacity(formats.of[plan->widest], buffer),
-                   format_capacity(formats.of[FORM_RESULT], buffer)),
+    if (shape->pool_bytes)
+        room = MIN(room, shape->pool_bytes / plan->staged);
+    if (room >= CACHE_LINE)
+        room -= room % CACHE_LINE;
+    return MAX(MIN(format_capacity(formats.of[plan->widest], room),
+                   format_capacity(formats.of[FORM_RESULT], room)),
                1);
 }
 
@@ -51,14 +55,14 @@ struct slicing slicing_for_call(const struct transport_shape *shape, const struc
     return slicing;
 }
 
-static bool is_brief(const struct compiled_call *compiled, const struct transport_shape *shape)
+static bool is_brief(const struct compiled_call *compiled)
 {
     const struct schedule *schedule = compiled->schedules;
 
     for (const struct action *action = schedule->actions; action < schedule->end; action++)
         if (action->span_count > 1 || action->wide_step)
             return false;
-    return compiled->slicing.count == 1 && !compiled->large && !transport_uses_fabric(shape);
+    return compiled->slicing.count == 1 && !compiled->large && !compiled->uses_fabric;
 }
 
 int compiled_call_build(struct compiled_call *compiled, const struct linked_plan *linked_plans,
@@ -86,7 +90,10 @@ int compiled_call_build(struct compiled_call *compiled, const struct linked_plan
     for (int lane = 0; lane < compiled->lanes; lane++)
         TRY(schedule_write(&compiled->schedules[lane], &linked_plans[lane].plan,
                            linked_plans[lane].links, call, block_layouts, &compiled->slicing));
-    compiled->brief = is_brief(compiled, shape);
+    compiled->uses_fabric = false;
+    for (int lane = 0; lane < compiled->lanes; lane++)
+        compiled->uses_fabric |= linked_plans[lane].uses_fabric;
+    compiled->brief = is_brief(compiled);
     return 0;
 }
 

@@ -11,6 +11,7 @@
 struct linked_plan {
     struct plan plan;
     struct link **links; /* beside plan.peers; null for SELF */
+    bool uses_fabric;
 };
 
 /* Starts zeroed, and can be worked out again for another call. */
@@ -20,10 +21,11 @@ struct compiled_call {
     uint64_t signature;
     struct slicing slicing;
     struct formats formats;
-    int lanes;  /* in use */
-    bool large; /* messages are long enough for lending to pay */
-    bool brief; /* one short slice over shm, so this rank lends nothing and polls no fabric */
-    bool dense; /* blocks lie back to back, where a peer would look for them */
+    int lanes;        /* in use */
+    bool large;       /* messages are long enough for lending to pay */
+    bool uses_fabric; /* on this rank */
+    bool brief;       /* one short slice over shm, so this rank lends nothing and polls no fabric */
+    bool dense;       /* blocks lie back to back, where a peer would look for them */
     size_t input_bytes;
     size_t output_bytes;
     struct schedule schedules[MAX_LANES];

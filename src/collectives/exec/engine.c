@@ -7,7 +7,7 @@
 #include "device_emu/heap.h"
 #include "transport/shm/segment.h"
 
-enum { MAX_POLLS = 8 };
+enum { MAX_POLLS = 8, STUCK_TURNS_A_POLL = 32 };
 
 /* ---- Slices ---- */
 
@@ -20,7 +20,6 @@ static inline void start_slice(const struct engine *engine, struct lane *lane, s
     lane->advance = slice * compiled->slicing.stride;
     lane->start[INPUT] = engine->buffers[INPUT];
     lane->start[OUTPUT] = engine->buffers[OUTPUT];
-    lane->outbox_used = false;
     if (slice) {
         lane->start[INPUT] += lane->advance * type_size(compiled->call.type);
         lane->start[OUTPUT] += lane->advance * type_size(call_output_type(&compiled->call));
@@ -88,15 +87,21 @@ OUTLINE int advance_slices(struct engine *engine)
     for (int polls = 1;; polls++) {
         int progress = run_lanes(engine);
 
-        if (progress <= PROGRESS_DONE || !transport_progress(engine->transport) ||
-            progress == PROGRESS_MOVED || polls == MAX_POLLS)
+        if (progress <= PROGRESS_DONE || !engine->compiled->uses_fabric ||
+            !transport_progress(engine->transport) || progress == PROGRESS_MOVED ||
+            polls == MAX_POLLS)
             return progress;
     }
 }
 
 int engine_advance(struct engine *engine)
 {
-    return engine->compiled->brief ? actions_run_brief(engine) : advance_slices(engine);
+    int progress = engine->compiled->brief ? actions_run_brief(engine) : advance_slices(engine);
+
+    /* A poll is a system call, which a call without fabric links spends seldom: on peers' puts. */
+    if (progress == PROGRESS_STUCK && ++engine->stuck_turns % STUCK_TURNS_A_POLL == 0)
+        transport_progress(engine->transport);
+    return progress;
 }
 
 /* ---- Calls ---- */
@@ -114,26 +119,28 @@ static __attribute__((cold)) int provide_lists(struct lane *lane, int max_peers)
     free_lists(lane);
     lane->sources = calloc(max_peers, sizeof(*lane->sources));
     lane->formats = calloc(max_peers, sizeof(*lane->formats));
-    lane->targets = calloc(max_peers + 2, sizeof(*lane->targets)); /* also kept, and the outbox */
-    lane->send_buffers = calloc(max_peers + 1, sizeof(*lane->send_buffers));
+    lane->targets = calloc(max_peers + 1, sizeof(*lane->targets)); /* also the kept one */
+    lane->send_buffers = calloc(max_peers, sizeof(*lane->send_buffers));
     lane->max_peers =
         lane->sources && lane->formats && lane->targets && lane->send_buffers ? max_peers : 0;
     return lane->max_peers ? 0 : error_no_memory("a call");
 }
 
-/* Scratch is device memory so that it can be lent. Only what is touched costs memory. */
-static __attribute__((cold)) int provide_scratch(const struct engine *engine, struct lane *lane)
+static void free_scratch(struct lane *lane)
 {
-    size_t outbox_bytes = round_up(engine->transport->shape.capacity, CACHE_LINE);
-    size_t scratch_bytes = MAX(2 * lane->schedule->scratch_bytes, outbox_bytes);
-
-    if (lane->outbox)
-        heap_free(lane->outbox);
-    lane->outbox = NULL;
+    if (lane->scratch_bytes)
+        heap_free(lane->start[SCRATCH]);
     lane->scratch_bytes = 0;
-    TRY(heap_allocate(outbox_bytes + scratch_bytes, (void **)&lane->outbox));
-    lane->scratch_bytes = scratch_bytes;
-    lane->start[SCRATCH] = lane->outbox + outbox_bytes;
+}
+
+/* Scratch is device memory so that it can be lent. Only what is touched costs memory. */
+static __attribute__((cold)) int provide_scratch(struct lane *lane)
+{
+    size_t bytes = 2 * lane->schedule->scratch_bytes;
+
+    free_scratch(lane);
+    TRY(heap_allocate(bytes, (void **)&lane->start[SCRATCH]));
+    lane->scratch_bytes = bytes;
     return 0;
 }
 
@@ -165,12 +172,8 @@ static int prepare_large_call(struct engine *engine)
     engine->min_lending = in_place ? LEND_ALWAYS : LEND_OUT_OF_PLACE;
     store_policy_begin(&compiled->store_policy, footprint(compiled, in_place),
                        engine->transport->local_size);
-    for (int index = 0; index < compiled->lanes; index++) {
-        if (!engine->lanes[index].outbox && compiled->schedules[index].max_peers > 1 &&
-            engine->transport->local_size > 2)
-            TRY(provide_scratch(engine, &engine->lanes[index]));
+    for (int index = 0; index < compiled->lanes; index++)
         expose_output(engine, &compiled->schedules[index]);
-    }
     return 0;
 }
 
@@ -185,7 +188,7 @@ OUTLINE int begin_lanes(struct engine *engine)
         if (lane->schedule->max_peers > lane->max_peers)
             TRY(provide_lists(lane, lane->schedule->max_peers));
         if (lane->schedule->scratch_bytes > lane->scratch_bytes)
-            TRY(provide_scratch(engine, lane));
+            TRY(provide_scratch(lane));
         start_slice(engine, lane, index);
     }
     return compiled->large ? prepare_large_call(engine) : 0;
@@ -221,8 +224,7 @@ void engine_give_up(struct engine *engine)
 void engine_close(struct engine *engine)
 {
     for (struct lane *lane = engine->lanes; lane < engine->lanes + MAX_LANES; lane++) {
-        if (lane->outbox)
-            heap_free(lane->outbox);
+        free_scratch(lane);
         free_lists(lane);
     }
 }

@@ -22,8 +22,6 @@ struct lane {
 
     bool needs_flush;  /* some link does */
     bool scratch_lent; /* so that must come before the next slice */
-    bool outbox_used;
-    char *outbox; /* device memory, like the scratch after it */
     size_t scratch_bytes;
 
     int max_peers; /* that these lists have room for */
@@ -40,6 +38,7 @@ struct engine {
     uint64_t signature;
     char *buffers[OUTPUT + 1];
     int lanes_left;
+    unsigned stuck_turns;
     const struct link *awaited; /* by the last turn, if it was stuck or failed */
 
     enum lending min_lending; /* that a step needs in this call, if that is large */

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collectives/algorithms/algorithm.h"
 
-enum { MAX_LISTS = 32 };
+enum { MAX_LISTS = 8 + 4 * MAX_TIERS, MIN_STAGED_MESSAGES = LINK_DEPTH };
 
 struct block {
     uint8_t held;            /* enum buffer: where this rank's latest version is */
@@ -161,6 +161,11 @@ static enum form form_given(const struct move *move)
     return move->from.count > 1 && move->gives == FORM_INPUT ? FORM_PARTIAL : move->gives;
 }
 
+static int block_at(const struct plan_builder *builder, int index)
+{
+    return builder->order ? builder->order[index] : index;
+}
+
 void builder_move(struct plan_builder *builder, const struct move *move)
 {
     struct builder_state *state = (struct builder_state *)builder;
@@ -174,7 +179,7 @@ void builder_move(struct plan_builder *builder, const struct move *move)
         return;
     /* Passing on what the last step kept is better done by that step, in the same pass. */
     if (reads && move->from.count == 1 && !keeps && same_blocks(range, state->last_kept) &&
-        state->blocks[range.first].form == (final ? FORM_RESULT : move->gives)) {
+        state->blocks[block_at(builder, range.first)].form == (final ? FORM_RESULT : move->gives)) {
         add_recipients(state, &plan->steps[plan->step_count - 1], move->to);
         return;
     }
@@ -193,8 +198,10 @@ void builder_move(struct plan_builder *builder, const struct move *move)
         plan->peers[state->peer_count++] = (int16_t)move->from.vranks[i];
     add_recipients(state, step, move->to);
     for (int i = 0; i < range.count + range.second_count; i++)
-        add_block(state, step, i < range.count ? range.first + i : range.second + i - range.count,
-                  reads, keeps);
+        add_block(
+            state, step,
+            block_at(builder, i < range.count ? range.first + i : range.second + i - range.count),
+            reads, keeps);
     state->last_kept = keeps ? range : RANGE(0, 0);
 }
 
@@ -262,10 +269,13 @@ static void write_plan(struct builder_state *state, const struct algorithm *algo
         state->traits->reduces && size > 2 && !algorithm->rank_ordered ? FORM_PARTIAL : FORM_INPUT;
     if (size > 1)
         algorithm->write[key->collective](builder);
+    builder->order = NULL;
     keep_own_blocks(state);
     decide_lending(state);
     state->plan->blocks = builder->blocks;
     state->plan->width = builder->width;
+    state->plan->remote_width = builder->remote_width ?: builder->width;
+    state->plan->staged = MAX(builder->staged, MIN_STAGED_MESSAGES * builder->width);
     state->plan->widest = builder->widest;
 }
 

@@ -52,6 +52,9 @@ struct plan_builder {
     /* An algorithm may change these before its first move. */
     int blocks;       /* starts as the number of ranks, and cannot be more */
     int width;        /* the most blocks in any rank's message; starts as 1 */
+    int remote_width; /* the same between hosts, if that is less */
+    int staged;       /* as in the plan; a few times the width, unless this is more */
+    const int *order; /* if not null, moves name the blocks by their index in this list */
     enum form widest; /* of any rank's unfinished messages; starts as the worst that it could be */
 
     int lists_used; /* setting this back gives up the lists made since */

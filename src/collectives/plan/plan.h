@@ -58,8 +58,10 @@ struct plan_key {
 
 struct plan {
     struct plan_key key;
-    int blocks;       /* these three are the same on every rank */
+    int blocks;       /* these five are the same on every rank */
     int width;        /* no message has more blocks */
+    int remote_width; /* nor has one that may cross the fabric more than this */
+    int staged;       /* a pool must hold so many blocks of messages that are still unread */
     enum form widest; /* no unfinished message has a later form */
     int scratch_blocks;
     int step_count;

@@ -11,49 +11,50 @@ static const struct price usual_prices[REACH_COUNT] = {
 };
 
 #define CONTEXT_SWITCH 1.5e-6
+#define COLD_LINK 0.04e-6
 #define LEADERS_BURDEN 0.4 /* of the time after the first slice; fitted to the simulator */
 
-static struct machine_tier measure_tier(const struct level *inner, const struct level *outer,
-                                        enum reach reach)
+static struct machine_tier measure_tier(const struct layout *layout, const struct level *inner)
 {
-    struct machine_tier tier = {.reach = reach, .smallest = inner->units};
+    const struct level *outer = inner + 1;
+    struct machine_tier tier = {.members = inner->units,
+                                .smallest = level_fewest_members(inner, outer),
+                                .largest = level_most_members(inner, outer)};
 
-    for (int unit = 0; unit < outer->units; unit++) {
-        int members =
-            inner->unit_of[outer->first[unit + 1] - 1] + 1 - inner->unit_of[outer->first[unit]];
-
-        tier.smallest = MIN(tier.smallest, members);
-        tier.largest = MAX(tier.largest, members);
-    }
+    tier.reach = outer->units >= layout->levels[layout->group_level].units ? GROUP
+                 : outer->units >= layout->levels[LEVEL_HOST].units        ? HOST
+                                                                           : CLUSTER;
     return tier;
 }
 
 struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,
                                 double crowding)
 {
-    const struct level *bounds[] = {&layout->levels[LEVEL_RANK],
-                                    &layout->levels[layout->group_level],
-                                    &layout->levels[LEVEL_HOST], &layout->levels[LEVEL_JOB]};
+    const struct level *hosts = &layout->levels[LEVEL_HOST];
     struct machine machine = {.ranks = layout->size,
-                              .hosts = bounds[CLUSTER]->units,
-                              .sharing = measure_tier(bounds[GROUP], bounds[CLUSTER], HOST).largest,
+                              .hosts = hosts->units,
+                              .sharing = level_most_members(&layout->levels[LEVEL_RANK], hosts),
                               .crowding = MAX(crowding, 1),
-                              .message_bytes = (double)shape->message_bytes,
+                              .tier_count = layout->tier_count,
+                              .message_bytes = (double)transport_message_bytes(shape),
+                              .shm_bytes = (double)shape->shm_bytes,
+                              .fabric_bytes = (double)shape->fabric_bytes,
+                              .pool_bytes = (double)shape->pool_bytes,
                               .lanes = shape->lanes,
                               .has_shm = shape->max_local_ranks > 1,
                               .growth = {1, 1, 1, 1}};
 
+    /* Where ranks take turns on the cores, a message waits for its receiver's turn, and a link's
+     * state has left the caches by then. */
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++) {
-        struct machine_tier tier = measure_tier(bounds[reach], bounds[reach + 1], reach);
-
         machine.prices[reach] = usual_prices[machine.has_shm ? reach : CLUSTER];
-        /* Where ranks take turns on the cores, a message waits for its receiver's turn. */
         machine.prices[reach].latency += (machine.crowding - 1) * CONTEXT_SWITCH;
-        if (tier.largest == 1)
-            continue;
-        machine.tiers[machine.tier_count++] = tier;
-        machine.reach = reach;
-        machine.host_reach = reach == CLUSTER ? machine.host_reach : reach;
+        machine.prices[reach].overhead += (1 - 1 / machine.crowding) * COLD_LINK;
+    }
+    for (int index = 0; index < machine.tier_count; index++) {
+        machine.tiers[index] = measure_tier(layout, &layout->tiers[index]);
+        machine.reach = machine.tiers[index].reach;
+        machine.host_reach = machine.reach == CLUSTER ? machine.host_reach : machine.reach;
     }
     return machine;
 }
@@ -94,8 +95,7 @@ static double work(const struct machine *machine, enum reach reach, double share
            bytes * price->per_byte * (reach == CLUSTER ? sharers : 1);
 }
 
-/* The lanes overlap their waits. */
-static double waiting(const struct machine *machine, enum reach reach, double bytes)
+double cost_of_waiting(const struct machine *machine, enum reach reach, double bytes)
 {
     return machine->prices[reach].latency * ceil(messages_for(machine, bytes) / machine->lanes);
 }
@@ -112,7 +112,7 @@ static double sending_locally(const struct machine *machine, enum reach reach, d
 
 double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes)
 {
-    return waiting(machine, reach, bytes) +
+    return cost_of_waiting(machine, reach, bytes) +
            2 * machine->crowding * work(machine, reach, sharers, bytes);
 }
 
@@ -121,7 +121,7 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
     double local = machine->sharing - 1;
     double remote = machine->ranks - machine->sharing;
 
-    return waiting(machine, machine->reach, bytes) +
+    return cost_of_waiting(machine, machine->reach, bytes) +
            machine->crowding * (sending_locally(machine, machine->host_reach, local, bytes, alike) +
                                 local * work(machine, machine->host_reach, 1, bytes) +
                                 2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
@@ -147,7 +147,7 @@ double cost_of_fan(const struct machine *machine, double bytes, bool outward)
         (machine->ranks - machine->sharing) * work(machine, CLUSTER, 1, bytes);
     double receiving = work(machine, machine->reach, 1, bytes);
 
-    return waiting(machine, machine->reach, bytes) +
+    return cost_of_waiting(machine, machine->reach, bytes) +
            work(machine, machine->reach, 1, MIN(bytes, machine->message_bytes)) +
            uneven(machine, sending, (sending + (machine->ranks - 1) * receiving) / machine->ranks);
 }
@@ -168,11 +168,11 @@ double cost_of_flow(const struct machine *machine, int children, double bytes)
     for (int reach = 0; reach < 2; reach++) {
         enum reach how = reach ? CLUSTER : machine->host_reach;
 
-        hops += (reach ? far : near) *
-                (waiting(machine, how, slice) + (1 + children) * work(machine, how, 1, slice));
+        hops += (reach ? far : near) * (cost_of_waiting(machine, how, slice) +
+                                        (1 + children) * work(machine, how, 1, slice));
     }
-    return waiting(machine, machine->reach, bytes) - waiting(machine, machine->reach, slice) +
-           hops + 2 * machine->crowding * rest;
+    return cost_of_waiting(machine, machine->reach, bytes) -
+           cost_of_waiting(machine, machine->reach, slice) + hops + 2 * machine->crowding * rest;
 }
 
 double cost_of_leading(const struct machine *machine, double bytes)
@@ -193,29 +193,19 @@ double cost_of_halving(const struct machine *machine, enum reach reach, int memb
     for (int left = members; left > 1; left = (left + 1) / 2) {
         int sent = left / 2;
 
-        time += waiting(machine, reach, widest) +
+        time += cost_of_waiting(machine, reach, widest) +
                 2 * machine->crowding * slices *
                     work(machine, reach, sharers, bytes * sent / members / slices);
     }
     return time;
 }
 
-double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes)
+double cost_of_contention(const struct machine *machine)
 {
-    return waiting(machine, CLUSTER, bytes / hosts) +
-           2 * machine->crowding * (hosts - 1) * work(machine, CLUSTER, sharers, bytes / hosts);
+    return MAX(1, machine->sharing / machine->crowding / (1.5 * MAX_TEAM));
 }
 
-double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,
-                    double strands)
+double cost_of_wide_folds(const struct machine *machine)
 {
-    double others = tier->largest - 1;
-    double each = work(machine, tier->reach, 1, bytes);
-    double busiest = (others + 2 * (strands - 1)) * each +
-                     sending_locally(machine, tier->reach, others, bytes, true);
-
-    return 2 * waiting(machine, tier->reach, bytes) +
-           uneven(machine, busiest,
-                  (busiest * strands + 2 * strands * each * (others + 1 - strands)) /
-                      tier->largest);
+    return machine->sharing > 2 * MAX_TEAM ? 1.25 : 1;
 }

@@ -17,9 +17,10 @@ struct price {
     double per_byte;
 };
 
-/* The teams that join ranks into groups, groups into hosts, or hosts into the job. */
+/* The teams of one of the layout's tiers. */
 struct machine_tier {
     enum reach reach;
+    int members; /* of them all */
     int smallest;
     int largest;
 };
@@ -32,9 +33,12 @@ struct machine {
     enum reach reach;      /* of the farthest pair */
     enum reach host_reach; /* of the farthest pair within a host */
     int tier_count;
-    struct machine_tier tiers[REACH_COUNT];
+    struct machine_tier tiers[MAX_TIERS];
     struct price prices[REACH_COUNT];
-    double message_bytes;
+    double message_bytes; /* the lesser of the next two */
+    double shm_bytes;
+    double fabric_bytes;
+    double pool_bytes;
     int lanes;
     bool has_shm;
     double growth[FORM_COUNT]; /* bytes in each form for a byte of input; 1 until a call is given */
@@ -51,6 +55,9 @@ struct machine machine_for_formats(const struct machine *machine, const struct f
  * again as results, which do not grow. */
 struct machine cost_with_growth(const struct machine *machine, enum collective collective,
                                 enum form widest, double growth);
+
+/* The latency of so many bytes in slices, whose lanes overlap their waits. */
+double cost_of_waiting(const struct machine *machine, enum reach reach, double bytes);
 
 /* Every rank sends one message and receives one; `sharers` of them over the same wire. */
 double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes);
@@ -75,12 +82,11 @@ double cost_of_leading(const struct machine *machine, double bytes);
 double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
                        double bytes);
 
-/* Each of `hosts` deals `bytes` out among them all, from each of `sharers` ranks. */
-double cost_of_dealing(const struct machine *machine, int hosts, double sharers, double bytes);
-
-/* A tier's teams hand `bytes` to each of `strands` members, and later get them back. */
-double cost_of_tier(const struct machine *machine, const struct machine_tier *tier, double bytes,
-                    double strands);
+/* Factors for a step that involves all of a host's ranks at once, if they are many more than a
+ * team. Those that run at the same time contend for the same cache lines; and a fold of so many
+ * sources outruns the prefetchers. */
+double cost_of_contention(const struct machine *machine);
+double cost_of_wide_folds(const struct machine *machine);
 
 static inline int doubling_steps(int members)
 {

@@ -275,6 +275,9 @@ static int try_step(struct check *check, const struct turn *turn)
 
     if (width > (step->recipient_count ? MIN(plan->width, plan->blocks) : plan->blocks))
         return FLAW("moves %d blocks, more than the plan's width", width);
+    for (int i = 0; width > plan->remote_width && i < step->recipient_count; i++)
+        if (check->host_of[step_recipients(plan, step)[i]] != check->host_of[plan->key.self])
+            return FLAW("sends %d blocks to another host, more than the plan allows", width);
     for (int i = 0; i < step->operand_count; i++) {
         const struct message *message = turn->received[i];
 
@@ -379,6 +382,7 @@ static int check_deliveries(struct check *check, bool rank_ordered, bool in_plac
                             .lanes = 1,
                             .slices = 1,
                             .backward = (check->delivery + in_place) % 2,
+                            .has_pools = check->delivery == STAGED,
                             .slot_bytes = sizeof(struct message),
                             .context = check,
                             .run_step = run_step};
@@ -405,6 +409,7 @@ static struct holding holding_of(const struct plan *plan, enum extent extent)
 static int open_rank(const struct check *check, const struct plan *plan, struct rank *rank)
 {
     if (plan->blocks != check->plans->blocks || plan->width != check->plans->width ||
+        plan->remote_width != check->plans->remote_width || plan->staged != check->plans->staged ||
         plan->widest != check->plans->widest)
         return FLAW("position %d would cut other slices than position 0", plan->key.self);
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)

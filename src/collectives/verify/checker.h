@@ -1,5 +1,5 @@
 /* The checker proves a collective's plans by running all ranks' in one process, on symbolic blocks,
- * over links of the least depth.
+ * over links of the least depth and pools of the least size.
  *
  * Every output must hold exactly the right contributions, folded in the same order on every rank
  * and finished once. Both ends of a message must agree on its form. No input may be rounded more

@@ -31,6 +31,11 @@ struct walker {
     int arrived; /* of that step's operands */
     int awaited; /* the peer that it sleeps on, or NOBODY */
     bool attended;
+
+    /* Its pool, as counts of blocks so far. They are freed in the order in which they came. */
+    uint32_t staged;
+    uint32_t freed;
+    const struct step *oldest; /* the step whose message is freed next */
 };
 
 struct appointment {
@@ -45,6 +50,7 @@ struct state {
     size_t links;
     struct counts *counts;  /* by link */
     char *slots;            /* by turn of the rotation, then link; only what is used costs memory */
+    uint32_t *pool_starts;  /* beside the slots: the sender's `staged` before the message */
     struct walker *walkers; /* by lane, then virtual rank */
     int walker_count;
     struct walker **awake; /* a stack, of those attended to */
@@ -73,6 +79,56 @@ static void *slot_of(const struct state *state, size_t link, unsigned number)
     return state->slots + (number % LINK_DEPTH * state->links + link) * state->walk->slot_bytes;
 }
 
+/* ---- Pools ---- */
+
+static bool shares_pool(const struct state *state, const struct walker *walker, int peer)
+{
+    const struct plan_key *key = &walker->plan->key;
+    const int *host_of = key->layout->levels[LEVEL_HOST].unit_of;
+
+    return state->walk->has_pools && host_of[peer] == host_of[key->self];
+}
+
+static int blocks_staged(const struct state *state, const struct walker *walker,
+                         const struct step *step)
+{
+    for (int i = 0; i < step->recipient_count; i++)
+        if (shares_pool(state, walker, step_recipients(walker->plan, step)[i]))
+            return step_width(walker->plan, step);
+    return 0;
+}
+
+static uint32_t *pool_start_of(const struct state *state, size_t link, unsigned number)
+{
+    return &state->pool_starts[link * LINK_DEPTH + number % LINK_DEPTH];
+}
+
+/* Frees what must go for the walker's step to fit, or else finds the reader to sleep on. */
+static bool make_room_in_pool(const struct state *state, struct walker *walker)
+{
+    const struct plan *plan = walker->plan;
+    uint32_t end = walker->staged + blocks_staged(state, walker, walker->step);
+
+    for (; end - walker->freed > (uint32_t)plan->staged; walker->oldest++) {
+        if (walker->oldest == plan->steps + plan->step_count)
+            walker->oldest = plan->steps;
+        for (int i = 0; i < walker->oldest->recipient_count; i++) {
+            int peer = step_recipients(plan, walker->oldest)[i];
+            size_t link = link_of(state, walker->lane, plan->key.self, peer);
+
+            if (shares_pool(state, walker, peer) && queued(state->counts[link]) &&
+                *pool_start_of(state, link, state->counts[link].taken) == walker->freed) {
+                walker->awaited = peer;
+                return false;
+            }
+        }
+        walker->freed += blocks_staged(state, walker, walker->oldest);
+    }
+    return true;
+}
+
+/* ---- Steps ---- */
+
 /* Finds the step's slots, or else the peer to sleep on. As in the engine, a step needs room on all
  * its outgoing links before it frees an incoming one. */
 static inline bool prepare_turn(struct state *state, struct walker *walker)
@@ -100,6 +156,8 @@ static inline bool prepare_turn(struct state *state, struct walker *walker)
         }
         turn->sent[i] = slot_of(state, link, state->counts[link].sent);
     }
+    if (!make_room_in_pool(state, walker))
+        return false;
     for (int i = 0; i < step->operand_count; i++) {
         size_t link = link_of(state, walker->lane, operands[i], self);
 
@@ -141,18 +199,22 @@ static inline int progress_once(struct state *state, struct walker *walker)
         if (!queued(*counts))
             return error_set(LCAL_ERROR_INTERNAL, "position %d reads from %d twice in one step",
                              plan->key.self, peer);
-        if (queued(*counts) == LINK_DEPTH)
+        if (queued(*counts) == LINK_DEPTH || shares_pool(state, walker, peer))
             wake(state, walker, peer);
         counts->taken++;
         state->unread--;
     }
     for (int i = 0; i < step->recipient_count; i++) {
         int peer = step_recipients(plan, step)[i];
+        size_t link = link_of(state, walker->lane, plan->key.self, peer);
 
-        state->counts[link_of(state, walker->lane, plan->key.self, peer)].sent++;
+        if (shares_pool(state, walker, peer))
+            *pool_start_of(state, link, state->counts[link].sent) = walker->staged;
+        state->counts[link].sent++;
         state->unread++;
         wake(state, walker, peer);
     }
+    walker->staged += blocks_staged(state, walker, step);
     walker->arrived = 0;
     if (++walker->step == plan->steps + plan->step_count) {
         walker->step = plan->steps;
@@ -285,7 +347,8 @@ static int run_all(struct state *state)
         int lane = index / state->size;
         const struct plan *plan = &walk->plans[lane][index % state->size];
 
-        state->walkers[index] = (struct walker){plan, plan->steps, lane, lane, .awaited = NOBODY};
+        state->walkers[index] = (struct walker){plan, plan->steps,       lane,
+                                                lane, .awaited = NOBODY, .oldest = plan->steps};
     }
     TRY(walk->ready_time ? run_by_the_clock(state) : run_ahead(state));
     return check_ending(state);
@@ -302,19 +365,21 @@ int walk_run(const struct walk *walk)
                           .links = links,
                           .counts = calloc(links, sizeof(struct counts)),
                           .slots = calloc(links * LINK_DEPTH, walk->slot_bytes),
+                          .pool_starts = calloc(links * LINK_DEPTH, sizeof(uint32_t)),
                           .walkers = calloc(walkers, sizeof(struct walker)),
                           .walker_count = (int)walkers,
                           .awake = calloc(walkers, sizeof(struct walker *)),
                           .agenda = calloc(walkers + 1, sizeof(struct appointment)),
                           .turn.received = calloc(size, sizeof(void *)),
                           .turn.sent = calloc(size, sizeof(void *))};
-    int code = state.counts && state.slots && state.walkers && state.awake && state.agenda &&
-                       state.turn.received && state.turn.sent
+    int code = state.counts && state.slots && state.pool_starts && state.walkers && state.awake &&
+                       state.agenda && state.turn.received && state.turn.sent
                    ? run_all(&state)
                    : error_no_memory("a walk of the plans");
 
     free(state.counts);
     free(state.slots);
+    free(state.pool_starts);
     free(state.walkers);
     free(state.awake);
     free(state.agenda);

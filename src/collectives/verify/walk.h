@@ -20,8 +20,9 @@ struct turn {
 struct walk {
     const struct plan *plans[MAX_LANES]; /* for each lane, one for each virtual rank */
     int lanes;
-    int slices;    /* at least one for each lane; they go to the lanes in turn */
-    bool backward; /* start with the last rank, for a different schedule */
+    int slices;     /* at least one for each lane; they go to the lanes in turn */
+    bool backward;  /* start with the last rank, for a different schedule */
+    bool has_pools; /* messages within a host share room for `staged` blocks, as in shm/pool.h */
     size_t slot_bytes;
     void *context;
     int (*run_step)(void *context, const struct turn *turn);

@@ -59,6 +59,7 @@ void walk_free_plans(struct plan *plans, int size)
 static bool same_steps(const struct plan *plan, const struct plan *other)
 {
     if (plan->blocks != other->blocks || plan->width != other->width ||
+        plan->remote_width != other->remote_width || plan->staged != other->staged ||
         plan->widest != other->widest || plan->scratch_blocks != other->scratch_blocks ||
         plan->step_count != other->step_count)
         return false;

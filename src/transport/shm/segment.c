@@ -13,6 +13,7 @@
 
 /* Buffers that lie a large power of two apart evict each other from the first-level cache. */
 #define WINDOW_SKEW (37 * ALIGNMENT)
+#define POOL_SKEW (9 * KIB / 2)
 
 enum { PREFETCHED_BYTES = 2 * CACHE_LINE };
 enum { SEGMENT_LABEL = -1 }; /* a heap's label is its rank */
@@ -33,9 +34,15 @@ static size_t area_offset(const struct segment *segment, int low, int high, int 
            (pair * segment->lanes + lane) * segment->area_bytes;
 }
 
-static size_t window_offset(const struct segment *segment, int rank)
+static size_t pool_offset(const struct segment *segment, int rank, int lane)
 {
     return round_up(area_offset(segment, 0, segment->size, 0), ALIGNMENT) +
+           ((size_t)rank * segment->lanes + lane) * segment->pool_bytes + rank * POOL_SKEW;
+}
+
+static size_t window_offset(const struct segment *segment, int rank)
+{
+    return round_up(pool_offset(segment, segment->size, 0), ALIGNMENT) +
            rank * (round_up(segment->window_bytes, ALIGNMENT) + WINDOW_SKEW);
 }
 
@@ -45,13 +52,18 @@ char *segment_area(const struct segment *segment, int peer, int lane)
            area_offset(segment, MIN(segment->self, peer), MAX(segment->self, peer), lane);
 }
 
+char *segment_pool(const struct segment *segment, int rank, int lane)
+{
+    return segment->start + pool_offset(segment, rank, lane);
+}
+
 char *segment_window(const struct segment *segment, int rank)
 {
     return segment->start + window_offset(segment, rank);
 }
 
-int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window_bytes,
-                 struct segment **result)
+int segment_open(int self, int size, int lanes, size_t area_bytes, size_t pool_bytes,
+                 size_t window_bytes, struct segment **result)
 {
     struct segment *segment = calloc(1, sizeof(*segment) + size * sizeof(struct local_peer));
 
@@ -62,6 +74,7 @@ int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window
     segment->size = size;
     segment->lanes = lanes;
     segment->area_bytes = area_bytes;
+    segment->pool_bytes = pool_bytes;
     segment->window_bytes = window_bytes;
     segment->fd_socket = -1;
     pthread_mutex_init(&segment->files_lock, NULL);

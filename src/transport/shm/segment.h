@@ -1,11 +1,13 @@
 /* The segment is the one file of memory that a host's ranks share. Ranks are numbered within the
  * host here. A page costs nothing until it is touched.
  *
- *     +-------------------+---------------------+--------------------+-------------------+
- *     | "gave up" words   | push records        | link areas         | windows           |
- *     | one for each rank | each rank to each,  | each pair's lanes; | the program's, one|
- *     |                   | on each lane        | see shm_link.c     | for each rank     |
- *     +-------------------+---------------------+--------------------+-------------------+
+ *     +------------------+
+ *     | "gave up" words  |  one for each rank
+ *     | push records     |  one for each writer, owner and lane
+ *     | link areas       |  one for each pair of ranks and lane; see shm_link.c
+ *     | pools            |  one for each rank and lane; see pool.h
+ *     | windows          |  the program's own, one for each rank
+ *     +------------------+
  */
 #ifndef TRANSPORT_SHM_SEGMENT_H
 #define TRANSPORT_SHM_SEGMENT_H
@@ -16,7 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/arithmetic.h"
+#include "transport/shm/pool.h"
 
 struct local_peer {
     uint64_t fd_socket;
@@ -29,6 +31,7 @@ struct segment {
     int size;
     int lanes;
     size_t area_bytes;
+    size_t pool_bytes;
     size_t window_bytes;
     char *start;
     int fd_socket;
@@ -38,13 +41,14 @@ struct segment {
 
 /* Setting up takes three calls, with all ranks meeting between them: open; deliver, with every
  * local peer's fd_socket filled in; attach. */
-int segment_open(int self, int size, int lanes, size_t area_bytes, size_t window_bytes,
-                 struct segment **segment);
+int segment_open(int self, int size, int lanes, size_t area_bytes, size_t pool_bytes,
+                 size_t window_bytes, struct segment **segment);
 int segment_deliver(struct segment *segment);
 int segment_attach(struct segment *segment);
 void segment_close(struct segment *segment);
 
 char *segment_area(const struct segment *segment, int peer, int lane);
+char *segment_pool(const struct segment *segment, int rank, int lane);
 char *segment_window(const struct segment *segment, int rank);
 
 /* Set by a rank that takes back all it has lent, before its program may touch that memory. */

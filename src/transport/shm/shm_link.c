@@ -1,5 +1,13 @@
 /* Each direction of a link is a ring of cells, one cache line for each message. A tiny payload
- * rides in its cell; a larger one lies in a slot, or in device memory that one side has lent.
+ * rides in its cell. For a larger one the cell says where it lies: in the sender's pool, in a slot,
+ * or in device memory that one side has lent or exposed.
+ *
+ *     one page                                       unless the link stages in a pool
+ *     +-------------------+-------------------+      +-------------+-----------+-----------+
+ *     | low rank to high: | high rank to low: |      | 2 slots     | 2 of the  | 2 of the  |
+ *     | cells, releases,  | the same          |      | that travel | low rank  | high rank |
+ *     | exposed output    |                   |      |             |           |           |
+ *     +-------------------+-------------------+      +-------------+-----------+-----------+
  *
  * A slot is cheapest to write for the core that touched it last. So two slots travel: whoever
  * receives one keeps it, and sends in it next. When traffic runs one way the sender soon holds
@@ -15,7 +23,7 @@
 enum { CELLS = 16, CELL_PAYLOAD = 40, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
 
 /* Where a payload is: in the slot of that number, or one of these. */
-enum { IN_CELL = SLOTS, IN_SENDER, IN_RECEIVER };
+enum { IN_CELL = SLOTS, IN_POOL, IN_SENDER, IN_RECEIVER };
 
 #define PAGE (4 * KIB)
 
@@ -28,7 +36,7 @@ struct cell {
     uint32_t released; /* the low half of the sender's own count, which saves a look at it */
     union {
         char payload[CELL_PAYLOAD];
-        uint64_t offset; /* in the sender's heap, or in the receiver's output */
+        uint64_t offset; /* in the sender's pool or heap, or in the receiver's output */
     };
 };
 
@@ -50,7 +58,7 @@ struct shm_link {
     struct direction *out;
     struct direction *in;
     uint64_t posted;
-    uint64_t known_released; /* of those posted */
+    struct pool_reader peer; /* of those posted */
     uint64_t released;
     int peeked;   /* where the peeked payload is */
     int reserved; /* where the next one will be */
@@ -66,6 +74,9 @@ struct shm_link {
     char *exposed; /* null if the latest call exposed nothing */
     bool peer_exposes;
     struct push_record *push;
+    struct pool *pool; /* null if it stages in slots */
+    char *own_pool;
+    const char *peer_pool;
     char *slots;
     size_t slot_bytes;
     struct segment *segment;
@@ -77,14 +88,6 @@ static char *slot_at(const struct shm_link *link, int slot)
     return link->slots + slot * link->slot_bytes;
 }
 
-static bool peer_has_released(struct shm_link *link, uint64_t sequence)
-{
-    if (link->known_released < sequence) /* acquires the release in shm_release */
-        link->known_released = MAX(
-            link->known_released, atomic_load_explicit(&link->out->released, memory_order_acquire));
-    return link->known_released >= sequence;
-}
-
 static int reserve_slot(struct shm_link *link, bool answer)
 {
     link->answering = answer && link->peeked < TRAVELLERS;
@@ -94,7 +97,16 @@ static int reserve_slot(struct shm_link *link, bool answer)
     }
     int home = link->home_busy_until[1] < link->home_busy_until[0];
     link->reserved = link->first_home + home;
-    return peer_has_released(link, link->home_busy_until[home]) ? 0 : LINK_AGAIN;
+    return reader_has_released(&link->peer, link->home_busy_until[home]) ? 0 : LINK_AGAIN;
+}
+
+static int reserve_in_pool(struct shm_link *link, size_t bytes, struct send_buffer *buffer)
+{
+    buffer->blocker = pool_reserve(link->pool, bytes, &link->offset);
+    buffer->space = link->own_pool + link->offset;
+    buffer->is_cold = true;
+    link->reserved = IN_POOL;
+    return buffer->blocker ? LINK_AGAIN : 0;
 }
 
 /* False if the receiver has given up. Sequentially consistent: see struct push_record. */
@@ -130,9 +142,9 @@ static int shm_reserve(struct link *base, const struct send_descriptor *desc,
 {
     struct shm_link *link = (struct shm_link *)base;
 
-    if (link->posted >= CELLS && !peer_has_released(link, link->posted + 1 - CELLS))
-        return LINK_AGAIN;
     *buffer = (struct send_buffer){0};
+    if (link->posted >= CELLS && !reader_has_released(&link->peer, link->posted + 1 - CELLS))
+        return LINK_AGAIN;
     link->answering = false;
     if (desc->bytes <= CELL_PAYLOAD) {
         link->reserved = IN_CELL;
@@ -152,6 +164,8 @@ static int shm_reserve(struct link *base, const struct send_descriptor *desc,
         link->reserved = IN_SENDER;
         return 0;
     }
+    if (link->pool)
+        return reserve_in_pool(link, desc->bytes, buffer);
     TRY(reserve_slot(link, desc->answer));
     buffer->space = slot_at(link, link->reserved);
     buffer->is_cold = link->reserved >= TRAVELLERS;
@@ -185,6 +199,8 @@ static void shm_post(struct link *base, const struct send_descriptor *desc)
         link->held_count--;
     } else if (where < SLOTS) {
         link->home_busy_until[where - link->first_home] = link->posted;
+    } else if (where == IN_POOL) {
+        pool_post(link->pool, link->offset, desc->bytes, &link->peer, link->posted);
     } else if (where == IN_SENDER) {
         link->lent_until = link->posted;
         base->needs_flush = true;
@@ -222,9 +238,9 @@ static int shm_peek(struct link *base, uint64_t signature, size_t bytes, const c
     if (cell->signature != signature || cell->bytes != (uint16_t)bytes)
         return link_refuse(base, cell->signature);
 
-    uint32_t news = cell->released - (uint32_t)link->known_released;
-    if (news <= link->posted - link->known_released)
-        link->known_released += news;
+    uint32_t news = cell->released - (uint32_t)link->peer.known_released;
+    if (news <= link->posted - link->peer.known_released)
+        link->peer.known_released += news;
 
     link->peeked = cell->where;
     link->peer_exposes = cell->exposes;
@@ -232,6 +248,7 @@ static int shm_peek(struct link *base, uint64_t signature, size_t bytes, const c
         return segment_borrow(link->segment, link->local_peer, cell->offset, bytes,
                               (char **)payload);
     *payload = link->peeked == IN_CELL       ? cell->payload
+               : link->peeked == IN_POOL     ? link->peer_pool + cell->offset
                : link->peeked == IN_RECEIVER ? link->exposed + cell->offset
                                              : slot_at(link, link->peeked);
     return 0;
@@ -251,7 +268,7 @@ static int shm_release(struct link *base)
     if (link->peeked < TRAVELLERS && !link->answering)
         link->held[link->held_count++] = link->peeked;
     link->peeked = IN_CELL;
-    /* Released to the acquire in peer_has_released. */
+    /* Released to the acquire in reader_has_released. */
     atomic_store_explicit(&link->in->released, ++link->released, memory_order_release);
     return 0;
 }
@@ -277,7 +294,7 @@ static int shm_flush(struct link *base)
 {
     struct shm_link *link = (struct shm_link *)base;
 
-    base->needs_flush = !peer_has_released(link, link->lent_until);
+    base->needs_flush = !reader_has_released(&link->peer, link->lent_until);
     return base->needs_flush ? LINK_AGAIN : 0;
 }
 
@@ -292,17 +309,18 @@ static const struct link_calls shm_calls = {
 };
 
 /* An odd number of pages, so that slots do not compete for the same cache sets. */
-static size_t slot_stride(size_t capacity)
+static size_t slot_stride(size_t slot_bytes)
 {
-    return (divide_up(capacity, PAGE) | 1) * PAGE;
+    return (divide_up(slot_bytes, PAGE) | 1) * PAGE;
 }
 
-size_t shm_link_area_bytes(size_t capacity)
+size_t shm_link_area_bytes(size_t slot_bytes)
 {
-    return PAGE + SLOTS * slot_stride(capacity);
+    return PAGE + SLOTS * slot_stride(slot_bytes);
 }
 
-struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t capacity)
+struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t slot_bytes,
+                           struct pool *pool)
 {
     struct shm_link *link = malloc(sizeof(*link));
     char *area = segment_area(segment, local_peer, lane);
@@ -314,13 +332,17 @@ struct link *shm_link_open(struct segment *segment, int local_peer, int lane, si
         .link.calls = &shm_calls,
         .out = (struct direction *)area + side,
         .in = (struct direction *)area + !side,
+        .peer = {&link->link, &((struct direction *)area)[side].released},
         .peeked = IN_CELL,
         .held_count = 1,
         .held = {side},
         .first_home = TRAVELLERS + side * LINK_DEPTH,
         .push = segment_push_record(segment, segment->self, local_peer, lane),
+        .pool = pool,
+        .own_pool = segment_pool(segment, segment->self, lane),
+        .peer_pool = segment_pool(segment, local_peer, lane),
         .slots = area + PAGE,
-        .slot_bytes = slot_stride(capacity),
+        .slot_bytes = slot_stride(slot_bytes),
         .segment = segment,
         .local_peer = local_peer,
     };

@@ -5,10 +5,12 @@
 #include "transport/link.h"
 #include "transport/shm/segment.h"
 
-/* The area that a link needs for messages of up to `capacity` bytes. */
-size_t shm_link_area_bytes(size_t capacity);
+/* The area that a link needs, if it has slots for messages of up to `slot_bytes`. */
+size_t shm_link_area_bytes(size_t slot_bytes);
 
-/* Returns null if out of memory. Free the link with free. */
-struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t capacity);
+/* It stages in the pool, or in slots if that is null. Returns null if out of memory. Free the link
+ * with free. */
+struct link *shm_link_open(struct segment *segment, int local_peer, int lane, size_t slot_bytes,
+                           struct pool *pool);
 
 #endif

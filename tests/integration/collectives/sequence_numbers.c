@@ -42,12 +42,14 @@ struct fabric_link *__wrap_fabric_link_find(struct fabric *fabric, int peer, int
     return link;
 }
 
-struct link *__wrap_shm_link_open(struct segment *segment, int peer, int lane, size_t capacity)
+struct link *__wrap_shm_link_open(struct segment *segment, int peer, int lane, size_t slot_bytes,
+                                  struct pool *pool)
 {
-    struct shm_link *link = (struct shm_link *)__real_shm_link_open(segment, peer, lane, capacity);
+    struct shm_link *link =
+        (struct shm_link *)__real_shm_link_open(segment, peer, lane, slot_bytes, pool);
 
     CHECK(link);
-    link->posted = link->known_released = link->released = first_sequence;
+    link->posted = link->peer.known_released = link->released = first_sequence;
     links_advanced++;
     return &link->link;
 }

@@ -70,7 +70,7 @@ Test(selector, a_bad_setting_is_named_with_the_choices)
 {
     expect_refusal("rng", "in LCCL_ALGO, 'rng' is not an algorithm; use auto, ");
     expect_refusal("allsum:ring", "'allsum' is not a collective; use allreduce, ");
-    expect_refusal("broadcast:leaders", "'leaders' is not an algorithm of broadcast");
+    expect_refusal("broadcast:doubling", "'doubling' is not an algorithm of broadcast");
     expect_refusal("allreduce:", "'' is not an algorithm of allreduce");
 }
 
@@ -122,7 +122,8 @@ Test(selector, within_a_host_small_calls_take_one_step_and_large_ones_move_the_l
     expect_choice(ALLREDUCE, 8, "oneshot");
     expect_choice(ALLREDUCE, 64 * MIB, "mesh ring circulant");
     fit(64, 1);
-    expect_choice(ALLREDUCE, 64 * MIB, "mesh ring circulant");
+    expect_choice(ALLREDUCE, 8, "leaders");
+    expect_choice(ALLREDUCE, 64 * MIB, "hierarchical");
 }
 
 Test(selector, between_many_hosts_small_calls_take_logarithmic_steps)
@@ -130,7 +131,7 @@ Test(selector, between_many_hosts_small_calls_take_logarithmic_steps)
     fit(64, 64);
     expect_choice(ALLREDUCE, 8, "doubling");
     expect_choice(ALLGATHER, 512, "circulant doubling");
-    expect_choice(BROADCAST, 8, "tree doubling");
+    expect_choice(BROADCAST, 8, "tree leaders");
     expect_choice(ALLREDUCE, GIB, "ring circulant mesh");
 }
 

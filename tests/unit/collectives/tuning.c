@@ -87,7 +87,7 @@ Test(tuning, a_mistake_is_reported_with_its_file_and_line)
     expect_refusal(HEAD "\r\nallreduce ring\r\n", "line 4: a rule has three words");
     expect_refusal(HEAD "allsum 0 ring", "line 3: 'allsum' is not a collective");
     expect_refusal(HEAD "allreduce 0 rng", "line 3: 'rng' is not an algorithm of allreduce");
-    expect_refusal(HEAD "broadcast 0 leaders", "'leaders' is not an algorithm of broadcast");
+    expect_refusal(HEAD "broadcast 0 doubling", "'doubling' is not an algorithm of broadcast");
     expect_refusal(HEAD "allreduce 1K ring\nallreduce 1024 mesh", "line 4: allreduce already has");
 }
 

@@ -41,11 +41,11 @@ TEST_EVERY_LINK(a_rank_that_leaves_acks_what_it_has_received)
 TEST_EVERY_LINK(two_ranks_may_flush_at_once)
 {
     for (int rank = 0; rank < 2; rank++)
-        must_send(ends[rank], descriptor_of(rank, ranks[0].shape.capacity));
+        must_send(ends[rank], descriptor_of(rank, transport_message_bytes(&ranks[0].shape)));
     for (int rank = 0; rank < 2; rank++)
         must_flush(rank);
     close_rank(0);
-    must_receive(ends[1], 0, ranks[1].shape.capacity);
+    must_receive(ends[1], 0, transport_message_bytes(&ranks[1].shape));
 }
 
 TEST_FABRICS(what_never_arrived_holds_up_a_flush_until_the_peer_is_forgotten)

@@ -7,7 +7,7 @@
 /* On both sides of each length at which some link changes its way. */
 static size_t length_of(uint64_t choice)
 {
-    size_t capacity = ranks[0].shape.capacity;
+    size_t capacity = transport_message_bytes(&ranks[0].shape);
     const size_t lengths[] = {0,
                               1,
                               8,
@@ -44,7 +44,7 @@ TEST_EVERY_LINK(messages_of_every_length_arrive_whole_and_are_counted)
 
 TEST_EVERY_LINK(a_link_always_has_room_for_its_depth_without_any_reply)
 {
-    size_t bytes = ranks[0].shape.capacity;
+    size_t bytes = transport_message_bytes(&ranks[0].shape);
 
     for (int number = 0; number < 20; number++) {
         must_send(ends[0], descriptor_of(number, bytes));
@@ -62,7 +62,7 @@ TEST_EVERY_LINK(a_sender_that_runs_ahead_is_held_back_and_loses_nothing)
         for (; sent < LINK_DEPTH; sent++)
             must_send(ends[0], descriptor_of(sent, bytes));
         for (; try_send(ends[0], descriptor_of(sent, bytes), NULL) == 0; sent++)
-            cr_assert(sent < 256 && sent * bytes < 8 * ranks[0].shape.capacity);
+            cr_assert(sent < 256 && sent * bytes < 8 * transport_message_bytes(&ranks[0].shape));
         for (int number = 0; number < sent; number++)
             must_receive(ends[1], number, bytes);
     }
@@ -111,7 +111,7 @@ TEST_EVERY_LINK(a_full_lane_does_not_hold_up_another)
 {
     struct link *others[2];
 
-    while (try_send(ends[0], descriptor_of(1, ranks[0].shape.capacity), NULL) == 0)
+    while (try_send(ends[0], descriptor_of(1, transport_message_bytes(&ranks[0].shape)), NULL) == 0)
         continue;
     assert_ok(transport_link(&ranks[0], 1, 1, &others[0]));
     assert_ok(transport_link(&ranks[1], 0, 1, &others[1]));

@@ -1,0 +1,70 @@
+/* These are the phases of the algorithms that follow the machine's tiers: hierarchical.c and
+ * leaders.c. Data is reduced or gathered on the way up, and spread on the way down.
+ *
+ * Each team cuts what it has into shares, and its first members carry one each up to the next tier.
+ * There a team is made of those that carry the same share. With two shares:
+ *
+ *     tier 1      0 -------------- 4          1 -------------- 5
+ *                    first share                 second share
+ *     tier 0    [ 0  1  2  3 ]                       [ 4  5  6 ]
+ *
+ * With one share its carrier is the team's leader. Members are numbered from the one that has the
+ * root, so the root carries the first share at every tier. */
+#ifndef COLLECTIVES_ALGORITHMS_TIERS_H
+#define COLLECTIVES_ALGORITHMS_TIERS_H
+
+#include "collectives/algorithms/phases.h"
+
+struct tier {
+    const struct level *inner; /* the outer one follows it */
+    int shares;
+    struct team team;
+    enum form takes; /* in which its members send what they have */
+};
+
+struct tiers {
+    struct plan_builder *builder;
+    int count;
+    int joined;        /* this rank is in the teams of this many */
+    struct tier *top;  /* null unless that is all */
+    bool joins_hosts;  /* the top tier does */
+    const int *starts; /* the first block of each of the top tier's shares */
+    struct tier at[MAX_TIERS];
+};
+
+/* The tiers under the top make at most `max_shares` together. The top tier cuts each of them again,
+ * for each of its members, if `top_cuts`. Sets the plan's blocks, width and staging. */
+void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares, bool top_cuts);
+
+/* These cover the tiers under the top. The first leaves each carrier with its team's fold of its
+ * share. The other two start from finished shares, and give them to all ranks, or to the root. */
+void tiers_reduce_shares(const struct tiers *tiers);
+void tiers_spread_shares(const struct tiers *tiers);
+void tiers_gather_shares(const struct tiers *tiers);
+
+/* Where each rank has a block of its own, these move it to the rank that carries it, and back. */
+void tiers_hand_blocks_up(const struct tiers *tiers);
+void tiers_hand_blocks_down(const struct tiers *tiers);
+
+/* Each of these is the whole of a collective. */
+void tiers_all_gather(struct plan_builder *builder, int max_shares);
+void tiers_reduce_scatter(struct plan_builder *builder, int max_shares);
+
+/* These two pass between hosts along a tree, which gives a member's parent. Member 0 has none. */
+void tiers_broadcast(struct plan_builder *builder, int (*parent_of)(int member));
+void tiers_reduce(struct plan_builder *builder, int max_shares, int (*parent_of)(int member));
+
+/* `is_chain` says which tree joins the hosts: a chain, or else a binomial one. */
+double tiers_cost(const struct machine *machine, enum collective collective, double n, int max_shares, bool is_chain);
+
+/* The top tier's part in cutting. */
+void top_reduce_scatter(const struct tiers *tiers);
+void top_all_gather(const struct tiers *tiers);
+
+/* Whether that is a mesh, and not a circulant. Narrow sums stay narrow only in a mesh. */
+static inline bool top_is_mesh(int members, bool has_narrow_sums)
+{
+    return members <= (has_narrow_sums ? 16 : MAX_TEAM);
+}
+
+#endif

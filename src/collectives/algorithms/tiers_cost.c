@@ -1,0 +1,169 @@
+/* What the phases of tiers.c cost. The same ranks carry at every tier, so their work adds up. */
+#include <math.h>
+
+#include "collectives/algorithms/tiers.h"
+
+struct load {
+    const struct machine *machine;
+    double slices;
+    double waits; /* for the latency of each phase, one after another */
+    double busiest;
+    double mean;
+
+    /* At the tier that has been reached. */
+    const struct machine_tier *tier;
+    double shares_below;
+    double bytes; /* that a member has */
+};
+
+/* What one end spends on a part of what a member has, over all slices. */
+static double work(const struct load *load, double part)
+{
+    const struct price *price = &load->machine->prices[load->tier->reach];
+    double sharers = load->tier->reach == CLUSTER ? load->shares_below : 1;
+
+    return load->slices * price->overhead + part * load->bytes * price->per_byte * sharers;
+}
+
+/* `mean` is over the members of the tier's teams. */
+static void add(struct load *load, double hops, double busiest, double mean)
+{
+    load->waits += hops * load->machine->prices[load->tier->reach].latency;
+    load->busiest += busiest;
+    load->mean += mean * load->tier->members * load->shares_below / load->machine->ranks;
+}
+
+/* Each member gives each carrier a message of this part. */
+static void add_dealing(struct load *load, double shares, double part)
+{
+    double size = load->tier->largest;
+    double each = work(load, part);
+
+    add(load, 1, (shares + size - 2) * each, 2 * shares * (size - 1) / size * each);
+}
+
+/* Each carrier gives all the others the same. In shared memory that is written once. */
+static void add_spreading(struct load *load, double shares, double part)
+{
+    double size = load->tier->largest;
+    double each = work(load, part);
+    bool once = load->tier->reach != CLUSTER && load->machine->has_shm;
+    double sending = each + (size - 2) * (once ? work(load, 0) : each);
+
+    add(load, 1, sending + (shares - 1) * each, shares * (sending + (size - 1) * each) / size);
+}
+
+static double growth_at(const struct load *load)
+{
+    int height = (int)(load->tier - load->machine->tiers);
+
+    return load->machine->growth[form_entering_tier(height, load->tier->reach == CLUSTER)];
+}
+
+static bool has_narrow_sums(const struct machine *machine)
+{
+    return machine->growth[FORM_HOST_SUM] < machine->growth[FORM_PARTIAL];
+}
+
+static void add_cutting_top(struct load *load, bool reduces, bool spreads)
+{
+    const struct machine *machine = load->machine;
+    int size = load->tier->largest;
+    int steps = log2_up(size);
+    enum form takes = form_entering_tier(machine->tier_count - 1, true);
+
+    if (top_is_mesh(size, has_narrow_sums(machine))) {
+        if (reduces)
+            add_dealing(load, size, growth_at(load) / size);
+        if (spreads)
+            add_spreading(load, size, 1.0 / size);
+        return;
+    }
+    for (int pass = !reduces; pass <= spreads; pass++) {
+        double growth = pass ? 1 : circulant_growth(machine, size, takes);
+        double each = 2 * steps * work(load, growth * (size - 1) / size / steps);
+
+        add(load, steps, each, each);
+    }
+}
+
+static void add_whole_exchange(struct load *load)
+{
+    int size = load->tier->largest;
+    int steps = doubling_steps(size);
+    enum form takes = form_entering_tier(load->machine->tier_count - 1, true);
+
+    if (load->tier->reach != CLUSTER) {
+        add_spreading(load, size, growth_at(load));
+        return;
+    }
+    double each = 2 * steps * work(load, doubling_growth(load->machine, size, takes));
+    add(load, steps, each, each);
+}
+
+/* The first slice passes every hop before the rest can follow at the busiest member's pace. */
+static void add_rooted_top(struct load *load, bool reduces, bool is_chain)
+{
+    int size = load->tier->largest;
+    int depth = is_chain ? size - 1 : log2_up(size);
+    double growth = !reduces ? 1 : size > 2 ? load->machine->growth[FORM_PARTIAL] : growth_at(load);
+    double each = work(load, growth);
+
+    if (load->tier->reach == CLUSTER)
+        add(load, depth, (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices,
+            2 * each);
+    else if (reduces)
+        add_dealing(load, 1, growth_at(load));
+    else
+        add_spreading(load, 1, 1);
+}
+
+/* The lowest tier's messages must fit their links and the pool, and the top tier's their links. */
+static double count_slices(const struct machine *machine, int max_shares, bool top_cuts, double n)
+{
+    const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
+    bool is_mesh = top_is_mesh(top->largest, has_narrow_sums(machine));
+    double cuts = !top_cuts ? 1 : is_mesh ? top->largest : 2;
+    double shares = machine->tier_count > 1 ? MIN(machine->tiers->smallest, max_shares) : cuts;
+    double slice = MIN(machine->shm_bytes * shares, machine->pool_bytes ?: INFINITY);
+
+    slice = MIN(slice, machine->fabric_bytes * (machine->tier_count > 1 ? shares * cuts : cuts));
+    return MAX(1, ceil(n / slice));
+}
+
+double tiers_cost(const struct machine *machine, enum collective collective, double n,
+                  int max_shares, bool is_chain)
+{
+    const struct collective_traits *traits = &collective_traits[collective];
+    const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
+    bool spreads = traits->output == EVERY_BLOCK;
+    bool top_cuts = traits->block_per_rank || (max_shares > 1 && !traits->rooted);
+    struct load load = {machine, count_slices(machine, max_shares, top_cuts, n), .shares_below = 1,
+                        .bytes = n};
+
+    for (load.tier = machine->tiers; load.tier < top; load.tier++) {
+        double shares = MIN(load.tier->smallest, floor(max_shares / load.shares_below));
+
+        if (traits->reduces)
+            add_dealing(&load, shares, growth_at(&load) / shares);
+        if (spreads)
+            add_spreading(&load, shares, 1 / shares);
+        if (traits->block_per_rank && shares < load.tier->largest)
+            add_dealing(&load, 1, 1.0 / load.tier->members);
+        if (collective == REDUCE && shares > 1)
+            add(&load, 1, (shares - 1) * work(&load, 1 / shares), 0);
+        load.shares_below *= shares;
+        load.bytes /= shares;
+    }
+    if (traits->rooted && traits->block_per_rank)
+        add_dealing(&load, 1, 1.0 / top->largest);
+    else if (traits->rooted)
+        add_rooted_top(&load, traits->reduces, is_chain);
+    else if (top_cuts)
+        add_cutting_top(&load, traits->reduces, spreads);
+    else
+        add_whole_exchange(&load);
+    /* A flow from or to a root waits once. Otherwise each lane waits for every slice. */
+    return load.waits * (traits->rooted ? 1 : ceil(load.slices / machine->lanes)) +
+           MAX(load.busiest, machine->crowding * load.mean);
+}
