@@ -13,8 +13,8 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
 
-from comparison import plot, tables
-from comparison.cases import CASES, COLLECTIVES, Case
+from comparison import plot, plot_ranks, tables
+from comparison.cases import BY_RANKS, CASES, COLLECTIVES, Case
 from comparison.peers import KINDS, PRIVATE_NETWORK, ComparisonError, Peer, peers_for
 from comparison.programs import BENCH, Programs, run
 from comparison.results import Outcome, summarise
@@ -80,7 +80,7 @@ def parse_count(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {name:16}{case.title}" for name, case in CASES.items()),
+        epilog="cases:\n" + "\n".join(f"  {name:17}{case.title}" for name, case in CASES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -95,7 +95,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--collectives", type=names_from(COLLECTIVES), default="all", help="a list (all)")
     add("--sizes", type=parse_sizes, help="a list such as 8,1K,16M (each case's own)")
     add("--launches", type=parse_count, default=3, help="of each peer in each case (3)")
-    add("--ranks", type=parse_count, default=2, help="each bound to a core (2)")
+    add("--ranks", type=parse_count, default=2, help="each on a core, unless the case says (2)")
     add("--build", type=Path, default=BENCH.parent / "build", help="LCCL's build folder (build)")
     add("--output", type=Path, help="the folder for the results (BUILD/comparison)")
     add(
@@ -107,15 +107,26 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose_cases(arguments: argparse.Namespace, peers: list[Peer]) -> dict[str, Case]:
+    """Of all cases, those that cannot run are left out. A case that was named must run."""
     cases = {}
     for name in arguments.cases:
         case = CASES[name]
         collectives = tuple(each for each in case.collectives if each in arguments.collectives)
         if not collectives:
-            raise ComparisonError(f"the case {name} takes only {', '.join(case.collectives)}")
-        if not peers_for(case, peers):
-            raise ComparisonError(f"the case {name} needs the peer openmpi4 or openmpi5")
-        cases[name] = replace(case, collectives=collectives, sizes=arguments.sizes or case.sizes)
+            obstacle = f"takes only {', '.join(case.collectives)}"
+        elif case.in_namespaces and (os.geteuid() != 0 or not peers_for(case, peers)):
+            obstacle = "needs root and the peer openmpi4"
+        elif not peers_for(case, peers):
+            obstacle = "needs the peer openmpi4 or openmpi5"
+        else:
+            sizes = arguments.sizes or case.sizes
+            cases[name] = replace(case, collectives=collectives, sizes=sizes)
+            continue
+        if len(arguments.cases) < len(CASES):
+            raise ComparisonError(f"the case {name} {obstacle}")
+        print(f"Leaving out the case {name}, which {obstacle}", file=sys.stderr)
+    if not cases:
+        raise ComparisonError("no case is left to run")
     return cases
 
 
@@ -196,6 +207,8 @@ def compare(arguments: argparse.Namespace) -> bool:
             outcomes[name] = outcome
             write_results(outcomes, arguments.launches, output)  # an interrupt keeps these
             plot.draw(outcome, describe_hardware(), output / f"{name}.png")
+    series = [outcomes[name] for name in BY_RANKS if name in outcomes]
+    plot_ranks.draw(series, describe_hardware(), output / "ranks.png")
     progress.show("")
     if outcomes:
         print(f"{tables.summary(outcomes.values())}\n\nTables, JSON and plots are in {output}")

@@ -11,6 +11,8 @@ COLLECTIVES = {
     "allgather": "AllGather",
     "reducescatter": "ReduceScatter",
     "broadcast": "Broadcast",
+    "alltoall": "AlltoAll",
+    "reduce": "Reduce",
 }
 
 
@@ -21,11 +23,15 @@ class Case:
     title: str
     flags: tuple[str, ...] = ()
     sizes: tuple[int, ...] = GRID
-    collectives: tuple[str, ...] = tuple(COLLECTIVES)
+    collectives: tuple[str, ...] = ("allreduce", "allgather", "reducescatter", "broadcast")
     in_place: bool = False
     tcp: bool = False  # LCCL's fabric backend against Open MPI over TCP
-    oversubscribed: bool = False  # 8 ranks on 2 cores, against Open MPI
+    hosts: tuple[int, ...] = ()  # the ranks of each, all on 2 cores, against Open MPI
     rival_type: str | None = None  # against LCCL itself on this type
+
+    @property
+    def in_namespaces(self) -> bool:
+        return len(self.hosts) > 1
 
 
 CASES = {
@@ -35,7 +41,15 @@ CASES = {
     "off-grid": Case("Sizes off the grid", sizes=OFF_GRID),
     "in-place": Case("In place", in_place=True),
     "fabric": Case("Fabric on loopback, against TCP", tcp=True),
-    "oversubscribed": Case("8 ranks on 2 cores", oversubscribed=True),
+    "oversubscribed": Case("8 ranks on 2 cores", hosts=(8,)),
+    "16-ranks": Case("16 ranks on 2 cores", hosts=(16,)),
+    "32-ranks": Case("32 ranks on 2 cores", hosts=(32,)),
+    "64-ranks": Case("64 ranks on 2 cores", hosts=(64,)),
+    "alltoall-reduce": Case(
+        "AlltoAll and Reduce, 32 ranks on 2 cores", collectives=("alltoall", "reduce"), hosts=(32,)
+    ),
+    "2-hosts": Case("2 hosts of 24 ranks, all on 2 cores", sizes=GRID[2:], hosts=(24, 24)),
+    "4-hosts": Case("4 hosts of 8 ranks, all on 2 cores", sizes=GRID[2:], hosts=(8, 8, 8, 8)),
     "narrow": Case(
         "FP16 and BFP16 sums, against FP32 of the same bytes",
         flags=("--datatype", "half,bfloat16"),
@@ -44,6 +58,8 @@ CASES = {
         rival_type="float",
     ),
 }
+# These differ only in their number of ranks.
+BY_RANKS = ("malloc", "oversubscribed", "16-ranks", "32-ranks", "64-ranks")
 
 
 def format_size(size: float) -> str:

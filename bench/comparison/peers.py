@@ -88,6 +88,7 @@ class Peer:
             **self.kind.environment,
             **({"I_MPI_ROOT": str(self.prefix)} if self.name == "intel" else {}),
             **({"LCCL_BACKEND": "fabric"} if case.tcp else {}),
+            **({"MPIRUN": str(self.launcher)} if case.in_namespaces else {}),
             "LCCL_SOCKET_IFNAME": "lo",
         }
 
@@ -95,12 +96,14 @@ class Peer:
         flags = self.kind.flags
         if self.kind.btl:
             btl = "tcp --mca btl_tcp_if_include lo" if case.tcp else self.kind.btl
-            binding = "none --mca mpi_yield_when_idle 1" if case.oversubscribed else "core"
+            binding = "none --mca mpi_yield_when_idle 1" if case.hosts else "core"
             flags += f" --mca pml ob1 --mca btl self,{btl} --bind-to {binding}"
         return [str(self.launcher), *flags.split(), "-np", str(ranks)]
 
 
 def peers_for(case: Case, peers: list[Peer]) -> list[Peer]:
-    if case.tcp or case.oversubscribed:
+    if case.in_namespaces:
+        return [peer for peer in peers if peer.name == "openmpi4"]
+    if case.tcp or case.hosts:
         return [peer for peer in peers if peer.kind.btl][:1]
     return peers[:1] if case.rival_type else peers

@@ -81,14 +81,23 @@ class Programs:
             ["-DBENCH_MPI", '-DBENCH_COLLECTIVE="allreduce"', *peer.compiler_flags(self.peers)],
         )
 
+    def start(self, peer: Peer, case: Case, ranks: int) -> list[str]:
+        """Gives the command that starts the harness's ranks."""
+        if case.in_namespaces:
+            hosts = " ".join(map(str, case.hosts))
+            return [str(BENCH / "across_namespaces.sh"), self.harness(peer), hosts]
+        return [
+            *(PRIVATE_NETWORK if self.isolated else []),
+            *peer.command(case, sum(case.hosts) or ranks),
+            self.harness(peer),
+        ]
+
     def launch(self, peer: Peer, case: Case, ranks: int) -> Any:
         """Gives the harness's JSON."""
         with tempfile.NamedTemporaryFile("r", suffix=".json") as results:
             command = [
-                *(PRIVATE_NETWORK if self.isolated else []),
-                *(["taskset", "-c", ",".join(first_two_cpus())] if case.oversubscribed else []),
-                *peer.command(case, 8 if case.oversubscribed else ranks),
-                self.harness(peer),
+                *(["taskset", "-c", ",".join(first_two_cpus())] if case.hosts else []),
+                *self.start(peer, case, ranks),
                 *(["--compare-type", case.rival_type] if case.rival_type else ["--compare-mpi"]),
                 *("--collective", ",".join(case.collectives)),
                 *("--sizes", ",".join(map(str, case.sizes))),
