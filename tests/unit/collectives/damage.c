@@ -228,3 +228,30 @@ Test(damage, ranks_that_would_slice_differently_are_found)
     plans[3].width++;
     expect_flaw("position 3 would cut other slices");
 }
+
+/* Every rank sends all its blocks before it reads any. */
+Test(damage, a_pool_too_small_for_what_is_sent_before_anything_is_read_is_a_deadlock)
+{
+    start_with("pairwise", ALLTOALL);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++)
+        plan->staged = RANKS - 1;
+    assert_ok(checker_check(plans, false));
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++)
+        plan->staged = 1;
+    expect_flaw("deadlock: position 0 is stuck at step 1");
+}
+
+Test(damage, messages_between_hosts_take_no_room_in_a_pool)
+{
+    start_on_hosts("pairwise", ALLTOALL, RANKS);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++)
+        plan->staged = 1;
+    assert_ok(checker_check(plans, false));
+}
+
+Test(damage, ranks_that_count_on_different_room_in_their_pools_are_found)
+{
+    start_with("pairwise", ALLTOALL);
+    plans[2].staged++;
+    expect_flaw("position 2 would cut other slices");
+}

@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "collectives/algorithms/algorithm.h"
+#include "transport/transport.h"
 
-enum { LARGEST_JOB = 64 };
+/* Sweeps take every size up to the first. */
+enum { LARGEST_JOB = 64, MAX_PLACES = 2 * MAX_LOCAL_RANKS };
 
 struct job {
-    struct place places[LARGEST_JOB]; /* by rank */
-    struct layout layout;             /* the caller frees it */
+    struct place places[MAX_PLACES]; /* by rank */
+    struct layout layout;            /* the caller frees it */
 };
 
 /* Equal hosts with nothing known of their insides, and ranks in order. */
@@ -19,6 +21,13 @@ struct job job_even(int size, int hosts);
 
 /* Uneven hosts, packages, NUMA nodes and caches, and ranks in any order. */
 struct job job_uneven(int size, unsigned seed);
+
+/* One host, as this value of LCCL_TOPO describes it, with ranks on its cores in order. */
+struct job job_on_machine(const char *setting, int size);
+
+/* Some made-up machines, and the real ones in the folder that LCCL_TEST_TOPOLOGIES names, if any.
+ */
+void for_each_machine(void (*use)(const char *setting, int cores));
 
 const struct algorithm *algorithm_named(const char *name);
 

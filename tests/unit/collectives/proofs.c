@@ -70,6 +70,41 @@ Test(proofs, every_algorithm_is_right_with_two_ranks_on_each_host)
         prove_all(job_even(2 * hosts, hosts), hosts, 1);
 }
 
+/* These are the algorithms that large hosts rely on. */
+static void prove_for_many_ranks(struct job job)
+{
+    const struct algorithm *const scalable[] = {&hierarchical_algorithm, &leaders_algorithm,
+                                                &pairwise_algorithm};
+
+    for (int i = 0; i < COUNT_OF(scalable); i++)
+        for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)
+            if (scalable[i]->write[collective])
+                prove_collective(scalable[i], (struct plan_key){collective, &job.layout},
+                                 job.layout.size * 5 / 7, 1);
+    layout_free(&job.layout);
+}
+
+Test(proofs, the_algorithms_for_many_ranks_are_right_with_65_to_256_on_a_host)
+{
+    const int sizes[] = {65, 71, 72, 73, 100, 127, 128, 129, 192, 255, 256};
+
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        prove_for_many_ranks(job_even(sizes[i], 1));
+    prove_for_many_ranks(job_even(129, 2));
+    prove_for_many_ranks(job_even(200, 3));
+}
+
+static void prove_on_machine(const char *setting, int cores)
+{
+    prove_for_many_ranks(job_on_machine(setting, cores));
+    prove_for_many_ranks(job_on_machine(setting, cores / 2 + 1));
+}
+
+Test(proofs, the_algorithms_for_many_ranks_are_right_on_full_and_partly_filled_machines)
+{
+    for_each_machine(prove_on_machine);
+}
+
 Test(proofs, ring_mesh_and_tree_each_have_the_four_main_collectives)
 {
     const char *names[] = {"ring", "mesh", "tree"};
