@@ -16,7 +16,8 @@ static const struct {
     [SUMMARY] = {"summary", "what this machine offers, and what would hurt (the default)"},
     [ENV] = {"env", "the environment variables, and their values here"},
     [TOPO] = {"topo", "the job's levels, links and ring order"},
-    [PLAN] = {"plan", "each algorithm's predicted time, the choice, and one rank's steps"},
+    [PLAN] = {"plan",
+              "each algorithm's predicted time, the choice, its work, and one rank's steps"},
     [VERIFY] = {"verify", "prove the plans that the job could choose"},
     [SIMULATE] = {"simulate", "simulated time against size and number of hosts"},
 };

@@ -41,17 +41,16 @@ int job_resize(struct job *job, int ranks)
 {
     const struct flags *flags = job->flags;
     int together = MIN(ranks, flags->ranks_per_host);
-    struct place places[MAX_RANKS];
 
     if (job->options.backend == BACKEND_WINDOW && together < ranks)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "LCCL_BACKEND is window, but the job has several hosts; use auto");
     for (int rank = 0; rank < ranks; rank++) {
-        places[rank] = job->places[rank % together];
-        places[rank].host = rank / together;
+        job->places[rank] = job->places[rank % together];
+        job->places[rank].host = rank / together;
     }
     layout_free(&job->layout);
-    TRY(layout_build(places, ranks, &job->layout));
+    TRY(layout_build(job->places, ranks, &job->layout));
     job->shape = transport_shape(ranks, job->options.backend == BACKEND_FABRIC ? 1 : together);
     TRY(selector_configure(&job->selector, &job->options));
     job->tuning_fits = selector_fit(&job->selector, &job->layout, &job->shape,

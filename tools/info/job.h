@@ -10,7 +10,7 @@ struct job {
     const struct flags *flags;
     struct options options;
     struct topology *topology;
-    struct place places[MAX_LOCAL_RANKS]; /* by rank within a host, as all hosts are alike */
+    struct place places[MAX_RANKS]; /* by rank; later hosts are copies of the first */
     struct layout layout;
     struct transport_shape shape;
     struct selector selector;

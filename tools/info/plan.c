@@ -1,4 +1,6 @@
-/* How one call would run: the prediction for each algorithm, the choice, and one rank's steps. */
+/* How one call would run: the prediction for each algorithm, the choice, the work that it takes,
+ * and one rank's steps. */
+#include "collectives/verify/counts.h"
 #include "commands.h"
 #include "output.h"
 #include "units.h"
@@ -41,6 +43,49 @@ static void show_predictions(const struct job *job, const struct job_call *call)
     }
     output_set("choice", json_string(call->choice->name));
     output_set("chosen_by", json_string(chooser_of(job, call)));
+}
+
+static void show_numa_bytes(const struct call_counts *counts)
+{
+    if (counts->numa_nodes > 1)
+        output_text("Between %d NUMA nodes: %s; the least possible is %s\n", counts->numa_nodes,
+                    units_size((uint64_t)counts->numa_bytes).text,
+                    units_size((uint64_t)counts->least_numa_bytes).text);
+    output_set("numa", json_pack("{si sf sf}", "nodes", counts->numa_nodes, "bytes",
+                                 counts->numa_bytes, "least_bytes", counts->least_numa_bytes));
+}
+
+static int show_counts(const struct job *job, const struct job_call *call,
+                       const struct algorithm *algorithm)
+{
+    static const struct {
+        const char *key;
+        const char *title;
+        int decimals;
+    } rows[RANK_COUNTS] = {
+        [COUNT_MESSAGES] = {"messages", "Messages sent and received", 0},
+        [COUNT_COPIES] = {"copies_per_byte", "Bytes copied for each byte", 2},
+        [COUNT_LINES] = {"cache_lines", "Peers' cache lines touched", 0},
+    };
+    struct call counted = call->call;
+    struct call_counts counts;
+
+    counted.count = call->count;
+    counted.root = MAX(job->flags->root, 0);
+    TRY(counts_of_call(&(struct counted_job){job->places, &job->layout, &job->shape}, algorithm,
+                       &counted, &counts));
+    json_t *object = json_object();
+    output_text("\nWork of %-18s %14s %14s\n", algorithm->name, "Busiest rank", "Mean");
+    for (enum rank_count count = 0; count < RANK_COUNTS; count++) {
+        output_text("%-26s %14.*f %14.*f\n", rows[count].title, rows[count].decimals,
+                    counts.most[count], MAX(rows[count].decimals, 1), counts.mean[count]);
+        json_object_set_new(
+            object, rows[count].key,
+            json_pack("{sf sf}", "most", counts.most[count], "mean", counts.mean[count]));
+    }
+    output_set("counts", object);
+    show_numa_bytes(&counts);
+    return 0;
 }
 
 /* Prints "own" for SELF. */
@@ -126,10 +171,10 @@ static json_t *show_step(const struct plan *plan, const struct step *step,
                      "final", step->final);
 }
 
-static int show_steps(const struct job *job, const struct job_call *call)
+static int show_steps(const struct job *job, const struct job_call *call,
+                      const struct algorithm *algorithm)
 {
     const struct flags *flags = job->flags;
-    const struct algorithm *algorithm = flags->algorithm ?: call->choice;
     struct plan_key key = job_plan_key(job, flags->collective, flags->rank, flags->root);
     json_t *steps = json_array();
     struct plan plan;
@@ -155,6 +200,7 @@ int plan_run(const struct job *job)
 {
     const struct collective_traits *traits = &collective_traits[job->flags->collective];
     struct job_call call = job_call(job, job->flags->collective, job->flags->size);
+    const struct algorithm *algorithm = job->flags->algorithm ?: call.choice;
 
     job_introduce(job);
     output_text("Call: %s of %s", traits->title, units_size(call.bytes).text);
@@ -164,5 +210,6 @@ int plan_run(const struct job *job)
     if (traits->reduces)
         show_formats(&call.formats);
     show_predictions(job, &call);
-    return show_steps(job, &call);
+    TRY(show_counts(job, &call, algorithm));
+    return show_steps(job, &call, algorithm);
 }

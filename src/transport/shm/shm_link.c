@@ -20,7 +20,7 @@
 #include "base/error.h"
 #include "device_emu/heap.h"
 
-enum { CELLS = 16, CELL_PAYLOAD = 40, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
+enum { CELLS = 16, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
 
 /* Where a payload is: in the slot of that number, or one of these. */
 enum { IN_CELL = SLOTS, IN_POOL, IN_SENDER, IN_RECEIVER };

@@ -5,6 +5,9 @@
 #include "transport/link.h"
 #include "transport/shm/segment.h"
 
+/* A payload of up to so many bytes rides in the cache line that announces it. */
+enum { CELL_PAYLOAD = 40 };
+
 /* The area that a link needs, if it has slots for messages of up to `slot_bytes`. */
 size_t shm_link_area_bytes(size_t slot_bytes);
 
