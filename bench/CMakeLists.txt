@@ -22,7 +22,7 @@ endforeach()
 
 foreach(name init_cost prepared_cost)
   add_executable(${name} ${name}.c)
-  target_link_libraries(${name} PRIVATE lcal)
+  target_link_libraries(${name} PRIVATE lcal Threads::Threads)
 endforeach()
 
 add_executable(put_perf put_perf.c)
