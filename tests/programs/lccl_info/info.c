@@ -147,6 +147,20 @@ Test(info, plan_shows_the_format_of_each_delivery)
     expect_says(0, "lccl-info plan --type int64 --op avg", "INT128, 16 bytes");
 }
 
+Test(info, plan_counts_the_work_and_the_bytes_between_numa_nodes)
+{
+    const char *ring = TWO_PACKAGES "lccl-info plan --ranks 8 --size 8K --algorithm ring";
+
+    expect_json(ring, "counts",
+                "{\"messages\":{\"most\":28.0,\"mean\":28.0},"
+                "\"copies_per_byte\":{\"most\":2.75,\"mean\":2.75},"
+                "\"cache_lines\":{\"most\":252.0,\"mean\":252.0}}");
+    expect_json(ring, "numa", "{\"nodes\":2,\"bytes\":28672.0,\"least_bytes\":16384.0}");
+    expect_says(0, ring, "Between 2 NUMA nodes: 28 KiB; the least possible is 16 KiB");
+    expect_says(0, TWO_PACKAGES "lccl-info plan --ranks 5 --size 5K --collective gather --root 4",
+                "the least possible is 4 KiB");
+}
+
 Test(info, plan_obeys_the_settings_and_says_which_one_chose)
 {
     expect_says(0, "LCCL_ALGO=ring lccl-info plan --ranks 4 --rank 2",
