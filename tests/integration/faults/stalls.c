@@ -49,6 +49,31 @@ FAULT_TEST(stalls, a_stopped_rank_is_named_at_the_deadline_with_the_flight_recor
     cr_assert(job_run(stop_one, (struct job){5, backend, .environment = RING}));
 }
 
+/* The root runs out of room while it reserves for rank 1, which is waiting for the root. */
+JOB_TEST(stalls, a_stopped_rank_that_holds_up_the_roots_pool_is_named, .size = 4,
+         .environment = ENVIRONMENT("LCCL_ALGO=oneshot"))
+{
+    LcalCommPtr comm = faults_join(self);
+    struct trial broadcast = {BROADCAST, 16 * MIB, HCCL_DATA_TYPE_INT8};
+    atomic_int *done = self->scratch;
+
+    if (self->rank == CULPRIT) {
+        raise(SIGSTOP);
+    } else {
+        faults_await_stop(self, CULPRIT);
+        if (self->rank == 0)
+            internals_options(comm)->timeout = SECOND;
+        faults_capture_log();
+        int code = trial_attempt(broadcast, comm);
+        faults_log();
+        CHECK_BLAME(code, LCAL_ERROR_TIMEOUT, self, CULPRIT);
+        CHECK_ERROR(code, LCAL_ERROR_TIMEOUT, "is stopped");
+    }
+    CHECK_OK(LcclCommDestroy(comm));
+    if (++*done == self->size - 1)
+        kill(rank_pid(self, CULPRIT), SIGCONT);
+}
+
 static void skip_the_call(const struct rank *self)
 {
     LcalCommPtr comm = faults_join(self);

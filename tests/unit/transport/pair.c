@@ -9,32 +9,39 @@
 struct transport ranks[2];
 struct link *ends[2];
 
-static void open_pair(bool shares_memory)
+void open_transports(struct transport *transports, int size, bool shares_memory)
 {
-    struct transport_info infos[2];
+    struct transport_info infos[MAX_TRANSPORTS];
     struct interface loopback;
 
     assert_ok(interface_choose("=lo", NULL, NULL, &loopback));
-    for (int rank = 0; rank < 2; rank++) {
-        bool shares[] = {shares_memory || rank == 0, shares_memory || rank == 1};
-        struct transport_job job = {.shape = transport_shape(2, shares_memory ? 2 : 1),
+    for (int rank = 0; rank < size; rank++) {
+        bool shares[MAX_TRANSPORTS];
+        struct transport_job job = {.shape = transport_shape(size, shares_memory ? size : 1),
                                     .token = 7,
                                     .rank = rank,
                                     .shares_memory = shares,
                                     .window_bytes = MIB,
                                     .site.interface = &loopback};
 
-        assert_ok(transport_open(&ranks[rank], &job, &infos[rank]));
+        for (int peer = 0; peer < size; peer++)
+            shares[peer] = shares_memory || peer == rank;
+        assert_ok(transport_open(&transports[rank], &job, &infos[rank]));
     }
-    for (int rank = 0; rank < 2; rank++) {
-        transport_learn(&ranks[rank], 0, &infos[0]);
-        transport_learn(&ranks[rank], 1, &infos[1]);
-        assert_ok(transport_connect(&ranks[rank]));
+    for (int rank = 0; rank < size; rank++) {
+        for (int peer = 0; peer < size; peer++)
+            transport_learn(&transports[rank], peer, &infos[peer]);
+        assert_ok(transport_connect(&transports[rank]));
     }
-    for (int rank = 0; rank < 2; rank++) {
-        assert_ok(transport_attach(&ranks[rank]));
+    for (int rank = 0; rank < size; rank++)
+        assert_ok(transport_attach(&transports[rank]));
+}
+
+static void open_pair(bool shares_memory)
+{
+    open_transports(ranks, 2, shares_memory);
+    for (int rank = 0; rank < 2; rank++)
         assert_ok(transport_link(&ranks[rank], !rank, 0, &ends[rank]));
-    }
 }
 
 static void open_window(void)

@@ -42,6 +42,10 @@ extern struct link *ends[2]; /* by rank, on lane 0 */
         status;                                                                                    \
     })
 
+/* For tests that need more ranks than the pair. */
+enum { MAX_TRANSPORTS = 3 };
+void open_transports(struct transport *transports, int size, bool shares_memory);
+
 void close_rank(int rank);
 void pair_reopen_fabric(void);
 void pair_progress(void);
