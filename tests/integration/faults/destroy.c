@@ -2,7 +2,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "api/comm_handle.h"
+#include "lcal_queue.h"
 #include "support/faults.h"
+#include "transport/shm/segment.h"
 #include "support/packet_loss.h"
 
 TestSuite(destroy, .timeout = TEST_SECONDS);
@@ -151,30 +154,97 @@ FAULT_TEST(destroy, a_send_that_nobody_received_is_logged)
     cr_assert(job_run(leave_a_send_unreceived, (struct job){3, backend}));
 }
 
-struct self_wait {
-    LcalCommPtr comm;
-    atomic_bool is_queued;
-};
+enum telling { UNTOLD, STILL_QUEUED, BY_SYNCHRONISING, BY_AN_EVENT, TELLINGS };
 
-static void wait_for_later_work(void *argument)
+/* The receive fails, since nobody sends. */
+static void destroy_after_queued_work_fails(const struct rank *self, enum telling telling)
 {
-    struct self_wait *wait = argument;
+    LcalCommPtr comm = rank_join(self);
+    atomic_bool released = telling != STILL_QUEUED;
+    aclrtStream streams[2];
+    aclrtEvent event;
+    char bytes[2];
 
-    AWAIT(wait->is_queued);
-    CHECK_ERROR(LcclCommDestroy(wait->comm), LCAL_ERROR_PARA_CHECK_FAIL, "host function");
-    CHECK_ERROR(LcclBarrier(wait->comm, NULL), LCAL_ERROR_ABORTED, "host function");
+    CHECK_OK(aclrtCreateEvent(&event));
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(aclrtCreateStream(&streams[i]));
+        CHECK_OK(aclrtLaunchHostFunc(streams[i], block_until, &released));
+        CHECK_OK(LcclRecv(&bytes[i], 1, BYTE, 0, 0, comm, streams[i]));
+    }
+    CHECK_OK(aclrtRecordEvent(event, streams[1]));
+    if (telling == STILL_QUEUED)
+        control_raise(&((struct comm *)handle_find(HANDLE_COMM, comm))->control,
+                      error_set(LCAL_ERROR_TIMEOUT, "nothing came"), false);
+    if (telling == BY_SYNCHRONISING)
+        CHECK(aclrtSynchronizeStream(streams[0]) == ACL_ERROR_FAILURE);
+    if (telling == BY_AN_EVENT)
+        CHECK(aclrtSynchronizeEvent(event) == ACL_ERROR_FAILURE);
+    if (telling >= BY_SYNCHRONISING)
+        CHECK_OK(LcclCommDestroy(comm));
+    else
+        CHECK_ERROR(LcclCommDestroy(comm), LCAL_ERROR_TIMEOUT, "nothing came");
+    released = true;
+    for (int i = 0; i < 2; i++)
+        aclrtDestroyStream(streams[i]);
+    CHECK_OK(aclrtDestroyEvent(event));
 }
 
-JOB_TEST(destroy, a_host_function_cannot_wait_for_calls_that_are_queued_behind_it, .size = 1,
-         .seconds = 20)
+JOB_TEST(destroy, it_returns_a_failure_of_queued_work_unless_the_program_was_told, .size = 1,
+         .environment = ENVIRONMENT("LCCL_TIMEOUT=0.05"))
 {
-    struct self_wait wait = {rank_join(self)};
-    aclrtStream stream;
+    for (enum telling telling = 0; telling < TELLINGS; telling++)
+        destroy_after_queued_work_fails(self, telling);
+}
 
-    CHECK_OK(aclrtCreateStream(&stream));
-    CHECK_OK(aclrtLaunchHostFunc(stream, wait_for_later_work, &wait));
-    CHECK_OK(LcclBarrier(wait.comm, stream));
-    wait.is_queued = true;
-    CHECK_ERROR(aclrtDestroyStream(stream), ACL_ERROR_FAILURE, "host function");
-    CHECK_OK(LcclCommDestroy(wait.comm));
+JOB_TEST(destroy, it_returns_the_failure_of_a_repeat_that_nobody_waited_for, .size = 2)
+{
+    LcalCommPtr comm = rank_join(self);
+    LcclOperation operation = LCCL_OPERATION_INIT;
+    LcclHandle handle;
+
+    if (self->rank == 0) {
+        operation.sendBuf = operation.recvBuf = self->scratch;
+        operation.count = 1;
+        CHECK_OK(LcclPrepare(&operation, comm, &handle));
+        CHECK_OK(LcclCommit(handle));
+    }
+    rank_barrier(self);
+    if (self->rank == 1)
+        CHECK_OK(LcalCommAbort(comm));
+    CHECK_ERROR(LcclCommDestroy(comm), self->rank ? 0 : LCAL_ERROR_ABORTED, "");
+}
+
+static void a_short_send_to_a_rank_that_has_left_fails(const struct rank *self)
+{
+    LcalCommPtr comm = faults_join(self);
+
+    if (self->rank == 1)
+        CHECK_OK(LcclCommDestroy(comm));
+    rank_barrier(self);
+    if (self->rank == 1)
+        return;
+    CHECK_BLAME(LcclSend(self->scratch, 1, BYTE, 1, 0, comm, NULL), LCAL_ERROR_PEER_LOST, self, 1);
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+TEST_ON_EACH_BACKEND(destroy, a_short_send_to_a_rank_that_has_left_fails, .size = 2)
+
+/* The sender is made to miss the departure, as if it had looked just before. */
+JOB_TEST(destroy, a_send_that_crosses_its_receivers_departure_is_logged, .size = 2)
+{
+    LcalCommPtr comm = faults_join(self);
+    const struct comm *inside = handle_find(HANDLE_COMM, comm);
+
+    if (self->rank == 1)
+        CHECK_OK(LcclCommDestroy(comm));
+    rank_barrier(self);
+    if (self->rank == 1)
+        return;
+    *segment_gave_up(inside->transport.segment, 1) = false;
+    send_sevens(comm, 1);
+    *segment_gave_up(inside->transport.segment, 1) = true;
+    faults_capture_log();
+    CHECK_OK(LcclCommDestroy(comm));
+    const char *log = faults_log();
+    CHECK_THAT(strstr(log, "rank 1 left without receiving"), "the log is '%s'", log);
 }

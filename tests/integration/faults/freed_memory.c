@@ -65,6 +65,58 @@ static void an_input_lasts_until_its_queued_call_has_ended(const struct rank *se
 
 TEST_ON_EACH_BACKEND(freed_memory, an_input_lasts_until_its_queued_call_has_ended, .size = 3)
 
+static void exchange_what_is_freed(const struct rank *self, LcalCommPtr comm, bool on_host,
+                                   aclrtStream stream)
+{
+    static int32_t received[KIB];
+    int32_t *sent = new_filled(on_host, KIB, 2);
+
+    CHECK_OK(LcclGroupStart());
+    CHECK_OK(LcclGroupStart());
+    CHECK_OK(LcclSend(sent, KIB, HCCL_DATA_TYPE_INT32, !self->rank, 0, comm, stream));
+    CHECK_OK(LcclRecv(received, KIB, HCCL_DATA_TYPE_INT32, !self->rank, 0, comm, stream));
+    release(on_host, sent);
+    CHECK((on_host ? aclrtFreeHost : aclrtFree)(sent) == ACL_ERROR_INVALID_PARAM);
+    CHECK_OK(LcclGroupEnd());
+
+    int32_t *successor = new_filled(on_host, KIB, -1);
+    CHECK_OK(LcclGroupEnd());
+    CHECK_OK(aclrtSynchronizeStream(stream));
+    for (size_t index = 0; index < KIB; index++)
+        CHECK(received[index] == 2);
+    release(on_host, successor);
+}
+
+JOB_TEST(freed_memory, a_free_inside_a_group_waits_for_the_groups_work, .size = 2)
+{
+    LcalCommPtr comm = rank_join(self);
+    aclrtStream stream;
+
+    CHECK_OK(aclrtCreateStream(&stream));
+    for (int on_host = 0; on_host < 2; on_host++) {
+        exchange_what_is_freed(self, comm, on_host, NULL);
+        exchange_what_is_freed(self, comm, on_host, stream);
+    }
+    CHECK_OK(aclrtDestroyStream(stream));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+JOB_TEST(freed_memory, a_block_of_the_window_is_not_freed_under_an_open_group, .size = 1)
+{
+    LcalCommPtr comm = rank_join(self);
+    void *block;
+    char byte;
+
+    CHECK_OK(LcalSymMalloc(comm, 1, &block));
+    CHECK_OK(LcclGroupStart());
+    CHECK_OK(LcclSend(block, 1, HCCL_DATA_TYPE_INT8, 0, 0, comm, NULL));
+    CHECK_OK(LcclRecv(&byte, 1, HCCL_DATA_TYPE_INT8, 0, 0, comm, NULL));
+    CHECK_ERROR(LcalSymFree(comm, block), LCAL_ERROR_PARA_CHECK_FAIL, "LcclGroupEnd");
+    CHECK_OK(LcclGroupEnd());
+    CHECK_OK(LcalSymFree(comm, block));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
 static bool is_resident(char *page)
 {
     unsigned char flags;

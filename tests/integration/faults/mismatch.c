@@ -107,3 +107,20 @@ FAULT_TEST(mismatch, destroy_reports_two_roots_of_a_last_broadcast)
     cr_assert(
         job_run(destroy_after_two_roots, (struct job){backend == JOB_MIXED ? 3 : 2, backend}));
 }
+
+/* Rank 1 sends rank 0 more than that expects, which only rank 0 can see. */
+static void destroy_reports_odd_counts_in_a_last_uneven_call(const struct rank *self)
+{
+    LcalCommPtr comm = faults_join(self);
+    int64_t counts[] = {self->rank == 1 ? 3 : 2, 2, 2};
+    int64_t starts[] = {0, 4, 8};
+    int32_t input[12] = {0};
+    int32_t output[2];
+    int code =
+        LcclReduceScatterV(input, counts, starts, output, 2, INT32, HCCL_REDUCE_SUM, comm, NULL);
+    int destroyed = LcclCommDestroy(comm);
+
+    CHECK_ERROR(code ?: destroyed, LCAL_ERROR_MISMATCH, "rank 1 sends count 3");
+}
+
+TEST_ON_EACH_BACKEND(mismatch, destroy_reports_odd_counts_in_a_last_uneven_call, .size = 3)

@@ -53,6 +53,17 @@ JOB_TEST(backlog, queued_grouped_and_unexpected_messages_all_arrive, .size = 2)
     CHECK_OK(LcclCommDestroy(comm));
 }
 
+/* A receive that napped while all the others arrive would take minutes. */
+JOB_TEST(backlog, a_receive_stays_awake_while_unexpected_messages_come_over_the_fabric, .size = 2,
+         .backend = JOB_FABRIC, .seconds = 30)
+{
+    LcalCommPtr comm = rank_join(self);
+    static int32_t values[MANY];
+
+    pile_up(self, BY_FALLING_TAGS, comm, values);
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
 /* Rank 0 waits for a message that rank 1 sends only once its flood has come to a stop. */
 JOB_TEST(backlog, a_sender_waits_once_its_unexpected_messages_reach_the_bound, .size = 9)
 {
