@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/acl_call.h"
+#include "api/p2p.h"
 #include "device_emu/copy.h"
 #include "device_emu/deferred_free.h"
 #include "device_emu/heap.h"
@@ -27,7 +28,7 @@ aclError aclrtMalloc(void **pointer, size_t bytes, aclrtMemMallocPolicy policy)
 aclError aclrtFree(void *pointer)
 {
     ACL_REQUIRE(pointer);
-    return acl_code(deferred_free(&device, pointer));
+    return acl_code(deferred_free(&device, pointer, group_held_frees()));
 }
 
 aclError aclrtMallocHost(void **pointer, size_t bytes)
@@ -42,7 +43,7 @@ aclError aclrtMallocHost(void **pointer, size_t bytes)
 aclError aclrtFreeHost(void *pointer)
 {
     ACL_REQUIRE(pointer);
-    return acl_code(deferred_free(&host, pointer));
+    return acl_code(deferred_free(&host, pointer, group_held_frees()));
 }
 
 static aclError check_range(const char *role, const void *start, size_t room, size_t bytes)

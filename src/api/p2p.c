@@ -1,4 +1,6 @@
 /* Sends, receives and their groups. */
+#include "api/p2p.h"
+
 #include <stdlib.h>
 
 #include "api/buffers.h"
@@ -11,6 +13,7 @@ struct group {
     int count;
     struct p2p_submission few[FEW_SUBMISSIONS];
     struct p2p_submission *many; /* takes over once `few` is full */
+    struct fence *held_frees;
 };
 
 /* Out of line, or the compiler would ask the dynamic linker for the address at each use. */
@@ -24,6 +27,23 @@ OUTLINE struct group *this_threads_group(void)
 static struct p2p_submission *entries_of(struct group *group)
 {
     return group->many ? group->many : group->few;
+}
+
+struct fence **group_held_frees(void)
+{
+    struct group *group = this_threads_group();
+
+    return group->count ? &group->held_frees : NULL;
+}
+
+bool group_uses(const void *start, size_t bytes)
+{
+    struct group *group = this_threads_group();
+
+    for (int i = 0; i < group->count; i++)
+        if ((uintptr_t)entries_of(group)[i].call.buffer - (uintptr_t)start < bytes)
+            return true;
+    return false;
 }
 
 OUTLINE int grow(struct group *group)
@@ -119,6 +139,8 @@ int LcclGroupEnd(void)
         code = find_handles(&entries[i], &comm); /* which may have been destroyed meanwhile */
     if (!code)
         code = p2p_op_submit(entries, group->count);
+    if (group->held_frees)
+        deferred_free_resume(&group->held_frees);
     free(group->many);
     group->many = NULL;
     group->count = 0;

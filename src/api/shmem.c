@@ -1,5 +1,6 @@
 /* Symmetric memory: check the arguments, then copy at once or submit a task. */
 #include "api/buffers.h"
+#include "api/p2p.h"
 #include "comm/ops/one_sided.h"
 
 /* A longer copy runs as a task, so that an abort from another thread can stop it and wait. */
@@ -54,6 +55,9 @@ int LcalSymFree(LcalCommPtr handle, void *symmetric)
 
     TRY(comm_find(handle, &comm));
     TRY(comm_find_stream(comm, NULL, &stream));
+    if (group_uses(symmetric, symmetric_block_bytes(&comm->symmetric, symmetric)))
+        return REFUSE("SymFree: a call in the open group uses %p; free it after LcclGroupEnd",
+                      symmetric);
     return symmetric_free(&comm->symmetric, symmetric, stream);
 }
 

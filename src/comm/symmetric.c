@@ -173,6 +173,14 @@ int symmetric_free(struct symmetric *heap, void *start, struct stream *stream)
     return 0;
 }
 
+size_t symmetric_block_bytes(const struct symmetric *heap, const void *start)
+{
+    for (const struct symmetric_block *block = heap->blocks; block; block = block->next)
+        if (heap->window + block->offset == start)
+            return block->bytes;
+    return 0;
+}
+
 void symmetric_close(struct symmetric *heap)
 {
     while (heap->blocks) {

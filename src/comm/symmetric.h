@@ -17,6 +17,9 @@ struct symmetric {
 int symmetric_allocate(struct symmetric *heap, size_t bytes, struct stream *stream, void **start);
 int symmetric_free(struct symmetric *heap, void *start, struct stream *stream);
 
+/* 0 if no live block starts there. */
+size_t symmetric_block_bytes(const struct symmetric *heap, const void *start);
+
 void symmetric_close(struct symmetric *heap);
 
 #endif

@@ -85,13 +85,12 @@ static int fence_streams(struct fence **last)
     return 0;
 }
 
-static int free_in_order(const struct allocator *allocator, void *start)
+static int release_in_order(const struct allocator *allocator, void *start)
 {
     struct fence *last = NULL;
 
     reap();
     TRY(fence_streams(&last));
-    TRY(allocator->retire(start));
     if (!last) {
         allocator->release(start);
         return 0;
@@ -103,12 +102,35 @@ static int free_in_order(const struct allocator *allocator, void *start)
     return 0;
 }
 
-int deferred_free(const struct allocator *allocator, void *start)
+/* Without memory for the fences, the block is never released. */
+static int release(const struct allocator *allocator, void *start)
 {
     pthread_mutex_lock(&lock);
-    int code = free_in_order(allocator, start);
+    int code = release_in_order(allocator, start);
     pthread_mutex_unlock(&lock);
     return code;
+}
+
+int deferred_free(const struct allocator *allocator, void *start, struct fence **held)
+{
+    TRY(allocator->retire(start));
+    if (!held)
+        return release(allocator, start);
+
+    struct fence *fence = malloc(sizeof(*fence));
+    if (!fence)
+        return error_no_memory("a free that waits for a group");
+    *fence = (struct fence){.allocator = allocator, .start = start, .next = *held};
+    *held = fence;
+    return 0;
+}
+
+void deferred_free_resume(struct fence **held)
+{
+    for (struct fence *fence; (fence = *held); free(fence)) {
+        *held = fence->next;
+        release(fence->allocator, fence->start);
+    }
 }
 
 /* Gives a copy of the first fence that stands, or one with no stream. */

@@ -11,7 +11,12 @@ struct allocator {
     void (*release)(void *start); /* lets retired memory go */
 };
 
-int deferred_free(const struct allocator *allocator, void *start);
+struct fence;
+
+/* For work that is yet to be queued, `held` is a list in which the memory waits first. Once that
+ * work is queued, deferred_free_resume empties the list. Otherwise `held` is null. */
+int deferred_free(const struct allocator *allocator, void *start, struct fence **held);
+void deferred_free_resume(struct fence **held);
 
 /* When memory is short, waits for deferred frees, for as long as the work before them goes on
  * ending. */
