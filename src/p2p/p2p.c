@@ -119,6 +119,7 @@ static int progress(struct p2p *p2p, struct p2p_group *group)
 int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awaited)
 {
     pthread_mutex_lock(&p2p->lock);
+    uint64_t before = p2p->moves;
     int code = p2p->stopped ? 0 : progress(p2p, group);
     bool moved = group->has_moved;
 
@@ -128,7 +129,8 @@ int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awai
     if (group->done == group->count)
         return unlock(p2p, code);
     *awaited = group->requests[group->done].call;
-    return unlock(p2p, code ?: moved ? PROGRESS_MOVED : PROGRESS_STUCK);
+    int idle = p2p->moves == before ? PROGRESS_STUCK : P2P_OTHERS_MOVED;
+    return unlock(p2p, code ?: moved ? PROGRESS_MOVED : idle);
 }
 
 void p2p_stop(struct p2p *p2p)

@@ -20,6 +20,9 @@
 
 enum { ANY_PEER = -1 };
 
+/* Besides an enum progress: the group is stuck, but other messages have moved. */
+enum { P2P_OTHERS_MOVED = PROGRESS_STUCK + 1 };
+
 /* What the program asks for. */
 struct p2p_call {
     bool sends;

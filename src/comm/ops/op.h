@@ -57,7 +57,7 @@ struct op {
  */
 enum { OP_AWAITS_ANOTHER = -2 };
 
-/* Besides an enum progress: it is stuck, but this is no time to sleep, as the fabric is at work. */
+/* Besides an enum progress: it is stuck, but this is no time to sleep, as other messages move. */
 enum { OP_BUSY = PROGRESS_STUCK + 1 };
 
 struct op_type {

@@ -57,6 +57,9 @@ INLINE int advance(struct op *op)
     struct p2p_op *self = (struct p2p_op *)op;
     int status = p2p_progress(self->p2p, &self->group, &self->awaited);
 
+    /* What it waits for may be behind those. Until it is watched, a wait only spins anyway. */
+    if (status == P2P_OTHERS_MOVED)
+        return op->is_watched ? OP_BUSY : PROGRESS_STUCK;
     if (status == LCAL_ERROR_MISMATCH) /* the message has both sides, and wants no explaining */
         control_raise(op->driver->control, status, true);
     if (status == PROGRESS_DONE && op->recording)
