@@ -5,6 +5,7 @@
 #include "control/contact.h"
 
 #define TIME_TO_COMPARE (200 * MILLISECOND)
+#define TIME_TO_CHECK_COUNTS SECOND
 #define TIME_TO_SAY_GOODBYE (250 * MILLISECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 
@@ -40,8 +41,11 @@ void control_raise_bad_exit(struct control *control)
 
 /* ---- Leaving. The caller takes over from the thread, and holds the lock. ---- */
 
-static bool has_late_peer(const struct control *control)
+/* Whether a control peer has yet to begin, or to finish, the calls that this rank has. */
+static bool has_late_peer(const struct control *control, bool to_finish)
 {
+    const struct flight_recorder *own = control->job.flight_recorder;
+
     for (int i = 0; i < control->loop.count; i++) {
         const struct connection *connection = control->loop.connections[i];
 
@@ -49,23 +53,26 @@ static bool has_late_peer(const struct control *control)
             continue;
         const struct contact *contact = &control->contacts[connection->peer];
         if (contact->presence == PEER_PRESENT &&
-            (!contact->status ||
-             contact->status->calls.begun < control->job.flight_recorder->begun))
+            (!contact->status || contact->status->calls.begun < own->begun ||
+             (to_finish && contact->status->calls.finished < own->finished)))
             return true;
     }
     return false;
 }
 
+/* The counts of an uneven call are in no flight recorder. Only a block's receiver can find that
+ * they differ, and it has found that they do not once it has finished. */
 static void compare_last_calls(struct control *control)
 {
-    int64_t deadline = clock_now() + TIME_TO_COMPARE;
+    bool is_uneven = collective_traits[control_own_status(control)->calls.calls->collective].uneven;
+    int64_t deadline = clock_now() + (is_uneven ? TIME_TO_CHECK_COUNTS : TIME_TO_COMPARE);
     int64_t next_query = 0;
 
     for (int64_t pause = MILLISECOND / 2;;) {
         int64_t now = clock_now();
 
         audit_advance(control);
-        bool may_wait = now < deadline && has_late_peer(control);
+        bool may_wait = now < deadline && has_late_peer(control, is_uneven);
         if (control_failed(control) || !(may_wait || control->audit.mismatch.number))
             return;
         if (now >= next_query) {
