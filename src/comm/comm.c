@@ -22,11 +22,11 @@ int comm_leave(struct comm *comm)
     bool was_told = comm->driver.has_reported;
     control_raise_bad_exit(&comm->control); /* after which the flush does not wait */
     int code = flush_run(&comm->driver);
+    int disagreement = control_leave(&comm->control);
 
+    transport_give_up(&comm->transport);
     if (!control_failed(&comm->control))
         p2p_log_unreceived(&comm->p2p);
-    int disagreement = control_leave(&comm->control);
-    transport_give_up(&comm->transport);
     if (comm->timeline)
         timeline_write(comm->timeline, comm->control.job.token, comm->rank, comm->size);
     if (was_told || !(code || disagreement))

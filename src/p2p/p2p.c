@@ -156,8 +156,10 @@ void p2p_log_unreceived(struct p2p *p2p)
     pthread_mutex_lock(&p2p->lock);
     int code = p2p->stopped ? LINK_AGAIN : open_peers(p2p, ANY_PEER);
 
-    for (int rank = 0; !code && rank < p2p->transport->shape.size; rank++)
+    for (int rank = 0; !code && rank < p2p->transport->shape.size; rank++) {
         code = peer_drain(p2p, p2p->peers[rank]);
+        peer_log_stranded(p2p, p2p->peers[rank]);
+    }
     if (!code)
         matching_log_kept(p2p);
     unlock(p2p, code);

@@ -93,7 +93,8 @@ int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awai
 /* After a failure: no request or buffer is touched again. */
 void p2p_stop(struct p2p *p2p);
 
-/* Warns of the messages that have come and that no receive has taken. For the end. */
+/* Warns of the messages that no receive has taken: those that have come, and those to a local peer
+ * that has left. For the end, after transport_give_up. */
 void p2p_log_unreceived(struct p2p *p2p);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/inline.h"
+#include "base/log.h"
 
 #define MAX_EAGER_BYTES (32 * KIB)
 
@@ -74,7 +75,7 @@ static size_t credit_for(size_t bytes)
 static int give_credit_back(const struct p2p *p2p, struct p2p_peer *peer, size_t bytes)
 {
     peer->credit_owed += credit_for(bytes);
-    if (!peer->link || peer->credit_owed < p2p->eager_credit / 4)
+    if (!peer->link || peer->credit_owed < p2p->eager_credit / 4 || *peer->link->peer_has_left)
         return 0;
 
     int status = post_number(peer->link, (union p2p_header){.kind = CREDIT}, peer->credit_owed);
@@ -203,12 +204,13 @@ static int send_to_self(struct p2p *p2p, struct p2p_request *send)
     return 0;
 }
 
-/* Returns LINK_AGAIN if the link is full. */
+/* Returns LINK_AGAIN if the link is full. A send to a peer that has left goes the long way, so it
+ * waits, and fails as any wait for that peer does. */
 static int send_header(struct p2p *p2p, struct p2p_peer *peer, struct p2p_request *send)
 {
     union p2p_header header = {{.tag = send->call.tag, .type = send->call.type}};
     size_t bytes = p2p_bytes(&send->call);
-    bool is_short = bytes <= MIN(MAX_EAGER_BYTES, peer->link->max_bytes);
+    bool is_short = bytes <= MIN(MAX_EAGER_BYTES, peer->link->max_bytes) && !*peer->link->peer_has_left;
 
     if (is_short && peer->credit_used + credit_for(bytes) > p2p->eager_credit)
         TRY(peer_drain(p2p, peer));
@@ -320,6 +322,19 @@ int peer_open(struct p2p *p2p, int rank)
     }
     p2p->peers[rank] = peer;
     return 0;
+}
+
+/* A rank says that it has left before it drains its links for the last time, and this runs after we
+ * have said so too. So of a send that crossed its departure, one of the two sees enough to warn. */
+void peer_log_stranded(const struct p2p *p2p, const struct p2p_peer *peer)
+{
+    struct link *link = peer->link;
+    union p2p_header last;
+
+    if (link && link->calls->probe_posted && *link->peer_has_left &&
+        link->calls->probe_posted(link, &last.signature) == 0 && last.kind == EAGER)
+        log_line(LOG_WARN, "rank %d left without receiving the send from rank %d with tag %d",
+                 peer->rank, p2p->transport->rank, (int)last.tag);
 }
 
 void peer_give_up(struct p2p_peer *peer)

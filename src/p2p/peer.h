@@ -102,6 +102,7 @@ bool peer_is_idle(const struct p2p_peer *peer);
 int peer_read_wanted(struct p2p *p2p, struct p2p_peer *peer);
 int peer_drain(struct p2p *p2p, struct p2p_peer *peer);
 
+void peer_log_stranded(const struct p2p *p2p, const struct p2p_peer *peer);
 void peer_give_up(struct p2p_peer *peer);
 
 /* ---- matching.c ---- */

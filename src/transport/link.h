@@ -76,6 +76,10 @@ struct link_calls {
 
     /* 0 once nothing that was posted needs this rank's memory or help any longer. */
     int (*flush)(struct link *link);
+
+    /* The signature of the last message posted, or LINK_AGAIN if the peer has released it. Null if
+     * transport_flush waits to hear of each message. */
+    int (*probe_posted)(struct link *link, uint64_t *signature);
 };
 
 struct link {
@@ -85,6 +89,7 @@ struct link {
     bool needs_flush;         /* set by post, cleared by flush */
     uint64_t stray_signature; /* of the message that peek refused */
     _Atomic uint64_t bytes_sent;
+    const atomic_bool *peer_has_left; /* or has failed; it takes no more messages */
 };
 
 /* For the transports. Other threads only read the count, so it needs no locked instruction. */

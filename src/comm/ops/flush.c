@@ -1,6 +1,7 @@
 #include "comm/ops/flush.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 struct flush_op {
     struct op op;
@@ -21,6 +22,8 @@ static int advance(struct op *op)
     control_inquire(driver->control, self->peer, NEVER, &peer);
     if (peer.presence == PEER_PRESENT)
         return status;
+    log_line(LOG_WARN, "rank %d left before it confirmed all that rank %d sent it", self->peer,
+             driver->transport->rank);
     transport_forget(driver->transport, self->peer);
     return PROGRESS_MOVED;
 }

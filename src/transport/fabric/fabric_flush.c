@@ -25,6 +25,7 @@ void fabric_flush_on_header(struct fabric_link *link, const struct header *heade
     peer->acked = MAX(peer->acked, header->arrived);
     peer->state = MAX(peer->state, closes ? PEER_CLOSED : PEER_ACTIVE);
     if (header->kind == KIND_GOODBYE) {
+        peer->has_left = true;
         peer->ack_up_to = header->sequence;
         fabric_link_send_control(link, (struct header){.kind = KIND_GOODBYE_ACK});
     }

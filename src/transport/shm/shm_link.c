@@ -298,6 +298,14 @@ static int shm_flush(struct link *base)
     return base->needs_flush ? LINK_AGAIN : 0;
 }
 
+static int shm_probe_posted(struct link *base, uint64_t *signature)
+{
+    struct shm_link *link = (struct shm_link *)base;
+
+    *signature = link->out->cells[(link->posted - 1) % CELLS].signature;
+    return reader_has_released(&link->peer, link->posted) ? LINK_AGAIN : 0;
+}
+
 static const struct link_calls shm_calls = {
     .reserve = shm_reserve,
     .post = shm_post,
@@ -306,6 +314,7 @@ static const struct link_calls shm_calls = {
     .release = shm_release,
     .expose = shm_expose,
     .flush = shm_flush,
+    .probe_posted = shm_probe_posted,
 };
 
 /* An odd number of pages, so that slots do not compete for the same cache sets. */
@@ -330,6 +339,7 @@ struct link *shm_link_open(struct segment *segment, int local_peer, int lane, si
         return NULL;
     *link = (struct shm_link){
         .link.calls = &shm_calls,
+        .link.peer_has_left = segment_gave_up(segment, local_peer),
         .out = (struct direction *)area + side,
         .in = (struct direction *)area + !side,
         .peer = {&link->link, &((struct direction *)area)[side].released},
