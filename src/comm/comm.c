@@ -19,7 +19,7 @@ int comm_leave(struct comm *comm)
     if (atomic_exchange(&comm->has_left, true))
         return 0;
 
-    bool was_told = comm->driver.has_reported;
+    bool was_told = op_driver_has_told(&comm->driver);
     control_raise_bad_exit(&comm->control); /* after which the flush does not wait */
     int code = flush_run(&comm->driver);
     int disagreement = control_leave(&comm->control);
@@ -29,7 +29,7 @@ int comm_leave(struct comm *comm)
         p2p_log_unreceived(&comm->p2p);
     if (comm->timeline)
         timeline_write(comm->timeline, comm->control.job.token, comm->rank, comm->size);
-    if (was_told || !(code || disagreement))
+    if (was_told || !(code || disagreement || op_driver_has_lost_work(&comm->driver)))
         return 0;
     return op_driver_report(&comm->driver, "Destroy");
 }
@@ -37,8 +37,10 @@ int comm_leave(struct comm *comm)
 int comm_finish(struct comm *comm)
 {
     op_driver_await(&comm->driver);
+
+    int code = comm_leave(comm); /* first, as the next would pass for telling the program */
     prepared_release_all(&comm->prepared);
-    return comm_leave(comm);
+    return code ? op_driver_report(&comm->driver, "Destroy") : 0;
 }
 
 static int poll_release(void *state, bool check_deadline)

@@ -58,7 +58,8 @@ int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 int comm_shrink(struct comm *comm, bool needs_quorum, struct comm **survivors);
 
 /* Waits for the data that is under way, and says goodbye to the peers. It may be repeated. Returns
- * a failure that the program has not been told of, if that may have cost data or is a mismatch. */
+ * a failure that the program has not been told of, if it is a mismatch, or has cost queued work, or
+ * may have cost data. */
 int comm_leave(struct comm *comm);
 
 /* Waits for the operations in flight, and leaves. Others may abort meanwhile. */

@@ -62,6 +62,14 @@ static int outcome(const struct record *record)
     return record && record->failed ? error_set(STREAM_ERROR_TASK, "%s", record->failure) : 0;
 }
 
+/* The outcome, for the program. */
+static int report(const struct record *record)
+{
+    if (record && record->failed && record->stream)
+        stream_note_told(record->stream, record->ticket);
+    return outcome(record);
+}
+
 int event_create(void **handle)
 {
     struct event *event = calloc(1, sizeof(*event));
@@ -210,7 +218,7 @@ int event_synchronize(void *handle)
 
     int code = is_complete(record) ? 0 : stream_wait(record->stream, record->ticket, NEVER);
     if (!code)
-        code = outcome(record);
+        code = report(record);
     drop(record);
     return code;
 }
@@ -224,7 +232,7 @@ int event_query(void *handle, bool *complete)
         stream_advance_all();
     *complete = is_complete(record);
 
-    int code = *complete ? outcome(record) : 0;
+    int code = *complete ? report(record) : 0;
     drop(record);
     return code;
 }
@@ -239,7 +247,7 @@ int event_time(void *handle, int64_t *time)
                          handle);
 
     int code = is_complete(record)
-                   ? outcome(record)
+                   ? report(record)
                    : error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                                "the event %p is not complete; synchronise it first", handle);
     if (!code)

@@ -77,6 +77,11 @@ static inline enum progress poll_head(struct stream *stream, bool check_deadline
     return PROGRESS_DONE;
 }
 
+struct stream_point stream_head(struct stream *stream)
+{
+    return (struct stream_point){stream, stream->finished + 1};
+}
+
 bool stream_turn(struct stream *stream, bool check_deadline)
 {
     bool moved = false;
@@ -279,13 +284,29 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
     return failed;
 }
 
+void stream_note_told(struct stream *stream, uint64_t ticket)
+{
+    stream_lock(stream);
+    stream->told_ticket = MAX(stream->told_ticket, ticket);
+    stream_unlock(stream);
+}
+
+bool stream_has_told(struct stream_point task)
+{
+    stream_lock(task.stream);
+    bool has_told = task.stream->told_ticket >= task.ticket;
+    stream_unlock(task.stream);
+    return has_told;
+}
+
 int stream_report(struct stream *stream, uint64_t ticket, bool forget)
 {
     char text[ERROR_TEXT_BYTES];
 
-    if (stream_read_failure(stream, ticket, forget, text))
-        return error_set(STREAM_ERROR_TASK, "%s", text);
-    return 0;
+    if (!stream_read_failure(stream, ticket, forget, text))
+        return 0;
+    stream_note_told(stream, ticket);
+    return error_set(STREAM_ERROR_TASK, "%s", text);
 }
 
 int stream_synchronize(struct stream *stream, int64_t deadline)

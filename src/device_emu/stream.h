@@ -36,6 +36,18 @@ struct task {
 
 struct stream;
 
+/* A task, by its place in a stream. It stays valid after the stream is destroyed. */
+struct stream_point {
+    struct stream *stream; /* may be null */
+    uint64_t ticket;
+};
+
+/* The first task that has not finished, or the next to be submitted. */
+struct stream_point stream_head(struct stream *stream);
+
+/* For a task that failed or was skipped: whether a call has returned that to the program. */
+bool stream_has_told(struct stream_point task);
+
 /* The stream behind a handle that is not null; an error if it is not live. */
 int stream_find(void *handle, struct stream **stream);
 

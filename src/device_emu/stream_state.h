@@ -26,11 +26,6 @@ struct slot {
 
 enum stream_role { STREAM_UNUSED, STREAM_CREATED, STREAM_DEFAULT };
 
-struct stream_point {
-    struct stream *stream; /* may be null */
-    uint64_t ticket;
-};
-
 struct stream {
     /* Read by whoever walks the list, and seldom written. */
     struct stream *next;
@@ -53,6 +48,7 @@ struct stream {
     struct host_thread *host_thread;
     _Atomic uint64_t failed_ticket; /* the first task that failed or was skipped unreported, or 0 */
     char failure[ERROR_TEXT_BYTES];
+    uint64_t told_ticket; /* the program has been told of the failures up to here */
     struct stream_point awaited; /* by the head; the wait is over once that has been reached */
 
     /* The progress thread's notes. */
@@ -106,8 +102,11 @@ static inline void stream_note_awaited(struct stream *stream, struct stream_poin
 bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
                          char text[ERROR_TEXT_BYTES]);
 
-/* The same as an error. */
+/* The same as an error, for the program. */
 int stream_report(struct stream *stream, uint64_t ticket, bool forget);
+
+/* The program is being told of a failure up to the ticket. */
+void stream_note_told(struct stream *stream, uint64_t ticket);
 
 /* Makes the stream STREAM_UNUSED and frees its extra slots, unless it has work. */
 bool stream_retire(struct stream *stream);

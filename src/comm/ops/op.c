@@ -10,6 +10,11 @@ enum { TITLE_BYTES = 128 };
 
 static const char skip_words[] = "after a failure on its stream: ";
 
+struct lost_work {
+    struct stream_point task;
+    struct lost_work *next;
+};
+
 /* ---- The list ---- */
 
 void op_driver_open(struct op_driver *driver)
@@ -27,6 +32,10 @@ void op_driver_close(struct op_driver *driver)
         free(entry);
     }
     free(driver->first.watchdog);
+    for (struct lost_work *work = driver->lost_work, *next; work; work = next) {
+        next = work->next;
+        free(work);
+    }
 }
 
 static struct op_entry *add_entry(struct op_entry *before, enum op_stage stage)
@@ -112,15 +121,52 @@ void op_driver_await(struct op_driver *driver)
 
 /* ---- Failures ---- */
 
-int op_driver_report(struct op_driver *driver, const char *title)
+static int fault_as_error(const struct op_driver *driver, const char *title)
 {
     const struct fault *fault = control_fault(driver->control);
 
+    return fault->names_call || !title ? error_set(fault->code, "%s", fault->text)
+                                       : error_set(fault->code, "%s: %s", title, fault->text);
+}
+
+int op_driver_report(struct op_driver *driver, const char *title)
+{
     if (!control_failed(driver->control))
         return 0;
     driver->has_reported = true;
-    return fault->names_call || !title ? error_set(fault->code, "%s", fault->text)
-                                       : error_set(fault->code, "%s: %s", title, fault->text);
+    return fault_as_error(driver, title);
+}
+
+/* For the stream's head. Without memory for the note, destroy may tell the program again. */
+static void note_lost_work(struct op_driver *driver, struct stream *stream)
+{
+    struct lost_work *work = driver->lost_work;
+
+    driver->has_lost_work = true;
+    while (work && work->task.stream != stream)
+        work = work->next;
+    if (work || !(work = malloc(sizeof(*work))))
+        return;
+    pthread_mutex_lock(&driver->growing);
+    *work = (struct lost_work){stream_head(stream), driver->lost_work};
+    driver->lost_work = work;
+    pthread_mutex_unlock(&driver->growing);
+}
+
+bool op_driver_has_told(const struct op_driver *driver)
+{
+    const struct lost_work *work = driver->lost_work;
+
+    while (work && !stream_has_told(work->task))
+        work = work->next;
+    return work || driver->has_reported;
+}
+
+/* In this order, since an operation that fails makes its note before it leaves the list. */
+bool op_driver_has_lost_work(struct op_driver *driver)
+{
+    return control_failed(driver->control) &&
+           (op_driver_find(driver, OP_QUEUED) || driver->has_lost_work);
 }
 
 void op_driver_raise(struct op_driver *driver, int code)
@@ -205,7 +251,11 @@ static int fail(struct op *op)
 
     if (op->type->cancel)
         op->type->cancel(op);
-    return op_driver_report(op->driver, title_of(op, title));
+    if (op->entry->stream)
+        note_lost_work(op->driver, op->entry->stream);
+    else
+        op->driver->has_reported = true;
+    return fault_as_error(op->driver, title_of(op, title));
 }
 
 int op_conclude_turn(struct op *op, int status, bool check_deadline)

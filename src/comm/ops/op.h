@@ -35,6 +35,8 @@ struct op_driver {
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     const struct options *options;
     atomic_bool has_reported; /* the program has been told of the communicator's failure */
+    atomic_bool has_lost_work; /* an operation has failed on a stream, which tells it later */
+    struct lost_work *_Atomic lost_work; /* the first such on each stream */
 
     struct op_entry *_Atomic latest; /* the entry that was taken last; they form a ring */
     struct op_entry first;
@@ -95,6 +97,12 @@ bool op_driver_waits_for_caller(struct op_driver *driver, uint64_t number);
 
 /* The communicator's failure, with its message set, or 0. The program is to be told of it. */
 int op_driver_report(struct op_driver *driver, const char *title);
+
+/* Whether the program has been told of it, by the above or by a stream. */
+bool op_driver_has_told(const struct op_driver *driver);
+
+/* Whether the failure has cost an operation on a stream, or is about to. */
+bool op_driver_has_lost_work(struct op_driver *driver);
 
 /* Fails the communicator with the thread's error, as something that befell this rank. */
 void op_driver_raise(struct op_driver *driver, int code);

@@ -186,8 +186,10 @@ static int submit_task(struct p2p_task *task, int code)
             stream, &(struct task){poll_task, NULL, task, sizeof(*task), bytes, skip_task});
     if (!code)
         return 0;
-    for (const struct p2p_op *op = task->ops; op; op = op->next)
+    for (const struct p2p_op *op = task->ops; op; op = op->next) {
+        op->op.entry->stream = NULL; /* it fails here, to the caller */
         op_driver_raise(op->op.driver, code);
+    }
     return poll_task(task, false);
 }
 

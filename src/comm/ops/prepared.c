@@ -47,7 +47,10 @@ static void skip(void *state, const char *cause)
 
 static int failure_of(const struct prepared *prepared)
 {
-    return prepared->failure_code ? error_set(prepared->failure_code, "%s", prepared->failure) : 0;
+    if (!prepared->failure_code)
+        return 0;
+    prepared->queue->driver->has_reported = true;
+    return error_set(prepared->failure_code, "%s", prepared->failure);
 }
 
 static char *block_of(const struct prepared *prepared, enum buffer buffer, int peer, int repeat)
