@@ -275,9 +275,11 @@ int LcclQuery(LcclHandle handle, int *finished)
 
 int LcclRelease(LcclHandle handle)
 {
-    struct prepared *prepared = handle_close(HANDLE_OPERATION, handle);
+    struct prepared *prepared = handle_find(HANDLE_OPERATION, handle);
 
-    if (!prepared)
+    if (prepared)
+        TRY(prepared_finish(prepared));
+    if (!handle_close(HANDLE_OPERATION, handle))
         return refuse_operation();
     prepared_release(prepared);
     return 0;

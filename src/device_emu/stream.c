@@ -232,6 +232,13 @@ static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
     }
 }
 
+void stream_note_awaited(struct stream *stream, struct stream_point awaited)
+{
+    stream_lock(stream);
+    stream->awaited = awaited;
+    stream_unlock(stream);
+}
+
 static int drive_for_host_function(struct stream *stream, uint64_t ticket)
 {
     stream_note_awaited(host_thread_stream(), (struct stream_point){stream, ticket});
@@ -243,9 +250,10 @@ static int drive_for_host_function(struct stream *stream, uint64_t ticket)
 bool stream_waits_for_caller(struct stream *stream, uint64_t ticket)
 {
     const struct stream *own = host_thread_stream();
+    struct stream_point point = {stream, ticket};
 
-    /* A cycle that the caller is not in is broken by a host function that is. */
-    for (struct stream_point point = {stream, ticket}; own && point.stream;) {
+    /* With more hops than there are streams, it is in a cycle that the caller is not in. */
+    for (struct stream *hop = stream_list; own && point.stream && hop; hop = hop->next) {
         stream_lock(point.stream);
         struct stream_point next = point.stream->awaited;
         stream_unlock(point.stream);

@@ -115,6 +115,9 @@ int stream_query(struct stream *stream, bool *complete);
 /* The function may block, and may call the library. */
 int stream_launch(struct stream *stream, void (*function)(void *), void *argument);
 
+/* Says what the stream's head waits for, so that a cycle of waits can be found. */
+void stream_note_awaited(struct stream *stream, struct stream_point awaited);
+
 /* Whether the caller is a host function that must return before the stream can reach the ticket. */
 bool stream_waits_for_caller(struct stream *stream, uint64_t ticket);
 

@@ -90,14 +90,6 @@ static inline bool stream_has_work(struct stream *stream)
     return !stream_reached(stream, stream->submitted);
 }
 
-/* Says what the stream's head waits for, so that a cycle of waits can be found. */
-static inline void stream_note_awaited(struct stream *stream, struct stream_point awaited)
-{
-    stream_lock(stream);
-    stream->awaited = awaited;
-    stream_unlock(stream);
-}
-
 /* Copies out the message of a failure up to the ticket, if there is one. */
 bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
                          char text[ERROR_TEXT_BYTES]);

@@ -41,7 +41,7 @@ void matching_post(struct p2p *p2p, struct p2p_request *request)
     const struct p2p_call *call = &request->call;
     struct message *message = call->sends ? NULL : take_unexpected(p2p, call);
 
-    request->is_done = false;
+    request->is_done = request->is_released = false;
     request->message = message;
     request->number = call->sends ? 0 : ++p2p->receives_posted;
     if (!message)
@@ -57,6 +57,7 @@ static void release_sends(struct p2p *p2p, const struct p2p_call *call)
 
     while ((send = request_of(queues_first(&p2p->sends, key))) && send->group->is_ready) {
         queues_remove(&p2p->sends, &send->queued);
+        send->is_released = true;
         peer_add_send(p2p, send);
     }
 }
@@ -77,6 +78,17 @@ int matching_make_ready(struct p2p *p2p, struct p2p_request *request)
     list_remove(&message->kept);
     free(message);
     return 0;
+}
+
+/* A send waits for the earlier ones of its peer and tag, and so does a receive from this rank. */
+const struct p2p_request *matching_find_obstacle(const struct p2p *p2p,
+                                                 const struct p2p_request *request)
+{
+    const struct p2p_call *call = &request->call;
+    bool waits = call->sends ? !request->is_released
+                             : !request->is_done && call->peer == p2p->transport->rank;
+
+    return waits ? request_of(queues_first(&p2p->sends, queue_key(call->peer, call->tag))) : NULL;
 }
 
 static struct p2p_request *find_receive(const struct p2p *p2p, const struct envelope *envelope)

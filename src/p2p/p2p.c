@@ -133,6 +133,19 @@ int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awai
     return unlock(p2p, code ?: moved ? PROGRESS_MOVED : idle);
 }
 
+struct stream_point p2p_find_obstacle(struct p2p *p2p, const struct p2p_group *group,
+                                      struct stream_point (*locate)(const struct p2p_group *))
+{
+    const struct p2p_request *send = NULL;
+
+    pthread_mutex_lock(&p2p->lock);
+    for (int i = group->done; i < group->count && !send && !p2p->stopped; i++)
+        send = matching_find_obstacle(p2p, &group->requests[i]);
+    struct stream_point obstacle = send ? locate(send->group) : (struct stream_point){0};
+    pthread_mutex_unlock(&p2p->lock);
+    return obstacle;
+}
+
 void p2p_stop(struct p2p *p2p)
 {
     pthread_mutex_lock(&p2p->lock);

@@ -15,6 +15,7 @@
 
 #include <pthread.h>
 
+#include "device_emu/stream.h"
 #include "p2p/flow.h"
 #include "p2p/queues.h"
 
@@ -41,6 +42,7 @@ struct p2p_request {
     struct p2p_group *group;
 
     bool is_done;
+    bool is_released; /* a send that no longer waits for an earlier one */
     uint64_t number;         /* a receive's among all; then, if long, among those of its sender */
     struct queued queued;    /* to be matched; or in one of its peer's lists */
     struct message *message; /* that a receive was matched with before it was ready, or null */
@@ -89,6 +91,11 @@ int p2p_post(struct p2p *p2p, struct p2p_request *requests, int count);
  * group, or an error code, which stops p2p. If the group is not done, `awaited` becomes its first
  * call that is not. */
 int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awaited);
+
+/* If the group waits for a send of this rank's that is not ready: where `locate` says that send's
+ * group is. That group stays unready during the call. */
+struct stream_point p2p_find_obstacle(struct p2p *p2p, const struct p2p_group *group,
+                                      struct stream_point (*locate)(const struct p2p_group *));
 
 /* After a failure: no request or buffer is touched again. */
 void p2p_stop(struct p2p *p2p);

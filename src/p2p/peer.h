@@ -110,6 +110,10 @@ void peer_give_up(struct p2p_peer *peer);
 void matching_post(struct p2p *p2p, struct p2p_request *request);
 int matching_make_ready(struct p2p *p2p, struct p2p_request *request);
 
+/* The send, not yet ready, that a ready request waits for; or null. */
+const struct p2p_request *matching_find_obstacle(const struct p2p *p2p,
+                                                 const struct p2p_request *request);
+
 /* Gives a message to the oldest receive that it suits, or else keeps it. */
 int matching_deliver(struct p2p *p2p, const struct envelope *envelope, const char *payload);
 

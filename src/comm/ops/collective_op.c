@@ -11,14 +11,9 @@ _Static_assert(sizeof(struct collective_op) <= TASK_STATE_BYTES, "a stream can h
 
 static __attribute__((cold)) int await_turn(struct collective_op *self, uint64_t ended)
 {
-    struct op_driver *driver = self->op.driver;
     bool moved = ended != self->ended_ahead;
 
     self->ended_ahead = ended;
-    if (!self->op.entry->stream && op_driver_waits_for_caller(driver, self->number))
-        op_driver_raise(driver, error_set(LCAL_ERROR_ABORTED,
-                                          "a host function made a collective call, which must wait "
-                                          "for one that is queued behind the function"));
     return moved ? PROGRESS_MOVED : PROGRESS_STUCK;
 }
 
@@ -108,7 +103,15 @@ INLINE void end(struct op *op, int code)
         free((void *)self->block_layouts);
 }
 
-const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end};
+static struct stream_point obstacle(const struct op *op)
+{
+    const struct collective_op *self = (const struct collective_op *)op;
+
+    return op->has_started ? (struct stream_point){0}
+                           : op_driver_locate(op->driver, self->ended_ahead + 1);
+}
+
+const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end, obstacle};
 
 int collective_op_poll(void *state, bool check_deadline)
 {

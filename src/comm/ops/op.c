@@ -86,19 +86,52 @@ struct op_entry *op_driver_find(struct op_driver *driver, enum op_stage least)
     return entry;
 }
 
-bool op_driver_waits_for_caller(struct op_driver *driver, uint64_t number)
+/* The head of the entry's stream, which is the operation or lies before it; or nothing, unless it is
+ * queued there. So the entry is read again after the head. */
+static struct stream_point locate(const struct op_entry *entry)
+{
+    struct stream *stream = entry->stream;
+    struct stream_point head = stream ? stream_head(stream) : (struct stream_point){0};
+
+    return entry->stage != OP_FREE && entry->stream == stream ? head : (struct stream_point){0};
+}
+
+bool op_driver_waits_for_caller(struct op_driver *driver)
 {
     struct op_entry *first = host_thread_stream() ? &driver->first : NULL;
 
     for (struct op_entry *entry = first; entry; entry = next_entry(entry, first)) {
-        struct stream *stream = entry->stream;
+        struct stream_point head = locate(entry);
 
-        /* A stream that waits for the caller stands still, so the entry is read after that. */
-        if (stream && stream_waits_for_caller(stream, UINT64_MAX) && entry->stage == OP_QUEUED &&
-            entry->stream == stream && (entry->number ?: UINT64_MAX - 1) < number)
+        if (stream_waits_for_caller(head.stream, head.ticket))
             return true;
     }
     return false;
+}
+
+struct stream_point op_driver_locate(struct op_driver *driver, uint64_t number)
+{
+    for (struct op_entry *entry = &driver->first; entry; entry = next_entry(entry, &driver->first)) {
+        struct stream_point head = locate(entry);
+
+        if (head.stream && entry->number == number)
+            return head;
+    }
+    return (struct stream_point){0};
+}
+
+/* Says what a stream waits for; or, if that is null, the caller. A wait for a stream is refused by
+ * stream_wait if it closes a cycle. The caller's own has a place in the order of calls by now, so it
+ * fails the communicator. */
+static void note_obstacle(struct op_driver *driver, struct stream *stream,
+                          struct stream_point obstacle)
+{
+    if (stream || host_thread_stream())
+        stream_note_awaited(stream ?: host_thread_stream(), obstacle);
+    if (!stream && stream_waits_for_caller(obstacle.stream, obstacle.ticket))
+        op_driver_raise(driver, error_set(LCAL_ERROR_ABORTED,
+                                          "a host function made a call that must wait for one "
+                                          "which is queued behind the function"));
 }
 
 /* An operation ends by a deadline of its own, or once the communicator has failed. After a failure,
@@ -111,12 +144,14 @@ void op_driver_await(struct op_driver *driver)
         enum op_stage least = control_failed(driver->control) ? OP_RUNNING : OP_QUEUED;
 
         if ((!entry || entry->stage < least) && !(entry = op_driver_find(driver, least)))
-            return;
+            break;
+        note_obstacle(driver, NULL, locate(entry));
         if (stream_advance_all())
             waiter = (struct waiter){0};
         else
             waiter_pause(&waiter);
     }
+    note_obstacle(driver, NULL, (struct stream_point){0});
 }
 
 /* ---- Failures ---- */
@@ -221,6 +256,13 @@ static bool begin_watching(struct op *op)
     return op->is_watched;
 }
 
+static void set_obstacle(struct op *op, struct stream_point obstacle)
+{
+    if (obstacle.stream || op->is_held)
+        note_obstacle(op->driver, op->entry->stream, obstacle);
+    op->is_held = obstacle.stream != NULL;
+}
+
 /* `code` is the turn's error, or 0 if the operation is merely stuck. */
 static void investigate(struct op *op, int code)
 {
@@ -230,6 +272,8 @@ static void investigate(struct op *op, int code)
     if (!begin_watching(op) ||
         (!code && !watchdog_is_due(op->entry->watchdog, driver->options->timeout)))
         return;
+    if (!code && op->type->obstacle)
+        set_obstacle(op, op->type->obstacle(op));
 
     struct watched watched = {.control = driver->control,
                               .transport = driver->transport,
@@ -267,8 +311,10 @@ int op_conclude_turn(struct op *op, int status, bool check_deadline)
         investigate(op, MIN(status, 0));
 
     int outcome = !is_stuck ? status : control_failed(control) ? fail(op) : PROGRESS_STUCK;
-    if (op->is_watched && outcome != PROGRESS_STUCK)
+    if (op->is_watched && outcome != PROGRESS_STUCK) {
         watchdog_note_progress(op->entry->watchdog, control);
+        set_obstacle(op, (struct stream_point){0});
+    }
     if (op->recording)
         recording_note_turn(op->recording, outcome,
                             outcome == PROGRESS_STUCK ? MAX(op->type->awaited(op), NO_PEER) : 0);

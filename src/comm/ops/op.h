@@ -52,6 +52,7 @@ struct op {
     bool is_running;
     bool has_started;
     bool is_watched;
+    bool is_held; /* by an earlier one in a stream, when the watchdog last looked */
 };
 
 /* Besides a rank and WATCHDOG_ANY_PEER: the wait is for an operation that has a deadline of its
@@ -82,6 +83,9 @@ struct op_type {
 
     /* The last call. May be null. */
     void (*end)(struct op *op, int code);
+
+    /* If it waits for an operation that is queued: the head of that one's stream. May be null. */
+    struct stream_point (*obstacle)(const struct op *op);
 };
 
 /* `driver` has its first four fields filled in, and is zeroed otherwise. */
@@ -91,9 +95,11 @@ void op_driver_close(struct op_driver *driver); /* also takes a zeroed one */
 /* An entry in that stage or a later one, or null. */
 struct op_entry *op_driver_find(struct op_driver *driver, enum op_stage least);
 
-/* Whether the caller is a host function, and the work behind it includes a collective whose number
- * is below `number`; or, for UINT64_MAX, any operation. */
-bool op_driver_waits_for_caller(struct op_driver *driver, uint64_t number);
+/* Whether the caller is a host function, and the work behind it includes an operation. */
+bool op_driver_waits_for_caller(struct op_driver *driver);
+
+/* The obstacle of an operation that waits for the collective with this number. */
+struct stream_point op_driver_locate(struct op_driver *driver, uint64_t number);
 
 /* The communicator's failure, with its message set, or 0. The program is to be told of it. */
 int op_driver_report(struct op_driver *driver, const char *title);

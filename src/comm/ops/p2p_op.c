@@ -71,6 +71,8 @@ static int awaited(const struct op *op)
 {
     int peer = ((const struct p2p_op *)op)->awaited.peer;
 
+    if (op->is_held)
+        return op->driver->transport->rank;
     return peer == ANY_PEER ? WATCHDOG_ANY_PEER : peer;
 }
 
@@ -82,6 +84,8 @@ static void describe(const struct op *op, struct text *title)
     if (call->peer != ANY_PEER)
         text_add(title, " rank %d", call->peer);
     text_add(title, ", tag %d", call->tag);
+    if (op->is_held && !control_failed(op->driver->control))
+        text_add(title, ", behind a send that is stuck in its stream");
 }
 
 static void cancel(struct op *op)
@@ -93,7 +97,21 @@ static void cancel(struct op *op)
         label_recording(self);
 }
 
-static const struct op_type p2p_op_type = {start, advance, awaited, describe, cancel};
+static struct stream_point locate(const struct p2p_group *group)
+{
+    struct stream *stream = ITEM_OF(group, struct p2p_op, group)->stream;
+
+    return stream ? stream_head(stream) : (struct stream_point){0};
+}
+
+static struct stream_point obstacle(const struct op *op)
+{
+    const struct p2p_op *self = (const struct p2p_op *)op;
+
+    return p2p_find_obstacle(self->p2p, &self->group, locate);
+}
+
+static const struct op_type p2p_op_type = {start, advance, awaited, describe, cancel, NULL, obstacle};
 
 static int poll_op(void *state, bool check_deadline)
 {

@@ -148,7 +148,8 @@ int prepared_wait(struct prepared *prepared)
     TRY(op_open(&wait, NULL, prepared->queue->driver, NULL));
     struct recording *recording = prepared->queue->timeline ? trace_wait(prepared, waited) : NULL;
     int code = stream_wait(prepared->stream, prepared->tickets[waited % prepared->repeats], NEVER);
-    atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
+    if (!code)
+        atomic_store_explicit(&prepared->waited, waited + 1, memory_order_relaxed);
     if (!code && prepared->finished <= waited)
         code = failure_of(prepared);
     if (recording)
@@ -214,14 +215,20 @@ int prepared_create(const struct prepared *pattern, void **handle)
     return code;
 }
 
+int prepared_finish(struct prepared *prepared)
+{
+    uint64_t committed = prepared->committed;
+
+    if (!committed)
+        return 0;
+    return stream_wait(prepared->stream, prepared->tickets[(committed - 1) % prepared->repeats], NEVER);
+}
+
 void prepared_release(struct prepared *prepared)
 {
     struct prepared_list *list = prepared->list;
     struct prepared **place = &list->first;
 
-    if (prepared->committed)
-        stream_wait(prepared->stream,
-                    prepared->tickets[(prepared->committed - 1) % prepared->repeats], NEVER);
     pthread_mutex_lock(&list->lock);
     while (*place != prepared)
         place = &(*place)->next;

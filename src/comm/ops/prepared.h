@@ -56,7 +56,8 @@ int prepared_commit(struct prepared *prepared);
 int prepared_wait(struct prepared *prepared);
 int prepared_query(struct prepared *prepared, int *finished);
 
-/* For one whose handle has been closed. */
+/* Waits for what is committed; only a host function can be refused. Release comes after it. */
+int prepared_finish(struct prepared *prepared);
 void prepared_release(struct prepared *prepared);
 
 /* For a communicator whose work has ended. */
