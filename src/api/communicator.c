@@ -1,6 +1,7 @@
 /* These entry points cover a communicator's life after init: abort, split, shrink, destroy. */
 #include "api/comm_handle.h"
 #include "base/log.h"
+#include "control/leave.h"
 #include "lcal_ext.h"
 
 int LcalCommAbort(LcalCommPtr handle)
@@ -64,13 +65,32 @@ int LcclCommDestroy(LcalCommPtr handle)
     return code;
 }
 
-/* A program that exits without destroying has not crashed, and its last messages must arrive. */
-__attribute__((destructor)) void comm_leave_all(void)
+static void for_each_comm(void (*visit)(struct comm *comm))
 {
     for (int index = 0; index < handle_count(); index++) {
         struct comm *comm = handle_at(HANDLE_COMM, index);
 
-        if (comm && comm_leave(comm) != 0)
-            log_line(LOG_WARN, "at exit: %s", error_text());
+        if (comm)
+            visit(comm);
     }
+}
+
+static void fail_if_exit_is_bad(struct comm *comm)
+{
+    control_raise_bad_exit(&comm->control);
+}
+
+static void leave(struct comm *comm)
+{
+    if (comm_leave(comm) != 0)
+        log_line(LOG_WARN, "at exit: %s", error_text());
+}
+
+/* A program that exits without destroying has not crashed, and its last messages must arrive. */
+__attribute__((destructor)) void comm_leave_all(void)
+{
+    for_each_comm(fail_if_exit_is_bad);
+    stream_finish_at_exit();
+    for_each_comm(comm_fail_queued_work);
+    for_each_comm(leave);
 }

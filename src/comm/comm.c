@@ -34,6 +34,16 @@ int comm_leave(struct comm *comm)
     return op_driver_report(&comm->driver, "Destroy");
 }
 
+void comm_fail_queued_work(struct comm *comm)
+{
+    if (!op_driver_has_queued_work(&comm->driver))
+        return;
+    error_format("%s exited with work queued that may use memory which is gone; synchronise or "
+                 "destroy before exit",
+                 control_own_name(&comm->control).text);
+    control_raise(&comm->control, LCAL_ERROR_PEER_LOST, false);
+}
+
 int comm_finish(struct comm *comm)
 {
     op_driver_await(&comm->driver);
@@ -58,7 +68,8 @@ static void skip_release(void *state, const char *cause)
 
 void comm_release(struct comm *comm)
 {
-    struct task again = {poll_release, NULL, &comm, sizeof(struct comm *), 0, skip_release};
+    static const struct task_type type = {skip_release};
+    struct task again = {poll_release, NULL, &comm, sizeof(struct comm *), 0, &type};
     struct waiter waiter = {0};
 
     for (struct op_entry *entry; (entry = op_driver_find(&comm->driver, OP_QUEUED));) {

@@ -62,6 +62,9 @@ int comm_shrink(struct comm *comm, bool needs_quorum, struct comm **survivors);
  * may have cost data. */
 int comm_leave(struct comm *comm);
 
+/* At exit: fails it if any of its operations is still on a stream. */
+void comm_fail_queued_work(struct comm *comm);
+
 /* Waits for the operations in flight, and leaves. Others may abort meanwhile. */
 int comm_finish(struct comm *comm);
 

@@ -288,9 +288,9 @@ void control_learn(struct control *control, int rank, const struct listen_addres
 
 int control_start(struct control *control)
 {
+    TRY(leave_watch_exit());
     if (control->job.size == 1)
         return 0;
-    TRY(leave_watch_exit());
     pthread_mutex_lock(&control->lock);
     int code = thread_start(&control->thread, "lccl-control", serve, control);
     control->running = !code;

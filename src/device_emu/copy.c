@@ -46,13 +46,22 @@ static int poll_copy(void *state, bool check_deadline)
     return PROGRESS_MOVED;
 }
 
+static bool survives_exit(const void *state)
+{
+    const struct copy *copy = state;
+
+    return memory_survives_exit(copy->to) && memory_survives_exit(copy->from);
+}
+
 static int start(struct stream *stream, struct copy copy)
 {
+    static const struct task_type type = {.survives_exit = survives_exit};
+
     if (stream)
         return stream_submit(stream, &(struct task){.poll = poll_copy,
                                                     .state = &copy,
                                                     .state_bytes = sizeof(copy),
-                                                    .work_bytes = copy.bytes});
+                                                    .work_bytes = copy.bytes, .type = &type});
     TRY(stream_follow_null());
     move(&copy, 0, copy.bytes);
     return 0;

@@ -106,12 +106,18 @@ static void count_task(void *state)
     ((struct event_task *)state)->record->references++;
 }
 
-static int submit(struct stream *stream, task_poll *poll, task_skip *skip, struct record *record,
+static bool survives_exit(const void *state)
+{
+    (void)state;
+    return true;
+}
+
+static int submit(struct stream *stream, task_poll *poll, const struct task_type *type, struct record *record,
                   uint64_t *ticket)
 {
     struct event_task state = {record, stream};
 
-    return stream_append(stream, &(struct task){poll, count_task, &state, sizeof(state), 0, skip},
+    return stream_append(stream, &(struct task){poll, count_task, &state, sizeof(state), 0, type},
                          ticket);
 }
 
@@ -132,6 +138,8 @@ static void skip_record(void *state, const char *cause)
     (void)cause;
     poll_record(state, false);
 }
+
+static const struct task_type record_type = {skip_record, survives_exit};
 
 static void record_on_null_stream(struct record *record)
 {
@@ -166,7 +174,7 @@ int event_record(void *handle, struct stream *stream)
     atomic_init(&record->references, 1);
     record->stream = stream;
     if (stream)
-        code = submit(stream, poll_record, skip_record, record, &record->ticket);
+        code = submit(stream, poll_record, &record_type, record, &record->ticket);
     else
         record_on_null_stream(record);
     drop(code ? record : replace_latest(handle, record));
@@ -196,6 +204,8 @@ static void skip_hold(void *state, const char *cause)
     drop(((struct event_task *)state)->record);
 }
 
+static const struct task_type hold_type = {skip_hold, survives_exit};
+
 int event_hold_stream(void *handle, struct stream *stream)
 {
     struct record *record;
@@ -205,7 +215,7 @@ int event_hold_stream(void *handle, struct stream *stream)
         return event_synchronize(handle);
     TRY(take_latest(handle, &record));
 
-    int code = record ? submit(stream, poll_hold, skip_hold, record, &ticket) : 0;
+    int code = record ? submit(stream, poll_hold, &hold_type, record, &ticket) : 0;
     drop(record);
     return code;
 }

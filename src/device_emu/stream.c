@@ -48,8 +48,8 @@ static void finish_task(struct stream *stream, int code)
 
 __attribute__((cold)) static int skip_head(struct stream *stream)
 {
-    if (stream->head->skip)
-        stream->head->skip(stream->head->state, stream->failure);
+    if (stream->head->type && stream->head->type->skip)
+        stream->head->type->skip(stream->head->state, stream->failure);
     return PROGRESS_DONE;
 }
 
@@ -124,7 +124,7 @@ static int enqueue(struct stream *stream, const struct task *task, uint64_t *tic
     if (*ticket - stream->finished == stream->slots)
         TRY(add_slot(stream));
     slot->poll = task->poll;
-    slot->skip = task->skip;
+    slot->type = task->type;
     slot->float_mode = float_mode_get();
     if (task->state_bytes)
         memcpy(slot->state, task->state, task->state_bytes);
@@ -323,6 +323,29 @@ int stream_synchronize(struct stream *stream, int64_t deadline)
 
     TRY(stream_wait(stream, ticket, deadline));
     return stream->failed_ticket ? stream_report(stream, ticket, true) : 0;
+}
+
+/* The turn that it waits for may never end, if exit was called from a signal handler within it. */
+bool stream_survives_exit(struct stream *stream)
+{
+    int64_t deadline = clock_now() + SECOND;
+    struct waiter waiter = {0};
+    bool survives = true;
+
+    stream->synchronizers++; /* which keeps the progress thread off it */
+    while (survives && !take(stream))
+        survives = !waiter_pause(&waiter) || clock_now() < deadline;
+    stream->synchronizers--;
+    if (!survives)
+        return false;
+
+    const struct slot *slot = stream->head;
+    for (uint64_t left = stream->submitted - stream->finished; survives && left; left--) {
+        survives = slot->type && slot->type->survives_exit && slot->type->survives_exit(slot->state);
+        slot = slot->next;
+    }
+    give_back(stream);
+    return survives;
 }
 
 bool stream_retire(struct stream *stream)

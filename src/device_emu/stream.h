@@ -23,6 +23,13 @@ typedef int task_poll(void *state, bool check_deadline);
 /* Ends a task that has never been polled, because of the failure with this message. */
 typedef void task_skip(void *state, const char *cause);
 
+/* What is seldom asked of a kind of task. Either may be null. */
+struct task_type {
+    task_skip *skip;
+    /* Whether it may still run once main has returned and the exit handlers have run. */
+    bool (*survives_exit)(const void *state);
+};
+
 struct task {
     task_poll *poll;
     /* If not null: called once the task has its place, before any poll, and in queue order. Nothing
@@ -31,7 +38,7 @@ struct task {
     const void *state; /* copied into the queue */
     size_t state_bytes;
     size_t work_bytes; /* a small task is polled at once; a large one wakes the progress thread */
-    task_skip *skip;   /* null if there is nothing to release and nobody to tell */
+    const struct task_type *type; /* may be null */
 };
 
 struct stream;
@@ -108,6 +115,13 @@ int stream_follow_null(void);
 
 /* Synchronises the null stream and the streams created on a device. */
 int stream_synchronize_device(int device);
+
+/* Whether the pointer is null, or to memory that exit leaves alone: the device's, or static. */
+bool memory_survives_exit(const void *pointer);
+
+/* At exit: finishes the work on all streams, if all of it survives that. Any task may feed another,
+ * so otherwise it waits for none. */
+void stream_finish_at_exit(void);
 
 /* Never waits, and takes null. Once complete, it returns a failure as stream_follow_null does. */
 int stream_query(struct stream *stream, bool *complete);

@@ -1,10 +1,12 @@
 /* The process's streams: their lives, and the calls that concern several at once. */
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/handle.h"
 #include "device_emu/device.h"
+#include "device_emu/heap.h"
 #include "device_emu/host_thread.h"
 #include "device_emu/progress_thread.h"
 #include "device_emu/stream_state.h"
@@ -222,4 +224,18 @@ int stream_query(struct stream *stream, bool *complete)
         return query_null(complete);
     *complete = !stream_has_work(stream);
     return *complete ? stream_report(stream, stream->finished, false) : 0;
+}
+
+bool memory_survives_exit(const void *pointer)
+{
+    return !pointer || heap_locate(pointer, 1, &(uint64_t){0}) || dladdr(pointer, &(Dl_info){0});
+}
+
+void stream_finish_at_exit(void)
+{
+    for (struct stream *stream = stream_list; stream; stream = stream->next)
+        if (stream_has_work(stream) && !stream_survives_exit(stream))
+            return;
+    for (struct stream *stream = stream_list; stream; stream = stream->next)
+        stream_wait(stream, stream->submitted, NEVER);
 }

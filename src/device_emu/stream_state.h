@@ -19,7 +19,7 @@
 struct slot {
     struct slot *next;
     task_poll *poll;
-    task_skip *skip;
+    const struct task_type *type;
     uint32_t float_mode;
     alignas(max_align_t) char state[TASK_STATE_BYTES];
 };
@@ -99,6 +99,9 @@ int stream_report(struct stream *stream, uint64_t ticket, bool forget);
 
 /* The program is being told of a failure up to the ticket. */
 void stream_note_told(struct stream *stream, uint64_t ticket);
+
+/* Whether all its tasks do. */
+bool stream_survives_exit(struct stream *stream);
 
 /* Makes the stream STREAM_UNUSED and frees its extra slots, unless it has work. */
 bool stream_retire(struct stream *stream);

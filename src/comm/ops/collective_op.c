@@ -111,7 +111,14 @@ static struct stream_point obstacle(const struct op *op)
                            : op_driver_locate(op->driver, self->ended_ahead + 1);
 }
 
-const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end, obstacle};
+static bool survives_exit(const struct op *op)
+{
+    const struct collective_op *self = (const struct collective_op *)op;
+
+    return op_memory_survives_exit(op, self->input) && op_memory_survives_exit(op, self->output);
+}
+
+const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end, obstacle, survives_exit};
 
 int collective_op_poll(void *state, bool check_deadline)
 {

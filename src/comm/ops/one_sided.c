@@ -83,8 +83,13 @@ static void cancel_access(struct op *op)
         transport_give_up(op->driver->transport);
 }
 
+static bool access_survives_exit(const struct op *op)
+{
+    return op_memory_survives_exit(op, ((const struct access_op *)op)->access.local);
+}
+
 static const struct op_type access_type = {start_access, advance_access, target_of, describe_access,
-                                           cancel_access};
+                                           cancel_access, .survives_exit = access_survives_exit};
 
 int one_sided_access(struct op_driver *driver, const struct access *access, struct stream *stream)
 {

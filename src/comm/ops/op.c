@@ -5,6 +5,7 @@
 
 #include "base/wait.h"
 #include "device_emu/host_thread.h"
+#include "transport/shm/segment.h"
 
 enum { TITLE_BYTES = 128 };
 
@@ -94,6 +95,15 @@ static struct stream_point locate(const struct op_entry *entry)
     struct stream_point head = stream ? stream_head(stream) : (struct stream_point){0};
 
     return entry->stage != OP_FREE && entry->stream == stream ? head : (struct stream_point){0};
+}
+
+bool op_driver_has_queued_work(struct op_driver *driver)
+{
+    struct op_entry *entry = &driver->first;
+
+    while (entry && !locate(entry).stream)
+        entry = next_entry(entry, &driver->first);
+    return entry;
 }
 
 bool op_driver_waits_for_caller(struct op_driver *driver)
@@ -238,11 +248,29 @@ void op_refuse(struct op *op, const char *cause)
     control_raise(op->driver->control, LCAL_ERROR_ABORTED, true);
 }
 
-void op_skip(void *op, const char *cause)
+static void skip(void *op, const char *cause)
 {
     op_refuse(op, cause);
     op_poll(op, false);
 }
+
+bool op_memory_survives_exit(const struct op *op, const void *pointer)
+{
+    const struct transport *transport = op->driver->transport;
+    uintptr_t window = (uintptr_t)transport_window(transport, transport->rank);
+
+    return (uintptr_t)pointer - window < transport->segment->window_bytes ||
+           memory_survives_exit(pointer);
+}
+
+bool op_survives_exit(const void *state)
+{
+    const struct op *op = state;
+
+    return !op->type->survives_exit || op->type->survives_exit(op);
+}
+
+const struct task_type op_task_type = {skip, op_survives_exit};
 
 /* ---- Turns ---- */
 

@@ -86,6 +86,9 @@ struct op_type {
 
     /* If it waits for an operation that is queued: the head of that one's stream. May be null. */
     struct stream_point (*obstacle)(const struct op *op);
+
+    /* Whether all its buffers do; see op_memory_survives_exit. Null if it has none. */
+    bool (*survives_exit)(const struct op *op);
 };
 
 /* `driver` has its first four fields filled in, and is zeroed otherwise. */
@@ -94,6 +97,9 @@ void op_driver_close(struct op_driver *driver); /* also takes a zeroed one */
 
 /* An entry in that stage or a later one, or null. */
 struct op_entry *op_driver_find(struct op_driver *driver, enum op_stage least);
+
+/* Whether any operation is on a stream. */
+bool op_driver_has_queued_work(struct op_driver *driver);
 
 /* Whether the caller is a host function, and the work behind it includes an operation. */
 bool op_driver_waits_for_caller(struct op_driver *driver);
@@ -185,8 +191,12 @@ int op_poll(void *op, bool check_deadline);
 /* Fails the communicator of an operation that is skipped; its next turn then ends it. */
 void op_refuse(struct op *op, const char *cause);
 
-/* A task's skip, for an operation that op_poll can end. */
-void op_skip(void *op, const char *cause);
+/* memory_survives_exit, or in this rank's window. */
+bool op_memory_survives_exit(const struct op *op, const void *pointer);
+
+/* For a task whose state the operation heads; and the type of one that op_poll can end. */
+bool op_survives_exit(const void *state);
+extern const struct task_type op_task_type;
 
 /* Queues an open operation as the task, whose state it heads; or, without a stream, runs it. */
 INLINE int op_submit(struct op *op, struct stream *stream, struct task task)
@@ -194,7 +204,7 @@ INLINE int op_submit(struct op *op, struct stream *stream, struct task task)
     if (!stream)
         return stream_run_here(task.poll, op);
     task.state = op;
-    task.skip = op_skip;
+    task.type = &op_task_type;
 
     int code = stream_submit(stream, &task);
     if (code)

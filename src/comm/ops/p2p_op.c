@@ -189,6 +189,22 @@ static void skip_task(void *state, const char *cause)
     poll_task(state, false);
 }
 
+static bool task_survives_exit(const void *state)
+{
+    for (const struct p2p_op *op = ((const struct p2p_task *)state)->ops; op; op = op->next) {
+        for (int i = 0; i < op->group.count; i++) {
+            const struct p2p_call *call = &op->group.requests[i].call;
+
+            if (!op_memory_survives_exit(&op->op, call->buffer) ||
+                !op_memory_survives_exit(&op->op, call->sender))
+                return false;
+        }
+    }
+    return true;
+}
+
+static const struct task_type p2p_task_type = {skip_task, task_survives_exit};
+
 /* `code` is the failure of an earlier task of the group, or 0. */
 static int submit_task(struct p2p_task *task, int code)
 {
@@ -201,7 +217,7 @@ static int submit_task(struct p2p_task *task, int code)
         return stream_run_here(poll_task, task);
     if (!code)
         code = stream_submit(
-            stream, &(struct task){poll_task, NULL, task, sizeof(*task), bytes, skip_task});
+            stream, &(struct task){poll_task, NULL, task, sizeof(*task), bytes, &p2p_task_type});
     if (!code)
         return 0;
     for (const struct p2p_op *op = task->ops; op; op = op->next) {

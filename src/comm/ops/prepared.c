@@ -45,6 +45,8 @@ static void skip(void *state, const char *cause)
     progress_once(state, false);
 }
 
+static const struct task_type repeat_type = {skip, op_survives_exit};
+
 static int failure_of(const struct prepared *prepared)
 {
     if (!prepared->failure_code)
@@ -111,7 +113,7 @@ int prepared_commit(struct prepared *prepared)
     int code = stream_append(
         prepared->stream,
         &(struct task){progress_once, collective_op_take_number, &repeat, sizeof(repeat),
-                       call_bytes(&prepared->call, prepared->queue->size), skip},
+                       call_bytes(&prepared->call, prepared->queue->size), &repeat_type},
         &prepared->tickets[index]);
     if (code) {
         op_close(&repeat.op.op);
