@@ -20,7 +20,7 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall send
   install(TARGETS ${name}_perf)
 endforeach()
 
-foreach(name init_cost prepared_cost)
+foreach(name backlog_cost init_cost prepared_cost)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE lcal Threads::Threads)
 endforeach()

@@ -74,7 +74,8 @@ int LcalGetCommArgsDev(LcalCommPtr comm, GM_ADDR *commArgs);
 void LcalPrintDFX2Log(LcalCommPtr comm);
 
 /* Finishes queued work, waits for the data that is under way, then frees everything. It frees also
- * when it returns an error: a mismatch, or a failure that may have cost data, not yet reported. */
+ * when it returns an error: a failure not yet reported that is a mismatch, or has cost queued work,
+ * or may have cost data. */
 int LcclCommDestroy(LcalCommPtr comm);
 
 #pragma GCC visibility pop

@@ -171,7 +171,8 @@ int LcclRecvFrom(void *buf, int64_t count, HcclDataType dataType, int peer, int 
                  LcalCommPtr comm, aclrtStream stream);
 
 /* This thread's sends and receives in between proceed together, from the outermost LcclGroupEnd.
- * On the null stream they have finished when that returns. Collectives are not held back. */
+ * On the null stream they have finished when that returns. Collectives are not held back.
+ * Memory that this thread frees in between lasts until they have ended. */
 int LcclGroupStart(void);
 int LcclGroupEnd(void);
 

@@ -21,7 +21,8 @@ extern "C" {
  * Memory is zero until first written, and is not cleared when it is used again. */
 int LcalSymMalloc(LcalCommPtr comm, size_t bytes, void **symmetric);
 
-/* Collective, with the same block, or null, on every rank. */
+/* Collective, with the same block, or null, on every rank. Refused for a block that a call in this
+ * thread's open group uses. */
 int LcalSymFree(LcalCommPtr comm, void *symmetric);
 
 /* The peer's copy, for plain loads and stores; null if the peer is reached by the fabric. */

@@ -64,7 +64,8 @@ static inline int comm_publish(struct comm *comm, LcalCommPtr *handle)
     return code;
 }
 
-/* Finishes what queued work it can, and says goodbye on every communicator, as the process exits. */
+/* Finishes what queued work it can, and says goodbye on every communicator, as the process exits.
+ */
 void comm_leave_all(void);
 
 #endif

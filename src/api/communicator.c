@@ -50,8 +50,7 @@ int LcclCommDestroy(LcalCommPtr handle)
     struct comm *comm;
 
     TRY(comm_pin(handle, &comm));
-    bool would_hang =
-        !control_failed(&comm->control) && op_driver_waits_for_caller(&comm->driver);
+    bool would_hang = !control_failed(&comm->control) && op_driver_waits_for_caller(&comm->driver);
     handle_unpin(handle);
     if (would_hang)
         return REFUSE("a host function cannot destroy a communicator whose calls are queued "

@@ -1,4 +1,5 @@
-/* The calls of an open group are in no stream yet, so whatever frees memory asks about them here. */
+/* The calls of an open group are in no stream yet, so whatever frees memory asks about them here.
+ */
 #ifndef API_P2P_H
 #define API_P2P_H
 

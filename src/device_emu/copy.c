@@ -61,7 +61,8 @@ static int start(struct stream *stream, struct copy copy)
         return stream_submit(stream, &(struct task){.poll = poll_copy,
                                                     .state = &copy,
                                                     .state_bytes = sizeof(copy),
-                                                    .work_bytes = copy.bytes, .type = &type});
+                                                    .work_bytes = copy.bytes,
+                                                    .type = &type});
     TRY(stream_follow_null());
     move(&copy, 0, copy.bytes);
     return 0;

@@ -112,8 +112,8 @@ static bool survives_exit(const void *state)
     return true;
 }
 
-static int submit(struct stream *stream, task_poll *poll, const struct task_type *type, struct record *record,
-                  uint64_t *ticket)
+static int submit(struct stream *stream, task_poll *poll, const struct task_type *type,
+                  struct record *record, uint64_t *ticket)
 {
     struct event_task state = {record, stream};
 

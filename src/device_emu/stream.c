@@ -341,7 +341,8 @@ bool stream_survives_exit(struct stream *stream)
 
     const struct slot *slot = stream->head;
     for (uint64_t left = stream->submitted - stream->finished; survives && left; left--) {
-        survives = slot->type && slot->type->survives_exit && slot->type->survives_exit(slot->state);
+        survives =
+            slot->type && slot->type->survives_exit && slot->type->survives_exit(slot->state);
         slot = slot->next;
     }
     give_back(stream);

@@ -48,7 +48,7 @@ struct stream {
     struct host_thread *host_thread;
     _Atomic uint64_t failed_ticket; /* the first task that failed or was skipped unreported, or 0 */
     char failure[ERROR_TEXT_BYTES];
-    uint64_t told_ticket; /* the program has been told of the failures up to here */
+    uint64_t told_ticket;        /* the program has been told of the failures up to here */
     struct stream_point awaited; /* by the head; the wait is over once that has been reached */
 
     /* The progress thread's notes. */

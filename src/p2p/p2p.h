@@ -42,7 +42,7 @@ struct p2p_request {
     struct p2p_group *group;
 
     bool is_done;
-    bool is_released; /* a send that no longer waits for an earlier one */
+    bool is_released;        /* a send that no longer waits for an earlier one */
     uint64_t number;         /* a receive's among all; then, if long, among those of its sender */
     struct queued queued;    /* to be matched; or in one of its peer's lists */
     struct message *message; /* that a receive was matched with before it was ready, or null */

@@ -118,7 +118,8 @@ static bool survives_exit(const struct op *op)
     return op_memory_survives_exit(op, self->input) && op_memory_survives_exit(op, self->output);
 }
 
-const struct op_type collective_op_type = {start, advance, awaited, describe, cancel, end, obstacle, survives_exit};
+const struct op_type collective_op_type = {start,  advance, awaited,  describe,
+                                           cancel, end,     obstacle, survives_exit};
 
 int collective_op_poll(void *state, bool check_deadline)
 {

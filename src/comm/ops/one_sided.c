@@ -88,7 +88,8 @@ static bool access_survives_exit(const struct op *op)
     return op_memory_survives_exit(op, ((const struct access_op *)op)->access.local);
 }
 
-static const struct op_type access_type = {start_access, advance_access, target_of, describe_access,
+static const struct op_type access_type = {start_access,  advance_access,
+                                           target_of,     describe_access,
                                            cancel_access, .survives_exit = access_survives_exit};
 
 int one_sided_access(struct op_driver *driver, const struct access *access, struct stream *stream)

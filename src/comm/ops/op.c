@@ -87,8 +87,8 @@ struct op_entry *op_driver_find(struct op_driver *driver, enum op_stage least)
     return entry;
 }
 
-/* The head of the entry's stream, which is the operation or lies before it; or nothing, unless it is
- * queued there. So the entry is read again after the head. */
+/* The head of the entry's stream, which is the operation or lies before it; or nothing, unless it
+ * is queued there. So the entry is read again after the head. */
 static struct stream_point locate(const struct op_entry *entry)
 {
     struct stream *stream = entry->stream;
@@ -121,7 +121,8 @@ bool op_driver_waits_for_caller(struct op_driver *driver)
 
 struct stream_point op_driver_locate(struct op_driver *driver, uint64_t number)
 {
-    for (struct op_entry *entry = &driver->first; entry; entry = next_entry(entry, &driver->first)) {
+    for (struct op_entry *entry = &driver->first; entry;
+         entry = next_entry(entry, &driver->first)) {
         struct stream_point head = locate(entry);
 
         if (head.stream && entry->number == number)
@@ -131,8 +132,8 @@ struct stream_point op_driver_locate(struct op_driver *driver, uint64_t number)
 }
 
 /* Says what a stream waits for; or, if that is null, the caller. A wait for a stream is refused by
- * stream_wait if it closes a cycle. The caller's own has a place in the order of calls by now, so it
- * fails the communicator. */
+ * stream_wait if it closes a cycle. The caller's own has a place in the order of calls by now, so
+ * it fails the communicator. */
 static void note_obstacle(struct op_driver *driver, struct stream *stream,
                           struct stream_point obstacle)
 {

@@ -34,7 +34,7 @@ struct op_driver {
     struct transport *transport;
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     const struct options *options;
-    atomic_bool has_reported; /* the program has been told of the communicator's failure */
+    atomic_bool has_reported;  /* the program has been told of the communicator's failure */
     atomic_bool has_lost_work; /* an operation has failed on a stream, which tells it later */
     struct lost_work *_Atomic lost_work; /* the first such on each stream */
 

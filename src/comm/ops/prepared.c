@@ -223,7 +223,8 @@ int prepared_finish(struct prepared *prepared)
 
     if (!committed)
         return 0;
-    return stream_wait(prepared->stream, prepared->tickets[(committed - 1) % prepared->repeats], NEVER);
+    return stream_wait(prepared->stream, prepared->tickets[(committed - 1) % prepared->repeats],
+                       NEVER);
 }
 
 void prepared_release(struct prepared *prepared)

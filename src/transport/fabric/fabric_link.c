@@ -292,7 +292,9 @@ struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane)
 
     if (!*link && (*link = malloc(sizeof(**link))))
         **link = (struct fabric_link){
-            .link = {.calls = &fabric_calls, .peer = peer, .peer_has_left = &fabric->peers[peer].has_left},
+            .link = {.calls = &fabric_calls,
+                     .peer = peer,
+                     .peer_has_left = &fabric->peers[peer].has_left},
             .fabric = fabric,
             .lane = lane,
         };

@@ -5,8 +5,8 @@
 #include "api/comm_handle.h"
 #include "lcal_queue.h"
 #include "support/faults.h"
-#include "transport/shm/segment.h"
 #include "support/packet_loss.h"
+#include "transport/shm/segment.h"
 
 TestSuite(destroy, .timeout = TEST_SECONDS);
 

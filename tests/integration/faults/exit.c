@@ -22,8 +22,8 @@ static void work_on_device_and_static_memory_is_finished(const struct rank *self
     CHECK_OK(aclrtCreateStream(&stream));
     if (self->rank == 1)
         clock_sleep(300 * MILLISECOND); /* so that rank 0 exits first */
-    CHECK_OK(aclrtMemcpyAsync(device, sizeof(fives), fives, sizeof(fives), ACL_MEMCPY_DEFAULT,
-                              stream));
+    CHECK_OK(
+        aclrtMemcpyAsync(device, sizeof(fives), fives, sizeof(fives), ACL_MEMCPY_DEFAULT, stream));
     CHECK_OK(LcclAllReduce(device, device, LARGE, INT32, HCCL_REDUCE_SUM, comm, stream));
     if (self->rank == 0) {
         CHECK_OK(LcclSend(device, LARGE, INT32, 1, 0, comm, stream));
@@ -60,7 +60,8 @@ static void exit_with_a_hazard(const struct rank *self)
             CHECK_OK(aclrtMemcpyAsync(fives, 4, &local, 4, ACL_MEMCPY_DEFAULT, stream));
         if (hazard == CALLS_THE_PROGRAM)
             CHECK_OK(aclrtLaunchHostFunc(stream, do_nothing, NULL));
-        CHECK_OK(LcclSend(hazard == SENDS_THE_STACK ? &local : fives, 1, INT32, 1, 0, comm, stream));
+        CHECK_OK(
+            LcclSend(hazard == SENDS_THE_STACK ? &local : fives, 1, INT32, 1, 0, comm, stream));
         faults_capture_log();
         comm_leave_all();
         const char *log = faults_log();

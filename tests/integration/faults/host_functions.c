@@ -140,6 +140,7 @@ JOB_TEST(host_functions, a_destroy_does_not_wait_for_it_through_another_communic
     CHECK_OK(LcclBarrier(comm, other));
     CHECK_OK(LcclBarrier(other_comm, other));
     is_queued = true;
+    CHECK_OK(aclrtSynchronizeStream(own));
     CHECK_ERROR(aclrtSynchronizeStream(other), ACL_ERROR_FAILURE, "host function");
     finish(ACL_SUCCESS);
 }
