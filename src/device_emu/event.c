@@ -194,6 +194,12 @@ static int poll_hold(void *state, bool check_deadline)
     }
 
     int code = outcome(record);
+    if (code) {
+        stream_lock(task->stream);
+        task->stream->heir_ticket = stream_head(task->stream).ticket;
+        task->stream->inherited = (struct stream_point){record->stream, record->ticket};
+        stream_unlock(task->stream);
+    }
     drop(record);
     return code;
 }

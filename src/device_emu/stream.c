@@ -294,9 +294,14 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
 
 void stream_note_told(struct stream *stream, uint64_t ticket)
 {
-    stream_lock(stream);
-    stream->told_ticket = MAX(stream->told_ticket, ticket);
-    stream_unlock(stream);
+    for (struct stream_point told = {stream, ticket}; (stream = told.stream);) {
+        stream_lock(stream);
+        bool is_news =
+            stream->told_ticket < stream->heir_ticket && stream->heir_ticket <= told.ticket;
+        stream->told_ticket = MAX(stream->told_ticket, told.ticket);
+        told = is_news ? stream->inherited : (struct stream_point){0};
+        stream_unlock(stream);
+    }
 }
 
 bool stream_has_told(struct stream_point task)

@@ -48,8 +48,10 @@ struct stream {
     struct host_thread *host_thread;
     _Atomic uint64_t failed_ticket; /* the first task that failed or was skipped unreported, or 0 */
     char failure[ERROR_TEXT_BYTES];
-    uint64_t told_ticket;        /* the program has been told of the failures up to here */
-    struct stream_point awaited; /* by the head; the wait is over once that has been reached */
+    uint64_t told_ticket;          /* the program has been told of the failures up to here */
+    uint64_t heir_ticket;          /* the latest task that took on the failure of an event, */
+    struct stream_point inherited; /* which was recorded here */
+    struct stream_point awaited;   /* by the head; the wait is over once that has been reached */
 
     /* The progress thread's notes. */
     alignas(CACHE_LINE) uint64_t seen_finished;
@@ -97,7 +99,7 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
 /* The same as an error, for the program. */
 int stream_report(struct stream *stream, uint64_t ticket, bool forget);
 
-/* The program is being told of a failure up to the ticket. */
+/* The program is being told of a failure up to the ticket, and so of any that it came from. */
 void stream_note_told(struct stream *stream, uint64_t ticket);
 
 /* Whether all its tasks do. */

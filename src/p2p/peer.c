@@ -210,7 +210,8 @@ static int send_header(struct p2p *p2p, struct p2p_peer *peer, struct p2p_reques
 {
     union p2p_header header = {{.tag = send->call.tag, .type = send->call.type}};
     size_t bytes = p2p_bytes(&send->call);
-    bool is_short = bytes <= MIN(MAX_EAGER_BYTES, peer->link->max_bytes) && !*peer->link->peer_has_left;
+    bool is_short =
+        bytes <= MIN(MAX_EAGER_BYTES, peer->link->max_bytes) && !*peer->link->peer_has_left;
 
     if (is_short && peer->credit_used + credit_for(bytes) > p2p->eager_credit)
         TRY(peer_drain(p2p, peer));
