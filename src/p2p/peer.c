@@ -243,7 +243,7 @@ int peer_send(struct p2p *p2p, struct p2p_peer *peer)
         status = link ? send_header(p2p, peer, send) : send_to_self(p2p, send);
     /* The peer may be waiting for room on the link too, and reading nothing meanwhile. */
     TRY(status == LINK_AGAIN ? peer_drain(p2p, peer) : status);
-    while ((send = first_of(&peer->flushing)) &&
+    while ((send = first_of(&peer->flushing)) && link &&
            (!link->needs_flush || link->calls->flush(link) == 0)) {
         list_remove(&send->queued.place);
         finish(p2p, send);

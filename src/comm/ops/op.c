@@ -60,6 +60,7 @@ struct op_entry *op_take_another_entry(struct op_driver *driver, enum op_stage s
     struct op_entry *entry = driver->latest;
     for (int tries = 0; tries < 2 && !taken; tries++) {
         entry = entry->next;
+        ASSUME(entry);
         if (atomic_compare_exchange_strong(&entry->stage, &(enum op_stage){OP_FREE}, stage))
             taken = entry;
     }
