@@ -10,6 +10,7 @@ enum {
     SPINS = 1024,         /* some tens of microseconds */
     YIELDS = 16384,       /* some milliseconds, if nobody else wants the core */
     CROWDED_YIELDS = 256, /* fewer, because they use up a CPU quota */
+    YIELDS_A_CHECK = 4,   /* of deadlines and other work, whose code is cold after a switch */
 };
 
 static atomic_int crowded_communicators;
@@ -49,10 +50,9 @@ bool waiter_pause(struct waiter *waiter)
         return false;
     }
     if (waiter->pauses < (crowded ? CROWDED_YIELDS : SPINS + YIELDS)) {
-        waiter->pauses++;
         sched_yield();
-    } else {
-        nap(waiter);
+        return ++waiter->pauses % YIELDS_A_CHECK == 0;
     }
+    nap(waiter);
     return true;
 }

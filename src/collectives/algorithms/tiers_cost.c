@@ -3,6 +3,9 @@
 
 #include "collectives/algorithms/tiers.h"
 
+#define SPAN_START 0.1e-6 /* for the prefetchers to find each rank's block in a slice */
+#define IDLE_SLICES 0.25  /* lost where ranks that share cores wait for the slowest, at the end */
+
 struct load {
     const struct machine *machine;
     double slices;
@@ -20,16 +23,21 @@ struct load {
 static double work(const struct load *load, double part)
 {
     const struct price *price = &load->machine->prices[load->tier->reach];
-    double sharers = load->tier->reach == CLUSTER ? load->shares_below : 1;
 
-    return load->slices * price->overhead + part * load->bytes * price->per_byte * sharers;
+    return load->slices * price->overhead + part * load->bytes * price->per_byte;
 }
 
-/* `mean` is over the members of the tier's teams. */
+/* What a member spends on being run again after it has waited, over all slices. */
+static double turns(const struct load *load)
+{
+    return ceil(load->slices / load->machine->lanes) * load->machine->turn;
+}
+
+/* `mean` is over the members of the tier's teams. A host's carriers share its network link. */
 static void add(struct load *load, double hops, double busiest, double mean)
 {
     load->waits += hops * load->machine->prices[load->tier->reach].latency;
-    load->busiest += busiest;
+    load->busiest += busiest * (load->tier->reach == CLUSTER ? load->shares_below : 1);
     load->mean += mean * load->tier->members * load->shares_below / load->machine->ranks;
 }
 
@@ -39,7 +47,7 @@ static void add_dealing(struct load *load, double shares, double part)
     double size = load->tier->largest;
     double each = work(load, part);
 
-    add(load, 1, (shares + size - 2) * each, 2 * shares * (size - 1) / size * each);
+    add(load, 1, (shares + size - 2) * each, shares * (2 * (size - 1) * each + turns(load)) / size);
 }
 
 /* Each carrier gives all the others the same. In shared memory that is written once. */
@@ -50,7 +58,7 @@ static void add_spreading(struct load *load, double shares, double part)
     bool once = load->tier->reach != CLUSTER && load->machine->has_shm;
     double sending = each + (size - 2) * (once ? work(load, 0) : each);
 
-    add(load, 1, sending + (shares - 1) * each, shares * (sending + (size - 1) * each) / size);
+    add(load, 1, sending + (shares - 1) * each, shares * (sending + (size - 1) * each) / size + turns(load));
 }
 
 static double growth_at(const struct load *load)
@@ -163,7 +171,10 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
         add_cutting_top(&load, traits->reduces, spreads);
     else
         add_whole_exchange(&load);
+    double spans = traits->block_per_rank ? load.slices * machine->ranks * SPAN_START * MIN(1, n / load.slices / machine->ranks / KIB) : 0;
+    double shared = machine->crowding * (load.mean * (1 + IDLE_SLICES / load.slices) + spans);
+
     /* A flow from or to a root waits once. Otherwise each lane waits for every slice. */
     return load.waits * (traits->rooted ? 1 : ceil(load.slices / machine->lanes)) +
-           MAX(load.busiest, machine->crowding * load.mean);
+           MAX(load.busiest + spans, machine->crowding > 1 ? shared : 0);
 }

@@ -51,6 +51,7 @@ struct machine machine_describe(const struct layout *layout, const struct transp
         machine.prices[reach].latency += (machine.crowding - 1) * CONTEXT_SWITCH;
         machine.prices[reach].overhead += (1 - 1 / machine.crowding) * COLD_LINK;
     }
+    machine.turn = (1 - 1 / machine.crowding) * CONTEXT_SWITCH;
     for (int index = 0; index < machine.tier_count; index++) {
         machine.tiers[index] = measure_tier(layout, &layout->tiers[index]);
         machine.reach = machine.tiers[index].reach;
@@ -122,7 +123,7 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
     double remote = machine->ranks - machine->sharing;
 
     return cost_of_waiting(machine, machine->reach, bytes) +
-           machine->crowding * (sending_locally(machine, machine->host_reach, local, bytes, alike) +
+           machine->crowding * (machine->turn + sending_locally(machine, machine->host_reach, local, bytes, alike) +
                                 local * work(machine, machine->host_reach, 1, bytes) +
                                 2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
 }

@@ -30,6 +30,7 @@ struct machine {
     int hosts;
     int sharing;           /* the most ranks that share one host's network link */
     double crowding;       /* ranks for each core; at least 1 */
+    double turn;           /* what it costs a rank to get its core back; 0 if it has its own */
     enum reach reach;      /* of the farthest pair */
     enum reach host_reach; /* of the farthest pair within a host */
     int tier_count;
