@@ -4,6 +4,8 @@
  * Reduce is its mirror. Gather, Scatter, AlltoAll and the uneven collectives take 1 step. */
 #include "collectives/algorithms/phases.h"
 
+#define LONG_BLOCK (16 * KIB) /* from here a root's time is copying, however many peers it has */
+
 static void deal(struct plan_builder *builder, const struct team *team, enum form form)
 {
     for (int offset = 1; offset < team->size; offset++)
@@ -132,13 +134,16 @@ static double cost(const struct machine *machine, enum collective collective, do
     if (machine->pool_bytes && (traits->reduces || traits->transposes))
         dealer.message_bytes = MIN(machine->message_bytes, machine->pool_bytes / machine->sharing);
 
-    double dealing = cost_of_exchange(&dealer, block, false) * (traits->reduces ? cost_of_wide_folds(machine) : 1);
+    double dealing = cost_of_exchange(&dealer, block, false) *
+                     (traits->reduces ? cost_of_wide_folds(machine) : 1);
     double sharing = cost_of_exchange(&dealer, block, true) * cost_of_contention(machine);
 
+    /* All its messages are under way at once, and long ones to many peers outgrow the caches. */
     if (traits->transposes)
-        return dealing;
+        return dealing * (n > 2 * MIB && machine->ranks > 2 * MAX_TEAM ? 1.25 : 1);
     if (traits->block_per_rank && traits->rooted)
-        return cost_of_fan(machine, block, false) * cost_of_contention(machine);
+        return cost_of_fan(machine, block, false) *
+               (block < LONG_BLOCK ? cost_of_contention(machine) : 1);
     if (traits->block_per_rank)
         return traits->reduces ? dealing * cost_of_contention(machine) : sharing;
     return dealing + sharing - (collective == ALLREDUCE ? cost_saved_by_fusing(machine, block) : 0);

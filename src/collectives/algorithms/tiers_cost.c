@@ -4,14 +4,17 @@
 #include "collectives/algorithms/tiers.h"
 
 #define SPAN_START 0.1e-6 /* for the prefetchers to find each rank's block in a slice */
-#define IDLE_SLICES 0.25  /* lost where ranks that share cores wait for the slowest, at the end */
+#define IDLE_SLICES 0.4  /* lost where ranks that share cores wait for the slowest, at the end */
 
 struct load {
     const struct machine *machine;
     double slices;
     double waits; /* for the latency of each phase, one after another */
     double busiest;
+    double on_network; /* of the busiest's time; the rest overlaps with other slices' */
+    double queueing; /* for a host's network link, which its carriers share */
     double mean;
+    bool leader_has_staged; /* it gives its result to all its teams at once */
 
     /* At the tier that has been reached. */
     const struct machine_tier *tier;
@@ -33,12 +36,17 @@ static double turns(const struct load *load)
     return ceil(load->slices / load->machine->lanes) * load->machine->turn;
 }
 
-/* `mean` is over the members of the tier's teams. A host's carriers share its network link. */
-static void add(struct load *load, double hops, double busiest, double mean)
+/* The busiest member's time goes on messages of this part. `mean` is over the tier's members. */
+static void add(struct load *load, double hops, double part, double busiest, double mean)
 {
     load->waits += hops * load->machine->prices[load->tier->reach].latency;
-    load->busiest += busiest * (load->tier->reach == CLUSTER ? load->shares_below : 1);
+    load->busiest += busiest;
     load->mean += mean * load->tier->members * load->shares_below / load->machine->ranks;
+    if (load->tier->reach != CLUSTER)
+ return;
+ load->on_network += busiest;
+ /* The other carriers' bytes, without their overheads. */
+ load->queueing += (load->shares_below - 1) * busiest * (1 - work(load, 0) / work(load, part));
 }
 
 /* Each member gives each carrier a message of this part. */
@@ -47,7 +55,7 @@ static void add_dealing(struct load *load, double shares, double part)
     double size = load->tier->largest;
     double each = work(load, part);
 
-    add(load, 1, (shares + size - 2) * each, shares * (2 * (size - 1) * each + turns(load)) / size);
+    add(load, 1, part, (shares + size - 2) * each, shares * (2 * (size - 1) * each + turns(load)) / size);
 }
 
 /* Each carrier gives all the others the same. In shared memory that is written once. */
@@ -57,8 +65,12 @@ static void add_spreading(struct load *load, double shares, double part)
     double each = work(load, part);
     bool once = load->tier->reach != CLUSTER && load->machine->has_shm;
     double sending = each + (size - 2) * (once ? work(load, 0) : each);
+    bool is_leader = once && shares == 1;
+    double saved = is_leader && load->leader_has_staged ? each - work(load, 0) : 0;
 
-    add(load, 1, sending + (shares - 1) * each, shares * (sending + (size - 1) * each) / size + turns(load));
+    load->leader_has_staged |= is_leader;
+    add(load, 1, part, sending - saved + (shares - 1) * each,
+        shares * (sending + (size - 1) * each) / size + turns(load));
 }
 
 static double growth_at(const struct load *load)
@@ -89,9 +101,10 @@ static void add_cutting_top(struct load *load, bool reduces, bool spreads)
     }
     for (int pass = !reduces; pass <= spreads; pass++) {
         double growth = pass ? 1 : circulant_growth(machine, size, takes);
-        double each = 2 * steps * work(load, growth * (size - 1) / size / steps);
+        double part = growth * (size - 1) / size / steps;
+        double each = 2 * steps * work(load, part);
 
-        add(load, steps, each, each);
+        add(load, steps, part, each, each);
     }
 }
 
@@ -105,8 +118,9 @@ static void add_whole_exchange(struct load *load)
         add_spreading(load, size, growth_at(load));
         return;
     }
-    double each = 2 * steps * work(load, doubling_growth(load->machine, size, takes));
-    add(load, steps, each, each);
+    double growth = doubling_growth(load->machine, size, takes);
+    double each = 2 * steps * work(load, growth);
+    add(load, steps, growth, each, each);
 }
 
 /* The first slice passes every hop before the rest can follow at the busiest member's pace. */
@@ -118,7 +132,7 @@ static void add_rooted_top(struct load *load, bool reduces, bool is_chain)
     double each = work(load, growth);
 
     if (load->tier->reach == CLUSTER)
-        add(load, depth, (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices,
+        add(load, depth, growth, (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices,
             2 * each);
     else if (reduces)
         add_dealing(load, 1, growth_at(load));
@@ -149,6 +163,9 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
     struct load load = {machine, count_slices(machine, max_shares, top_cuts, n), .shares_below = 1,
                         .bytes = n};
 
+    /* One team on one host runs the very plan of a flat algorithm. */
+    if (machine->tier_count == 1 && machine->hosts == 1)
+        return (top_cuts ? mesh_algorithm : oneshot_algorithm).cost(machine, collective, n);
     for (load.tier = machine->tiers; load.tier < top; load.tier++) {
         double shares = MIN(load.tier->smallest, floor(max_shares / load.shares_below));
 
@@ -159,7 +176,7 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
         if (traits->block_per_rank && shares < load.tier->largest)
             add_dealing(&load, 1, 1.0 / load.tier->members);
         if (collective == REDUCE && shares > 1)
-            add(&load, 1, (shares - 1) * work(&load, 1 / shares), 0);
+            add(&load, 1, 1 / shares, (shares - 1) * work(&load, 1 / shares), 0);
         load.shares_below *= shares;
         load.bytes /= shares;
     }
@@ -171,10 +188,14 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
         add_cutting_top(&load, traits->reduces, spreads);
     else
         add_whole_exchange(&load);
-    double spans = traits->block_per_rank ? load.slices * machine->ranks * SPAN_START * MIN(1, n / load.slices / machine->ranks / KIB) : 0;
+    double spans = traits->block_per_rank ? load.slices * machine->ranks * SPAN_START *
+                                                MIN(1, n / load.slices / machine->ranks / KIB)
+                                          : 0;
+    double alone = MAX(load.busiest + spans, load.queueing + load.on_network + (load.busiest - load.on_network) / load.slices);
     double shared = machine->crowding * (load.mean * (1 + IDLE_SLICES / load.slices) + spans);
 
     /* A flow from or to a root waits once. Otherwise each lane waits for every slice. */
     return load.waits * (traits->rooted ? 1 : ceil(load.slices / machine->lanes)) +
-           MAX(load.busiest + spans, machine->crowding > 1 ? shared : 0);
+           MAX(alone,
+               machine->crowding > 1 ? shared : 0);
 }

@@ -31,18 +31,21 @@ struct machine machine_describe(const struct layout *layout, const struct transp
                                 double crowding)
 {
     const struct level *hosts = &layout->levels[LEVEL_HOST];
-    struct machine machine = {.ranks = layout->size,
-                              .hosts = hosts->units,
-                              .sharing = level_most_members(&layout->levels[LEVEL_RANK], hosts),
-                              .crowding = MAX(crowding, 1),
-                              .tier_count = layout->tier_count,
-                              .message_bytes = (double)transport_message_bytes(shape),
-                              .shm_bytes = (double)shape->shm_bytes,
-                              .fabric_bytes = (double)shape->fabric_bytes,
-                              .pool_bytes = (double)shape->pool_bytes,
-                              .lanes = shape->lanes,
-                              .has_shm = shape->max_local_ranks > 1,
-                              .growth = {1, 1, 1, 1}};
+    struct machine machine = {
+        .ranks = layout->size,
+        .hosts = hosts->units,
+        .sharing = level_most_members(&layout->levels[LEVEL_RANK], hosts),
+        .group_size =
+            level_most_members(&layout->levels[LEVEL_RANK], &layout->levels[layout->group_level]),
+        .crowding = MAX(crowding, 1),
+        .tier_count = layout->tier_count,
+        .message_bytes = (double)transport_message_bytes(shape),
+        .shm_bytes = (double)shape->shm_bytes,
+        .fabric_bytes = (double)shape->fabric_bytes,
+        .pool_bytes = (double)shape->pool_bytes,
+        .lanes = shape->lanes,
+        .has_shm = shape->max_local_ranks > 1,
+        .growth = {1, 1, 1, 1}};
 
     /* Where ranks take turns on the cores, a message waits for its receiver's turn, and a link's
      * state has left the caches by then. */
@@ -101,6 +104,11 @@ double cost_of_waiting(const struct machine *machine, enum reach reach, double b
     return machine->prices[reach].latency * ceil(messages_for(machine, bytes) / machine->lanes);
 }
 
+static double turns(const struct machine *machine, double bytes)
+{
+    return machine->turn * ceil(messages_for(machine, bytes) / machine->lanes);
+}
+
 /* In shared memory, data for several peers is written only once. */
 static double sending_locally(const struct machine *machine, enum reach reach, double peers,
                               double bytes, bool alike)
@@ -114,7 +122,7 @@ static double sending_locally(const struct machine *machine, enum reach reach, d
 double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes)
 {
     return cost_of_waiting(machine, reach, bytes) +
-           2 * machine->crowding * work(machine, reach, sharers, bytes);
+           machine->crowding * (turns(machine, bytes) + 2 * work(machine, reach, sharers, bytes));
 }
 
 double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
@@ -123,7 +131,8 @@ double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
     double remote = machine->ranks - machine->sharing;
 
     return cost_of_waiting(machine, machine->reach, bytes) +
-           machine->crowding * (machine->turn + sending_locally(machine, machine->host_reach, local, bytes, alike) +
+           machine->crowding * (turns(machine, bytes) +
+                                sending_locally(machine, machine->host_reach, local, bytes, alike) +
                                 local * work(machine, machine->host_reach, 1, bytes) +
                                 2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
 }
@@ -172,8 +181,12 @@ double cost_of_flow(const struct machine *machine, int children, double bytes)
         hops += (reach ? far : near) * (cost_of_waiting(machine, how, slice) +
                                         (1 + children) * work(machine, how, 1, slice));
     }
+    /* Where cores are shared, every slice of every rank queues for one. */
+    double queueing = (machine->crowding - 1) *
+                      (turns(machine, bytes) + 2 * work(machine, machine->reach, 1, bytes));
+
     return cost_of_waiting(machine, machine->reach, bytes) -
-           cost_of_waiting(machine, machine->reach, slice) + hops + 2 * machine->crowding * rest;
+           cost_of_waiting(machine, machine->reach, slice) + hops + 2 * rest + queueing;
 }
 
 double cost_of_leading(const struct machine *machine, double bytes)
@@ -189,13 +202,15 @@ double cost_of_halving(const struct machine *machine, enum reach reach, int memb
 {
     double widest = bytes * (members / 2) / members; // NOLINT(bugprone-integer-division)
     double slices = messages_for(machine, widest);
+    double passes = reach == CLUSTER ? 2 : 3; /* within a host, those through scratch count too */
     double time = 0;
 
     for (int left = members; left > 1; left = (left + 1) / 2) {
         int sent = left / 2;
 
         time += cost_of_waiting(machine, reach, widest) +
-                2 * machine->crowding * slices *
+                machine->crowding * turns(machine, widest) +
+                passes * machine->crowding * slices *
                     work(machine, reach, sharers, bytes * sent / members / slices);
     }
     return time;
@@ -203,10 +218,13 @@ double cost_of_halving(const struct machine *machine, enum reach reach, int memb
 
 double cost_of_contention(const struct machine *machine)
 {
-    return MAX(1, machine->sharing / machine->crowding / (1.5 * MAX_TEAM));
+    double contenders = MAX(machine->sharing / (1.5 * MAX_TEAM),
+                            machine->host_reach == HOST ? machine->group_size : 1);
+
+    return MAX(1, contenders / machine->crowding);
 }
 
 double cost_of_wide_folds(const struct machine *machine)
 {
-    return machine->sharing > 2 * MAX_TEAM ? 1.25 : 1;
+    return machine->sharing > 2 * MAX_TEAM ? 1.6 : machine->sharing > MAX_TEAM ? 1.3 : 1;
 }

@@ -29,6 +29,7 @@ struct machine {
     int ranks;
     int hosts;
     int sharing;           /* the most ranks that share one host's network link */
+    int group_size;        /* and the most that share a group's link to the rest of its host */
     double crowding;       /* ranks for each core; at least 1 */
     double turn;           /* what it costs a rank to get its core back; 0 if it has its own */
     enum reach reach;      /* of the farthest pair */
@@ -83,9 +84,9 @@ double cost_of_leading(const struct machine *machine, double bytes);
 double cost_of_halving(const struct machine *machine, enum reach reach, int members, double sharers,
                        double bytes);
 
-/* Factors for a step that involves all of a host's ranks at once, if they are many more than a
- * team. Those that run at the same time contend for the same cache lines; and a fold of so many
- * sources outruns the prefetchers. */
+/* These are factors for a step that involves all of a host's ranks at once. Those that run at the
+ * same time contend for cache lines, and for their group's link. A fold of many more sources than a
+ * team has outruns the prefetchers. */
 double cost_of_contention(const struct machine *machine);
 double cost_of_wide_folds(const struct machine *machine);
 

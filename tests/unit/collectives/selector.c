@@ -122,7 +122,7 @@ Test(selector, within_a_host_small_calls_take_one_step_and_large_ones_move_the_l
     expect_choice(ALLREDUCE, 8, "oneshot");
     expect_choice(ALLREDUCE, 64 * MIB, "mesh ring circulant");
     fit(64, 1);
-    expect_choice(ALLREDUCE, 8, "leaders");
+    expect_choice(ALLREDUCE, 8, "leaders doubling");
     expect_choice(ALLREDUCE, 64 * MIB, "hierarchical");
 }
 
