@@ -34,3 +34,6 @@ target_link_libraries(floors PRIVATE bench_harness Threads::Threads)
 
 add_executable(allocator_cost allocator_cost.c)
 target_link_libraries(allocator_cost PRIVATE bench_harness)
+
+add_executable(call_cost call_cost.c)
+target_link_libraries(call_cost PRIVATE bench_harness Threads::Threads)

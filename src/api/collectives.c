@@ -1,8 +1,9 @@
-/* The collectives: check the arguments, build an operation, submit it. */
+/* The collectives: check the arguments, describe the call, submit it. */
 #include "api/buffers.h"
 #include "comm/ops/collective_op.h"
 #include "lcal_ext.h"
 
+/* Passed by value, so that the compiler keeps only the checks that each collective needs. */
 struct arguments {
     enum collective collective;
     void *send;
@@ -11,25 +12,24 @@ struct arguments {
     HcclDataType type;
     HcclReduceOp op;
     int root;
-    struct block_layout block_layouts[2];
+    struct block_layout *block_layouts; /* of an uneven call: the input's and the output's */
 };
 
 /* A buffer with one block has this rank's of the other's. */
-static int check_uneven(const struct comm *comm, struct arguments *given)
+static int check_uneven(const struct comm *comm, struct arguments given)
 {
-    const struct collective_traits *traits = &collective_traits[given->collective];
-    struct block_layout *block_layouts = given->block_layouts;
+    const struct collective_traits *traits = &collective_traits[given.collective];
+    struct block_layout *block_layouts = given.block_layouts;
 
     if (traits->input != OWN_BLOCK)
-        TRY(check_block_layout(&block_layouts[INPUT], "send", given->type, comm->size, false));
+        TRY(check_block_layout(&block_layouts[INPUT], "send", given.type, comm->size, false));
     if (traits->output == OWN_BLOCK && block_layouts[INPUT].starts &&
-        (uintptr_t)given->receive ==
-            (uintptr_t)given->send +
-                block_layouts[INPUT].starts[comm->rank] * type_size(given->type))
-        TRY(check_block_layout(&block_layouts[INPUT], "send", given->type, comm->size,
+        (uintptr_t)given.receive ==
+            (uintptr_t)given.send + block_layouts[INPUT].starts[comm->rank] * type_size(given.type))
+        TRY(check_block_layout(&block_layouts[INPUT], "send", given.type, comm->size,
                                true)); /* in place */
     if (traits->output != OWN_BLOCK)
-        TRY(check_block_layout(&block_layouts[OUTPUT], "recv", given->type, comm->size, true));
+        TRY(check_block_layout(&block_layouts[OUTPUT], "recv", given.type, comm->size, true));
     if (traits->input == OWN_BLOCK)
         block_layouts[INPUT].counts = block_layouts[OUTPUT].counts;
     if (traits->output == OWN_BLOCK)
@@ -37,9 +37,9 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
 
     ASSUME(block_layouts[INPUT].counts && block_layouts[OUTPUT].counts);
     int64_t sent =
-        traits->input == OWN_BLOCK ? given->count : block_layouts[INPUT].counts[comm->rank];
+        traits->input == OWN_BLOCK ? given.count : block_layouts[INPUT].counts[comm->rank];
     int64_t received =
-        traits->output == OWN_BLOCK ? given->count : block_layouts[OUTPUT].counts[comm->rank];
+        traits->output == OWN_BLOCK ? given.count : block_layouts[OUTPUT].counts[comm->rank];
     if (sent != received)
         return REFUSE("rank %d's own block has %" PRId64 " elements to send but %" PRId64
                       " to receive",
@@ -47,40 +47,40 @@ static int check_uneven(const struct comm *comm, struct arguments *given)
     return 0;
 }
 
-INLINE int make_op(struct arguments *given, LcalCommPtr handle, aclrtStream stream_handle,
-                   struct collective_op *op, struct stream **stream)
+INLINE int check_call(const struct comm *comm, struct arguments given, struct call *call)
 {
-    const struct collective_traits *traits = &collective_traits[given->collective];
-    struct comm *comm;
+    const struct collective_traits *traits = &collective_traits[given.collective];
     int64_t bytes;
 
-    TRY(comm_find(handle, &comm));
-    TRY(check_count(given->count, given->type, traits->block_per_rank ? comm->size : 1, &bytes));
+    TRY(check_count(given.count, given.type, traits->block_per_rank ? comm->size : 1, &bytes));
     if (traits->reduces)
-        TRY(check_reduction(given->type, given->op));
-    if (traits->rooted && (given->root < 0 || given->root >= comm->size))
-        return REFUSE("root is %d; use 0 to %d", given->root, comm->size - 1);
+        TRY(check_reduction(given.type, given.op));
+    if (traits->rooted)
+        TRY(check_rank(comm, "root", given.root));
     if (traits->uneven)
         TRY(check_uneven(comm, given));
+    *call = call_make(given.collective, traits->uneven ? 0 : given.count, given.type, given.op,
+                      given.root);
+    return check_buffers(comm, call, given.block_layouts, given.send, given.receive);
+}
 
-    struct call call = call_make(given->collective, traits->uneven ? 0 : given->count, given->type,
-                                 given->op, given->root);
-    const struct block_layout *block_layouts = traits->uneven ? given->block_layouts : NULL;
-    TRY(check_buffers(comm, &call, block_layouts, given->send, given->receive));
-    *op = (struct collective_op){
-        .queue = &comm->collectives, call, given->send, given->receive, block_layouts};
-    return comm_find_stream(comm, stream_handle, stream);
+static __attribute__((cold)) int name_call_in_error(enum collective collective, int code)
+{
+    return error_set(code, "%s: %s", collective_traits[collective].title, error_text());
 }
 
 INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream_handle)
 {
-    struct collective_op op;
+    struct comm *comm;
+    struct call call;
     struct stream *stream;
-    int code = make_op(&given, handle, stream_handle, &op, &stream);
+    int code;
 
-    if (code)
-        return error_set(code, "%s: %s", collective_traits[given.collective].title, error_text());
-    return collective_op_submit(&op, stream);
+    if ((code = comm_find(handle, &comm)) || (code = check_call(comm, given, &call)) ||
+        (code = comm_find_stream(comm, stream_handle, &stream)))
+        return name_call_in_error(given.collective, code);
+    return collective_op_submit(&comm->collectives, call, given.send, given.receive,
+                                given.block_layouts, stream);
 }
 
 int LcclAllReduce(void *sendBuf, void *recvBuf, int64_t count, HcclDataType dataType,
@@ -148,18 +148,21 @@ int LcclAlltoAllV(void *sendBuf, const int64_t *sendCounts, const int64_t *sendD
                   void *recvBuf, const int64_t *recvCounts, const int64_t *recvDispls,
                   HcclDataType dataType, LcalCommPtr comm, aclrtStream stream)
 {
-    return submit((struct arguments){ALLTOALLV, sendBuf, recvBuf, .type = dataType,
-                                     .block_layouts[INPUT] = {0, sendCounts, sendDispls},
-                                     .block_layouts[OUTPUT] = {0, recvCounts, recvDispls}},
-                  comm, stream);
+    struct block_layout layouts[2] = {{0, sendCounts, sendDispls}, {0, recvCounts, recvDispls}};
+
+    return submit(
+        (struct arguments){ALLTOALLV, sendBuf, recvBuf, .type = dataType, .block_layouts = layouts},
+        comm, stream);
 }
 
 int LcclAllGatherV(void *sendBuf, int64_t sendCount, void *recvBuf, const int64_t *recvCounts,
                    const int64_t *recvDispls, HcclDataType dataType, LcalCommPtr comm,
                    aclrtStream stream)
 {
+    struct block_layout layouts[2] = {[OUTPUT] = {0, recvCounts, recvDispls}};
+
     return submit((struct arguments){ALLGATHERV, sendBuf, recvBuf, sendCount, dataType,
-                                     .block_layouts[OUTPUT] = {0, recvCounts, recvDispls}},
+                                     .block_layouts = layouts},
                   comm, stream);
 }
 
@@ -167,7 +170,9 @@ int LcclReduceScatterV(void *sendBuf, const int64_t *sendCounts, const int64_t *
                        void *recvBuf, int64_t recvCount, HcclDataType dataType, HcclReduceOp op,
                        LcalCommPtr comm, aclrtStream stream)
 {
+    struct block_layout layouts[2] = {[INPUT] = {0, sendCounts, sendDispls}};
+
     return submit((struct arguments){REDUCESCATTERV, sendBuf, recvBuf, recvCount, dataType, op,
-                                     .block_layouts[INPUT] = {0, sendCounts, sendDispls}},
+                                     .block_layouts = layouts},
                   comm, stream);
 }

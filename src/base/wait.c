@@ -1,7 +1,6 @@
 #include "base/wait.h"
 
 #include <sched.h>
-#include <stdatomic.h>
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
@@ -13,20 +12,11 @@ enum {
     YIELDS_A_CHECK = 4,   /* of deadlines and other work, whose code is cold after a switch */
 };
 
-static atomic_int crowded_communicators;
+atomic_int crowded_communicators;
 
 void wait_count_crowded(int change)
 {
     crowded_communicators += change;
-}
-
-static void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
 }
 
 /* Nobody wakes a sleeper, so that posting a message never costs a fence or a system call. Instead
@@ -46,7 +36,7 @@ bool waiter_pause(struct waiter *waiter)
 
     if (!crowded && waiter->pauses < SPINS) {
         waiter->pauses++;
-        relax();
+        wait_relax();
         return false;
     }
     if (waiter->pauses < (crowded ? CROWDED_YIELDS : SPINS + YIELDS)) {

@@ -8,6 +8,7 @@
 #ifndef BASE_WAIT_H
 #define BASE_WAIT_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -22,6 +23,27 @@ bool waiter_pause(struct waiter *waiter);
 
 /* Counts communicators whose host has more ranks than cores. While there is one, nobody spins. */
 void wait_count_crowded(int change);
+extern __attribute__((visibility("hidden"))) atomic_int crowded_communicators;
+
+static inline void wait_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* For a loop that polls one word, ahead of a wait with a waiter. Pauses and counts `spins` down, or
+ * returns false if there is to be no more spinning. */
+static inline bool wait_spin(int *spins)
+{
+    if (!*spins || atomic_load_explicit(&crowded_communicators, memory_order_relaxed))
+        return false;
+    --*spins;
+    wait_relax();
+    return true;
+}
 
 /* What a piece of work that never blocks says after a turn, unless it fails with an error code. */
 enum progress { PROGRESS_DONE = 0, PROGRESS_MOVED, PROGRESS_STUCK };

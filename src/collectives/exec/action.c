@@ -8,15 +8,6 @@
 
 #define MAX_PLAUSIBLE_COUNT (UINT64_C(1) << 44)
 
-/* Links that share a pool give the same space, which is then written once. */
-INLINE int reserve(struct engine *engine, struct link *link, const struct send_descriptor *desc,
-                   struct send_buffer *buffer)
-{
-    buffer->blocker = NULL;
-    int status = link->calls->reserve(link, desc, buffer);
-    return status ? engine_await(engine, buffer->blocker ?: link, status) : 0;
-}
-
 /* ---- Folding ---- */
 
 /* Points the fold at this rank's own operand. Returns where it keeps the result; or null if it does
@@ -124,7 +115,7 @@ static int produce(struct engine *engine, struct lane *lane, const struct action
     for (int i = 0; i < action->recipient_count; i++) {
         struct send_buffer *buffer = &lane->send_buffers[send_buffers];
 
-        TRY(reserve(engine, action->to[i], desc, buffer));
+        TRY(action_reserve(engine, action->to[i], desc, buffer));
         lane->scratch_lent |= !buffer->space && action->copy == SCRATCH;
         cold |= buffer->is_cold;
         send_buffers += buffer->space && !(send_buffers && buffer[-1].space == buffer->space);
@@ -147,8 +138,8 @@ static int produce(struct engine *engine, struct lane *lane, const struct action
 /* ---- The whole action ---- */
 
 /* The signatures of an uneven call differ by exactly what the two ends' counts do. */
-static __attribute__((cold)) void
-explain_counts(const struct engine *engine, const struct action *action, const struct link *link)
+static void explain_counts(const struct engine *engine, const struct action *action,
+                           const struct link *link)
 {
     uint64_t theirs = link->stray_signature - engine->signature;
 
@@ -158,18 +149,22 @@ explain_counts(const struct engine *engine, const struct action *action, const s
                      link->peer, theirs, engine->transport->rank, action->salt);
 }
 
+int action_stop_at_operand(struct engine *engine, struct lane *lane, const struct action *action,
+                           int operand, int status)
+{
+    lane->arrived = operand;
+    if (status == LCAL_ERROR_MISMATCH)
+        explain_counts(engine, action, action->from[operand]);
+    return engine_await(engine, action->from[operand], status);
+}
+
 INLINE int await_operand(struct engine *engine, struct lane *lane, const struct action *action,
                          int operand, uint64_t signature, size_t bytes)
 {
     struct link *link = action->from[operand];
     int status = link ? link->calls->peek(link, signature, bytes, &lane->sources[operand]) : 0;
 
-    if (!status)
-        return 0;
-    lane->arrived = operand;
-    if (status == LCAL_ERROR_MISMATCH)
-        explain_counts(engine, action, link);
-    return engine_await(engine, link, status);
+    return status ? action_stop_at_operand(engine, lane, action, operand, status) : 0;
 }
 
 INLINE int await_operands(struct engine *engine, struct lane *lane, const struct action *action,
@@ -178,32 +173,6 @@ INLINE int await_operands(struct engine *engine, struct lane *lane, const struct
     for (int i = lane->arrived; i < action->operand_count; i++)
         TRY(await_operand(engine, lane, action, i, signature, bytes));
     return 0;
-}
-
-/* Releasing comes first: it finds out whether what was read can be trusted. */
-INLINE int release_and_post(struct engine *engine, struct lane *lane, const struct action *action,
-                            const struct send_descriptor *desc)
-{
-    lane->arrived = 0;
-    for (int i = 0; i < action->operand_count; i++) {
-        struct link *link = action->from[i];
-        int status = link ? link->calls->release(link) : 0;
-
-        if (status)
-            return engine_await(engine, link, status);
-    }
-    for (int i = 0; i < action->recipient_count; i++)
-        action->to[i]->calls->post(action->to[i], desc);
-    return 0;
-}
-
-INLINE struct send_descriptor descriptor_for(const struct engine *engine,
-                                             const struct action *action, size_t length)
-{
-    return (struct send_descriptor){.signature = engine->signature + action->salt,
-                                    .bytes = length * action->result_size,
-                                    .remote_offset = NO_REMOTE_OFFSET,
-                                    .answer = action->result_size == action->operand_size};
 }
 
 static size_t wide_message_bytes(const struct lane *lane, const struct action *action,
@@ -242,13 +211,15 @@ static int run_action(struct engine *engine, struct lane *lane, const struct act
     if (!length && lane->slice)
         return 0;
 
-    struct send_descriptor desc = descriptor_for(engine, action, length);
+    struct send_descriptor desc = action_descriptor(engine, action, length);
     if (action->wide_step)
         TRY(await_wide_operands(engine, lane, action, &desc));
     else
         TRY(await_operands(engine, lane, action, desc.signature, length * action->operand_size));
     TRY(produce(engine, lane, action, &desc));
-    TRY(release_and_post(engine, lane, action, &desc));
+    lane->arrived = 0;
+    TRY(action_release_and_post(engine, action, action->operand_count, action->recipient_count,
+                                &desc));
     for (int i = 0; i < action->recipient_count; i++)
         lane->needs_flush |= action->to[i]->needs_flush;
     return 0;
@@ -259,44 +230,4 @@ int actions_run(struct engine *engine, struct lane *lane)
     for (; lane->action < lane->schedule->end; lane->action++)
         TRY(run_action(engine, lane, lane->action));
     return 0;
-}
-
-/* ---- In a brief call, where lending and streaming would be most of the work ---- */
-
-INLINE int run_brief_action(struct engine *engine, struct lane *lane, const struct action *action)
-{
-    size_t length = span_length(action->spans, 0);
-    struct send_descriptor desc = descriptor_for(engine, action, length);
-    struct fold fold = {lane->sources, lane->targets, action->operand_count,
-                        .divisor = action->divisor, .bytes = length * action->operand_size};
-
-    TRY(await_operands(engine, lane, action, desc.signature, fold.bytes));
-    for (int i = 0; i < action->recipient_count; i++) {
-        struct send_buffer buffer;
-
-        TRY(reserve(engine, action->to[i], &desc, &buffer));
-        if (!i || buffer.space != lane->targets[fold.target_count - 1])
-            lane->targets[fold.target_count++] = buffer.space;
-    }
-    lane->targets[fold.target_count] = locate_own(lane, action, action->spans);
-    fold.target_count += lane->targets[fold.target_count] != NULL;
-    action->kernel(&fold);
-    return release_and_post(engine, lane, action, &desc);
-}
-
-int actions_run_brief(struct engine *engine)
-{
-    struct lane *lane = engine->lanes;
-    const struct action *first = lane->action;
-
-    for (const struct action *action = first; action < lane->schedule->end; action++) {
-        int status = run_brief_action(engine, lane, action);
-
-        if (status) {
-            lane->action = action;
-            return status < 0 ? status : action == first ? PROGRESS_STUCK : PROGRESS_MOVED;
-        }
-    }
-    engine->lanes_left = 0;
-    return PROGRESS_DONE;
 }

@@ -79,21 +79,21 @@ static int find_linked_plans(struct call_cache *cache, const struct call *call,
     return 0;
 }
 
-int call_cache_compile(struct call_cache *cache, const struct call *call,
+int call_cache_compile(struct call_cache *cache, struct call call,
                        const struct block_layout *block_layouts, struct compiled_call *compiled)
 {
     const struct transport_shape *shape = &cache->transport->shape;
-    const struct algorithm *algorithm = selector_choose_for_call(cache->selector, call);
+    const struct algorithm *algorithm = selector_choose_for_call(cache->selector, &call);
     struct linked_plan *linked_plans;
     char text[CALL_TEXT_BYTES];
 
     compiled->era = 0;
-    TRY(find_linked_plans(cache, call, algorithm, &linked_plans));
-    TRY(compiled_call_build(compiled, linked_plans, shape->lanes, shape, call, block_layouts));
+    TRY(find_linked_plans(cache, &call, algorithm, &linked_plans));
+    TRY(compiled_call_build(compiled, linked_plans, shape->lanes, shape, &call, block_layouts));
     compiled->era = cache->era;
     if (log_enabled(LOG_INFO))
         log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", cache->transport->rank,
-                 call_describe(call, text), algorithm->name, compiled->slicing.count);
+                 call_describe(&call, text), algorithm->name, compiled->slicing.count);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #ifndef COLLECTIVES_EXEC_CALL_CACHE_H
 #define COLLECTIVES_EXEC_CALL_CACHE_H
 
+#include "base/inline.h"
 #include "collectives/exec/compiled_call.h"
 #include "collectives/select/selector.h"
 
@@ -28,7 +29,7 @@ void call_cache_open(struct call_cache *cache, const struct layout *layout,
 void call_cache_close(struct call_cache *cache);
 
 /* Chooses the algorithm, and compiles the call. */
-int call_cache_compile(struct call_cache *cache, const struct call *call,
+int call_cache_compile(struct call_cache *cache, struct call call,
                        const struct block_layout *block_layouts, struct compiled_call *compiled);
 
 static inline bool call_cache_knows(const struct call_cache *cache,
@@ -37,16 +38,26 @@ static inline bool call_cache_knows(const struct call_cache *cache,
     return compiled->era == cache->era;
 }
 
+/* Calls that differ only in their root lie side by side, so a root that rotates evicts none. */
+static inline size_t call_cache_index(const struct call *call)
+{
+    struct call rootless = *call;
+
+    rootless.root = 0;
+    return ((hash_add(rootless.kind, (uint64_t)call->count << 24) >> (64 - CALL_CACHE_BITS)) +
+            call->root) %
+           (1 << CALL_CACHE_BITS);
+}
+
 /* The compiled call is valid until the next lookup. */
-static inline int call_cache_find(struct call_cache *cache, const struct call *call,
-                                  const struct block_layout *block_layouts,
-                                  struct compiled_call **found)
+INLINE int call_cache_find(struct call_cache *cache, struct call call,
+                           const struct block_layout *block_layouts, struct compiled_call **found)
 {
     struct compiled_call *compiled =
-        block_layouts ? &cache->spaced : &cache->calls[call_hash(call) >> (64 - CALL_CACHE_BITS)];
+        block_layouts ? &cache->spaced : &cache->calls[call_cache_index(&call)];
 
     *found = compiled;
-    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->call, call))
+    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->call, &call))
         return 0;
     return call_cache_compile(cache, call, block_layouts, compiled);
 }

@@ -1,5 +1,7 @@
 #include "collectives/exec/compiled_call.h"
 
+#include "collectives/exec/brief.h"
+
 #define LENDING_PAYS (4 * KIB)
 #define MIN_PIPELINED (32 * KIB)
 
@@ -55,16 +57,6 @@ struct slicing slicing_for_call(const struct transport_shape *shape, const struc
     return slicing;
 }
 
-static bool is_brief(const struct compiled_call *compiled)
-{
-    const struct schedule *schedule = compiled->schedules;
-
-    for (const struct action *action = schedule->actions; action < schedule->end; action++)
-        if (action->span_count > 1 || action->wide_step)
-            return false;
-    return compiled->slicing.count == 1 && !compiled->large && !compiled->uses_fabric;
-}
-
 int compiled_call_build(struct compiled_call *compiled, const struct linked_plan *linked_plans,
                         int lanes, const struct transport_shape *shape, const struct call *call,
                         const struct block_layout *block_layouts)
@@ -93,7 +85,7 @@ int compiled_call_build(struct compiled_call *compiled, const struct linked_plan
     compiled->uses_fabric = false;
     for (int lane = 0; lane < compiled->lanes; lane++)
         compiled->uses_fabric |= linked_plans[lane].uses_fabric;
-    compiled->brief = is_brief(compiled);
+    compiled->brief = brief_compile(compiled);
     return 0;
 }
 

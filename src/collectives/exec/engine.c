@@ -2,12 +2,11 @@
 
 #include <stdlib.h>
 
-#include "base/inline.h"
 #include "collectives/exec/action.h"
 #include "device_emu/heap.h"
 #include "transport/shm/segment.h"
 
-enum { MAX_POLLS = 8, STUCK_TURNS_A_POLL = 32 };
+enum { MAX_POLLS = 8 };
 
 /* ---- Slices ---- */
 
@@ -82,7 +81,7 @@ static inline int run_lanes(struct engine *engine)
 }
 
 /* What the transport finishes may belong to another call, so only the lanes can report progress. */
-OUTLINE int advance_slices(struct engine *engine)
+int engine_advance_slices(struct engine *engine)
 {
     for (int polls = 1;; polls++) {
         int progress = run_lanes(engine);
@@ -92,16 +91,6 @@ OUTLINE int advance_slices(struct engine *engine)
             polls == MAX_POLLS)
             return progress;
     }
-}
-
-int engine_advance(struct engine *engine)
-{
-    int progress = engine->compiled->brief ? actions_run_brief(engine) : advance_slices(engine);
-
-    /* A poll is a system call, which a call without fabric links spends seldom: on peers' puts. */
-    if (progress == PROGRESS_STUCK && ++engine->stuck_turns % STUCK_TURNS_A_POLL == 0)
-        transport_progress(engine->transport);
-    return progress;
 }
 
 /* ---- Calls ---- */
@@ -177,10 +166,13 @@ static int prepare_large_call(struct engine *engine)
     return 0;
 }
 
-OUTLINE int begin_lanes(struct engine *engine)
+int engine_begin_lanes(struct engine *engine, const void *input, void *output)
 {
     const struct compiled_call *compiled = engine->compiled;
 
+    engine->buffers[INPUT] = (char *)input;
+    engine->buffers[OUTPUT] = output;
+    engine->lanes_left = compiled->brief ? 0 : compiled->lanes;
     for (int index = 0; index < compiled->lanes; index++) {
         struct lane *lane = &engine->lanes[index];
 
@@ -192,24 +184,6 @@ OUTLINE int begin_lanes(struct engine *engine)
         start_slice(engine, lane, index);
     }
     return compiled->large ? prepare_large_call(engine) : 0;
-}
-
-int engine_begin(struct engine *engine, struct compiled_call *compiled, uint64_t sequence,
-                 const void *input, void *output)
-{
-    struct lane *lane = engine->lanes;
-
-    engine->compiled = compiled;
-    engine->signature = hash_add(compiled->signature, sequence);
-    engine->buffers[INPUT] = (char *)input;
-    engine->buffers[OUTPUT] = output;
-    engine->lanes_left = compiled->lanes;
-    if (!compiled->brief || compiled->schedules->max_peers > lane->max_peers ||
-        compiled->schedules->scratch_bytes > lane->scratch_bytes)
-        return begin_lanes(engine);
-    lane->schedule = compiled->schedules;
-    start_slice(engine, lane, 0);
-    return 0;
 }
 
 void engine_give_up(struct engine *engine)

@@ -45,6 +45,11 @@ struct action {
     uint8_t copy; /* enum buffer: where this rank has the result */
     uint8_t lending;
     bool receives_final;
+
+    /* In a brief call only. */
+    bool is_tiny;  /* its messages ride in their cells */
+    uint8_t shape; /* see brief.c */
+    size_t length; /* elements in its one span */
 };
 
 /* Starts zeroed, and keeps its memory from one call to the next. */

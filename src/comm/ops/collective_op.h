@@ -24,7 +24,7 @@ struct collective_queue {
 struct collective_op {
     struct op op;
 
-    /* The maker's. */
+    /* Filled in by whoever submits it. */
     struct collective_queue *queue;
     struct call call;
     const void *input;
@@ -34,13 +34,29 @@ struct collective_op {
     const char *name;                         /* a prepared operation's, or null */
 
     uint64_t number;
-    uint64_t ended_ahead; /* while it waits for its turn: what the communicator had ended */
+    uint64_t ended_ahead; /* while it waits for earlier calls: the last that had ended */
     bool has_begun;       /* on the engine */
     bool owns_block_layouts;
 };
 
+/* The two ways of collective_op_submit. The first gives every turn through the driver. The second
+ * gives the first turn itself, which is the only one that most small calls need, and goes to the
+ * driver with whatever is left: a wait or a failure. */
+int collective_op_drive(struct collective_queue *queue, struct call call, const void *input,
+                        void *output, const struct block_layout *block_layouts,
+                        struct stream *stream);
+int collective_op_run(struct collective_queue *queue, struct call call, const void *input,
+                      void *output);
+
 /* Takes checked arguments. Without a stream the call has finished when this returns. */
-int collective_op_submit(struct collective_op *op, struct stream *stream);
+INLINE int collective_op_submit(struct collective_queue *queue, struct call call, const void *input,
+                                void *output, const struct block_layout *block_layouts,
+                                struct stream *stream)
+{
+    if (stream || block_layouts || queue->logs_calls || queue->timeline)
+        return collective_op_drive(queue, call, input, output, block_layouts, stream);
+    return collective_op_run(queue, call, input, output);
+}
 
 /* The library's own AllGather, in place, of `bytes` from each rank. */
 int collective_op_share(struct collective_queue *queue, void *all, size_t bytes,

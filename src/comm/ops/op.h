@@ -4,6 +4,9 @@
  * assigned, and keeps the list of what is in flight, by which abort and destroy know what to wait
  * for.
  *
+ * An operation advances in turns. A turn is one call that does a bounded piece of its work, and
+ * returns rather than block.
+ *
  *     op_open          first turn             last turn
  *     ---------> QUEUED ---------> RUNNING -------------> FREE
  */
@@ -128,9 +131,10 @@ void op_driver_abort(struct op_driver *driver, const char *reason);
 
 struct op_entry *op_take_another_entry(struct op_driver *driver, enum op_stage stage);
 
-/* Lists the operation. It is to be queued on the stream, or else run by this thread at once. */
-INLINE int op_open(struct op *op, const struct op_type *type, struct op_driver *driver,
-                   struct stream *stream)
+/* Lists an operation that is to be queued on the stream, or else run by this thread at once. Taking
+ * the entry is sequentially consistent: either an abort sees it, or the operation sees the abort.
+ */
+INLINE int op_take_entry(struct op_driver *driver, struct stream *stream, struct op_entry **taken)
 {
     enum op_stage stage = stream ? OP_QUEUED : OP_RUNNING;
     enum op_stage unused = OP_FREE;
@@ -141,15 +145,29 @@ INLINE int op_open(struct op *op, const struct op_type *type, struct op_driver *
         return error_no_memory("a call");
     atomic_store_explicit(&entry->stream, stream, memory_order_relaxed);
     atomic_store_explicit(&entry->number, 0, memory_order_relaxed);
-    *op = (struct op){type, driver, entry, .is_running = !stream};
+    *taken = entry;
     return 0;
 }
 
-/* For one that got no turn. From here on the communicator may be destroyed. */
-static inline void op_close(const struct op *op)
+/* From here on the communicator may be destroyed. */
+INLINE void op_free_entry(struct op_entry *entry)
 {
     /* Released to the loads in op_driver_find, and to the entry's next taker. */
-    atomic_store_explicit(&op->entry->stage, OP_FREE, memory_order_release);
+    atomic_store_explicit(&entry->stage, OP_FREE, memory_order_release);
+}
+
+/* Fills in the operation, and takes an entry for it. */
+INLINE int op_open(struct op *op, const struct op_type *type, struct op_driver *driver,
+                   struct stream *stream)
+{
+    *op = (struct op){type, driver, .is_running = !stream};
+    return op_take_entry(driver, stream, &op->entry);
+}
+
+/* For one that got no turn. */
+static inline void op_close(const struct op *op)
+{
+    op_free_entry(op->entry);
 }
 
 /* The rest of a turn that is anything but a plain step or success. */

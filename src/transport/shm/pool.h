@@ -35,7 +35,7 @@ struct pool {
 
 static inline bool reader_has_released(struct pool_reader *reader, uint64_t sequence)
 {
-    if (reader->known_released < sequence) /* acquires the release in shm_release */
+    if (reader->known_released < sequence) /* acquires the release in shm_release_cell */
         reader->known_released = MAX(reader->known_released,
                                      atomic_load_explicit(reader->released, memory_order_acquire));
     return reader->known_released >= sequence;

@@ -1,87 +1,13 @@
-/* Each direction of a link is a ring of cells, one cache line for each message. A tiny payload
- * rides in its cell. For a larger one the cell says where it lies: in the sender's pool, in a slot,
- * or in device memory that one side has lent or exposed.
- *
- *     one page                                       unless the link stages in a pool
- *     +-------------------+-------------------+      +-------------+-----------+-----------+
- *     | low rank to high: | high rank to low: |      | 2 slots     | 2 of the  | 2 of the  |
- *     | cells, releases,  | the same          |      | that travel | low rank  | high rank |
- *     | exposed output    |                   |      |             |           |           |
- *     +-------------------+-------------------+      +-------------+-----------+-----------+
- *
- * A slot is cheapest to write for the core that touched it last. So two slots travel: whoever
- * receives one keeps it, and sends in it next. When traffic runs one way the sender soon holds
- * neither, and falls back on two home slots of its own. */
 #include "transport/shm/shm_link.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "device_emu/heap.h"
 
-enum { CELLS = 16, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
-
-/* Where a payload is: in the slot of that number, or one of these. */
-enum { IN_CELL = SLOTS, IN_POOL, IN_SENDER, IN_RECEIVER };
-
 #define PAGE (4 * KIB)
 
-struct cell {
-    _Atomic uint64_t sequence; /* of the message in it, from 1 */
-    uint64_t signature;
-    uint16_t bytes; /* the low half; the signature vouches for the rest */
-    uint8_t where;
-    bool exposes;      /* the sender exposed its output last time, so it may again */
-    uint32_t released; /* the low half of the sender's own count, which saves a look at it */
-    union {
-        char payload[CELL_PAYLOAD];
-        uint64_t offset; /* in the sender's pool or heap, or in the receiver's output */
-    };
-};
-
-_Static_assert(sizeof(struct cell) == CACHE_LINE, "flag and payload share one line");
-
-/* The sender writes the cells, the receiver all the rest. */
-struct direction {
-    struct cell cells[CELLS];
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t released;
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t exposed_signature;
-    uint64_t exposed_offset;
-    uint64_t exposed_start, exposed_end; /* the part of the output that may be pushed to */
-};
-
 _Static_assert(2 * sizeof(struct direction) <= PAGE, "the slots start on the second page");
-
-struct shm_link {
-    struct link link;
-    struct direction *out;
-    struct direction *in;
-    uint64_t posted;
-    struct pool_reader peer; /* of those posted */
-    uint64_t released;
-    int peeked;   /* where the peeked payload is */
-    int reserved; /* where the next one will be */
-    bool answering;
-    uint64_t offset;
-    _Alignas(
-        uint64_t) char tiny[CELL_PAYLOAD]; /* waits here, as the receiver is polling the cell */
-    int held_count;
-    int held[TRAVELLERS]; /* the latest to arrive is last */
-    int first_home;
-    uint64_t home_busy_until[LINK_DEPTH];
-    uint64_t lent_until;
-    char *exposed; /* null if the latest call exposed nothing */
-    bool peer_exposes;
-    struct push_record *push;
-    struct pool *pool; /* null if it stages in slots */
-    char *own_pool;
-    const char *peer_pool;
-    char *slots;
-    size_t slot_bytes;
-    struct segment *segment;
-    int local_peer;
-};
 
 static char *slot_at(const struct shm_link *link, int slot)
 {
@@ -143,7 +69,7 @@ static int shm_reserve(struct link *base, const struct send_descriptor *desc,
     struct shm_link *link = (struct shm_link *)base;
 
     *buffer = (struct send_buffer){0};
-    if (link->posted >= CELLS && !reader_has_released(&link->peer, link->posted + 1 - CELLS))
+    if (!shm_has_room(link))
         return LINK_AGAIN;
     link->answering = false;
     if (desc->bytes <= CELL_PAYLOAD) {
@@ -175,22 +101,17 @@ static int shm_reserve(struct link *base, const struct send_descriptor *desc,
 static void shm_post(struct link *base, const struct send_descriptor *desc)
 {
     struct shm_link *link = (struct shm_link *)base;
-    struct cell *cell = &link->out->cells[link->posted++ % CELLS];
+    struct cell *cell = shm_free_cell(link);
     int where = link->reserved;
 
-    for (size_t at = 0; where == IN_CELL && at < desc->bytes; at += sizeof(uint64_t))
-        memcpy(cell->payload + at, link->tiny + at, sizeof(uint64_t));
-    if (where > IN_CELL)
-        cell->offset = link->offset;
+    if (where == IN_CELL) {
+        shm_send_tiny(link, desc->signature, link->tiny, desc->bytes);
+        return;
+    }
     if (where == IN_RECEIVER) /* releases the payload to segment_revoke */
         atomic_store_explicit(&link->push->bytes, 0, memory_order_release);
-    cell->signature = desc->signature;
-    cell->bytes = (uint16_t)desc->bytes;
-    cell->where = (uint8_t)where;
-    cell->exposes = link->exposed != NULL;
-    cell->released = (uint32_t)link->released;
-    /* Released to the acquire in next_cell. */
-    atomic_store_explicit(&cell->sequence, link->posted, memory_order_release);
+    cell->offset = link->offset;
+    shm_publish(link, cell, desc->signature, desc->bytes, where);
 
     if (link->answering) {
         link->answering = false;
@@ -205,24 +126,14 @@ static void shm_post(struct link *base, const struct send_descriptor *desc)
         link->lent_until = link->posted;
         base->needs_flush = true;
     }
-    link_count_sent(base, desc->bytes);
-}
-
-/* Null until the next message is there. */
-static const struct cell *next_cell(const struct shm_link *link)
-{
-    const struct cell *cell = &link->in->cells[link->released % CELLS];
-
-    /* Acquires the release in shm_post. */
-    return atomic_load_explicit(&cell->sequence, memory_order_acquire) == link->released + 1 ? cell
-                                                                                             : NULL;
 }
 
 static int shm_probe(struct link *base, uint64_t *signature)
 {
-    const struct cell *cell = next_cell((struct shm_link *)base);
+    const struct shm_link *link = (struct shm_link *)base;
+    const struct cell *cell = shm_next_cell(link);
 
-    if (!cell)
+    if (!shm_has_come(link, cell))
         return LINK_AGAIN;
     *signature = cell->signature;
     return 0;
@@ -231,19 +142,12 @@ static int shm_probe(struct link *base, uint64_t *signature)
 static int shm_peek(struct link *base, uint64_t signature, size_t bytes, const char **payload)
 {
     struct shm_link *link = (struct shm_link *)base;
-    const struct cell *cell = next_cell(link);
+    const struct cell *cell = shm_next_cell(link);
 
-    if (!cell)
+    if (!shm_has_come(link, cell))
         return LINK_AGAIN;
-    if (cell->signature != signature || cell->bytes != (uint16_t)bytes)
-        return link_refuse(base, cell->signature);
-
-    uint32_t news = cell->released - (uint32_t)link->peer.known_released;
-    if (news <= link->posted - link->peer.known_released)
-        link->peer.known_released += news;
-
+    TRY(shm_accept(link, cell, signature, bytes));
     link->peeked = cell->where;
-    link->peer_exposes = cell->exposes;
     if (link->peeked == IN_SENDER)
         return segment_borrow(link->segment, link->local_peer, cell->offset, bytes,
                               (char **)payload);
@@ -268,8 +172,7 @@ static int shm_release(struct link *base)
     if (link->peeked < TRAVELLERS && !link->answering)
         link->held[link->held_count++] = link->peeked;
     link->peeked = IN_CELL;
-    /* Released to the acquire in reader_has_released. */
-    atomic_store_explicit(&link->in->released, ++link->released, memory_order_release);
+    shm_release_cell(link);
     return 0;
 }
 

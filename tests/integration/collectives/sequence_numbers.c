@@ -6,11 +6,7 @@
 #include "support/job.h"
 #include "support/trial.h"
 #include "transport/fabric/protocol.h"
-
-/* For struct shm_link, which is private. The copies of the file's functions are never called. */
-#define shm_link_area_bytes unused_shm_link_area_bytes
-#define shm_link_open unused_shm_link_open
-#include "transport/shm/shm_link.c" /* NOLINT(bugprone-suspicious-include) */
+#include "transport/shm/shm_link.h"
 
 TestSuite(sequence_numbers, .timeout = 600);
 

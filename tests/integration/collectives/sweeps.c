@@ -110,6 +110,26 @@ Test(sweeps, every_algorithm_is_exact_on_mixed_links)
     sweep_ranks(JOB_MIXED);
 }
 
+/* Messages of up to 40 bytes ride in their cells, and are copied in overlapping words. */
+static void sweep_tiny_lengths(const struct rank *self, LcalCommPtr comm)
+{
+    for (int bytes = 1; bytes <= 48; bytes++)
+        for (int flip = 0; flip < 2; flip++)
+            trial_run_each((struct trial){.count = bytes,
+                                          .type = HCCL_DATA_TYPE_INT8,
+                                          .root = bytes % self->size,
+                                          .seed = bytes,
+                                          .in_place = flip && bytes % 2,
+                                          .send_memory = MEMORY_AFTER_GUARD + flip,
+                                          .receive_memory = MEMORY_BEFORE_GUARD - flip},
+                           comm);
+}
+
+JOB_TEST(sweeps, every_length_around_that_of_a_cell_is_exact, .size = 3)
+{
+    rank_for_each_algorithm(self, sweep_tiny_lengths);
+}
+
 /* Half of the stores bypass the caches once a host's buffers together have 32 MiB. */
 #define PAST_THE_CACHES (17 * MIB)
 
