@@ -50,23 +50,25 @@ static bool is_filled(const char *start, char value, size_t bytes)
 
 /* ---- The writer ---- */
 
+/* The end of the input, which holds a block of each writer however the call is sliced. */
+enum { TRAP_BYTES = BYTES * 3 / 8 };
 static char *trap;
 
 static void stop_then_go_on(int number)
 {
     (void)number;
     raise(SIGSTOP);
-    mprotect(trap, BYTES / 4, PROT_READ | PROT_WRITE);
+    mprotect(trap, TRAP_BYTES, PROT_READ | PROT_WRITE);
 }
 
 /* Peers read the input through another mapping, so the trap springs only when this rank makes a
  * result, which is while it writes to them. */
 static void set_trap(char *input)
 {
-    trap = input + BYTES * 5 / 8;
+    trap = input + BYTES - TRAP_BYTES;
     trap -= (uintptr_t)trap % getpagesize();
     CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stop_then_go_on}, NULL) == 0);
-    CHECK(mprotect(trap, BYTES / 4, PROT_NONE) == 0);
+    CHECK(mprotect(trap, TRAP_BYTES, PROT_NONE) == 0);
 }
 
 /* ---- The owner ---- */
