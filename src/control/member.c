@@ -7,9 +7,24 @@
 
 #include "base/hash.h"
 
+/* Gives the last answer if no descriptor is free, or 0 with errno set if there was none. A
+ * bootstrap server in this process may hold the last one for a moment, and a rank that failed for
+ * that would not yet know how to reach the server and say so. */
+static uint64_t identify_kernel(void)
+{
+    static _Atomic uint64_t kernel;
+    char boot_id[64];
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+    if (file && fgets(boot_id, sizeof(boot_id), file))
+        kernel = hash_add_text(0, boot_id);
+    if (file)
+        fclose(file);
+    return kernel;
+}
+
 int member_identify(const char *host_id, struct member *member)
 {
-    char boot_id[64];
     char name[HOST_NAME_MAX + 1] = "";
     struct stat network;
 
@@ -17,16 +32,10 @@ int member_identify(const char *host_id, struct member *member)
     *member = (struct member){.pid = getpid()};
     snprintf(member->name, sizeof(member->name), "%.35s", *host_id ? host_id : name);
 
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    bool known = file && fgets(boot_id, sizeof(boot_id), file) &&
-                 stat("/proc/thread-self/ns/net", &network) == 0;
-    int code = known ? 0 : error_system(LCAL_ERROR_BOOTSTRAP, "cannot tell the host from /proc");
-
-    if (file)
-        fclose(file);
-    if (!known)
-        return code;
-    member->kernel = hash_add_text(0, boot_id);
+    uint64_t kernel = identify_kernel();
+    if (!kernel || stat("/proc/thread-self/ns/net", &network) < 0)
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot tell the host from /proc");
+    member->kernel = kernel;
     member->machine = hash_add(member->kernel, network.st_ino);
     member->host = hash_add_text(hash_add(member->machine, geteuid()), host_id);
     return 0;

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "bootstrap/address.h"
 #include "integration/faults/failing_allocator.h"
 #include "support/faults.h"
 
@@ -138,6 +139,24 @@ static bool restore_descriptors(int code)
 Test(exhaustion, the_bootstrap_servers_process_may_have_any_limit_on_descriptors)
 {
     cr_assert(survives(JOB_WINDOW, (struct shortage){0, allow_descriptors, restore_descriptors}));
+}
+
+static void read_own_id(const struct rank *self)
+{
+    LcalUniqueId id = rank_share_id(self, 0);
+    struct bootstrap_address address;
+
+    allow_descriptors(0);
+    int code = bootstrap_address_from_id(&id, &address);
+    restore_descriptors(0);
+    CHECK_OK(code);
+    CHECK(address.is_local);
+}
+
+/* The server may hold the last one for a moment. A rank that failed here could tell nobody. */
+Test(exhaustion, the_maker_of_an_id_needs_no_descriptor_to_find_its_server)
+{
+    cr_assert(job_run(read_own_id, (struct job){1, JOB_WINDOW}));
 }
 
 FAULT_TEST(exhaustion, a_rank_may_have_any_limit_on_descriptors)
