@@ -17,7 +17,7 @@ enum { ERROR_TEXT_BYTES = 512 };
             return try_code;                                                                       \
     } while (0)
 
-/* Sets the message and is the code. The arguments may include error_text(). */
+/* Sets the message, and gives back the code. The arguments may include error_text(). */
 #define error_set(code, ...) (error_format(__VA_ARGS__), (code))
 
 /* The same with errno's text appended. Exhausted memory or descriptors replace the code with

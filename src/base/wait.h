@@ -1,4 +1,4 @@
-/* Every wait in the library pauses through this module: it spins, then yields, then sleeps.
+/* Every wait that polls pauses through this module: it spins, then yields, then sleeps.
  *
  *     struct waiter waiter = {0};
  *     while (!ready())

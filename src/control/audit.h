@@ -1,11 +1,13 @@
-/* The audit checks that all ranks make the same collective calls, even where no message of a call
- * would show a difference, and that none makes a call which a departed rank never will.
+/* The audit finds two mistakes that a call's own messages may not show: ranks that make different
+ * collective calls, and a rank that makes a call after a peer has left without making it.
  *
- * The control thread reads the flight recorder twice a second, so the calls pay nothing, and tells
- * the control peers if it has changed. A rank that hears of calls which it has not made yet passes
- * them on, so that late ranks do not keep two early ones apart.
+ * The calls pay nothing for this. The control thread reads the flight recorder at intervals, and
+ * sends any new calls to the control peers, which compare them with their own. A peer that has not
+ * got that far passes them on. So two ranks that are ahead are compared even if all the ranks
+ * between them are behind.
  *
- * This is for the control plane's own files. Every call but the last needs its lock. */
+ * Only the control plane's own files use this header. They hold its lock for every function but
+ * audit_blame_departure. */
 #ifndef CONTROL_AUDIT_H
 #define CONTROL_AUDIT_H
 
@@ -48,7 +50,7 @@ void audit_on_departure(struct control *control, const struct departure *departu
 /* Whether this rank has begun a call that a departed one did not finish. */
 bool audit_has_outrun_departure(const struct control *control);
 
-/* Sets the message, and is the code. */
+/* Sets the message, and returns its error code. */
 int audit_blame_departure(const struct control *control, const struct departure *departure);
 
 #endif

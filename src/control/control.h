@@ -1,11 +1,13 @@
 /* The control plane tells a rank what its data links cannot: that a peer has died, failed or left,
  * and what a peer is waiting for. It is one thread and a few sockets for each communicator.
  *
- * Each rank stays connected to its control peers, the ranks 1, 2, 4, ... on and back. They see its
- * death (failure_detector.h) and flood the first failure to everyone. It also knows every rank's
- * listen address, so it can query any other for its status, however the graph has been cut; that
- * serves watchdog.h and shrink. The thread also compares the ranks' calls (audit.h). All calls are
- * thread-safe, and none but control_leave waits for a peer. */
+ * Each rank stays connected to its control peers: the ranks 1, 2, 4, ... before and after it. They
+ * see its death (failure_detector.h), and flood the first failure to everyone. A rank also knows
+ * where every other listens, so it can ask any of them for its status, even if the ranks between
+ * them are gone. The watchdog (watchdog.h) and shrink do that. The thread also compares the ranks'
+ * calls (audit.h).
+ *
+ * All functions are thread-safe, and none but control_leave waits for a peer. */
 #ifndef CONTROL_CONTROL_H
 #define CONTROL_CONTROL_H
 

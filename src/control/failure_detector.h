@@ -9,7 +9,7 @@
 /* Needs the control plane's lock. May raise the communicator's fault. */
 void failure_detector_on_close(struct control *control, const struct connection *connection);
 
-/* Sets the message for a rank whose host is out of reach, and is the code. */
+/* Sets the message for a rank whose host is out of reach, and returns its error code. */
 int failure_detector_blame_host(const struct control *control, int rank);
 
 #endif

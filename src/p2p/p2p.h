@@ -6,8 +6,10 @@
  *                     <-- CTS (clear to send) --   once the matching receive is ready
  *                      == payload ==>              as a broadcast between the two; see flow.h
  *
- * So a message holds up no other until it can move. A sender has so much credit for eager messages
- * that the receiver has yet to take, and beyond that sends even short ones the long way.
+ * A long payload does not enter a link until its receive is ready, so it never blocks the messages
+ * behind it. Credit bounds the receiver's copies of eager messages: each spends some of its
+ * sender's, which comes back once it has been received. A sender that has run out sends even a
+ * short message by RTS and CTS.
  *
  * All calls are thread-safe, and none waits for a peer. */
 #ifndef P2P_P2P_H

@@ -18,10 +18,10 @@ struct level {
     int *unit_of; /* by virtual rank */
 };
 
-/* Algorithms that follow the machine work in tiers. A tier joins units into teams, each of which is
- * a unit of the next tier. Every level that joins anything makes a tier. Where a host's team would
- * exceed MAX_TEAM, tiers are made up in between: 24 ranks that share everything are 3 teams of 8.
- */
+/* Algorithms that follow the machine work in tiers. A tier joins units into teams, and each team is
+ * one unit of the next tier. Every level that has fewer units than the one below makes a tier.
+ * Within a host, extra tiers are made up so that no team exceeds MAX_TEAM: 24 ranks that share
+ * everything are 3 teams of 8, with a team of 3 above them. */
 enum { MAX_TEAM = 8, MAX_TIERS = 4 * LEVEL_HOST + 1 };
 
 struct layout {
@@ -32,7 +32,7 @@ struct layout {
     int group_level; /* the innermost domain level at which ranks share a unit; else LEVEL_HOST */
     int tier_count;
     struct level tiers[MAX_TIERS + 1]; /* tier t joins the units of entry t into those of t + 1 */
-    int *made_up;                      /* the arrays of the entries that are no level */
+    int *made_up;                      /* holds the arrays of the made-up tiers */
 };
 
 /* Units are ordered by their lowest rank, so ranks that came in a good order keep it. An unknown

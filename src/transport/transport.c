@@ -1,6 +1,5 @@
 #include "transport/transport.h"
 
-
 #include <stdlib.h>
 
 #include "transport/shm/shm_link.h"
@@ -18,8 +17,8 @@ _Static_assert(MAX_RANKS * 16 <= 64 * KIB, "the shortest limit below has room fo
 
 struct transport_shape transport_shape(int size, int max_local_ranks)
 {
-    /* Within a host a message should stay in a core's cache until it is read. Two ranks are fastest
-     * with slots that travel between them. */
+    /* Within a host a message should stay in a core's cache until it is read. A job of two ranks
+     * has no pool: it is faster with the slots that shm_link.c describes. */
     struct transport_shape shape = {size,
                                     max_local_ranks,
                                     .lanes = 2,
@@ -35,7 +34,8 @@ struct transport_shape transport_shape(int size, int max_local_ranks)
     shape.fabric_bytes = share_of(2 * MIB, (size - 1) * shape.lanes,
                                   max_local_ranks > 2 ? 128 * KIB : 64 * KIB, MIB);
 
-    /* What crosses the network is a part of what a host's ranks pass round, so that is longer. */
+    /* Only a part of each message within a host goes on across the network. So those are made
+     * longer, to keep the network's long. */
     shape.shm_bytes = max_local_ranks > 1 ? 512 * KIB : shape.fabric_bytes;
     shape.pool_bytes = max_local_ranks > 1 ? 4 * MIB / shape.lanes : 0;
     return shape;

@@ -4,7 +4,7 @@
  * Broadcast and Reduce pass from host to host in a chain, and cross each boundary once. */
 #include "collectives/algorithms/tiers.h"
 
-/* Few shares cross the network, so that its messages stay long however many ranks a host has. */
+/* Few shares cross the network, so that messages there stay long however many ranks a host has. */
 static int max_shares(int hosts)
 {
     return hosts == 1 ? MAX_RANKS : hosts <= 4 ? MAX_TEAM : MAX_TEAM / 2;
@@ -46,7 +46,7 @@ static void broadcast(struct plan_builder *builder)
     tiers_broadcast(builder, previous_in_chain);
 }
 
-/* Shares that a higher tier cut would cross its boundary again on their way to the root. */
+/* Few shares, since any that a higher tier cuts must cross its boundary again to reach the root. */
 static void reduce(struct plan_builder *builder)
 {
     tiers_reduce(builder, MAX_TEAM, previous_in_chain);

@@ -4,7 +4,8 @@
 
 enum { DISTANCES_A_ROUND = 4, PEERS_A_ROUND = 2 * DISTANCES_A_ROUND };
 
-/* A round has the peers on both sides, so that in place a block has left before another comes. */
+/* A round has the peers at the same distances before and after this rank. So in place, the block
+ * for a peer is sent before that peer's block overwrites it. */
 static void all_to_all(struct plan_builder *builder)
 {
     const struct team *team = &builder->everyone;

@@ -1,7 +1,12 @@
-/* These are the phases of algorithms that others reuse on smaller teams. A reducing phase is
- * told in which form its members send what they have, and perhaps which form it gives; otherwise
- * its result is final. A leader is a member's number. The one-shot and doubling phases move all
- * blocks at once; the others go by the team's bounds. */
+/* A phase is a part of a flat algorithm, such as the mesh's ReduceScatter, that runs on any team.
+ * The algorithms that work in tiers are built from these.
+ *
+ *     takes    the form in which the members send what they have
+ *     gives    the form of the result; a reducing phase without it gives a final one
+ *     leader   a member's number in the team, not a virtual rank
+ *
+ * The one-shot and doubling phases move all their blocks together. In the others each member owns
+ * the blocks that the team's bounds give it. */
 #ifndef COLLECTIVES_ALGORITHMS_PHASES_H
 #define COLLECTIVES_ALGORITHMS_PHASES_H
 
@@ -24,6 +29,7 @@ void circulant_reduce_scatter(struct plan_builder *builder, const struct team *t
                               enum form takes);
 void circulant_all_gather(struct plan_builder *builder, const struct team *team);
 
+/* The form that a tier takes. The lowest tier has a height of 0. */
 static inline enum form form_entering_tier(int height, bool joins_hosts)
 {
     return height == 0 ? FORM_INPUT : joins_hosts ? FORM_HOST_SUM : FORM_PARTIAL;

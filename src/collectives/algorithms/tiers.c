@@ -11,7 +11,8 @@ struct units {
     int shift;
 };
 
-/* Without a root, the two variants have different carriers, to spread the work. */
+/* Member 0 is the unit that has the root. Without one, the plan's variants start at different
+ * units, so that they have different carriers and spread the work. */
 static struct units units_of(const struct plan_key *key, const struct tier *tier, int outer_unit)
 {
     const struct level *outer = tier->inner + 1;
@@ -228,7 +229,7 @@ static struct block_range blocks_behind(const struct tiers *tiers, const struct 
     return range;
 }
 
-/* A member that carries nothing has a carrier for its blocks. */
+/* Moves the blocks of each member that is no carrier to the carrier of their share, or back. */
 static void hand_blocks(const struct tiers *tiers, const struct tier *tier, bool upward)
 {
     const struct team *team = &tier->team;

@@ -1,8 +1,9 @@
 /* These are the phases of the algorithms that follow the machine's tiers: hierarchical.c and
  * leaders.c. Data is reduced or gathered on the way up, and spread on the way down.
  *
- * Each team cuts what it has into shares, and its first members carry one each up to the next tier.
- * There a team is made of those that carry the same share. With two shares:
+ * Each team (topology/layout.h) cuts its data into shares. Its first members are its carriers: each
+ * takes one share up to the next tier, where it forms a team with the other teams' carriers of the
+ * same share. With seven ranks and two shares:
  *
  *     tier 1      0 -------------- 4          1 -------------- 5
  *                    first share                 second share
@@ -16,24 +17,25 @@
 #include "collectives/algorithms/phases.h"
 
 struct tier {
-    const struct level *inner; /* the outer one follows it */
-    int shares;
-    struct team team;
-    enum form takes; /* in which its members send what they have */
+    const struct level *inner; /* the units that it joins; inner[1] has the teams that they make */
+    int shares;                /* into which each team cuts its data */
+    struct team team;          /* this rank's */
+    enum form takes;           /* the form in which its members send what they have */
 };
 
 struct tiers {
     struct plan_builder *builder;
     int count;
-    int joined;        /* this rank is in the teams of this many */
-    struct tier *top;  /* null unless that is all */
-    bool joins_hosts;  /* the top tier does */
+    int joined;        /* how many tiers, from the lowest, have this rank in a team */
+    struct tier *top;  /* null if this rank is in no team of the top tier */
+    bool joins_hosts;  /* the top tier's members are on different hosts */
     const int *starts; /* the first block of each of the top tier's shares */
     struct tier at[MAX_TIERS];
 };
 
-/* The tiers under the top make at most `max_shares` together. The top tier cuts each of them again,
- * for each of its members, if `top_cuts`. Sets the plan's blocks, width and staging. */
+/* Finds this rank's teams, and sets the plan's blocks, width and staging. The tiers under the top
+ * cut the data into at most `max_shares` in all. If `top_cuts`, the top tier cuts each of those
+ * again, into one for each member. */
 void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares, bool top_cuts);
 
 /* These cover the tiers under the top. The first leaves each carrier with its team's fold of its
@@ -55,13 +57,15 @@ void tiers_broadcast(struct plan_builder *builder, int (*parent_of)(int member))
 void tiers_reduce(struct plan_builder *builder, int max_shares, int (*parent_of)(int member));
 
 /* `is_chain` says which tree joins the hosts: a chain, or else a binomial one. */
-double tiers_cost(const struct machine *machine, enum collective collective, double n, int max_shares, bool is_chain);
+double tiers_cost(const struct machine *machine, enum collective collective, double n,
+                  int max_shares, bool is_chain);
 
-/* The top tier's part in cutting. */
+/* The two phases of a top tier that cuts. */
 void top_reduce_scatter(const struct tiers *tiers);
 void top_all_gather(const struct tiers *tiers);
 
-/* Whether that is a mesh, and not a circulant. Narrow sums stay narrow only in a mesh. */
+/* Whether the top tier cuts as a mesh, or else as a circulant. A mesh serves longer where hosts'
+ * sums are narrower than other partial results, since it sends no others. */
 static inline bool top_is_mesh(int members, bool has_narrow_sums)
 {
     return members <= (has_narrow_sums ? 16 : MAX_TEAM);

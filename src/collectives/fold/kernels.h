@@ -1,9 +1,12 @@
 /* This is the one source of every kernel, included once for each instruction set.
  *
- * A large fold is pieces up to a cache line of the first target, then blocks, then pieces again.
- * Both use the vector arithmetic of simd.h, so an element's place never changes its result.
- * Both read all sources before they write a target, which may therefore be one of them.
- * Offsets count bytes of a target.
+ * A kernel moves through its buffers in two sizes. A block, in this file, is BLOCK_VECTORS whole
+ * vectors, and a piece is one vector or less. A large fold takes pieces until its first target is
+ * aligned to a cache line, then blocks, and pieces again for the rest.
+ *
+ * Both sizes use the vector arithmetic of simd.h, so an element's place never changes its result.
+ * Both read all sources before they write a target, which may therefore be one of them. Offsets
+ * count bytes of a target.
  *
  * What these loops cannot keep in range goes to the wide fold: integer means and products of
  * narrow floats, of more than two sources; and the rare piece or block in which a sum is not

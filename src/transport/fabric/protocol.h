@@ -3,8 +3,9 @@
  * Every message begins with a header, which arrives in one of a few receives that are always posted
  * (fabric.c). A short payload is sent eagerly, with its header. A long one is a tagged message
  * whose receive is posted as soon as the header is seen, straight into the program's output if that
- * is exposed. So nothing stays unexpected, which on some providers would block all that is behind
- * it. Where it may not even arrive unexpected (provider.h), it waits for a clear-to-send (CTS).
+ * is exposed. So no payload waits long for its receive, which on some providers would block all
+ * that is behind it. Some providers cannot safely take a payload that comes before its receive at
+ * all (provider.h). There the sender holds it back until it gets a clear-to-send (CTS).
  *
  *   short           | long       | long, with CTS | put with a signal    | leaving
  *   DATA+payload -> | DATA ->    | DATA ->        | KEY_WANTED -> (once) | GOODBYE ->

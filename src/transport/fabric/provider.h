@@ -1,4 +1,5 @@
-/* This module chooses among libfabric's providers, and knows what each must be spared. */
+/* This module chooses a libfabric provider, such as tcp or verbs. It also gives the limits on
+ * messages that keep the fabric clear of that provider's known bugs. */
 #ifndef TRANSPORT_FABRIC_PROVIDER_H
 #define TRANSPORT_FABRIC_PROVIDER_H
 

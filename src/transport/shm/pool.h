@@ -1,12 +1,12 @@
-/* A pool is where a rank stages its messages to all local peers, on one lane. So their size does
- * not depend on how many peers there are, and one that goes to several is written once.
+/* A pool is where a rank stages its messages to all local peers, on one lane. So a message can be
+ * long however many peers there are, and one that goes to several is written once.
  *
  *     half 0   | to 1 | to 2 | to 1, 2 and 3 |          being read
  *     half 1   | to 3 | ...                             being filled
  *
- * A half is filled from its start, and used again when all its readers have released it. The sender
- * waits only if the half that it fills is full, so only for messages that are over a half's worth
- * old. The checker proves that no plan needs more room than that.
+ * The sender fills one half from its start, and changes to the other once all of that one's readers
+ * have released it. It waits only if its half is full and the other is still being read. So it can
+ * always have a half's worth of messages unread, and the checker proves that no plan needs more.
  *
  * A pool is the sender's private bookkeeping: readers see only offsets. */
 #ifndef TRANSPORT_SHM_POOL_H
@@ -27,10 +27,10 @@ struct pool_reader {
 /* Starts zeroed but for `half_bytes`. */
 struct pool {
     size_t half_bytes;
-    int half;    /* that is being filled */
-    size_t used; /* of that half */
-    bool is_reserved;
-    struct pool_reader *readers[2];
+    int half;                       /* the one that is being filled */
+    size_t used;                    /* of that half */
+    bool is_reserved;               /* an offset has been given out, and not yet posted */
+    struct pool_reader *readers[2]; /* for each half, a list of those that may still read it */
 };
 
 static inline bool reader_has_released(struct pool_reader *reader, uint64_t sequence)
