@@ -63,7 +63,13 @@ static void scatter(struct plan_builder *builder)
 
 static double cost(const struct machine *machine, enum collective collective, double n)
 {
-    return tiers_cost(machine, collective, n, 1, false);
+    double time = tiers_cost(machine, collective, n, 1, false);
+
+    /* Blocks that fill messages by themselves take no fewer for being passed on by leaders. */
+    if ((collective == GATHER || collective == SCATTER) && machine->hosts == 1 &&
+        n / machine->ranks >= machine->shm_bytes)
+        return MAX(time, mesh_algorithm.cost(machine, collective, n));
+    return time;
 }
 
 const struct algorithm leaders_algorithm = {

@@ -98,6 +98,12 @@ static double cost(const struct machine *machine, enum collective collective, do
 
     if (collective_traits[collective].rooted)
         return cost_of_flow(&loaded, 1, n);
+    /* Between a host's k groups it makes k crossings, where k - 1 would do. */
+    if (machine->reach == HOST) {
+        double groups = (double)divide_up(machine->ranks, machine->group_size);
+
+        loaded.prices[HOST].per_byte *= groups / (groups - 1);
+    }
     return passes * (p - 1) * cost_of_round(&loaded, machine->reach, 1, n / p);
 }
 

@@ -164,3 +164,32 @@ Test(counts, a_ranks_work_grows_as_log_p_or_in_allgather_and_alltoall_as_p)
         }
     }
 }
+
+/* A tenth more is the rule. It is a fifth where a package has fewer nodes in use than another, or a
+ * node has one rank: there the tiers pass some shares from node to node within a package. */
+static void expect_few_crossings(const char *setting, int ranks, bool is_full)
+{
+    struct job job = job_on_machine(setting, ranks);
+
+    for (int i = 0; i < COUNT_OF(even_collectives); i++) {
+        struct counted counted = count_call(&job, "auto", even_collectives[i], 16 * MIB);
+        double limit = is_full && counted.counts.numa_nodes < ranks ? 1.1 : 1.2;
+
+        cr_expect_leq(counted.counts.numa_bytes, limit * counted.counts.least_numa_bytes,
+                      "%s by %s, %d ranks on %s: %.2f times the least",
+                      collective_traits[even_collectives[i]].name, counted.algorithm, ranks,
+                      setting, counted.counts.numa_bytes / counted.counts.least_numa_bytes);
+    }
+    layout_free(&job.layout);
+}
+
+static void expect_few_crossings_when_full_or_not(const char *setting, int cores)
+{
+    expect_few_crossings(setting, cores, true);
+    expect_few_crossings(setting, cores * 3 / 4, false);
+}
+
+Test(counts, a_large_call_sends_about_the_least_between_numa_nodes)
+{
+    for_each_machine(expect_few_crossings_when_full_or_not);
+}
