@@ -22,7 +22,7 @@ struct transport_shape transport_shape(int size, int max_local_ranks)
     struct transport_shape shape = {size,
                                     max_local_ranks,
                                     .lanes = 2,
-                                    .shm_bytes = 128 * KIB,
+                                    .shm_bytes = (size > 2 ? 128 : 256) * KIB,
                                     .fabric_bytes = SIZE_MAX,
                                     .pool_bytes = size > 2 ? MIB : 0};
 

@@ -4,8 +4,13 @@
 #define HOST_CACHE (32 * MIB)
 #define CORE_CACHE (2 * MIB)
 
-/* The other way is tried after the first warm call, again soon, and then seldom. */
-enum { EARLY_TRIAL = 8, TRIAL_PERIOD = 64 };
+/* The other way is tried after the first warm call, again soon, and then seldom. Streaming needs
+ * hardly any trials, since ordinary stores show by their own cost that the cores have moved apart.
+ */
+enum { EARLY_TRIAL = 8, TRIAL_OF_STORING = 64, TRIAL_OF_STREAMING = 512 };
+
+/* The reader of streamed stores pays for them too, by a trip to memory. */
+#define MIN_GAIN_BY_STREAMING 1.5f
 
 /* A cost may only creep up, so that one interruption does not change the decision. */
 #define MAX_RISE 1.2f
@@ -15,11 +20,14 @@ static void choose_for_cold(struct store_policy *policy, float measured)
     float *cost = &policy->cost[policy->streams_cold];
 
     *cost = policy->on_trial || !*cost ? measured : MIN(measured, *cost * MAX_RISE);
-    policy->on_trial = policy->calls == EARLY_TRIAL || policy->calls % TRIAL_PERIOD == 0;
+    policy->on_trial =
+        policy->calls == EARLY_TRIAL ||
+        policy->calls % (policy->streams_cold ? TRIAL_OF_STORING : TRIAL_OF_STREAMING) == 0;
     policy->calls++;
 
-    bool streams =
-        policy->on_trial ? !policy->streams_cold : policy->cost[true] < policy->cost[false];
+    bool streams = policy->on_trial
+                       ? !policy->streams_cold
+                       : MIN_GAIN_BY_STREAMING * policy->cost[true] < policy->cost[false];
     policy->is_warm = streams == policy->streams_cold;
     policy->streams_cold = streams;
 }
