@@ -52,7 +52,8 @@ static double cost(const struct machine *machine, enum collective collective, do
                       ? cost_of_fan(machine, n, collective == BROADCAST)
                       : cost_of_exchange(machine, n, true);
 
-    return time * cost_of_contention(machine) * (collective == BROADCAST ? 1 : cost_of_wide_folds(machine));
+    return time * cost_of_contention(machine) *
+           (collective == BROADCAST ? 1 : cost_of_wide_folds(machine));
 }
 
 const struct algorithm oneshot_algorithm = {

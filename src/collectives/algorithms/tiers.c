@@ -146,6 +146,7 @@ void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_share
 
     *tiers = (struct tiers){builder, layout->tier_count, .starts = starts,
                             .joins_hosts = layout->levels[LEVEL_HOST].units > 1};
+    ASSUME(tiers->count > 0);
     for (int height = 0; height < tiers->count; height++) {
         struct tier *tier = &tiers->at[height];
         bool is_top = height == tiers->count - 1;

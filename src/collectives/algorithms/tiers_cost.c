@@ -4,7 +4,7 @@
 #include "collectives/algorithms/tiers.h"
 
 #define SPAN_START 0.1e-6 /* for the prefetchers to find each rank's block in a slice */
-#define IDLE_SLICES 0.4  /* lost where ranks that share cores wait for the slowest, at the end */
+#define IDLE_SLICES 0.4   /* lost where ranks that share cores wait for the slowest, at the end */
 
 struct load {
     const struct machine *machine;
@@ -12,7 +12,7 @@ struct load {
     double waits; /* for the latency of each phase, one after another */
     double busiest;
     double on_network; /* of the busiest's time; the rest overlaps with other slices' */
-    double queueing; /* for a host's network link, which its carriers share */
+    double queueing;   /* for a host's network link, which its carriers share */
     double mean;
     bool leader_has_staged; /* it gives its result to all its teams at once */
 
@@ -43,10 +43,10 @@ static void add(struct load *load, double hops, double part, double busiest, dou
     load->busiest += busiest;
     load->mean += mean * load->tier->members * load->shares_below / load->machine->ranks;
     if (load->tier->reach != CLUSTER)
- return;
- load->on_network += busiest;
- /* The other carriers' bytes, without their overheads. */
- load->queueing += (load->shares_below - 1) * busiest * (1 - work(load, 0) / work(load, part));
+        return;
+    load->on_network += busiest;
+    /* The other carriers' bytes, without their overheads. */
+    load->queueing += (load->shares_below - 1) * busiest * (1 - work(load, 0) / work(load, part));
 }
 
 /* Each member gives each carrier a message of this part. */
@@ -55,7 +55,8 @@ static void add_dealing(struct load *load, double shares, double part)
     double size = load->tier->largest;
     double each = work(load, part);
 
-    add(load, 1, part, (shares + size - 2) * each, shares * (2 * (size - 1) * each + turns(load)) / size);
+    add(load, 1, part, (shares + size - 2) * each,
+        shares * (2 * (size - 1) * each + turns(load)) / size);
 }
 
 /* Each carrier gives all the others the same. In shared memory that is written once. */
@@ -132,8 +133,8 @@ static void add_rooted_top(struct load *load, bool reduces, bool is_chain)
     double each = work(load, growth);
 
     if (load->tier->reach == CLUSTER)
-        add(load, depth, growth, (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices,
-            2 * each);
+        add(load, depth, growth,
+            (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices, 2 * each);
     else if (reduces)
         add_dealing(load, 1, growth_at(load));
     else
@@ -191,11 +192,11 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
     double spans = traits->block_per_rank ? load.slices * machine->ranks * SPAN_START *
                                                 MIN(1, n / load.slices / machine->ranks / KIB)
                                           : 0;
-    double alone = MAX(load.busiest + spans, load.queueing + load.on_network + (load.busiest - load.on_network) / load.slices);
+    double alone = MAX(load.busiest + spans, load.queueing + load.on_network +
+                                                 (load.busiest - load.on_network) / load.slices);
     double shared = machine->crowding * (load.mean * (1 + IDLE_SLICES / load.slices) + spans);
 
     /* A flow from or to a root waits once. Otherwise each lane waits for every slice. */
     return load.waits * (traits->rooted ? 1 : ceil(load.slices / machine->lanes)) +
-           MAX(alone,
-               machine->crowding > 1 ? shared : 0);
+           MAX(alone, machine->crowding > 1 ? shared : 0);
 }

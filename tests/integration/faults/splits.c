@@ -177,7 +177,7 @@ static void abort_while_one_is_stopped(const struct rank *self)
 {
     LcalCommPtr comm = faults_join(self);
     void *arguments[] = {(void *)self, comm};
-    pthread_t thread;
+    pthread_t thread = 0;
 
     if (self->rank == victim_of(self))
         hooks_signal_at(STEP_JOINED, SIGSTOP);

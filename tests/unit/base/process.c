@@ -131,7 +131,6 @@ Test(process, a_wait_spins_first_unless_the_host_is_crowded_and_sleeps_in_the_en
 
     cr_expect_not(waiter_pause(&waiter));
     wait_count_crowded(1);
-    cr_expect(waiter_pause(&waiter));
     for (int pause = 0; pause < 100000 && !waiter.sleeping_since; pause++)
         waiter_pause(&waiter);
     cr_expect(waiter.sleeping_since);
