@@ -20,10 +20,21 @@ foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall send
   install(TARGETS ${name}_perf)
 endforeach()
 
-foreach(name backlog_cost init_cost prepared_cost)
+foreach(name backlog_cost prepared_cost)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE lcal Threads::Threads)
 endforeach()
+
+# These count what a process holds, so they stay clear of the harness's MPI.
+foreach(name init_cost split_cost)
+  add_executable(${name} ${name}.c harness/fail.c harness/forks.c)
+  target_link_libraries(${name} PRIVATE lcal Threads::Threads)
+endforeach()
+
+if(MPI_C_FOUND)
+  add_executable(wait_cost wait_cost.c)
+  target_link_libraries(wait_cost PRIVATE bench_harness MPI::MPI_C)
+endif()
 
 add_executable(put_perf put_perf.c)
 target_link_libraries(put_perf PRIVATE bench_harness Threads::Threads)

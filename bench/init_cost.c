@@ -6,30 +6,22 @@
  *
  *     init_cost RANKS [BYTES]    # needs RANKS times BYTES for the buffers
  */
-#include <dirent.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
+#include "harness/fail.h"
+#include "harness/forks.h"
+#include "harness/timing.h"
 #include "lcal_ext.h"
 
 enum { MILLISECONDS, KIBIBYTES_SENT, RSS, PSS, DESCRIPTORS, FIGURES };
-enum { MAX_RANKS = 256 };
 
 #define TYPE HCCL_DATA_TYPE_INT8
 
 static _Atomic int64_t bytes_sent;
-static pthread_barrier_t *all_ranks;
 
 /* Takes the place of the C library's, also for LCCL. */
 __attribute__((visibility("default"))) ssize_t send(int socket, const void *data, size_t bytes,
@@ -49,42 +41,19 @@ static void must(int code)
     }
 }
 
-static void require(bool succeeded, const char *what)
-{
-    if (!succeeded) {
-        perror(what);
-        exit(1);
-    }
-}
-
 static void take_figures(double figures[FIGURES])
 {
-    DIR *descriptors = opendir("/proc/self/fd");
-    struct timespec now;
-
-    require(descriptors, "/proc/self/fd");
     figures[KIBIBYTES_SENT] = (double)bytes_sent / 1024;
-    for (figures[DESCRIPTORS] = 0; readdir(descriptors);)
-        figures[DESCRIPTORS]++;
-    closedir(descriptors);
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    figures[MILLISECONDS] = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    figures[DESCRIPTORS] = forks_descriptors();
+    figures[MILLISECONDS] = timing_microseconds() / 1e3;
 }
 
-/* In MiB. This walks every page, so it stays out of what is timed. */
 static void take_memory(double figures[FIGURES])
 {
-    FILE *memory = fopen("/proc/self/smaps_rollup", "re");
-    char line[128];
+    struct forks_memory memory = forks_memory();
 
-    require(memory, "/proc/self/smaps_rollup");
-    while (fgets(line, sizeof(line), memory)) {
-        if (strncmp(line, "Rss:", 4) == 0)
-            figures[RSS] = strtod(line + 4, NULL) / 1024;
-        if (strncmp(line, "Pss:", 4) == 0)
-            figures[PSS] = strtod(line + 4, NULL) / 1024;
-    }
-    fclose(memory);
+    figures[RSS] = memory.rss;
+    figures[PSS] = memory.pss;
 }
 
 struct rank {
@@ -124,7 +93,7 @@ static void call_rooted(const struct rank *self, int64_t bytes, int root)
 /* These go from one half of the buffer to the other. */
 static void call_uneven_and_send(const struct rank *self, int64_t half)
 {
-    int64_t block = half / self->ranks, counts[MAX_RANKS], starts[MAX_RANKS];
+    int64_t block = half / self->ranks, counts[FORKS_MAX_RANKS], starts[FORKS_MAX_RANKS];
     int8_t *from = self->data, *to = from + half;
 
     for (int rank = 0; rank < self->ranks; rank++) {
@@ -149,16 +118,16 @@ static void keep_worst_gain(LcalCommPtr comm, const double before[FIGURES], doub
     must(LcclAllReduce(now, now, FIGURES, HCCL_DATA_TYPE_FP64, HCCL_REDUCE_MAX, comm, NULL));
 }
 
-static int run_rank(int rank, int ranks, int64_t bytes)
+static void run_rank(int rank, int ranks, void *argument)
 {
-    struct rank self = {NULL, rank, ranks, malloc(bytes)};
+    int64_t bytes = *(const int64_t *)argument;
+    struct rank self = {NULL, rank, ranks, fail_on_null(malloc(bytes), bytes)};
     double before[FIGURES] = {0}, formed[FIGURES] = {0}, after[FIGURES] = {0};
 
-    require(self.data, "the buffer");
     explicit_bzero(self.data, bytes); /* the buffer is not the communicator's memory */
-    pthread_barrier_wait(all_ranks);  /* a share of a page depends on who else has it */
+    forks_barrier();                  /* a share of a page depends on who else has it */
     take_memory(before);
-    pthread_barrier_wait(all_ranks);
+    forks_barrier();
     take_figures(before);
     must(LcalCommInitRankLocal(ranks, rank, &self.comm));
     take_figures(formed);
@@ -184,45 +153,17 @@ static int run_rank(int rank, int ranks, int64_t bytes)
                ranks, formed[MILLISECONDS], formed[KIBIBYTES_SENT], formed[DESCRIPTORS], after[RSS],
                after[PSS], mean_pss, after[DESCRIPTORS]);
     free(self.data);
-    return LcclCommDestroy(self.comm) != 0;
-}
-
-static void make_barrier(int ranks)
-{
-    pthread_barrierattr_t shared;
-
-    all_ranks =
-        mmap(NULL, sizeof(*all_ranks), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(all_ranks != MAP_FAILED, "mmap");
-    pthread_barrierattr_init(&shared);
-    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-    pthread_barrier_init(all_ranks, &shared, ranks);
+    must(LcclCommDestroy(self.comm));
 }
 
 int main(int argc, char **argv)
 {
     int ranks = argc > 1 ? atoi(argv[1]) : 0;
     int64_t bytes = argc > 2 ? atoll(argv[2]) : 1 << 20;
-    char job[32];
 
-    if (ranks < 1 || ranks > MAX_RANKS || bytes < 1 || argc > 3) {
+    if (ranks < 1 || ranks > FORKS_MAX_RANKS || bytes < 1 || argc > 3) {
         fprintf(stderr, "usage: %s RANKS [BYTES], with 1 to 256 ranks\n", argv[0]);
         return 2;
     }
-    snprintf(job, sizeof(job), "init_cost %d", (int)getpid());
-    setenv("LCCL_JOB_ID", job, 1);
-    make_barrier(ranks);
-    for (int rank = 0; rank < ranks; rank++) {
-        pid_t child = fork();
-
-        require(child >= 0, "fork");
-        if (child == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL); /* or one's failure leaves the rest at the barrier */
-            return run_rank(rank, ranks, bytes);
-        }
-    }
-    for (int status; wait(&status) > 0;)
-        if (status != 0)
-            return 1;
-    return 0;
+    return forks_run(ranks, run_rank, &bytes);
 }

@@ -22,6 +22,15 @@ static inline double timing_microseconds(void)
     return (double)timing_nanoseconds() * 1e-3;
 }
 
+/* The CPU time of all the process's threads. */
+static inline double timing_cpu_microseconds(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec * 1e6 + (double)used.tv_nsec * 1e-3;
+}
+
 static inline int timing_compare(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
