@@ -117,7 +117,7 @@ def choose_cases(arguments: argparse.Namespace, peers: list[Peer]) -> dict[str, 
         elif case.in_namespaces and (os.geteuid() != 0 or not peers_for(case, peers)):
             obstacle = "needs root and the peer openmpi4"
         elif not peers_for(case, peers):
-            obstacle = "needs the peer openmpi4 or openmpi5"
+            obstacle = "needs the peer openmpi4" + ("" if case.busy else " or openmpi5")
         else:
             sizes = arguments.sizes or case.sizes
             cases[name] = replace(case, collectives=collectives, sizes=sizes)

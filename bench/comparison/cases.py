@@ -27,6 +27,7 @@ class Case:
     in_place: bool = False
     tcp: bool = False  # LCCL's fabric backend against Open MPI over TCP
     hosts: tuple[int, ...] = ()  # the ranks of each, all on 2 cores, against Open MPI
+    busy: bool = False  # a spinning process shares each rank's core, against Open MPI 4
     rival_type: str | None = None  # against LCCL itself on this type
 
     @property
@@ -41,6 +42,13 @@ CASES = {
     "off-grid": Case("Sizes off the grid", sizes=OFF_GRID),
     "in-place": Case("In place", in_place=True),
     "fabric": Case("Fabric on loopback, against TCP", tcp=True),
+    "busy": Case(
+        "A busy process on each rank's core",
+        # The median of rounds shorter than a time slice would hide a rank's time off its core.
+        flags=("--round-ms", "200", "--rounds", "5"),
+        sizes=(KIB, 64 * KIB, MIB),
+        busy=True,
+    ),
     "oversubscribed": Case("8 ranks on 2 cores", hosts=(8,)),
     "16-ranks": Case("16 ranks on 2 cores", hosts=(16,)),
     "32-ranks": Case("32 ranks on 2 cores", hosts=(32,)),

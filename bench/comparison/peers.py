@@ -102,7 +102,7 @@ class Peer:
 
 
 def peers_for(case: Case, peers: list[Peer]) -> list[Peer]:
-    if case.in_namespaces:
+    if case.in_namespaces or case.busy:
         return [peer for peer in peers if peer.name == "openmpi4"]
     if case.tcp or case.hosts:
         return [peer for peer in peers if peer.kind.btl][:1]

@@ -4,11 +4,13 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .busy import keep_busy
 from .cases import Case
 from .peers import PRIVATE_NETWORK, ComparisonError, Peer
 
@@ -81,16 +83,22 @@ class Programs:
             ["-DBENCH_MPI", '-DBENCH_COLLECTIVE="allreduce"', *peer.compiler_flags(self.peers)],
         )
 
+    def launcher(self, peer: Peer, case: Case, ranks: int) -> list[str]:
+        network = PRIVATE_NETWORK if self.isolated else []
+        return [*network, *peer.command(case, sum(case.hosts) or ranks)]
+
     def start(self, peer: Peer, case: Case, ranks: int) -> list[str]:
         """Gives the command that starts the harness's ranks."""
         if case.in_namespaces:
             hosts = " ".join(map(str, case.hosts))
             return [str(BENCH / "across_namespaces.sh"), self.harness(peer), hosts]
-        return [
-            *(PRIVATE_NETWORK if self.isolated else []),
-            *peer.command(case, sum(case.hosts) or ranks),
-            self.harness(peer),
-        ]
+        return [*self.launcher(peer, case, ranks), self.harness(peer)]
+
+    def bound_cpus(self, peer: Peer, case: Case, ranks: int) -> set[int]:
+        """Asks the launcher where it puts the ranks. A core may be several CPUs."""
+        show = "import os; os.write(1, b''.join(b'%d ' % cpu for cpu in os.sched_getaffinity(0)))"
+        command = [*self.launcher(peer, case, ranks), sys.executable, "-c", show]
+        return set(map(int, run(command, peer.environment(case)).split()))
 
     def launch(self, peer: Peer, case: Case, ranks: int) -> Any:
         """Gives the harness's JSON."""
@@ -106,7 +114,8 @@ class Programs:
                 *("--output_file", results.name),
                 *case.flags,
             ]
-            run(command, peer.environment(case))
+            with keep_busy(self.bound_cpus(peer, case, ranks) if case.busy else (), LAUNCH_SECONDS):
+                run(command, peer.environment(case))
             return json.load(results)
 
     def floors(self, sizes: list[int]) -> Any:

@@ -1,5 +1,6 @@
 #include "measure.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 #include "timing.h"
 
 enum { USUAL_ROUNDS = 9, FEWEST_ROUNDS = 3, FEWEST_CALLS = 2 };
-static const double round_seconds = 0.003;
 static const double side_seconds = 0.15; /* past this, a side gets fewer rounds */
 
 /* A side at work on a point. */
@@ -128,6 +128,8 @@ static void warm_up(struct runner *runner)
 /* Sets the calls in a round, and gives the seconds that the round should take. */
 static double fit_round(struct runner *runner)
 {
+    double round_seconds = runner->job->options->round_seconds;
+
     for (int calls = 1;; calls *= 4) {
         int64_t start;
         double seconds;
@@ -147,7 +149,7 @@ static double fit_round(struct runner *runner)
 
 static int plan_rounds(const struct options *options, struct runner *runners, int count)
 {
-    double longest = round_seconds;
+    double longest = options->round_seconds;
 
     for (struct runner *runner = runners; runner < runners + count; runner++) {
         warm_up(runner);
@@ -158,6 +160,25 @@ static int plan_rounds(const struct options *options, struct runner *runners, in
     if (options->rounds)
         return options->rounds;
     return (int)fmax(FEWEST_ROUNDS, fmin(USUAL_ROUNDS, side_seconds / longest)) | 1;
+}
+
+/* Gives the mean seconds of a call. Ranks that compete for their cores are a thousand times faster
+ * while their time slices coincide, so a round may end far sooner than it was fitted to. */
+static double run_round(struct runner *runner)
+{
+    const struct options *options = runner->job->options;
+    int calls = runner->calls;
+    double seconds = run_calls(runner, calls);
+
+    for (; options->extend_rounds && calls <= INT_MAX / 2; calls *= 2) {
+        double longest = seconds;
+
+        job_max(runner->job, &longest, 1);
+        if (longest >= options->round_seconds / 2)
+            break;
+        seconds += run_calls(runner, calls);
+    }
+    return seconds / calls;
 }
 
 static struct result conclude(struct runner *runner, int rounds)
@@ -186,7 +207,7 @@ void measure_point(const struct job *job, const struct point *point, enum place 
     for (int round = 0; round < rounds; round++) {
         for (struct runner *runner = runners; runner < runners + side_count; runner++) {
             job_barrier(job);
-            runner->rounds[round] = run_calls(runner, runner->calls) / runner->calls;
+            runner->rounds[round] = run_round(runner);
             if (round == rounds - 1 && job->options->checked_calls)
                 check_latest_call(runner);
         }

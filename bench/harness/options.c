@@ -10,7 +10,7 @@
 
 #include "fail.h"
 
-enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256 };
+enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256, MAX_ROUND_MS = 10000 };
 static const int64_t max_size = INT64_C(1) << 46;
 
 enum {
@@ -20,6 +20,7 @@ enum {
     MEMORY,
     STREAM,
     ROUNDS,
+    ROUND_MS,
     COMPARE_MPI,
     COMPARE_TYPE,
     TUNE
@@ -45,7 +46,8 @@ static const struct flag {
     {STREAM, "stream", NULL, "call on a created stream, and synchronise it each time"},
     {'t', "nthreads", "N", "run alone, with N threads as the ranks (1)"},
     {'g', "ngpus", "1", "a rank has one device"},
-    {'n', "iters", "N", "calls in a round (as many as take 3 ms)"},
+    {'n', "iters", "N", "calls in a round (as many as take 3 ms, or --round-ms)"},
+    {ROUND_MS, "round-ms", "N", "aim at rounds of N ms, and extend any under half of that"},
     {ROUNDS, "rounds", "N", "rounds, whose median is shown (9; down to 3 for long calls)"},
     {'w', "warmup_iters", "N", "calls before the rounds (1)"},
     {'c', "check", "N", "check N calls and the last timed one; 0 checks none (1)"},
@@ -266,6 +268,10 @@ static void apply_flag(struct options *options, struct range *range, const struc
     case ROUNDS:
         options->rounds = options_parse_integer(what, value, 1, MAX_ROUNDS);
         break;
+    case ROUND_MS:
+        options->round_seconds = options_parse_integer(what, value, 1, MAX_ROUND_MS) * 1e-3;
+        options->extend_rounds = true;
+        break;
     case 'w':
         options->warmup_calls = options_parse_integer(what, value, 0, INT_MAX);
         break;
@@ -356,6 +362,7 @@ struct options options_parse(int argc, char **argv, const char *collective)
         .ops = 1U << parse_name("the operator", "sum", NAMES(ops)),
         .root = ROOT_ROTATES,
         .threads = 1,
+        .round_seconds = 0.003,
         .warmup_calls = 1,
         .checked_calls = 1,
     };

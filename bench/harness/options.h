@@ -19,6 +19,8 @@ struct options {
     int threads;
     int calls;  /* in a round; 0 to fit them to its length */
     int rounds; /* 0 to have fewer when calls are long */
+    double round_seconds;
+    bool extend_rounds; /* those that end in under half of that */
     int warmup_calls;
     int checked_calls;
     bool device_memory;
