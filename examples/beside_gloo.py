@@ -3,13 +3,19 @@
     torchrun --nproc-per-node 2 examples/beside_gloo.py
 
 A figure is the median of the rounds, and a round's is the mean of its calls on the slowest rank.
+Two parts run only by name. `--only busy` binds each rank to a CPU and puts a busy process there.
+`--only wait` gives the CPU time of a rank that waits in a broadcast.
 """
 
 import argparse
 import copy
+import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import lccl
@@ -21,7 +27,19 @@ from torch.nn.parallel import DistributedDataParallel
 
 SIZES = {"8 B": 8, "1 KiB": 1 << 10, "64 KiB": 64 << 10, "1 MiB": 1 << 20, "16 MiB": 16 << 20}
 ROUND_SECONDS = 0.02
+# The median of rounds shorter than a time slice would hide a rank's time off its CPU.
+BUSY_ROUND_SECONDS = 0.2
+BUSY_SIZES = ("1 KiB", "64 KiB", "1 MiB")
+WAIT_SECONDS = 10
 DDP_WIDTH, DDP_LAYERS, DDP_BATCH = 1024, 4, 16
+
+# It stops by itself after ten minutes, or when its parent is gone.
+SPIN = """
+import os, sys, time
+end = time.monotonic() + 600
+while time.monotonic() < end and os.getppid() == int(sys.argv[1]):
+    sum(range(10000))
+"""
 
 Trial = Callable[[], float]  # runs once, and returns the seconds that count
 
@@ -36,6 +54,16 @@ def slowest_mean(trial: Trial, calls: int) -> float:
     mean = torch.tensor(sum(trial() for _ in range(calls)) / calls, dtype=torch.float64)
     dist.all_reduce(mean, dist.ReduceOp.MAX)
     return mean.item()
+
+
+def long_round(trial: Trial) -> float:
+    """Goes by the clock, since calls are far faster while the ranks' time slices coincide."""
+    calls, seconds, batch = 0, 0.0, 3
+    while seconds < BUSY_ROUND_SECONDS:
+        seconds += slowest_mean(trial, batch) * batch
+        calls += batch
+        batch = calls
+    return seconds / calls
 
 
 def race(trials: list[Trial], rounds: int) -> list[float]:
@@ -80,6 +108,67 @@ def time_all_reduce(gloo: dist.ProcessGroup, rounds: int) -> None:
     say(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.1f} | | |\n")
 
 
+def bind_rank() -> None:
+    """Threads that start later inherit the CPU, so this comes before the process groups."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < int(os.environ["LOCAL_WORLD_SIZE"]):
+        sys.exit("--only busy needs a CPU for each rank")
+    os.sched_setaffinity(0, {cpus[int(os.environ["LOCAL_RANK"])]})
+
+
+@contextmanager
+def busy_neighbour() -> Iterator[None]:
+    """The process inherits this rank's CPU."""
+    with subprocess.Popen([sys.executable, "-c", SPIN, str(os.getpid())]) as process:
+        try:
+            yield
+            assert process.poll() is None, "the busy process ended early: take fewer rounds"
+        finally:
+            process.kill()
+
+
+def time_busy(gloo: dist.ProcessGroup, rounds: int) -> None:
+    say("| AllReduce beside a busy process, µs | Gloo | LCCL | Ratio |")
+    say("|---|--:|--:|--:|")
+    ratios = []
+    with busy_neighbour():
+        for name in BUSY_SIZES:
+            tensor = torch.empty(SIZES[name] // 4)
+            trials = [
+                all_reduce_trial(partial(dist.all_reduce, group=group), tensor)
+                for group in (gloo, dist.group.WORLD)
+            ]
+            times = [[long_round(trial) for trial in trials] for _ in range(rounds)]
+            theirs, ours = (statistics.median(column) * 1e6 for column in zip(*times))
+            ratios.append(theirs / ours)
+            say(f"| {name} | {theirs:.1f} | {ours:.1f} | {ratios[-1]:.2f} |")
+    say(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.2f} |\n")
+
+
+def waiting_share(group: dist.ProcessGroup | None) -> float:
+    """Gives the worst waiting rank's CPU time, in all its threads, over the time that it waits."""
+    late = dist.get_rank() == 0
+    tensor = torch.tensor([float(late)])
+    dist.barrier(group)
+    if late:
+        time.sleep(WAIT_SECONDS)
+    start, cpu = time.perf_counter(), time.process_time()
+    dist.broadcast(tensor, 0, group)
+    share = torch.tensor(
+        0.0 if late else (time.process_time() - cpu) / (time.perf_counter() - start)
+    )
+    assert tensor.item() == 1
+    dist.all_reduce(share, dist.ReduceOp.MAX)
+    return share.item()
+
+
+def time_wait(gloo: dist.ProcessGroup, _rounds: int) -> None:
+    say("| Share of a core | Gloo | LCCL |")
+    say("|---|--:|--:|")
+    theirs, ours = waiting_share(gloo), waiting_share(None)
+    say(f"| Waiting {WAIT_SECONDS} s in a broadcast | {theirs:.2%} | {ours:.2%} |")
+
+
 def step_trial(model: nn.Module) -> Trial:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     samples, targets = torch.randn(2, DDP_BATCH, DDP_WIDTH)
@@ -110,17 +199,18 @@ def time_ddp(gloo: dist.ProcessGroup, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {"all_reduce": time_all_reduce, "ddp": time_ddp}
+    parts = {"all_reduce": time_all_reduce, "ddp": time_ddp, "busy": time_busy, "wait": time_wait}
     parser = argparse.ArgumentParser(description="Times LCCL beside Gloo. Start it with torchrun.")
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
 
+    if options.only == "busy":
+        bind_rank()
     dist.init_process_group("lccl")
     gloo = dist.new_group(backend="gloo")
-    for name, part in parts.items():
-        if options.only in (None, name):
-            part(gloo, options.rounds)
+    for name in [options.only] if options.only else ["all_reduce", "ddp"]:
+        parts[name](gloo, options.rounds)
     dist.destroy_process_group()
 
 
