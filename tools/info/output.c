@@ -20,7 +20,7 @@ void output_open(bool json)
 int output_close(bool complete)
 {
     if (shows_json && complete) {
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         putchar('\n');
     }
     json_decref(report);

@@ -15,8 +15,9 @@ static const char *chooser_of(const struct job *job, const struct job_call *call
 
     if (selector->forced[collective])
         return "LCCL_ALGO";
-    return tuning_find(&selector->tuning, collective, bytes) == call->choice ? "LCCL_TUNING_FILE"
-                                                                             : "the cost model";
+    return selector->is_tuned && tuning_find(&selector->tuning, collective, bytes) == call->choice
+               ? "LCCL_TUNING_FILE"
+               : "the cost model";
 }
 
 static void show_predictions(const struct job *job, const struct job_call *call)

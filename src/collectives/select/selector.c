@@ -77,13 +77,12 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
                   const struct transport_shape *shape, double crowding)
 {
     selector->machine = machine_describe(layout, shape, crowding);
+    selector->uncrowded = machine_describe(layout, shape, 1);
     snprintf(selector->shape, sizeof(selector->shape), "ranks=%d hosts=%d groups=%d backend=%s",
              layout->size, selector->machine.hosts, layout->levels[layout->group_level].units,
              transport_backend_name(shape));
-    if (!*selector->tuning.shape || strcmp(selector->tuning.shape, selector->shape) == 0)
-        return true;
-    memset(selector->tuning.rules, 0, sizeof(selector->tuning.rules));
-    return false;
+    selector->is_tuned = strcmp(selector->tuning.shape, selector->shape) == 0;
+    return selector->is_tuned || !*selector->tuning.shape;
 }
 
 static const struct algorithm *cheapest(const struct selector *selector,
@@ -109,11 +108,22 @@ static const struct algorithm *cheapest(const struct selector *selector,
     return best;
 }
 
+/* Where ranks share cores, the model would save their turns by sending more across the network.
+ * It can only guess the network's speed, so a large AllReduce does not make that trade. */
+static const struct machine *machine_for(const struct selector *selector,
+                                         enum collective collective, uint64_t bytes)
+{
+    bool spares_network = selector->machine.hosts > 1 && collective == ALLREDUCE && bytes >= MIB;
+
+    return spares_network ? &selector->uncrowded : &selector->machine;
+}
+
 static const struct algorithm *choose(const struct selector *selector,
                                       const struct machine *machine, enum collective collective,
                                       uint64_t bytes)
 {
-    const struct algorithm *tuned = tuning_find(&selector->tuning, collective, bytes);
+    const struct algorithm *tuned =
+        selector->is_tuned ? tuning_find(&selector->tuning, collective, bytes) : NULL;
 
     if (selector->forced[collective])
         return selector->forced[collective];
@@ -125,7 +135,7 @@ static const struct algorithm *choose(const struct selector *selector,
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes)
 {
-    return choose(selector, &selector->machine, collective, bytes);
+    return choose(selector, machine_for(selector, collective, bytes), collective, bytes);
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,
@@ -141,8 +151,9 @@ const struct algorithm *selector_choose_for_call(const struct selector *selector
                                                  const struct call *call)
 {
     struct formats formats = formats_of_call(call);
-    struct machine machine = machine_for_formats(&selector->machine, &formats);
-    size_t bytes = call_bytes(call, machine.ranks);
+    size_t bytes = call_bytes(call, selector->machine.ranks);
+    struct machine machine =
+        machine_for_formats(machine_for(selector, call->collective, bytes), &formats);
 
     return call->widens ? selector_choose_direct(selector, call->collective, bytes)
                         : choose(selector, &machine, call->collective, bytes);

@@ -18,7 +18,8 @@ static double blocks_sent_abroad(const struct plan *plan, const struct machine *
 }
 
 /* What the busiest host sends, over the least that it could. */
-static double excess_of(enum collective collective, uint64_t bytes, int hosts, int local)
+static double excess_of(enum collective collective, uint64_t bytes, int hosts, int local,
+                        double crowding)
 {
     int size = hosts * local;
     struct job job = job_even(size, hosts);
@@ -29,7 +30,7 @@ static double excess_of(enum collective collective, uint64_t bytes, int hosts, i
     struct formats formats = formats_of_call(&call);
     double sent[LARGEST_JOB] = {0}, most = 0;
 
-    selector_fit(&selector, &job.layout, &shape, 1);
+    selector_fit(&selector, &job.layout, &shape, crowding);
     struct machine machine = machine_for_formats(&selector.machine, &formats);
     struct plan *plans =
         plans_of(selector_choose_for_call(&selector, &call)->name,
@@ -48,15 +49,23 @@ Test(traffic, a_large_bfp16_allreduce_sends_about_the_least_out_of_up_to_16_host
     for (int hosts = 2; hosts <= 16; hosts++)
         for (int local = 1; local <= 16 && hosts * local <= LARGEST_JOB; local++)
             for (uint64_t bytes = MIB; bytes <= 1024 * MIB; bytes *= 4)
-                cr_expect_leq(excess_of(ALLREDUCE, bytes, hosts, local), 1.04,
+                cr_expect_leq(excess_of(ALLREDUCE, bytes, hosts, local, 1), 1.04,
                               "%zu bytes on %d hosts of %d ranks: %g", (size_t)bytes, hosts, local,
-                              excess_of(ALLREDUCE, bytes, hosts, local));
+                              excess_of(ALLREDUCE, bytes, hosts, local, 1));
+}
+
+Test(traffic, so_it_does_where_ranks_share_cores)
+{
+    for (int hosts = 2; hosts <= 4; hosts++)
+        for (int local = 4; local <= 16; local += 4)
+            cr_expect_leq(excess_of(ALLREDUCE, MIB, hosts, local, hosts * local / 2.0), 1.04,
+                          "%d hosts of %d ranks", hosts, local);
 }
 
 Test(traffic, a_large_bfp16_reducescatter_sends_about_the_least_out_of_up_to_16_hosts)
 {
     for (int hosts = 2; hosts <= 16; hosts++)
         for (int local = 1; local <= 4; local++)
-            cr_expect_leq(excess_of(REDUCESCATTER, 64 * MIB, hosts, local), 1.07,
+            cr_expect_leq(excess_of(REDUCESCATTER, 64 * MIB, hosts, local, 1), 1.07,
                           "%d hosts of %d ranks", hosts, local);
 }
