@@ -30,8 +30,10 @@ static void take_figures(double figures[FIGURES])
     figures[RSS] = forks_memory().rss;
 }
 
+/* Within a second of a communicator's last call, the ranks compare their calls. Then it is idle. */
 static double idle_percent(void)
 {
+    sleep(1);
     forks_barrier();
     double start = timing_microseconds(), cpu = timing_cpu_microseconds();
 

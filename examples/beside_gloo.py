@@ -165,7 +165,9 @@ def waiting_share(group: dist.ProcessGroup | None) -> float:
 def time_wait(gloo: dist.ProcessGroup, _rounds: int) -> None:
     say("| Share of a core | Gloo | LCCL |")
     say("|---|--:|--:|")
-    theirs, ours = waiting_share(gloo), waiting_share(None)
+    theirs = waiting_share(gloo)
+    dist.destroy_process_group(gloo)  # its threads would count as LCCL's
+    ours = waiting_share(None)
     say(f"| Waiting {WAIT_SECONDS} s in a broadcast | {theirs:.2%} | {ours:.2%} |")
 
 

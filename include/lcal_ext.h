@@ -38,7 +38,7 @@ enum { LCAL_SHRINK_WITHOUT_QUORUM = 1 };
 int LcalCommShrinkWithFlags(LcalCommPtr comm, uint32_t flags, LcalCommPtr *survivors);
 
 /* Collective. Ranks of one colour get a communicator, ordered by key and then by their old rank. A
- * negative colour gets a null handle. */
+ * negative colour gets a null handle. A part costs little, and fails and ends by itself. */
 int LcalCommSplit(LcalCommPtr comm, int color, int key, LcalCommPtr *part);
 
 /* ---- Init by configuration ---- */

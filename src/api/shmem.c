@@ -151,7 +151,7 @@ INLINE int submit(struct arguments given, LcalCommPtr handle, aclrtStream stream
 
         return one_sided_access(&comm->driver, &copy, stream);
     }
-    one_sided_run_mapped(&given.access, window);
+    one_sided_run_mapped(&comm->transport, &given.access, window);
     return 0;
 }
 

@@ -1,8 +1,8 @@
 #include "base/handle.h"
 
+#include "base/backoff.h"
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/wait.h"
 
 enum { FREE = 0, CLAIMED = 1 }; /* of no kind, so no handle equals them */
 
@@ -85,8 +85,8 @@ void handle_drop(void *handle)
     struct handle_entry *entry = entry_of(handle);
 
     entry->handle = CLAIMED;
-    for (struct waiter waiter = {0}; entry->pins;)
-        waiter_pause(&waiter);
+    for (int tries = 0; entry->pins;)
+        backoff_pause(&tries);
     entry->handle = FREE;
 }
 

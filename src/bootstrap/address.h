@@ -8,8 +8,6 @@
 #include "lcal_types.h"
 #include "net/auth.h"
 
-struct control;
-
 enum server_starter {
     STARTED_ALREADY,  /* by whoever made the id */
     STARTED_BY_FIRST, /* by the first rank to come */
@@ -29,9 +27,8 @@ struct bootstrap_address {
     const char *advice;   /* how ranks that are kept apart can join, if any can be; or null */
     bool advises_early;   /* ... and that is likely, so it is logged long before the deadline */
 
-    int64_t lifetime;       /* of a server that no rank joins; 0 for no end */
-    bool is_single_use;     /* this rank started the server, which must end if this rank fails */
-    struct control *parent; /* of the communicator being split, whose failure ends init */
+    int64_t lifetime;   /* of a server that no rank joins; 0 for no end */
+    bool is_single_use; /* this rank started the server, which must end if this rank fails */
 };
 
 /* On this machine, with a random secret. Unless `options` is null it has a TCP address too. */

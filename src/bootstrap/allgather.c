@@ -14,59 +14,41 @@
 static int await_news(struct control *control, struct bootstrap_client *client, int64_t until)
 {
     TRY(control_failure(control));
-    errno = control->loop.exhausted;
+    errno = control->mux->loop.exhausted;
     if (errno) /* the initiator cannot know that, and would wait in vain */
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot accept a control connection");
-    return bootstrap_wait_beside(client, &control->loop, until);
-}
-
-static int check_reachable(const struct control *control, int rank)
-{
-    const struct contact *contact = &control->contacts[rank];
-    struct rank_name name = control_name(control, rank);
-
-    TRY(control_failure(control));
-    errno = contact->local_errno;
-    if (contact->local_errno)
-        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s", name.text);
-    if (contact->presence != PEER_PRESENT)
-        return error_set(LCAL_ERROR_PEER_LOST,
-                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
-                         name.text);
-    return 0;
+    return bootstrap_wait_beside(client, &control->mux->loop, until);
 }
 
 /* A crowded listener may drop a connection and its queued frames until it is authenticated. */
 static int send_entries(struct control *control, struct bootstrap_client *client, int rank,
                         const void *data, size_t bytes)
 {
-    const struct contact *contact = &control->contacts[rank];
+    const struct mux_peer *peer = contact_peer(control, rank);
+    int status;
 
     client->connecting_to = rank;
-    while (!contact->connection || !contact->connection->was_authenticated) {
-        TRY(check_reachable(control, rank));
-        contact_connect(control, rank);
-        TRY(await_news(control, client,
-                       contact->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
-    }
+    while ((status = contact_reach(control, rank)) == CONTACT_CONNECTING)
+        TRY(await_news(control, client, peer->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
+    TRY(status);
     client->connecting_to = -1;
-    connection_send(contact->connection, CONTROL_ALLGATHER, data, bytes);
+    connection_send(peer->connection, MUX_ALLGATHER, data, bytes);
     return 0;
 }
 
 static int receive_entries(struct control *control, struct bootstrap_client *client, int rank,
                            void *data, size_t bytes)
 {
-    struct contact *contact = &control->contacts[rank];
+    struct mux_peer *peer = contact_peer(control, rank);
 
-    while (!contact->gathered)
+    while (!peer->gathered)
         TRY(await_news(control, client, NEVER));
-    if (contact->gathered_bytes != bytes)
+    if (peer->gathered_bytes != bytes)
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d sent an unexpected message during init",
                          rank);
-    memcpy(data, contact->gathered, bytes);
-    free(contact->gathered);
-    contact->gathered = NULL;
+    memcpy(data, peer->gathered, bytes);
+    free(peer->gathered);
+    peer->gathered = NULL;
     return 0;
 }
 

@@ -6,12 +6,10 @@
 
 #include "base/log.h"
 #include "bootstrap/server.h"
-#include "control/control.h"
 
 /* The server keeps the deadline, since it knows who is missing. A rank waits this much longer. */
 #define SERVER_LEEWAY SECOND
 #define MAX_RETRY_PAUSE (100 * MILLISECOND)
-#define PARENT_POLL_INTERVAL (20 * MILLISECOND)
 #define TIME_BEFORE_ADVICE (3 * SECOND)
 
 static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
@@ -59,27 +57,9 @@ static struct rank_name server_name(const struct bootstrap_client *self)
     return name;
 }
 
-static bool has_parent_failed(const struct bootstrap_client *self)
-{
-    return self->address.parent && control_failed(self->address.parent);
-}
-
-static bool has_failed(const struct bootstrap_client *self)
-{
-    return self->failure.code || has_parent_failed(self);
-}
-
-/* When a wait must end, since nothing wakes it if the parent fails. */
-static int64_t wake_time(const struct bootstrap_client *self, int64_t until)
-{
-    return self->address.parent ? MIN(until, clock_now() + PARENT_POLL_INTERVAL) : until;
-}
-
-/* The parent's failure, or the server's failure or loss, if any. */
+/* The server's failure or loss, if any. */
 static int check(const struct bootstrap_client *self)
 {
-    if (has_parent_failed(self))
-        return control_failure(self->address.parent);
     if (self->failure.code)
         return error_set(self->failure.code, "%.*s", ERROR_TEXT_BYTES - 1, self->failure.text);
     if (self->connection)
@@ -108,7 +88,7 @@ static int await_reply(struct bootstrap_client *self, int64_t until)
 {
     while (self->awaited && clock_now() < until) {
         TRY(check_in_time(self));
-        event_loop_serve(&self->loop, wake_time(self, MIN(until, self->deadline)), NULL);
+        event_loop_serve(&self->loop, MIN(until, self->deadline));
     }
     return 0;
 }
@@ -161,12 +141,12 @@ static int try_to_join(struct bootstrap_client *self)
     request.timeout -= clock_now() - self->began;
     request.launch = self->address.launch;
     connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
-    while (self->connection && !self->welcomed && !has_failed(self) && clock_now() < give_up)
-        event_loop_serve(&self->loop, wake_time(self, give_up), NULL);
+    while (self->connection && !self->welcomed && !self->failure.code && clock_now() < give_up)
+        event_loop_serve(&self->loop, give_up);
 
-    if (!has_failed(self) && (self->welcomed || self->connection))
+    if (!self->failure.code && (self->welcomed || self->connection))
         return 0;
-    if (has_failed(self) || self->ending.state == CONNECTION_FAILED_HERE)
+    if (self->failure.code || self->ending.state == CONNECTION_FAILED_HERE)
         return check(self);
     if (self->ending.state == CONNECTION_DENIED && !self->address.is_shared)
         return explain_denial(self);
@@ -290,9 +270,9 @@ int bootstrap_wait_beside(struct bootstrap_client *self, struct event_loop *othe
 {
     TRY(check(self));
     other->extra_input = self->connection->socket;
-    event_loop_serve(other, wake_time(self, MIN(until, self->deadline)), NULL);
+    event_loop_serve(other, MIN(until, self->deadline));
     other->extra_input = -1;
-    event_loop_serve(&self->loop, 0, NULL);
+    event_loop_serve(&self->loop, 0);
     return check_in_time(self);
 }
 
@@ -302,8 +282,8 @@ int bootstrap_explain(struct bootstrap_client *self, int code)
 
     if (!code || code == LCAL_ERROR_OUT_OF_MEMORY)
         return code;
-    while (self->connection && !has_failed(self) && clock_now() < until)
-        event_loop_serve(&self->loop, wake_time(self, until), NULL);
+    while (self->connection && !self->failure.code && clock_now() < until)
+        event_loop_serve(&self->loop, until);
     return check(self) ?: code;
 }
 
@@ -311,12 +291,11 @@ int bootstrap_explain(struct bootstrap_client *self, int code)
 
 static void send_failure(struct bootstrap_client *self, int code, const char *message)
 {
-    uint32_t type = has_parent_failed(self) ? BOOTSTRAP_CANCEL : BOOTSTRAP_FAILURE;
     struct failure failure = {.code = code};
 
     snprintf(failure.text, sizeof(failure.text), "%s failed in init: %.400s",
              member_name(&self->request.member, self->request.rank).text, message);
-    connection_send(self->connection, type, &failure, sizeof(failure));
+    connection_send(self->connection, BOOTSTRAP_FAILURE, &failure, sizeof(failure));
 }
 
 /* The server hangs up when it has told everyone. If it is in this process, the program
@@ -324,7 +303,7 @@ static void send_failure(struct bootstrap_client *self, int code, const char *me
 static void await_hang_up(struct bootstrap_client *self, int64_t until)
 {
     while (self->connection && clock_now() < until)
-        event_loop_serve(&self->loop, until, NULL);
+        event_loop_serve(&self->loop, until);
 }
 
 void bootstrap_leave(struct bootstrap_client *self, int code)
@@ -335,7 +314,7 @@ void bootstrap_leave(struct bootstrap_client *self, int code)
         send_failure(self, code, error_text());
     if (self->welcomed && self->welcome.member.pid == getpid())
         await_hang_up(self, until);
-    event_loop_close(&self->loop, code && !has_parent_failed(self) ? until : 0);
+    event_loop_close(&self->loop, code ? until : 0);
 }
 
 void bootstrap_report_failure(const struct bootstrap_address *address, const struct member *member,

@@ -17,8 +17,7 @@
  * one another, so if time runs out the server sends PING, and blames those that send no PONG.
  *
  * Either may send FAILURE at any time, a rank also instead of JOIN. The server passes the first one
- * on to all. A rank sends CANCEL in its place if all learn of the failure by other means, so that
- * the server waits for nobody. To a JOIN from another launch the server replies OCCUPIED, and that
+ * on to all. To a JOIN from another launch the server replies OCCUPIED, and that
  * rank tries again until its own rank 0 has the address. */
 #ifndef BOOTSTRAP_PROTOCOL_H
 #define BOOTSTRAP_PROTOCOL_H
@@ -26,7 +25,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "bootstrap/launcher.h"
-#include "control/member.h"
+#include "control/control.h"
 #include "net/listen_address.h"
 
 enum {
@@ -40,7 +39,6 @@ enum {
     BOOTSTRAP_PING,
     BOOTSTRAP_PONG, /* carries the int32_t rank that it is trying to connect to, or -1 */
     BOOTSTRAP_OCCUPIED,
-    BOOTSTRAP_CANCEL,
 };
 
 #define PING_TIMEOUT (500 * MILLISECOND)
@@ -85,19 +83,6 @@ struct peer_address {
     struct member member;
     struct listen_address listen_address;
 };
-
-static inline int control_peer_count(int size)
-{
-    return 2 * log2_up(size);
-}
-
-/* The control peers: the ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
-static inline int control_peer_rank(int rank, int size, int index)
-{
-    int distance = 1 << index / 2;
-
-    return wrap(index % 2 ? rank - distance : rank + distance, size);
-}
 
 struct failure {
     int32_t code;

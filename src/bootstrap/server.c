@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,6 +20,7 @@
 
 struct bootstrap_server {
     struct event_loop loop;
+    int spare_descriptor; /* closed once there is no other, to tell the ranks that */
     struct welcome welcome;
     struct launch launch; /* of the rank that runs it */
     uint32_t awaited;     /* what every rank is to send next; 0 once they have finished */
@@ -172,8 +174,7 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
     bool has_joined = connection->peer >= 0;
     int code = 0;
 
-    if ((frame->type == BOOTSTRAP_FAILURE || frame->type == BOOTSTRAP_CANCEL) &&
-        frame->bytes == sizeof(*failure) && failure->code < 0 &&
+    if (frame->type == BOOTSTRAP_FAILURE && frame->bytes == sizeof(*failure) && failure->code < 0 &&
         (has_joined || is_joining(server))) {
         server->arrivals += !has_joined;
         code = error_set(failure->code, "%.*s", ERROR_TEXT_BYTES - 1, failure->text);
@@ -185,7 +186,7 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
         connection_hang_up(connection);
     }
     if (code)
-        fail(server, code, frame->type == BOOTSTRAP_CANCEL ? 0 : GRACE_AFTER_FAILURE);
+        fail(server, code, GRACE_AFTER_FAILURE);
 }
 
 static void on_close(void *owner, struct connection *connection)
@@ -241,14 +242,14 @@ static int run_rounds(struct bootstrap_server *server)
             TRY(stop_listening(server));
         else if (late)
             TRY(run_out_of_time(server));
-        event_loop_serve(&server->loop, server->deadline, NULL);
+        event_loop_serve(&server->loop, server->deadline);
         if (server->loop.exhausted) {
             errno = server->loop.exhausted;
             fail(server,
                  error_system(LCAL_ERROR_BOOTSTRAP,
                               "the bootstrap server (pid %d) cannot serve a rank", (int)getpid()),
                  GRACE_AFTER_FAILURE);
-            descriptor_close(&server->loop.wakeup); /* held in reserve for this */
+            descriptor_close(&server->spare_descriptor);
         }
     }
     return 0;
@@ -257,6 +258,7 @@ static int run_rounds(struct bootstrap_server *server)
 static void free_server(struct bootstrap_server *server)
 {
     event_loop_close(&server->loop, clock_now() + TIME_TO_DELIVER);
+    descriptor_close(&server->spare_descriptor);
     joined_ranks_free(&server->ranks);
     free(server);
 }
@@ -280,7 +282,10 @@ static int start_listening(struct bootstrap_server *server, struct bootstrap_add
 {
     struct socket_address local = socket_local(address->local_name);
 
-    TRY(event_loop_add_wakeup(&server->loop));
+    server->spare_descriptor = descriptor_own(eventfd(0, EFD_CLOEXEC));
+    if (server->spare_descriptor < 0)
+        return error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd");
+
     int code = event_loop_listen(&server->loop, &local);
     if (!code && address->listener)
         return event_loop_listen_on(&server->loop, *address->listener);
@@ -298,6 +303,7 @@ int bootstrap_server_try_start(struct bootstrap_address *address)
     if (!server)
         return error_no_memory("the bootstrap server");
     event_loop_init(&server->loop, &address->secret, &calls, server);
+    server->spare_descriptor = -1;
     server->awaited = BOOTSTRAP_JOIN;
     server->deadline = address->lifetime ? clock_now() + address->lifetime : NEVER;
     server->init_deadline = NEVER;

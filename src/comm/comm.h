@@ -38,6 +38,8 @@ struct comm {
 
     struct comm_settings settings;
     struct member *members; /* by rank */
+    struct place *places;   /* by rank */
+    int memory_node;        /* for this rank's window, or -1 */
     struct peer_summary peers;
     struct layout layout;
     struct selector selector;
@@ -51,6 +53,12 @@ int comm_read_settings(struct comm_settings *settings);
 
 int comm_create(const struct comm_settings *settings, const struct bootstrap_address *address,
                 int rank, int size, struct comm **comm);
+
+/* The steps that init and split share. The second needs the places, the peer summary, the selector
+ * and an open transport; the third comes once all ranks have connected their transports. */
+int comm_allocate(const struct comm_settings *settings, int rank, int size, struct comm **comm);
+int comm_open_engines(struct comm *comm);
+int comm_attach(struct comm *comm);
 
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);

@@ -19,7 +19,7 @@ void dfx_log_setup(const struct op_driver *driver, const struct selector *select
              control_own_name(driver->control).text, selector->shape,
              *peers->provider ? " provider=" : "", peers->provider, options->topology,
              options->algorithm, options->deterministic ? ", deterministic" : "",
-             fold_instruction_set(), peers->is_crowded ? ", more ranks than cores" : "");
+             fold_instruction_set(), peers->own_crowding > 1 ? ", more ranks than cores" : "");
     for (int vrank = 0; vrank < job->size; vrank++)
         text_add(&order, " %d", layout->rank_at[vrank]);
     log_line(level, "rank %d: %d shm and %d fabric peers; ring order%s", job->rank,

@@ -5,7 +5,7 @@
  *                                 opens its sockets and transports
  *                  <-LISTENING->  learns its control peers
  *                                 all-gathers peer info  <-------->  log2 p control connections
- *                                 starts the control thread on those
+ *                                 gives those to the control thread
  *                                 connects transports    <-------->  shm descriptors
  *                  <-CONNECTED->  attaches transports
  *     ends          <-FINISHED->  has a communicator */
@@ -13,7 +13,6 @@
 
 #include "base/descriptor.h"
 #include "bootstrap/allgather.h"
-#include "comm/child_bootstrap.h"
 #include "comm/comm.h"
 #include "comm/dfx.h"
 
@@ -84,6 +83,7 @@ static int find_place(struct setup *setup)
     TRY(topology_locate(setup->topology, comm->args.localRank, comm->args.localRankSize,
                         &setup->own.place));
     setup->own.place.host = setup->request.member.host;
+    comm->memory_node = topology_memory_node(setup->topology, &setup->own.place);
     return 0;
 }
 
@@ -132,17 +132,12 @@ static void learn_rank(struct comm *comm, int rank, const struct peer_address *p
 
 static int read_peer_info(struct comm *comm, const struct peer_info *infos)
 {
-    for (int rank = 0; rank < comm->size; rank++)
+    for (int rank = 0; rank < comm->size; rank++) {
         learn_rank(comm, rank, &infos[rank].address);
+        comm->places[rank] = infos[rank].place;
+    }
     TRY(peer_info_summarise(&comm->control.job, infos, &comm->peers));
-    wait_count_crowded(comm->peers.is_crowded);
-    TRY(peer_info_lay_out(infos, comm->size, &comm->layout));
-    if (!selector_fit(&comm->selector, &comm->layout, &comm->transport.shape, comm->peers.crowding))
-        log_line(comm->rank == 0 ? LOG_WARN : LOG_INFO,
-                 "LCCL_TUNING_FILE '%s' is for '%s', but this communicator is '%s', so it is not "
-                 "used; run --write-tuning on a job of this shape",
-                 comm->settings.options.tuning_file, comm->selector.tuning.shape,
-                 comm->selector.shape);
+    TRY(comm_open_engines(comm));
     for (int rank = 0; rank < comm->size; rank++)
         transport_learn(&comm->transport, rank, &infos[rank].transport);
     return 0;
@@ -160,42 +155,6 @@ static int exchange_peer_info(struct setup *setup)
     TRY(bootstrap_allgather(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
                             setup->infos));
     return read_peer_info(comm, setup->infos);
-}
-
-static void open_engines(struct comm *comm)
-{
-    struct collective_queue *queue = &comm->collectives;
-
-    comm->driver = (struct op_driver){&comm->control, &comm->transport, comm->timeline,
-                                      &comm->settings.options};
-    op_driver_open(&comm->driver);
-    queue->rank = comm->rank;
-    queue->size = comm->size;
-    queue->logs_calls = comm->settings.options.debug == LOG_TRACE;
-    queue->timeline = comm->timeline;
-    queue->driver = &comm->driver;
-    queue->engine.transport = &comm->transport;
-    call_cache_open(&queue->call_cache, &comm->layout, &comm->selector, &comm->transport);
-    p2p_open(&comm->p2p, &comm->transport);
-}
-
-static void publish_windows(const struct setup *setup)
-{
-    struct comm *comm = setup->comm;
-
-    comm->window = transport_window(&comm->transport, comm->rank);
-    comm->symmetric =
-        (struct symmetric){&comm->collectives, comm->window, comm->settings.window_bytes};
-    comm->prepared =
-        (struct prepared_list){&comm->collectives, comm->window, PTHREAD_MUTEX_INITIALIZER};
-    comm->args.rank = comm->rank;
-    comm->args.rankSize = comm->size;
-    comm->args.extraFlag = (comm->transport.fabric ? LCAL_FLAG_FABRIC : 0) |
-                           (setup->options->deterministic ? LCAL_FLAG_DETERMINISTIC : 0);
-    for (int rank = 0; rank < MIN(comm->size, LCAL_MAX_RANK_SIZE); rank++)
-        comm->args.peerMems[rank] = (GM_ADDR)transport_window(&comm->transport, rank);
-    topology_bind_memory(setup->topology, &setup->own.place, comm->window,
-                         comm->settings.window_bytes);
 }
 
 /* If the server dies as it lets the ranks go, some have a communicator already. Then the
@@ -224,23 +183,11 @@ static int form(struct setup *setup)
     TRY(bootstrap_join(&setup->client, setup->address, &setup->request, &setup->reply));
     TRY(open_sockets(setup));
     TRY(exchange_peer_info(setup));
-    open_engines(comm);
     TRY(control_start(&comm->control));
     TRY(bootstrap_explain(&setup->client, transport_connect(&comm->transport)));
     TRY(bootstrap_barrier(&setup->client, BOOTSTRAP_CONNECTED));
-    TRY(transport_attach(&comm->transport));
-    publish_windows(setup);
+    TRY(comm_attach(comm));
     return finish(setup);
-}
-
-/* In a split this comes before the server is told, so that all ranks report the same cause. */
-static void tell_parent(const struct setup *setup, int code)
-{
-    bool may_be_echo =
-        setup->client.failure.code || code == LCAL_ERROR_PEER_LOST || code == LCAL_ERROR_BOOTSTRAP;
-
-    if (code && setup->address->parent)
-        child_bootstrap_fail_parent(setup->address->parent, code, may_be_echo);
 }
 
 static int set_up(struct setup *setup)
@@ -249,18 +196,15 @@ static int set_up(struct setup *setup)
     struct interface unused;
 
     TRY(selector_configure(&comm->selector, setup->options));
-    TRY(timeline_open(setup->options->trace_file, &comm->timeline));
     if (*setup->options->interfaces)
         TRY(interface_choose(setup->options->interfaces, NULL, NULL, &unused));
     TRY(topology_open(setup->options->topology, &setup->topology));
     write_join_request(setup);
-    comm->members = calloc(comm->size, sizeof(struct member));
     setup->infos = malloc(comm->size * sizeof(struct peer_info));
-    if (!comm->members || !setup->infos)
+    if (!setup->infos)
         return error_no_memory("a communicator");
 
     int code = form(setup);
-    tell_parent(setup, code);
     bootstrap_leave(&setup->client, code);
     return code;
 }
@@ -268,13 +212,9 @@ static int set_up(struct setup *setup)
 static int create(struct setup *setup, const struct comm_settings *settings, int rank, int size,
                   struct comm **result)
 {
-    struct comm *comm = calloc(1, sizeof(*comm));
+    struct comm *comm;
 
-    if (!comm)
-        return error_no_memory("a communicator");
-    comm->rank = rank;
-    comm->size = size;
-    comm->settings = *settings;
+    TRY(comm_allocate(settings, rank, size, &comm));
     setup->comm = comm;
     setup->options = &comm->settings.options;
 
@@ -298,7 +238,6 @@ int comm_create(const struct comm_settings *settings, const struct bootstrap_add
     descriptor_reserve_standard();
     int code = member_identify(settings->options.host_id, self)
                    ?: create(&setup, settings, rank, size, result);
-    tell_parent(&setup, code);
     /* A bad setting leaves most servers running, for another try. */
     bool stops_server =
         (code && address->is_single_use) || (code == LCAL_ERROR_OUT_OF_MEMORY && size > 1);

@@ -1,6 +1,5 @@
 #include "comm/peer_info.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -20,37 +19,27 @@ static void measure_crowding(const struct control_job *job, const struct peer_in
 {
     const struct member *members = job->members;
     bool counted[MAX_RANKS] = {false};
+    const struct cores *cores[MAX_RANKS];
+    double crowding[MAX_RANKS];
 
-    for (int rank = 0; rank < job->size; rank++) {
-        struct cores cores = {0};
-        int ranks = 0;
+    for (int first = 0; first < job->size; first++) {
+        int count = 0;
 
-        if (counted[rank])
+        if (counted[first])
             continue;
-        for (int other = rank; other < job->size; other++) {
-            if (members[other].kernel != members[rank].kernel)
-                continue;
-            counted[other] = true;
-            cores_merge(&cores, &infos[other].cores);
-            ranks++;
+        for (int rank = first; rank < job->size; rank++) {
+            if (members[rank].kernel == members[first].kernel) {
+                counted[rank] = true;
+                cores[count++] = &infos[rank].cores;
+            }
         }
-        double crowding = (double)ranks / MAX(cores_count(&cores), 1);
-        summary->crowding = MAX(summary->crowding, crowding);
-        summary->is_crowded |= members[rank].kernel == members[job->rank].kernel && crowding > 1;
+        cores_measure_crowding(cores, count, crowding);
+        for (int i = 0; i < count; i++) {
+            summary->crowding = MAX(summary->crowding, crowding[i]);
+            if (cores[i] == &infos[job->rank].cores)
+                summary->own_crowding = crowding[i];
+        }
     }
-}
-
-int peer_info_lay_out(const struct peer_info *infos, int size, struct layout *layout)
-{
-    struct place *places = malloc(size * sizeof(*places));
-
-    if (!places)
-        return error_no_memory("the layout");
-    for (int rank = 0; rank < size; rank++)
-        places[rank] = infos[rank].place;
-    int code = layout_build(places, size, layout);
-    free(places);
-    return code;
 }
 
 int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,

@@ -20,14 +20,13 @@ _Static_assert(MAX_RANKS / 2 * sizeof(struct peer_info) <= MAX_FRAME_BYTES, "a r
 
 /* What follows from all the ranks' peer info. */
 struct peer_summary {
-    double crowding; /* the most ranks for each core anywhere */
-    bool is_crowded; /* this rank's machine has more ranks than cores */
+    double crowding;     /* the most ranks for each core anywhere */
+    double own_crowding; /* and where this rank runs */
     char provider[sizeof(((struct endpoint_info *)0)->provider)];
 };
 
 /* `infos` has every rank's. Fails if the ranks have chosen different libfabric providers. */
 int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
                         struct peer_summary *summary);
-int peer_info_lay_out(const struct peer_info *infos, int size, struct layout *layout);
 
 #endif

@@ -7,8 +7,10 @@
  * The invitation says whether its ranks have a quorum. If not they init all the same, which is how
  * all learn of it together, and then give up the new communicator. */
 #include "base/clock.h"
-#include "comm/child_bootstrap.h"
+#include "base/random.h"
+#include "bootstrap/server.h"
 #include "comm/comm.h"
+#include "control/mux.h"
 #include "control/quorum.h"
 
 /* A rank that does not answer for this long is left behind. For the last part of that time it is
@@ -89,6 +91,21 @@ static int find_survivors(struct shrink *shrink, struct rank_set *survivors)
     return rank_set_has(survivors, comm->rank) ? status : blame_own_silence(comm);
 }
 
+/* It has the old communicator's secret. The leader must go on to init, or report a failure. */
+static int start_server(const struct comm *comm, struct listen_address *server)
+{
+    const struct control_mux *mux = comm->control.mux;
+    struct bootstrap_address address = {.secret = mux->loop.secret,
+                                        .lifetime = comm->settings.options.init_timeout};
+
+    TRY(random_fill(&address.local_name, sizeof(address.local_name)));
+    if (mux->address.any.sa_family != AF_UNSPEC)
+        address.tcp = socket_tcp(&mux->address.any, 0);
+    TRY(bootstrap_server_start(&address));
+    listen_address_write(server, address.local_name, &address.tcp);
+    return 0;
+}
+
 static int lead(struct shrink *shrink)
 {
     struct comm *comm = shrink->comm;
@@ -96,8 +113,7 @@ static int lead(struct shrink *shrink)
 
     TRY(find_survivors(shrink, &invitation.survivors));
     invitation.has_quorum = quorum_decide(&comm->control, &invitation.survivors);
-    TRY(child_bootstrap_start(&comm->control, comm->settings.options.init_timeout,
-                              &invitation.server));
+    TRY(start_server(comm, &invitation.server));
     shrink->invitation = invitation;
     control_set_shrink_state(&comm->control, &invitation);
     return 0;
@@ -131,8 +147,12 @@ static int follow_invitation(const struct shrink *shrink, int64_t join_timeout,
 {
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
-    struct bootstrap_address address =
-        child_bootstrap_address(&comm->control, shrink->leader, &shrink->invitation.server);
+    struct bootstrap_address address = {.local_name = shrink->invitation.server.local_name,
+                                        .tcp = listen_address_tcp(&shrink->invitation.server),
+                                        .is_local = comm->members[shrink->leader].host ==
+                                                    comm->members[comm->rank].host,
+                                        .is_single_use = shrink->leader == comm->rank,
+                                        .secret = comm->control.mux->loop.secret};
     int rank = rank_set_count_below(&shrink->invitation.survivors, comm->rank);
     int size = rank_set_count_below(&shrink->invitation.survivors, comm->size);
 

@@ -114,7 +114,7 @@ static void compare(struct control *control, const struct rank_calls *one,
                           mismatch->deadline ?: clock_now() + TIME_TO_SURVEY,
                           {(int)one->rank, (int)other->rank},
                           {*recent_call(&one->calls, number), *recent_call(&other->calls, number)}};
-    event_loop_wake(&control->loop); /* this may be a waiting call's thread */
+    control_mux_audit_soon(control->mux, control); /* this may be a waiting call's thread */
 }
 
 void audit_on_calls(struct control *control, const struct rank_calls *theirs)
@@ -168,9 +168,16 @@ void audit_open(struct audit *audit, const struct flight_recorder *flight_record
                             .earliest = {-1, UINT64_MAX}};
 }
 
+/* All communicators keep the same times, so that an idle core wakes once for them all. */
+static int64_t next_publish_time(int64_t now)
+{
+    return now - now % PUBLISH_INTERVAL + PUBLISH_INTERVAL;
+}
+
 int64_t audit_advance(struct control *control)
 {
     struct audit *audit = &control->audit;
+    int64_t now = clock_now();
 
     if (control_failed(control))
         return NEVER;
@@ -182,14 +189,24 @@ int64_t audit_advance(struct control *control)
     }
     if (audit_has_outrun_departure(control))
         control_raise_locked(control, audit_blame_departure(control, &audit->earliest), false);
-
-    int64_t now = clock_now();
     if (now < audit->next_publish)
         return audit->next_publish;
     if (own.calls.begun != audit->published)
         contact_broadcast_if_idle(control, CONTROL_CALLS, &own, sizeof(own));
     audit->published = own.calls.begun;
-    /* All communicators keep the same times, so that an idle core wakes once for them all. */
-    audit->next_publish = now - now % PUBLISH_INTERVAL + PUBLISH_INTERVAL;
-    return audit->next_publish;
+    return audit->next_publish = next_publish_time(now);
+}
+
+/* All that an idle communicator costs is this look at one count. */
+int64_t audit_advance_if_due(struct control *control, int64_t now)
+{
+    struct audit *audit = &control->audit;
+
+    if (now < audit->due)
+        return audit->due;
+
+    bool is_idle = audit->due && audit->due == audit->next_publish &&
+                   control->job.flight_recorder->begun == audit->published;
+    audit->due = is_idle ? audit->next_publish = next_publish_time(now) : audit_advance(control);
+    return audit->due;
 }

@@ -27,6 +27,7 @@ struct departure {
 };
 
 struct audit {
+    int64_t due; /* when the control thread next advances it */
     int64_t next_publish;
     uint64_t published;         /* the last own call that the control peers have been told of */
     struct rank_calls furthest; /* of the peer that is known to have made the most */
@@ -43,6 +44,7 @@ void audit_open(struct audit *audit, const struct flight_recorder *flight_record
 
 /* Raises the communicator's fault once it knows of one. Returns when to call again. */
 int64_t audit_advance(struct control *control);
+int64_t audit_advance_if_due(struct control *control, int64_t now);
 
 void audit_on_calls(struct control *control, const struct rank_calls *theirs);
 void audit_on_departure(struct control *control, const struct departure *departure);

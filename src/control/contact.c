@@ -2,73 +2,105 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/arithmetic.h"
+#include "control/thread.h"
 
 #define MAX_IDLE (2 * SECOND)
 
+/* ---- Sending ---- */
+
+void contact_send(const struct control *control, struct connection *connection, uint32_t type,
+                  const void *data, size_t bytes)
+{
+    struct {
+        uint64_t token;
+        union {
+            struct status status;
+            struct fault fault;
+        } longest;
+    } frame;
+
+    frame.token = control->job.token;
+    if (bytes)
+        memcpy(&frame.longest, data, bytes);
+    connection_send(connection, type, &frame, sizeof(frame.token) + bytes);
+    if (connection_has_output(connection) || connection->state >= CONNECTION_ENDED)
+        control_thread_wake(control->mux);
+}
+
+void contact_send_fault(const struct control *control, struct connection *connection)
+{
+    if (control_failed(control))
+        contact_send(control, connection, CONTROL_FAULT, &control->fault, sizeof(control->fault));
+}
+
+/* A connection whose hello has yet to come may be a member's too. */
 void contact_broadcast(struct control *control, uint32_t type, const void *data, size_t bytes)
 {
-    for (int i = 0; i < control->loop.count; i++)
-        if (control->loop.connections[i]->peer >= 0 ||
-            control->loop.connections[i]->was_authenticated)
-            connection_send(control->loop.connections[i], type, data, bytes);
+    const struct event_loop *loop = &control->mux->loop;
+
+    for (int i = 0; !control->has_left && i < loop->count; i++) {
+        struct connection *connection = loop->connections[i];
+
+        if (connection->peer < 0 ? connection->was_authenticated
+                                 : contact_rank(control, connection) >= 0)
+            contact_send(control, connection, type, data, bytes);
+    }
 }
 
 void contact_broadcast_if_idle(struct control *control, uint32_t type, const void *data,
                                size_t bytes)
 {
-    for (int i = 0; i < control->loop.count; i++) {
-        struct connection *connection = control->loop.connections[i];
+    const struct event_loop *loop = &control->mux->loop;
 
-        if (connection->peer >= 0 && connection->was_authenticated &&
+    for (int i = 0; !control->has_left && i < loop->count; i++) {
+        struct connection *connection = loop->connections[i];
+
+        if (contact_rank(control, connection) >= 0 && connection->was_authenticated &&
             !connection_has_output(connection))
-            connection_send(connection, type, data, bytes);
+            contact_send(control, connection, type, data, bytes);
     }
 }
 
-struct socket_address contact_address(const struct control *control, int rank)
+int contact_reach(struct control *control, int rank)
 {
-    const struct member *members = control->job.members;
-    const struct listen_address *listen_address = &control->contacts[rank].listen_address;
+    const struct mux_peer *peer = contact_peer(control, rank);
 
-    return members[rank].host == members[control->job.rank].host
-               ? socket_local(listen_address->local_name)
-               : listen_address_tcp(listen_address);
-}
-
-void contact_connect(struct control *control, int rank)
-{
-    struct contact *contact = &control->contacts[rank];
-    struct hello hello = {control->job.token, control->job.rank, rank};
-
-    if (contact->connection || clock_now() - contact->connect_tried_at < RECONNECT_PAUSE)
-        return;
-    struct socket_address address = contact_address(control, rank);
-    contact->connect_tried_at = clock_now();
-    contact->connection = event_loop_connect(&control->loop, &address);
-    contact->local_errno = contact->connection ? 0 : ENOMEM;
-    if (contact->connection) {
-        contact->connection->peer = rank;
-        connection_send(contact->connection, CONTROL_HELLO, &hello, sizeof(hello));
-    }
+    if (peer->connection && peer->connection->was_authenticated)
+        return 0;
+    TRY(control_failure(control));
+    errno = peer->local_errno;
+    if (peer->local_errno)
+        return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s",
+                            control_name(control, rank).text);
+    if (control->contacts[rank].presence != PEER_PRESENT)
+        return error_set(LCAL_ERROR_PEER_LOST,
+                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
+                         control_name(control, rank).text);
+    control_mux_connect(control->mux, control->contacts[rank].mux_rank);
+    return CONTACT_CONNECTING;
 }
 
 void contact_query(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
-    bool asked = contact->asked_at && contact->connection;
+    bool is_open = contact->asked_at;
     int64_t now = clock_now();
 
     /* Silence counts only while we listen: a rank that was stopped must not blame the others. */
     contact->silent_for += contact->asked_at ? MIN(now - contact->asked_at, MAX_WATCH_GAP) : 1;
     contact->asked_at = now;
-    contact_connect(control, rank);
-    if (contact->connection && !asked) {
-        connection_send(contact->connection, CONTROL_QUERY, NULL, 0);
-        event_loop_wake(&control->loop);
+    control_mux_connect(control->mux, contact->mux_rank);
+
+    struct connection *connection = contact_connection(control, rank);
+    if (connection && !(is_open && contact->asked_on == connection->opened_at)) {
+        contact->asked_on = connection->opened_at;
+        contact_send(control, connection, CONTROL_QUERY, NULL, 0);
     }
 }
+
+/* ---- Hearing ---- */
 
 static bool is_sound(const struct status *status, int size)
 {
@@ -80,6 +112,12 @@ void contact_note_end(struct control *control, int rank, enum presence presence)
 {
     control->contacts[rank].presence = presence;
     rank_set_add(&control->own.seen_to_end, rank);
+}
+
+void contact_note_absence(struct control *control, int rank)
+{
+    if (rank >= 0 && control->contacts[rank].presence == PEER_PRESENT)
+        control->contacts[rank].presence = PEER_VANISHED;
 }
 
 void contact_on_status(struct control *control, int rank, const struct frame *frame)
@@ -104,38 +142,36 @@ void contact_on_status(struct control *control, int rank, const struct frame *fr
     contact->answered_at = clock_now();
 }
 
-/* ---- Idle connections ---- */
+/* ---- Which connections matter ---- */
 
-/* Both ends watch such a connection for the other's death, so it stays. */
-static bool is_control_peer(const struct control *control, int rank)
+/* Whether the first rank keeps a connection to the second, which both watch for the other's death.
+ */
+static bool keeps_connection(const struct control *control, int from, int to)
 {
-    int distance = wrap(rank - control->job.rank, control->job.size);
+    int distance = wrap(to - from, control->job.size);
 
     return (distance & (distance - 1)) == 0;
 }
 
-int64_t contact_hang_up_idle(struct control *control)
+bool contact_is_watched(const struct control *control, const struct connection *connection)
 {
-    int64_t now = clock_now();
-    int64_t next = NEVER;
+    int rank = contact_rank(control, connection);
 
-    for (int i = 0; i < control->loop.count; i++) {
-        struct connection *connection = control->loop.connections[i];
+    return rank >= 0 && (keeps_connection(control, control->job.rank, rank) ||
+                         keeps_connection(control, rank, control->job.rank) ||
+                         control->contacts[rank].asked_at ||
+                         control->contacts[rank].answered_at >= connection->opened_at);
+}
 
-        if (!connection->is_initiator || connection->peer < 0 ||
-            is_control_peer(control, connection->peer))
-            continue;
-        struct contact *contact = &control->contacts[connection->peer];
-        if (contact->asked_at)
-            continue;
-        if (now < contact->answered_at + MAX_IDLE) {
-            next = MIN(next, contact->answered_at + MAX_IDLE);
-            continue;
-        }
-        connection_send(connection, CONTROL_DISCONNECT, NULL, 0);
-        connection_hang_up(connection);
-        connection->peer = -1;
-        contact->connection = NULL;
-    }
-    return next;
+/* After a failure every connection stays, to tell a rank if a shrink leaves it behind. */
+int64_t contact_needs_until(const struct control *control, const struct connection *connection)
+{
+    int rank = contact_rank(control, connection);
+
+    if (rank < 0)
+        return 0;
+    if (control_failed(control) || keeps_connection(control, control->job.rank, rank) ||
+        control->contacts[rank].asked_at)
+        return NEVER;
+    return control->contacts[rank].answered_at + MAX_IDLE;
 }

@@ -1,52 +1,64 @@
-/* A contact is one peer as the control plane knows it, and these are the frames that peers send.
- * This is for the control plane's own files. Once its thread runs, every call needs its lock. */
+/* A contact is one peer as a control plane knows it, and these are the frames that control planes
+ * send. This is for the control plane's own files. Every call needs the mux's lock. */
 #ifndef CONTROL_CONTACT_H
 #define CONTROL_CONTACT_H
 
-#include "base/clock.h"
-#include "control/control.h"
+#include "control/mux.h"
 
-#define RECONNECT_PAUSE (20 * MILLISECOND)
 #define MAX_WATCH_GAP (100 * MILLISECOND) /* a longer gap between two tries counts for no more */
 
+/* What follows the token. */
 enum {
-    CONTROL_HELLO = 1, /* a struct hello; an initiator's first frame */
-    CONTROL_ALLGATHER, /* see bootstrap/allgather.c */
-    CONTROL_FORMED,
+    CONTROL_FORMED = MUX_FRAME_TYPES,
     CONTROL_QUERY,
-    CONTROL_STATUS,     /* a struct status */
-    CONTROL_FAULT,      /* a struct fault */
-    CONTROL_DISCONNECT, /* the initiator has no more queries, and hangs up */
-    CONTROL_GOODBYE,    /* a struct status */
-    CONTROL_CALLS,      /* a struct rank_calls */
-    CONTROL_DEPARTURE,  /* a struct departure */
-};
-
-struct hello {
-    uint64_t token;
-    int32_t from;
-    int32_t to;
+    CONTROL_STATUS,    /* a struct status */
+    CONTROL_ABSENT,    /* answers a query about a communicator that the mux has left */
+    CONTROL_FAULT,     /* a struct fault */
+    CONTROL_GOODBYE,   /* a struct status */
+    CONTROL_CALLS,     /* a struct rank_calls */
+    CONTROL_DEPARTURE, /* a struct departure */
 };
 
 struct contact {
-    struct listen_address listen_address;
-    struct connection *connection; /* the one that this rank initiated */
+    int mux_rank;
     enum presence presence;
-    int local_errno; /* errno, if the last attempt to reach it failed at this end */
-    int64_t connect_tried_at;
     int64_t asked_at; /* when the open query was last repeated; 0 if there is none */
+    int64_t asked_on; /* when the connection was opened that the query went on */
     int64_t silent_for;
     int64_t answered_at;
     int64_t unreachable_from; /* the latest run of attempts that the network has defeated */
     int64_t unreachable_until;
     struct status *status;
-    void *gathered; /* what it sent in init, until that is taken */
-    size_t gathered_bytes;
 };
 
 /* The parts of control.c that the other files need. */
 const struct status *control_own_status(struct control *control);
 void control_raise_locked(struct control *control, int code, bool names_call);
+void control_on_frame(struct control *control, struct connection *connection,
+                      const struct frame *frame);
+
+static inline struct mux_peer *contact_peer(const struct control *control, int rank)
+{
+    return &control->mux->peers[control->contacts[rank].mux_rank];
+}
+
+/* The rank at the other end, or -1 if that is unknown or not in this communicator. */
+static inline int contact_rank(const struct control *control, const struct connection *connection)
+{
+    return connection->peer < 0 ? -1 : control->rank_of[connection->peer];
+}
+
+/* The one that this rank initiated, or null. */
+static inline struct connection *contact_connection(const struct control *control, int rank)
+{
+    return control->has_left ? NULL : contact_peer(control, rank)->connection;
+}
+
+void contact_send(const struct control *control, struct connection *connection, uint32_t type,
+                  const void *data, size_t bytes);
+
+/* If there is one. */
+void contact_send_fault(const struct control *control, struct connection *connection);
 
 /* To every rank that this one is connected to. */
 void contact_broadcast(struct control *control, uint32_t type, const void *data, size_t bytes);
@@ -55,10 +67,9 @@ void contact_broadcast(struct control *control, uint32_t type, const void *data,
 void contact_broadcast_if_idle(struct control *control, uint32_t type, const void *data,
                                size_t bytes);
 
-struct socket_address contact_address(const struct control *control, int rank);
-
-/* Unless it has a connection, or one was tried just now. */
-void contact_connect(struct control *control, int rank);
+/* Connects, if need be. Returns 0 once the connection is authenticated, this, or an error code. */
+enum { CONTACT_CONNECTING = 1 };
+int contact_reach(struct control *control, int rank);
 
 /* Asks for its status, unless that query is still open. */
 void contact_query(struct control *control, int rank);
@@ -69,7 +80,13 @@ void contact_on_status(struct control *control, int rank, const struct frame *fr
 /* Records proof that the peer has ended, which a shrink needs for its quorum. */
 void contact_note_end(struct control *control, int rank, enum presence presence);
 
-/* Closes the connections made only for a query, once idle. Returns when to do so again. */
-int64_t contact_hang_up_idle(struct control *control);
+/* It is gone, perhaps in good order: no fault unless somebody waits for it. Also takes -1. */
+void contact_note_absence(struct control *control, int rank);
+
+/* Whether the peer's goodbye would come on this connection, so that an end without is its death. */
+bool contact_is_watched(const struct control *control, const struct connection *connection);
+
+/* For a connection that this rank initiated. */
+int64_t contact_needs_until(const struct control *control, const struct connection *connection);
 
 #endif

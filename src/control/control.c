@@ -1,16 +1,11 @@
 #include "control/control.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/random.h"
-#include "base/thread.h"
 #include "control/contact.h"
-#include "control/failure_detector.h"
 #include "control/leave.h"
-#include "control/quorum.h"
+#include "control/thread.h"
 
 /* ---- Faults and status. From here to the public calls, the lock is held. ---- */
 
@@ -22,6 +17,8 @@ static void adopt_fault(struct control *control, const struct fault *fault)
     control->fault.text[ERROR_TEXT_BYTES - 1] = '\0';
     control->fault_code = fault->code; /* publishes the text to control_failed */
     contact_broadcast(control, CONTROL_FAULT, fault, sizeof(*fault));
+    for (int traffic = 0; control->doorbells && traffic < TRAFFIC_KINDS; traffic++)
+        doorbell_ring(&control->doorbells[traffic]);
 }
 
 void control_raise_locked(struct control *control, int code, bool names_call)
@@ -52,57 +49,24 @@ const struct status *control_own_status(struct control *control)
 
 /* ---- Incoming frames ---- */
 
-static void on_hello(struct control *control, struct connection *connection,
-                     const struct frame *frame)
+void control_on_frame(struct control *control, struct connection *connection,
+                      const struct frame *frame)
 {
-    const struct hello *hello = frame->data;
-
-    if (frame->type != CONTROL_HELLO || frame->bytes != sizeof(*hello) ||
-        hello->token != control->job.token || hello->to != control->job.rank || hello->from < 0 ||
-        hello->from >= control->job.size) {
-        connection_hang_up(connection);
-        return;
-    }
-    connection->peer = hello->from;
-    if (control_failed(control))
-        connection_send(connection, CONTROL_FAULT, &control->fault, sizeof(control->fault));
-}
-
-static void on_allgather(struct control *control, int rank, const struct frame *frame)
-{
-    struct contact *contact = &control->contacts[rank];
-
-    if (contact->gathered)
-        return;
-    contact->gathered = malloc(frame->bytes + 1);
-    contact->gathered_bytes = frame->bytes;
-    if (contact->gathered)
-        memcpy(contact->gathered, frame->data, frame->bytes);
-    else
-        control->loop.exhausted = ENOMEM;
-}
-
-static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
-{
-    struct control *control = owner;
     const struct fault *fault = frame->data;
+    int rank = contact_rank(control, connection);
 
-    if (connection->peer < 0) {
-        on_hello(control, connection, frame);
-    } else if (frame->type == CONTROL_ALLGATHER) {
-        on_allgather(control, connection->peer, frame);
-    } else if (frame->type == CONTROL_DISCONNECT && !connection->is_initiator) {
-        connection->peer = -1; /* so its end is no death */
-        connection_hang_up(connection);
-    } else if (frame->type == CONTROL_FORMED) {
+    if (frame->type == CONTROL_FORMED) {
         control->formed = true;
     } else if (frame->type == CONTROL_QUERY) {
-        connection_send(connection, CONTROL_STATUS, control_own_status(control),
-                        sizeof(struct status));
+        contact_send_fault(control, connection); /* a new part may have missed the flood */
+        contact_send(control, connection, CONTROL_STATUS, control_own_status(control),
+                     sizeof(struct status));
+    } else if (frame->type == CONTROL_ABSENT) {
+        contact_note_absence(control, rank);
     } else if (frame->type == CONTROL_FAULT && frame->bytes == sizeof(*fault) && fault->code < 0) {
         adopt_fault(control, fault);
     } else if (frame->type == CONTROL_STATUS || frame->type == CONTROL_GOODBYE) {
-        contact_on_status(control, connection->peer, frame);
+        contact_on_status(control, rank, frame);
     } else if (frame->type == CONTROL_CALLS && frame->bytes == sizeof(struct rank_calls)) {
         audit_on_calls(control, frame->data);
     } else if (frame->type == CONTROL_DEPARTURE && frame->bytes == sizeof(struct departure)) {
@@ -110,78 +74,40 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
     }
 }
 
-static void on_close(void *owner, struct connection *connection)
-{
-    struct control *control = owner;
-
-    /* The peer takes this for our death. */
-    if (connection->state == CONNECTION_FAILED_HERE && connection->was_authenticated) {
-        errno = connection->cause;
-        int code = error_system(LCAL_ERROR_INTERNAL, "%s lost a control connection",
-                                control_own_name(control).text);
-        control_raise_locked(control, code, false);
-    }
-    if (connection->state == CONNECTION_LEFT_NOTICE)
-        control->own.is_out |= quorum_notice_holds(control, connection);
-    if (connection->peer >= 0)
-        failure_detector_on_close(control, connection);
-}
-
-static void *serve(void *argument)
-{
-    struct control *control = argument;
-
-    pthread_mutex_lock(&control->lock);
-    while (!control->stopping) {
-        int64_t next_audit = audit_advance(control);
-        /* After a failure every connection stays, to tell a rank if a shrink leaves it behind. */
-        int64_t until = control_failed(control) ? NEVER : contact_hang_up_idle(control);
-
-        event_loop_serve(&control->loop, MIN(until, next_audit), &control->lock);
-    }
-    pthread_mutex_unlock(&control->lock);
-    return NULL;
-}
-
 /* ---- Public calls ---- */
-
-static void unlock_and_wake(struct control *control)
-{
-    if (!control->stopping)
-        event_loop_wake(&control->loop);
-    pthread_mutex_unlock(&control->lock);
-}
 
 void control_raise(struct control *control, int code, bool names_call)
 {
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     control_raise_locked(control, code, names_call);
-    unlock_and_wake(control);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report)
 {
     struct contact *contact = &control->contacts[rank];
 
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     int64_t now = clock_now();
     if (rank == control->job.rank) {
         *report = (struct report){.answered_at = now, .status = *control_own_status(control)};
     } else {
-        if (contact->presence == PEER_PRESENT && !control->stopping &&
+        if (contact->presence == PEER_PRESENT && !control->has_left &&
             (!contact->answered_at || now - contact->answered_at > max_age))
             contact_query(control, rank);
+
+        const struct connection *connection = contact_connection(control, rank);
         *report = (struct report){
             .presence = contact->presence,
             .answered_at = contact->answered_at,
             .silent_for = contact->silent_for,
-            .cannot_ask = contact->local_errno,
-            .host_answers = contact->connection && !connection_is_cut_off(contact->connection),
+            .cannot_ask = contact_peer(control, rank)->local_errno,
+            .host_answers = connection && !connection_is_cut_off(connection),
             .out_of_reach = contact->unreachable_until - contact->unreachable_from >=
-                            control->loop.host_timeout,
+                            control->mux->loop.host_timeout,
             .status = contact->status ? *contact->status : (struct status){.suspect.rank = -1}};
     }
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 /* The old connection stays open, since the peer would take its end for a death. */
@@ -189,76 +115,88 @@ void control_query_anew(struct control *control, int rank)
 {
     struct contact *contact = &control->contacts[rank];
 
-    pthread_mutex_lock(&control->lock);
-    if (!control->stopping && contact->connection && !contact->connection->local) {
-        control->own.lost_touch |= connection_is_cut_off(contact->connection);
-        contact->connection = NULL;
+    pthread_mutex_lock(&control->mux->lock);
+    const struct connection *connection = contact_connection(control, rank);
+    if (connection && !connection->local) {
+        control->own.lost_touch |= connection_is_cut_off(connection);
+        contact_peer(control, rank)->connection = NULL;
     }
     contact->silent_for = MIN(contact->silent_for, 1);
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 bool control_is_explaining_mismatch(struct control *control)
 {
-    pthread_mutex_lock(&control->lock);
-    if (!control->stopping)
+    pthread_mutex_lock(&control->mux->lock);
+    if (!control->has_left)
         audit_advance(control);
     bool explaining = control->audit.mismatch.number;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
     return explaining;
 }
 
 /* The first place is kept for the collective, of which one runs at a time. */
 void control_set_stall(struct control *control, int *ticket, struct stall stall)
 {
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     for (int i = !stall.is_collective; !*ticket && i < MAX_STALLS; i++)
         if (!control->stalls[i].since)
             *ticket = i + 1;
     if (*ticket)
         control->stalls[*ticket - 1] = stall;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 void control_clear_stall(struct control *control, int ticket)
 {
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     control->stalls[ticket - 1].since = 0;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 void control_set_shrink_state(struct control *control, const struct shrink_state *shrink_state)
 {
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     control->own.shrink_state = *shrink_state;
     contact_broadcast(control, CONTROL_STATUS, control_own_status(control), sizeof(struct status));
-    unlock_and_wake(control);
+    pthread_mutex_unlock(&control->mux->lock);
+}
+
+void control_set_doorbells(struct control *control, struct doorbell *doorbells)
+{
+    pthread_mutex_lock(&control->mux->lock);
+    control->doorbells = doorbells;
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 void control_announce_formed(struct control *control)
 {
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     contact_broadcast(control, CONTROL_FORMED, NULL, 0);
-    unlock_and_wake(control);
+    pthread_mutex_unlock(&control->mux->lock);
 }
 
 /* ---- Life ---- */
 
-static int start_listening(struct control *control, const struct interface *interface,
-                           struct listen_address *listen_address)
+/* `parent_ranks` is null if there is no parent. */
+static int make_contacts(struct control *control, const struct control_job *job,
+                         const struct control *parent, const int *parent_ranks)
 {
-    struct socket_address tcp = {0};
-    uint64_t name;
+    int mux_size = parent ? parent->mux->size : job->size;
 
-    TRY(random_fill(&name, sizeof(name)));
-    struct socket_address local = socket_local(name);
-    TRY(event_loop_listen(&control->loop, &local));
-    if (interface) {
-        control->address = interface->address;
-        tcp = socket_tcp(&interface->address.any, 0);
-        TRY(event_loop_listen(&control->loop, &tcp));
+    control->job = *job;
+    control->contacts = calloc(job->size, sizeof(struct contact));
+    control->rank_of = malloc(mux_size * sizeof(*control->rank_of));
+    if (!control->contacts || !control->rank_of)
+        return error_no_memory("the control plane");
+    memset(control->rank_of, -1, mux_size * sizeof(*control->rank_of));
+    for (int rank = 0; rank < job->size; rank++) {
+        int mux_rank = parent ? parent->contacts[parent_ranks[rank]].mux_rank : rank;
+
+        control->contacts[rank].mux_rank = mux_rank;
+        control->rank_of[mux_rank] = (int16_t)rank;
     }
-    listen_address_write(listen_address, name, &tcp);
+    audit_open(&control->audit, job->flight_recorder);
     return 0;
 }
 
@@ -266,47 +204,84 @@ int control_open(struct control *control, const struct control_job *job,
                  const struct secret *secret, const struct interface *interface,
                  struct listen_address *listen_address)
 {
-    static const struct event_loop_calls calls = {on_frame, on_close};
+    struct control_mux *mux;
 
-    control->contacts = calloc(job->size, sizeof(struct contact));
-    if (!control->contacts)
-        return error_no_memory("the control plane");
-    control->job = *job;
-    audit_open(&control->audit, job->flight_recorder);
-    pthread_mutex_init(&control->lock, NULL);
-    event_loop_init(&control->loop, secret, &calls, control);
-    if (job->size == 1)
-        return 0;
-    TRY(event_loop_add_wakeup(&control->loop));
-    return start_listening(control, interface, listen_address);
+    TRY(make_contacts(control, job, NULL, NULL));
+    TRY(control_mux_open(job, secret, &mux));
+    TRY(control_mux_add(mux, control));
+    return job->size == 1 ? 0 : control_mux_listen(mux, interface, listen_address);
 }
 
 void control_learn(struct control *control, int rank, const struct listen_address *listen_address)
 {
-    control->contacts[rank].listen_address = *listen_address;
+    const struct member *members = control->job.members;
+
+    contact_peer(control, rank)->address = members[rank].host == members[control->job.rank].host
+                                               ? socket_local(listen_address->local_name)
+                                               : listen_address_tcp(listen_address);
 }
 
 int control_start(struct control *control)
 {
     TRY(leave_watch_exit());
-    if (control->job.size == 1)
-        return 0;
-    pthread_mutex_lock(&control->lock);
-    int code = thread_start(&control->thread, "lccl-control", serve, control);
-    control->running = !code;
-    pthread_mutex_unlock(&control->lock);
+    return control->job.size == 1 ? 0 : control_thread_serve(control->mux);
+}
+
+int control_open_part(struct control *control, const struct control_job *job,
+                      const struct control *parent, const int *parent_ranks)
+{
+    struct control_mux *mux = parent->mux;
+
+    TRY(make_contacts(control, job, parent, parent_ranks));
+    pthread_mutex_lock(&mux->lock);
+    int code = control_mux_add(mux, control);
+    for (int distance = 1; !code && distance < job->size; distance *= 2) {
+        int mux_rank = control->contacts[(job->rank + distance) % job->size].mux_rank;
+
+        mux->peers[mux_rank].local_errno = 0;
+        control_mux_connect(mux, mux_rank);
+    }
+    pthread_mutex_unlock(&mux->lock);
+    return code;
+}
+
+static int await_connection(struct control *control, int rank, const struct control *parent,
+                            int64_t deadline)
+{
+    int status;
+
+    while ((status = contact_reach(control, rank)) == CONTACT_CONNECTING) {
+        TRY(control_failure(parent));
+        if (clock_now() >= deadline)
+            return error_set(LCAL_ERROR_TIMEOUT,
+                             "pid %d on %.35s has not accepted a connection in time; look there, "
+                             "or raise LCCL_INIT_TIMEOUT",
+                             control->job.members[rank].pid, control->job.members[rank].name);
+        control_mux_await(control->mux, clock_now() + RECONNECT_PAUSE);
+    }
+    return status;
+}
+
+int control_connect_part(struct control *control, const struct control *parent, int64_t deadline)
+{
+    const struct control_job *job = &control->job;
+    int code = 0;
+
+    pthread_mutex_lock(&control->mux->lock);
+    for (int distance = 1; !code && distance < job->size; distance *= 2)
+        code = await_connection(control, (job->rank + distance) % job->size, parent, deadline);
+    pthread_mutex_unlock(&control->mux->lock);
     return code;
 }
 
 void control_close(struct control *control)
 {
-    if (!control->contacts)
-        return;
-    control_leave(control);
-    for (int rank = 0; rank < control->job.size; rank++) {
-        free(control->contacts[rank].status);
-        free(control->contacts[rank].gathered);
+    if (control->mux) {
+        control_leave(control);
+        control_mux_release(control->mux);
     }
+    for (int rank = 0; control->contacts && rank < control->job.size; rank++)
+        free(control->contacts[rank].status);
     free(control->contacts);
-    pthread_mutex_destroy(&control->lock);
+    free(control->rank_of);
 }

@@ -1,15 +1,19 @@
 /* The control plane tells a rank what its data links cannot: that a peer has died, failed or left,
- * and what a peer is waiting for. It is one thread and a few sockets for each communicator.
+ * and what a peer is waiting for. Each communicator has one, and they share a thread and a few
+ * sockets (mux.h).
  *
  * Each rank stays connected to its control peers: the ranks 1, 2, 4, ... before and after it. They
  * see its death (failure_detector.h), and flood the first failure to everyone. A rank also knows
  * where every other listens, so it can ask any of them for its status, even if the ranks between
- * them are gone. The watchdog (watchdog.h) and shrink do that. The thread also compares the ranks'
- * calls (audit.h).
+ * them are gone. The watchdog (watchdog.h) and shrink do that. The control thread also compares the
+ * ranks' calls (audit.h).
  *
- * All functions are thread-safe, and none but control_leave waits for a peer. */
+ * All functions are thread-safe, and none but control_leave and control_connect_part waits for a
+ * peer. */
 #ifndef CONTROL_CONTROL_H
 #define CONTROL_CONTROL_H
+
+#include <pthread.h>
 
 #include "control/audit.h"
 #include "control/member.h"
@@ -84,18 +88,31 @@ struct control {
 
     /* The rest is for the control plane's own files, but `job`, which never changes. */
     struct control_job job;
-    pthread_mutex_t lock;
+    struct control_mux *mux; /* whose lock guards all this */
+    struct control *next;    /* of the mux */
+    struct control **place;  /* the pointer to this one in that list */
+    int16_t *rank_of;        /* by the mux's rank; -1 if it is not in this communicator */
     struct fault fault;
+    struct doorbell *doorbells; /* this rank's, by traffic; null in init */
     struct audit audit;
     struct status own; /* but for the calls and the suspect */
     struct stall stalls[MAX_STALLS];
     struct contact *contacts;
-    struct event_loop loop;
-    union address address; /* where other hosts reach this rank, if there are any */
-    bool running;
-    bool stopping;
-    pthread_t thread;
+    bool has_left;
 };
+
+static inline int control_peer_count(int size)
+{
+    return 2 * log2_up(size);
+}
+
+/* The control peers: the ranks 1 on, 1 back, 2 on, 2 back, 4 on, and so forth. */
+static inline int control_peer_rank(int rank, int size, int index)
+{
+    int distance = 1 << index / 2;
+
+    return wrap(index % 2 ? rank - distance : rank + distance, size);
+}
 
 /* Setting up: open; learn the control peers' addresses; connect, by bootstrap_allgather; learn all
  * the others'; start. `interface` is null if all ranks are on this host. `control` starts zeroed
@@ -105,6 +122,15 @@ int control_open(struct control *control, const struct control_job *job,
                  struct listen_address *listen_address);
 void control_learn(struct control *control, int rank, const struct listen_address *listen_address);
 int control_start(struct control *control);
+
+/* The same for a part of a split, on its parent's connections. `parent_ranks` has each rank's
+ * number there. Connecting waits for those that are new, unless the parent fails. */
+int control_open_part(struct control *control, const struct control_job *job,
+                      const struct control *parent, const int *parent_ranks);
+int control_connect_part(struct control *control, const struct control *parent, int64_t deadline);
+
+/* From here on a fault wakes this rank's sleepers. */
+void control_set_doorbells(struct control *control, struct doorbell *doorbells);
 
 /* Tells the control peers that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);

@@ -6,7 +6,6 @@
 
 #define TIME_TO_COMPARE (200 * MILLISECOND)
 #define TIME_TO_CHECK_COUNTS SECOND
-#define TIME_TO_SAY_GOODBYE (250 * MILLISECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 
 /* ---- Exit ---- */
@@ -39,19 +38,20 @@ void control_raise_bad_exit(struct control *control)
     control_raise(control, LCAL_ERROR_PEER_LOST, false);
 }
 
-/* ---- Leaving. The caller takes over from the thread, and holds the lock. ---- */
+/* ---- Leaving, with the lock held ---- */
 
 /* Whether a control peer has yet to begin, or to finish, the calls that this rank has. */
 static bool has_late_peer(const struct control *control, bool to_finish)
 {
     const struct flight_recorder *own = control->job.flight_recorder;
 
-    for (int i = 0; i < control->loop.count; i++) {
-        const struct connection *connection = control->loop.connections[i];
+    for (int i = 0; i < control->mux->loop.count; i++) {
+        const struct connection *connection = control->mux->loop.connections[i];
+        int rank = contact_rank(control, connection);
 
-        if (connection->peer < 0 || !connection->was_authenticated)
+        if (rank < 0 || !connection->was_authenticated)
             continue;
-        const struct contact *contact = &control->contacts[connection->peer];
+        const struct contact *contact = &control->contacts[rank];
         if (contact->presence == PEER_PRESENT &&
             (!contact->status || contact->status->calls.begun < own->begun ||
              (to_finish && contact->status->calls.finished < own->finished)))
@@ -80,23 +80,8 @@ static void compare_last_calls(struct control *control)
             pause = MIN(2 * pause, POLL_INTERVAL);
             next_query = now + pause;
         }
-        event_loop_serve(&control->loop, next_query, &control->lock);
+        control_mux_await(control->mux, next_query);
     }
-}
-
-/* A goodbye that an outage swallowed would make this a death, so it is seen to the peers' hosts. */
-static void say_goodbye(struct control *control)
-{
-    int64_t deadline = clock_now() + TIME_TO_SAY_GOODBYE / (control_failed(control) ? 10 : 1);
-
-    contact_broadcast(control, CONTROL_GOODBYE, control_own_status(control), sizeof(struct status));
-    event_loop_hang_up(&control->loop);
-    while (!control_failed(control) && event_loop_is_delivering(&control->loop))
-        event_loop_serve(&control->loop, clock_now() + POLL_INTERVAL, &control->lock);
-    event_loop_close(&control->loop, deadline);
-    /* During exit, queued calls run on and ask after their peers. */
-    for (int rank = 0; rank < control->job.size; rank++)
-        control->contacts[rank].connection = NULL;
 }
 
 static bool has_disagreement(const struct control *control)
@@ -107,20 +92,15 @@ static bool has_disagreement(const struct control *control)
 
 int control_leave(struct control *control)
 {
-    if (!control->contacts || control->stopping)
+    if (!control->mux || control->has_left)
         return 0;
-    pthread_mutex_lock(&control->lock);
-    event_loop_wake(&control->loop);
-    control->stopping = true;
-    pthread_mutex_unlock(&control->lock);
-    if (control->running)
-        pthread_join(control->thread, NULL);
-
-    pthread_mutex_lock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
     if (control_own_status(control)->calls.count)
         compare_last_calls(control);
-    say_goodbye(control);
+    contact_broadcast(control, CONTROL_GOODBYE, control_own_status(control), sizeof(struct status));
+    control->has_left = true;
+    control_mux_remove(control->mux, control, control_failed(control));
     bool disagrees = has_disagreement(control);
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_unlock(&control->mux->lock);
     return disagrees ? control_failure(control) : 0;
 }

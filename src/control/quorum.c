@@ -27,7 +27,7 @@ bool quorum_notice_holds(const struct control *control, const struct connection 
     struct challenge challenge = notice_challenge(control, control->job.rank);
 
     return (!connection->local || socket_is_same_user(connection->socket)) &&
-           auth_verify(&control->loop.secret, &challenge, connection->local,
+           auth_verify(&control->mux->loop.secret, &challenge, connection->local,
                        connection->notice.mac);
 }
 
@@ -43,12 +43,13 @@ static bool deliver(int socket, bool local, const struct notice *notice, int64_t
 
 static bool notify(const struct control *control, int rank, int64_t deadline)
 {
-    struct socket_address address = contact_address(control, rank);
+    struct socket_address address = contact_peer(control, rank)->address;
     struct challenge challenge = notice_challenge(control, rank);
     struct notice notice = {NOTICE_MARK};
     bool local = address.any.sa_family == AF_UNIX;
     int socket = socket_connect(&address);
-    bool told = socket >= 0 && auth_sign(&control->loop.secret, &challenge, local, notice.mac) &&
+    bool told = socket >= 0 &&
+                auth_sign(&control->mux->loop.secret, &challenge, local, notice.mac) &&
                 deliver(socket, local, &notice, deadline);
 
     descriptor_close(&socket);

@@ -1,11 +1,13 @@
 #include "control/watchdog.h"
 
 #include "base/clock.h"
+#include "base/wait.h"
 #include "control/failure_detector.h"
 
 #define FIRST_CHECK (50 * MILLISECOND)
 #define CHECK_INTERVAL (10 * MILLISECOND)
-#define ASK_INTERVAL (50 * MILLISECOND)
+#define MIN_ASK_INTERVAL (50 * MILLISECOND)
+#define MAX_ASK_INTERVAL SECOND
 #define SILENCE (250 * MILLISECOND)
 #define TIME_TO_EXPLAIN (400 * MILLISECOND)
 
@@ -30,6 +32,8 @@ bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout)
         watchdog->stalled_since = now;
         watchdog->next_check = now + MIN(FIRST_CHECK, timeout / 4);
     }
+    if (watchdog->departed || watchdog->explain_until)
+        waiter_look_within(CHECK_INTERVAL);
     if (now < watchdog->next_check)
         return false;
     /* This process was stopped, so the wait was not the peer's doing. */
@@ -37,6 +41,12 @@ bool watchdog_is_due(struct watchdog *watchdog, int64_t timeout)
         watchdog->stalled_since += now - watchdog->next_check - CHECK_INTERVAL;
     watchdog->next_check = now + MIN(CHECK_INTERVAL, timeout / 16);
     return true;
+}
+
+/* Each question wakes a thread on both ranks, so a long wait asks ever more seldom. */
+static int64_t ask_interval(const struct watchdog *watchdog)
+{
+    return CLAMP((clock_now() - watchdog->stalled_since) / 8, MIN_ASK_INTERVAL, MAX_ASK_INTERVAL);
 }
 
 static void raise_about_call(const struct watched *watched, int code)
@@ -166,7 +176,8 @@ static bool have_all_peers_left(struct watchdog *watchdog, struct control *contr
     struct report peer;
 
     for (int distance = watchdog->peers_gone + 1; distance <= last; distance++) {
-        control_inquire(control, (control->job.rank + distance) % size, 2 * ASK_INTERVAL, &peer);
+        control_inquire(control, (control->job.rank + distance) % size, 2 * ask_interval(watchdog),
+                        &peer);
         if (is_gone(&peer) && distance == watchdog->peers_gone + 1)
             watchdog->peers_gone++;
     }
@@ -213,9 +224,10 @@ void watchdog_check(struct watchdog *watchdog, const struct watched *watched)
     struct report peer;
 
     if (has_peer)
-        control_inquire(watched->control, watched->peer,
-                        watchdog->explain_until ? 0 : MIN(ASK_INTERVAL, watched->timeout / 16),
-                        &peer);
+        control_inquire(
+            watched->control, watched->peer,
+            watchdog->explain_until ? 0 : MIN(ask_interval(watchdog), watched->timeout / 16),
+            &peer);
     if (control_is_explaining_mismatch(watched->control))
         return;
     int code = watchdog->explain_until ? judge_explanation(watchdog)

@@ -186,6 +186,8 @@ static int poll_hold(void *state, bool check_deadline)
     const struct event_task *task = state;
     struct record *record = task->record;
 
+    if (check_deadline && record->stream)
+        waiter_listen(&record->stream->doorbell);
     if (!is_complete(record)) {
         if (check_deadline)
             stream_note_awaited(task->stream,

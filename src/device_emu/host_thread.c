@@ -50,8 +50,9 @@ static void *run(void *argument)
         call->function(call->argument);
         /* Released to the acquire in poll_call. */
         atomic_store_explicit(&call->returned, true, memory_order_release);
-        /* Whoever else drives the stream may have gone to sleep by now. */
-        stream_turn(host->stream, false);
+        /* That is sooner than a sleeper wakes. If another thread has the stream, it looks again. */
+        if (!stream_turn(host->stream, false))
+            doorbell_ring(&host->stream->doorbell);
     }
     return NULL;
 }

@@ -1,6 +1,8 @@
 /* The progress thread may share its core with the program, so each look costs the program some
  * microseconds. It looks ever more rarely while streams get along without it, and steps in only
- * when it finds one task at the head of a stream twice, with nobody synchronising. */
+ * when it finds one task at the head of a stream twice, with nobody synchronising. It stops
+ * watching a stream that has long been idle, or has long been left to a thread that synchronises
+ * it. */
 #include "device_emu/progress_thread.h"
 
 #include <semaphore.h>
@@ -12,7 +14,7 @@
 enum {
     GRACE = 50 * MICROSECOND, /* for the program to start synchronising */
     MAX_INTERVAL = 2 * MILLISECOND,
-    WATCH_TIME = 100 * MILLISECOND, /* after a stream's last work */
+    WATCH_TIME = 20 * MILLISECOND,
 };
 
 /* What a look found, the most urgent last. */
@@ -21,13 +23,15 @@ enum finding { FOUND_NOTHING, FOUND_WAITING, FOUND_STUCK, FOUND_MOVING };
 atomic_int progress_thread_watched_streams;
 
 static pthread_t thread;
-static sem_t bell;
+static sem_t bell;               /* ends a rest */
+static struct doorbell doorbell; /* ends a wait for a stuck task */
 static atomic_bool stopping;
 static int holders;
 
 void progress_thread_wake(void)
 {
     sem_post(&bell);
+    doorbell_ring(&doorbell);
 }
 
 void progress_thread_watch(struct stream *stream)
@@ -36,17 +40,20 @@ void progress_thread_watch(struct stream *stream)
     bool first = !atomic_exchange(&stream->watched, true) && progress_thread_watched_streams++ == 0;
     stream_unlock(stream);
     if (first)
-        progress_thread_wake();
+        sem_post(&bell);
+    doorbell_ring(&doorbell);
 }
 
-/* Under the lock, either this sees a new task, or its submitter sees that nobody is watching. */
+/* Either this sees a new task, or its submitter sees that nobody is watching. Likewise for a thread
+ * that stops synchronising. */
 static void stop_watching(struct stream *stream)
 {
     stream_lock(stream);
-    if (!stream_has_work(stream)) {
-        stream->watched = false;
+    stream->watched = false;
+    if (!stream->synchronizers && stream_has_work(stream))
+        stream->watched = true;
+    else
         progress_thread_watched_streams--;
-    }
     stream_unlock(stream);
 }
 
@@ -56,6 +63,9 @@ static enum finding look_at(struct stream *stream, int64_t now)
     bool idle = finished == stream->submitted;
     bool waiting = !idle && !stream->synchronizers;
 
+    if (finished != stream->seen_finished || idle != stream->seen_idle)
+        stream->head_since = now;
+    stream->seen_idle = idle;
     if (finished != stream->seen_finished || waiting != stream->seen_waiting) {
         stream->seen_finished = finished;
         stream->seen_waiting = waiting;
@@ -63,12 +73,15 @@ static enum finding look_at(struct stream *stream, int64_t now)
     }
     if (!waiting) {
         stream->taken_over = false;
-        if (idle && now - stream->seen_since >= WATCH_TIME)
+        if (now - stream->head_since >= WATCH_TIME)
             stop_watching(stream);
+        waiter_look_within(MAX_INTERVAL);
         return FOUND_NOTHING;
     }
-    if (!stream->taken_over && now - stream->seen_since < GRACE)
+    if (!stream->taken_over && now - stream->seen_since < GRACE) {
+        waiter_look_within(GRACE);
         return FOUND_WAITING;
+    }
     stream->taken_over = true;
     stream->wakes_progress_thread = true;
     return stream_turn(stream, true) ? FOUND_MOVING : FOUND_STUCK;
@@ -79,6 +92,7 @@ static enum finding look(void)
     int64_t now = clock_now();
     enum finding most = FOUND_NOTHING;
 
+    waiter_listen(&doorbell);
     for (struct stream *stream = stream_list; stream; stream = stream->next) {
         enum finding finding = stream->watched ? look_at(stream, now) : FOUND_NOTHING;
 
@@ -109,7 +123,7 @@ static void *run(void *unused)
         if (finding == FOUND_STUCK)
             waiter_pause(&waiter);
         else
-            waiter = (struct waiter){0};
+            waiter_reset(&waiter);
         if (finding >= FOUND_STUCK) {
             interval = GRACE;
             continue;

@@ -12,6 +12,8 @@
 #include "device_emu/progress_thread.h"
 #include "device_emu/stream_state.h"
 
+#define TIME_FOR_ANOTHERS_TURN (100 * MICROSECOND)
+
 enum { SMALL_TASK_BYTES = 64 * KIB, TASKS_IN_A_TURN = 32, MOVES_BETWEEN_DEADLINE_CHECKS = 1024 };
 
 static bool take(struct stream *stream)
@@ -44,6 +46,7 @@ static void finish_task(struct stream *stream, int code)
     stream->head = stream->head->next;
     /* Releases the task's results, and its slot, to the acquire in stream_reached. */
     atomic_store_explicit(&stream->finished, ticket, memory_order_release);
+    doorbell_ring(&stream->doorbell);
 }
 
 __attribute__((cold)) static int skip_head(struct stream *stream)
@@ -86,8 +89,12 @@ bool stream_turn(struct stream *stream, bool check_deadline)
 {
     bool moved = false;
 
-    if (!take(stream))
+    if (check_deadline)
+        waiter_listen(&stream->doorbell);
+    if (!take(stream)) {
+        waiter_look_within(TIME_FOR_ANOTHERS_TURN);
         return false;
+    }
     for (int tasks = 0; tasks < TASKS_IN_A_TURN && stream_has_work(stream); tasks++) {
         enum progress progress = poll_head(stream, check_deadline);
 
@@ -181,10 +188,13 @@ bool stream_advance_all(void)
 
     if (!progress_thread_watched_streams)
         return false;
+
+    bool was_listening = waiter_set_listening(false);
     for (struct stream *stream = stream_list; stream; stream = stream->next) {
         if (stream->watched && stream_has_work(stream))
             moved |= stream_turn(stream, true);
     }
+    waiter_set_listening(was_listening);
     return moved;
 }
 
@@ -204,9 +214,8 @@ static bool advance_own_streams(const struct stream *except)
     return moved;
 }
 
-static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
+static int drive(struct stream *stream, uint64_t ticket, int64_t deadline, struct waiter *waiter)
 {
-    struct waiter waiter = {0};
     unsigned moves = 0;
 
     for (bool slow = false;;) {
@@ -226,10 +235,34 @@ static int drive(struct stream *stream, uint64_t ticket, int64_t deadline)
         if (!moved)
             moved = slow ? stream_advance_all() : advance_own_streams(stream);
         if (moved)
-            waiter = (struct waiter){0};
+            waiter_reset(waiter);
+        else if (slow && deadline != NEVER)
+            waiter_look_within(deadline - clock_now());
         /* Other streams that keep moving must not put off this one's look at its deadline. */
-        slow = moved ? ++moves % MOVES_BETWEEN_DEADLINE_CHECKS == 0 : waiter_pause(&waiter);
+        slow = moved ? ++moves % MOVES_BETWEEN_DEADLINE_CHECKS == 0 : waiter_pause(waiter);
     }
+}
+
+/* A caller that waits in slices, as Python does, takes up its waiter again, and so spins once. */
+static int drive_until(struct stream *stream, uint64_t ticket, int64_t deadline)
+{
+    static _Thread_local struct {
+        struct stream_point head;
+        struct waiter waiter;
+    } last;
+    struct stream_point head = stream_head(stream);
+    bool resumes = last.head.stream == stream && last.head.ticket == head.ticket;
+    struct waiter waiter = resumes ? last.waiter : (struct waiter){0};
+    int code = drive(stream, ticket, deadline, &waiter);
+
+    if (code != STREAM_ERROR_DEADLINE) {
+        waiter_reset(&waiter);
+        return code;
+    }
+    last.head = stream_head(stream);
+    last.waiter = waiter;
+    waiter_set_listening(false);
+    return code;
 }
 
 void stream_note_awaited(struct stream *stream, struct stream_point awaited)
@@ -242,7 +275,7 @@ void stream_note_awaited(struct stream *stream, struct stream_point awaited)
 static int drive_for_host_function(struct stream *stream, uint64_t ticket)
 {
     stream_note_awaited(host_thread_stream(), (struct stream_point){stream, ticket});
-    int code = drive(stream, ticket, NEVER);
+    int code = drive_until(stream, ticket, NEVER);
     stream_note_awaited(host_thread_stream(), (struct stream_point){0});
     return code;
 }
@@ -272,8 +305,10 @@ int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline)
         return 0;
     stream->synchronizers++;
     int code = host_thread_stream() && deadline == NEVER ? drive_for_host_function(stream, ticket)
-                                                         : drive(stream, ticket, deadline);
+                                                         : drive_until(stream, ticket, deadline);
     stream->synchronizers--;
+    if (!stream->watched && stream_has_work(stream))
+        progress_thread_watch(stream);
     return code;
 }
 
@@ -334,12 +369,11 @@ int stream_synchronize(struct stream *stream, int64_t deadline)
 bool stream_survives_exit(struct stream *stream)
 {
     int64_t deadline = clock_now() + SECOND;
-    struct waiter waiter = {0};
     bool survives = true;
 
     stream->synchronizers++; /* which keeps the progress thread off it */
-    while (survives && !take(stream))
-        survives = !waiter_pause(&waiter) || clock_now() < deadline;
+    for (int tries = 0; survives && !take(stream); backoff_pause(&tries))
+        survives = clock_now() < deadline;
     stream->synchronizers--;
     if (!survives)
         return false;

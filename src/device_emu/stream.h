@@ -16,8 +16,8 @@ enum { TASK_STATE_BYTES = 144 };
 
 /* One turn of a task: bounded work, no waiting. Returns an enum progress, or an error code with its
  * message set, which also ends the task. `check_deadline` says that the caller is on a slow path,
- * so the task should look at its deadline. One thread at a time polls a task, but not always the
- * same. */
+ * so the task should look at its deadline, and listen to the doorbell that it needs (wait.h). One
+ * thread at a time polls a task, but not always the same. */
 typedef int task_poll(void *state, bool check_deadline);
 
 /* Ends a task that has never been polled, because of the failure with this message. */
@@ -77,7 +77,8 @@ int stream_wait(struct stream *stream, uint64_t ticket, int64_t deadline);
 
 /* Gives a turn, with `check_deadline`, to every stream that has work and is free. The slow path
  * of any wait calls this, since what it waits for may be queued. True if anything moved. Costs one
- * load if no stream has had work lately. */
+ * load if no stream has had work lately. It listens to nothing: each stream has a thread that does.
+ */
 bool stream_advance_all(void);
 
 /* Runs a task to its end on this thread, as the null stream does. */
@@ -90,8 +91,9 @@ static inline int stream_run_here(task_poll *poll, void *state)
     while ((status = poll(state, check_deadline)) > PROGRESS_DONE) {
         check_deadline = status == PROGRESS_STUCK && waiter_pause(&waiter);
         if (status == PROGRESS_MOVED || (check_deadline && stream_advance_all()))
-            waiter = (struct waiter){0};
+            waiter_reset(&waiter);
     }
+    waiter_reset(&waiter);
     return status;
 }
 

@@ -32,11 +32,12 @@ struct stream {
     struct stream *next_spare;
     _Atomic enum stream_role role;
     atomic_int device;
-    atomic_bool watched; /* true while it has work, and for a while after */
+    atomic_bool watched; /* by the progress thread: while it has work, and for a while after */
     _Atomic pthread_t submitter;
 
     alignas(CACHE_LINE) _Atomic uint64_t submitted;
     _Atomic uint64_t finished;
+    struct doorbell doorbell; /* rings when a task has finished, or may be able to */
     atomic_int synchronizers;
     atomic_bool wakes_progress_thread; /* at the next large task */
     atomic_bool taken;                 /* a thread is giving it a turn, and owns `head` */
@@ -56,6 +57,8 @@ struct stream {
     /* The progress thread's notes. */
     alignas(CACHE_LINE) uint64_t seen_finished;
     int64_t seen_since;
+    int64_t head_since; /* the same, whoever synchronises */
+    bool seen_idle;
     bool seen_waiting;
     bool taken_over;
 
@@ -70,8 +73,8 @@ static inline void stream_lock(struct stream *stream)
 {
     /* Acquires the release in stream_unlock. */
     while (atomic_exchange_explicit(&stream->locked, true, memory_order_acquire)) {
-        for (struct waiter waiter = {0}; stream->locked;)
-            waiter_pause(&waiter);
+        for (int tries = 0; stream->locked;)
+            backoff_pause(&tries);
     }
 }
 

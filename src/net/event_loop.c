@@ -1,7 +1,6 @@
 #include "net/event_loop.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -19,9 +18,6 @@ enum {
     CHECKS_PER_TIMEOUT = 10
 };
 
-/* The listeners come before these, and the connections after. */
-enum { POLL_WAKEUP = LISTENER_COUNT, POLL_EXTRA, FIXED_POLLS };
-
 /* Before eviction. A rank greets as it connects, but may be slow to answer on a busy host. */
 #define SILENT_GRACE (100 * MILLISECOND)
 #define GREETED_GRACE (2 * SECOND)
@@ -34,7 +30,7 @@ void event_loop_init(struct event_loop *loop, const struct secret *secret,
                                 .owner = owner,
                                 .secret = *secret,
                                 .listeners = {-1, -1},
-                                .wakeup = -1,
+                                .polled = -1,
                                 .extra_input = -1,
                                 .host_timeout = options_host_timeout(),
                                 .next_host_check = NEVER};
@@ -69,17 +65,6 @@ void event_loop_stop_listening(struct event_loop *loop)
 {
     for (int i = 0; i < LISTENER_COUNT; i++)
         descriptor_close(&loop->listeners[i]);
-}
-
-int event_loop_add_wakeup(struct event_loop *loop)
-{
-    loop->wakeup = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    return loop->wakeup < 0 ? error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd") : 0;
-}
-
-void event_loop_wake(struct event_loop *loop)
-{
-    eventfd_write(loop->wakeup, 1);
 }
 
 bool event_loop_lacks_descriptors(void)
@@ -219,63 +204,63 @@ static bool remove_ended(struct event_loop *loop)
     return removed;
 }
 
-static bool fill_polls(struct event_loop *loop, bool is_accept_paused)
+/* The connections come first, and then the listeners. */
+static bool add_polls(const struct event_loop *loop, struct poll_list *polls, bool accepts)
 {
-    if (loop->poll_capacity < FIXED_POLLS + loop->count) {
-        free(loop->polls);
-        loop->polls = malloc((FIXED_POLLS + loop->capacity) * sizeof(struct pollfd));
-        loop->poll_capacity = loop->polls ? FIXED_POLLS + loop->capacity : 0;
-    }
-    if (!loop->polls)
-        return false;
-    for (int i = 0; i < LISTENER_COUNT; i++)
-        loop->polls[i] = (struct pollfd){is_accept_paused ? -1 : loop->listeners[i], POLLIN};
-    loop->polls[POLL_WAKEUP] = (struct pollfd){loop->wakeup, POLLIN};
-    loop->polls[POLL_EXTRA] = (struct pollfd){loop->extra_input, POLLIN};
+    bool fits = true;
+
     for (int i = 0; i < loop->count; i++)
-        loop->polls[FIXED_POLLS + i] = (struct pollfd){
-            loop->connections[i]->socket,
-            (short)(POLLIN | (connection_has_output(loop->connections[i]) ? POLLOUT : 0))};
-    return true;
+        fits &= poll_list_add(polls, loop->connections[i]->socket,
+                              POLLIN | (connection_has_output(loop->connections[i]) ? POLLOUT : 0));
+    for (int i = 0; i < LISTENER_COUNT; i++)
+        fits &= poll_list_add(polls, accepts ? loop->listeners[i] : -1, POLLIN);
+    return fits && (loop->extra_input < 0 || poll_list_add(polls, loop->extra_input, POLLIN));
 }
 
-void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock)
+int64_t event_loop_prepare(struct event_loop *loop, struct poll_list *polls)
 {
     int64_t now = clock_now();
-    bool is_accept_paused = now < loop->accept_paused_until;
-    eventfd_t wakeups;
+    bool accepts = now >= loop->accept_paused_until;
 
     if (now >= loop->next_host_check)
         check_hosts(loop, now);
-    if (remove_ended(loop))
-        return;
-    deadline = MIN(deadline, loop->next_host_check);
-    bool filled = fill_polls(loop, is_accept_paused);
-    int count = loop->count;
-    if (is_accept_paused || !filled)
-        deadline = MIN(deadline, now + ACCEPT_PAUSE);
+    bool has_news = remove_ended(loop);
+    loop->first_poll = polls->count;
+    loop->polled = add_polls(loop, polls, accepts) ? loop->count : -1;
+    if (loop->polled < 0)
+        polls->count = loop->first_poll;
+    if (has_news)
+        return now;
+    return MIN(loop->next_host_check, accepts && loop->polled >= 0 ? NEVER : now + ACCEPT_PAUSE);
+}
 
-    if (lock)
-        pthread_mutex_unlock(lock);
-    int ready = poll(loop->polls, filled ? FIXED_POLLS + count : 0,
-                     (int)CLAMP((deadline - now - 1) / MILLISECOND + (deadline > now), 0, INT_MAX));
-    if (lock)
-        pthread_mutex_lock(lock);
-    if (ready <= 0)
-        return;
+bool event_loop_dispatch(struct event_loop *loop, const struct poll_list *polls)
+{
+    int polled = loop->polled;
+    bool has_news = false;
 
-    for (int i = 0; i < count; i++) {
-        if (!loop->polls[FIXED_POLLS + i].revents)
+    loop->polled = -1;
+    for (int i = 0; polled >= 0 && i < polled + LISTENER_COUNT; i++) {
+        if (!polls->at[loop->first_poll + i].revents)
             continue;
-        connection_write(loop->connections[i]);
-        read_frames(loop, loop->connections[i]);
+        has_news = true;
+        if (i < polled) {
+            connection_write(loop->connections[i]);
+            read_frames(loop, loop->connections[i]);
+        } else if (loop->listeners[i - polled] >= 0) {
+            accept_connections(loop, i - polled);
+        }
     }
-    for (int i = 0; i < LISTENER_COUNT; i++)
-        if (loop->polls[i].revents && loop->listeners[i] >= 0)
-            accept_connections(loop, i);
-    if (loop->polls[POLL_WAKEUP].revents)
-        eventfd_read(loop->wakeup, &wakeups);
-    remove_ended(loop);
+    return remove_ended(loop) || has_news;
+}
+
+void event_loop_serve(struct event_loop *loop, int64_t deadline)
+{
+    loop->own_polls.count = 0;
+
+    int64_t own_deadline = event_loop_prepare(loop, &loop->own_polls);
+    poll_list_wait(&loop->own_polls, MIN(deadline, own_deadline));
+    event_loop_dispatch(loop, &loop->own_polls);
 }
 
 void event_loop_hang_up(struct event_loop *loop)
@@ -299,15 +284,14 @@ void event_loop_close(struct event_loop *loop, int64_t deadline)
 {
     event_loop_hang_up(loop);
     while (loop->count && clock_now() < deadline)
-        event_loop_serve(loop, deadline, NULL);
+        event_loop_serve(loop, deadline);
     while (loop->count)
         connection_free(loop->connections[--loop->count]);
-    descriptor_close(&loop->wakeup);
     tls_release(loop->secret.tls);
     loop->secret.tls = NULL;
     free(loop->connections);
-    free(loop->polls);
+    free(loop->own_polls.at);
     loop->connections = NULL;
-    loop->polls = NULL;
-    loop->capacity = loop->poll_capacity = 0;
+    loop->capacity = 0;
+    loop->own_polls = (struct poll_list){0};
 }

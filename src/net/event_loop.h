@@ -1,14 +1,12 @@
-/* An event loop lets one thread serve listening sockets and connections. Strangers cannot crowd out
- * the job's own ranks: only so many unauthenticated connections are kept, and the oldest makes way.
- * A connection ends when its host has been out of reach for LCCL_HOST_TIMEOUT. */
+/* An event loop serves listening sockets and connections, for one thread at a time. Strangers
+ * cannot crowd out the job's own ranks: only so many unauthenticated connections are kept, and the
+ * oldest makes way. A connection ends when its host has been out of reach for LCCL_HOST_TIMEOUT. */
 #ifndef NET_EVENT_LOOP_H
 #define NET_EVENT_LOOP_H
 
-#include <poll.h>
-#include <pthread.h>
-
 #include "base/socket.h"
 #include "net/connection.h"
+#include "net/poll_list.h"
 
 enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
 
@@ -22,7 +20,6 @@ struct event_loop {
     void *owner;
     struct secret secret;
     int listeners[LISTENER_COUNT];
-    int wakeup;      /* an eventfd, or -1 */
     int extra_input; /* a descriptor whose input also ends a wait, and is left unread; or -1 */
     int exhausted;   /* errno, once a connection could not be accepted */
     int64_t accept_paused_until;
@@ -31,8 +28,9 @@ struct event_loop {
     int count;
     int capacity;
     struct connection **connections;
-    struct pollfd *polls;
-    int poll_capacity;
+    int first_poll; /* its place in the list that it was prepared for, */
+    int polled;     /* and its connections there; -1 if it is in no list */
+    struct poll_list own_polls;
 };
 
 void event_loop_init(struct event_loop *loop, const struct secret *secret,
@@ -53,11 +51,13 @@ int event_loop_check_limit(const char *who, int ranks, int sockets_each);
 struct connection *event_loop_connect(struct event_loop *loop,
                                       const struct socket_address *address);
 
-/* Waits until something happens or the deadline, and deals with it. If other threads use the
- * event loop, all hold `lock`, which this releases while it waits; they wake it after a use. */
-void event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock);
-int event_loop_add_wakeup(struct event_loop *loop);
-void event_loop_wake(struct event_loop *loop);
+/* Waits until something happens or the deadline, and deals with it. */
+void event_loop_serve(struct event_loop *loop, int64_t deadline);
+
+/* The same in steps, to serve several loops with one wait. Preparing returns the loop's deadline.
+ * Between the two, others may connect, send and hang up. Dispatch says if anything happened. */
+int64_t event_loop_prepare(struct event_loop *loop, struct poll_list *polls);
+bool event_loop_dispatch(struct event_loop *loop, const struct poll_list *polls);
 
 /* Stops listening, and hangs up. The owner hears of nothing more. */
 void event_loop_hang_up(struct event_loop *loop);

@@ -123,6 +123,8 @@ int p2p_progress(struct p2p *p2p, struct p2p_group *group, struct p2p_call *awai
     int code = p2p->stopped ? 0 : progress(p2p, group);
     bool moved = group->has_moved;
 
+    if (p2p->moves != before) /* perhaps for another thread's group */
+        doorbell_ring(&p2p->transport->doorbells[TRAFFIC_P2P]);
     group->has_moved = false;
     while (!p2p->stopped && group->done < group->count && group->requests[group->done].is_done)
         group->done++;

@@ -3,35 +3,37 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/arithmetic.h"
 #include "base/cgroup.h"
 
-static int tighter(int quota, int other)
-{
-    return quota && other ? MIN(quota, other) : MAX(quota, other);
-}
-
-/* Version 2 has "TIME PERIOD" in one file, and version 1 a file for each. */
+/* Version 2 has "TIME PERIOD" in one file, and version 1 a file for each. A group has the same
+ * inode in every container, whatever its path there. */
 static void visit_group(const char *folder, bool version_2, void *context)
 {
-    int *quota = context;
+    struct cores *cores = context;
+    struct stat group;
     size_t time = cgroup_number(folder, version_2 ? "cpu.max" : "cpu.cfs_quota_us", "");
     char before_period[32];
 
     snprintf(before_period, sizeof(before_period), "%zu ", time);
     size_t period = version_2 ? cgroup_number(folder, "cpu.max", before_period)
                               : cgroup_number(folder, "cpu.cfs_period_us", "");
-    if (time && period)
-        *quota = tighter(*quota, (int)CLAMP(time / period, 1, INT_MAX));
+    if (!time || !period || stat(folder, &group) != 0)
+        return;
+
+    struct quota *quota = cores->quotas;
+    while (quota->cores && quota < cores->quotas + MAX_QUOTAS - 1)
+        quota++;
+    int whole = (int)CLAMP(time / period, 1, INT_MAX);
+    if (!quota->cores || whole < quota->cores)
+        *quota = (struct quota){(uint32_t)group.st_ino, whole};
 }
 
-int cores_read_quota(const char *membership, const char *mount)
+void cores_read_quotas(const char *membership, const char *mount, struct cores *cores)
 {
-    int quota = 0;
-
-    cgroup_visit(membership, mount, "cpu", visit_group, &quota);
-    return quota;
+    cgroup_visit(membership, mount, "cpu", visit_group, cores);
 }
 
 void cores_read(struct cores *cores)
@@ -40,18 +42,34 @@ void cores_read(struct cores *cores)
     /* Fails on a machine with more CPUs than the set holds, which has cores to spare. */
     if (sched_getaffinity(0, sizeof(cores->allowed), &cores->allowed) != 0)
         memset(&cores->allowed, 0xff, sizeof(cores->allowed));
-    cores->quota = cores_read_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    cores_read_quotas("/proc/self/cgroup", "/sys/fs/cgroup", cores);
 }
 
-void cores_merge(struct cores *all, const struct cores *one)
+static int count_in_group(const struct cores *const *ranks, int count, uint32_t group)
 {
-    CPU_OR(&all->allowed, &all->allowed, &one->allowed);
-    all->quota = tighter(all->quota, one->quota);
+    int members = 0;
+
+    for (int rank = 0; rank < count; rank++)
+        for (int i = 0; i < MAX_QUOTAS && ranks[rank]->quotas[i].cores; i++)
+            members += ranks[rank]->quotas[i].group == group;
+    return members;
 }
 
-int cores_count(const struct cores *cores)
+void cores_measure_crowding(const struct cores *const *ranks, int count, double *crowding)
 {
-    int allowed = CPU_COUNT(&cores->allowed);
+    cpu_set_t all;
 
-    return cores->quota ? MIN(allowed, cores->quota) : allowed;
+    CPU_ZERO(&all);
+    for (int rank = 0; rank < count; rank++)
+        CPU_OR(&all, &all, &ranks[rank]->allowed);
+    for (int rank = 0; rank < count; rank++) {
+        const struct quota *quotas = ranks[rank]->quotas;
+
+        crowding[rank] = (double)count / MAX(CPU_COUNT(&all), 1);
+        for (int i = 0; i < MAX_QUOTAS && quotas[i].cores; i++) {
+            double in_group = count_in_group(ranks, count, quotas[i].group);
+
+            crowding[rank] = MAX(crowding[rank], in_group / quotas[i].cores);
+        }
+    }
 }

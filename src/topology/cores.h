@@ -1,26 +1,30 @@
-/* This module counts the cores that a host's ranks may use. If there are fewer cores than ranks,
- * spinning only delays the rank that is waited for. */
+/* This module tells how crowded a machine is: how many ranks there are for each core that they may
+ * use. Both the CPUs that they are bound to and their control groups' quotas limit that. */
 #ifndef TOPOLOGY_CORES_H
 #define TOPOLOGY_CORES_H
 
 #include <sched.h>
+#include <stdint.h>
+
+enum { MAX_QUOTAS = 4 };
 
 /* Plain data: ranks exchange it. */
 struct cores {
     cpu_set_t allowed;
-    int quota; /* the control group's CPU quota in whole cores, at least 1; 0 if it has none */
+    struct quota {
+        uint32_t group;   /* the same for all the machine's ranks in that control group */
+        int32_t cores;    /* whole ones, at least 1; 0 ends the list */
+    } quotas[MAX_QUOTAS]; /* of the rank's group and its ancestors, innermost first */
 };
 
 /* The calling thread's. */
 void cores_read(struct cores *cores);
 
-/* The tightest quota on the groups that `membership` lists (as /proc/self/cgroup does) and on
- * their ancestors, in the hierarchies mounted at `mount`. */
-int cores_read_quota(const char *membership, const char *mount);
+/* The quotas on the groups that `membership` lists (as /proc/self/cgroup does) and on their
+ * ancestors, in the hierarchies mounted at `mount`. `cores` has none yet. */
+void cores_read_quotas(const char *membership, const char *mount, struct cores *cores);
 
-/* Adds another rank's to `all`, which starts zeroed. Ranks may share a control group, so quotas do
- * not add up: the tightest counts. */
-void cores_merge(struct cores *all, const struct cores *one);
-int cores_count(const struct cores *cores);
+/* For each of one machine's ranks: the ranks for each core, under the tightest of its limits. */
+void cores_measure_crowding(const struct cores *const *ranks, int count, double *crowding);
 
 #endif

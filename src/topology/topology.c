@@ -103,14 +103,17 @@ const char *topology_domain_name(const struct topology *topology, int depth)
     return names[topology->nesting[depth]];
 }
 
-void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
-                          size_t bytes)
+int topology_memory_node(const struct topology *topology, const struct place *place)
+{
+    return topology->is_this_system ? place->numa_node : -1;
+}
+
+void topology_bind_memory(int node, void *start, size_t bytes)
 {
     unsigned long nodes[MAX_NUMA_NODES / LONG_BIT] = {0};
     size_t into_page = (uintptr_t)start % (size_t)getpagesize();
-    int node = place->numa_node;
 
-    if (!topology->is_this_system || node < 0 || node >= MAX_NUMA_NODES || !bytes)
+    if (node < 0 || node >= MAX_NUMA_NODES || !bytes)
         return;
     nodes[node / LONG_BIT] = 1UL << (node % LONG_BIT);
     /* A preference, so that a full node costs speed and not the process. The kernel reads one bit

@@ -28,10 +28,11 @@ int topology_locate(struct topology *topology, int local_rank, int local_size, s
 /* What a place's domain at this depth is: "package", "NUMA node" or "cache". */
 const char *topology_domain_name(const struct topology *topology, int depth);
 
-/* Asks for untouched pages to come from the place's NUMA node. Does nothing if it has none, or if
- * the topology is not this system's. */
-void topology_bind_memory(struct topology *topology, const struct place *place, void *start,
-                          size_t bytes);
+/* The place's NUMA node; -1 if it has none, or if the topology is not this system's. */
+int topology_memory_node(const struct topology *topology, const struct place *place);
+
+/* Asks for untouched pages to come from such a node. Does nothing for -1. */
+void topology_bind_memory(int node, void *start, size_t bytes);
 
 enum { NIC_DISTANCE_UNKNOWN = INT_MAX };
 

@@ -17,10 +17,11 @@ struct access {
     bool reads;
     bool signals;
     bool adds;
+    bool is_copying; /* the fabric's, like the last two */
     size_t signal_offset;
     uint64_t value;
 
-    /* The fabric's; zero to begin. */
+    /* Zero to begin. */
     struct transfer *piece;
     uint64_t ticket;
 };

@@ -20,9 +20,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/doorbell.h"
 #include "base/error.h"
 
 enum { LINK_DEPTH = 2 };
+
+/* After the lanes of the collectives come those of sends and receives. */
+enum { HEADER_LANE, PAYLOAD_LANE, EXTRA_LANES };
+
+/* A rank has a doorbell for each, so that a receive which waits for long does not slow the
+ * collectives beside it. A link rings it for whatever the rank may be waiting for. */
+enum traffic { TRAFFIC_COLLECTIVE, TRAFFIC_P2P /* and one-sided */, TRAFFIC_KINDS };
+
+/* `lanes` counts the extra ones too. */
+static inline enum traffic lane_traffic(int lane, int lanes)
+{
+    return lane < lanes - EXTRA_LANES ? TRAFFIC_COLLECTIVE : TRAFFIC_P2P;
+}
 
 /* Link calls return 0, this, or an error code. */
 enum { LINK_AGAIN = 1 };

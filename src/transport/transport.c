@@ -32,7 +32,7 @@ struct transport_shape transport_shape(int size, int max_local_ranks)
     /* Longer trips need more slices in flight. A large host has that from its many ranks. */
     shape.lanes = size > 2 && max_local_ranks < 8 ? MAX_LANES : 2;
     shape.fabric_bytes = share_of(2 * MIB, (size - 1) * shape.lanes,
-                                  max_local_ranks > 2 ? 128 * KIB : 64 * KIB, MIB);
+                                  max_local_ranks > 2 ? 128 * KIB : 64 * KIB, MAX_FABRIC_MESSAGE);
 
     /* Only a part of each message within a host goes on across the network. So those are made
      * longer, to keep the network's long. */
@@ -61,8 +61,7 @@ static int all_lanes(const struct transport *transport)
     return transport->shape.lanes + EXTRA_LANES;
 }
 
-int transport_open(struct transport *transport, const struct transport_job *job,
-                   struct transport_info *info)
+static int open_tables(struct transport *transport, const struct transport_job *job)
 {
     const struct transport_shape *shape = &job->shape;
 
@@ -75,23 +74,56 @@ int transport_open(struct transport *transport, const struct transport_job *job,
         return error_no_memory("the links");
     for (int rank = 0; rank < shape->size; rank++)
         transport->local_rank_of[rank] = job->shares_memory[rank] ? transport->local_size++ : -1;
+    return 0;
+}
 
-    int self = transport->local_rank_of[job->rank];
+static int open_segment(struct transport *transport, const struct transport_job *job,
+                        struct local_peers *local_peers)
+{
+    const struct transport_shape *shape = &job->shape;
     size_t half_bytes = shape->pool_bytes ? shape->pool_bytes + POOL_SLACK : 0;
+    size_t spare_bytes = shape->pool_bytes ? shape->shm_bytes : 0;
+    struct segment_shape segment = {.self = transport->local_rank_of[job->rank],
+                                    .size = transport->local_size,
+                                    .lanes = all_lanes(transport),
+                                    .area_bytes = shm_link_area_bytes(slot_bytes(shape)),
+                                    .pool_bytes = 2 * half_bytes,
+                                    .spare_bytes = transport->local_size * spare_bytes,
+                                    .window_bytes = job->window_bytes};
+
+    _Static_assert(PAYLOAD_LANE == EXTRA_LANES - 1, "the spares follow the last pool");
     for (int lane = 0; lane < all_lanes(transport); lane++)
         transport->pools[lane].half_bytes = half_bytes;
-    TRY(segment_open(self, transport->local_size, all_lanes(transport),
-                     shm_link_area_bytes(slot_bytes(shape)), 2 * half_bytes, job->window_bytes,
-                     &transport->segment));
-    info->fd_socket = transport->segment->peers[self].fd_socket;
-    if (!transport_uses_fabric(shape))
+    transport->pools[shape->lanes + PAYLOAD_LANE].spare_bytes = spare_bytes;
+    return segment_open(&segment, job->token, local_peers, &transport->segment);
+}
+
+static struct fabric_job fabric_job_of(const struct transport *transport, uint64_t token)
+{
+    return (struct fabric_job){.token = token,
+                               .rank = transport->rank,
+                               .size = transport->shape.size,
+                               .lanes = all_lanes(transport),
+                               .capacity = transport->shape.fabric_bytes};
+}
+
+int transport_open(struct transport *transport, const struct transport_job *job,
+                   struct transport_info *info)
+{
+    struct local_peers *local_peers;
+
+    TRY(open_tables(transport, job));
+    int code = local_peers_open(transport->local_rank_of[job->rank], transport->local_size,
+                                &local_peers, &info->fd_socket)
+                   ?: open_segment(transport, job, local_peers);
+    local_peers_release(local_peers);
+    TRY(code);
+    for (int local_rank = 0; local_rank < transport->local_size; local_rank++)
+        transport->segment->peer_of[local_rank] = local_rank;
+    if (!transport_uses_fabric(&job->shape))
         return 0;
 
-    struct fabric_job fabric_job = {.token = job->token,
-                                    .rank = job->rank,
-                                    .size = shape->size,
-                                    .lanes = all_lanes(transport),
-                                    .capacity = shape->fabric_bytes};
+    struct fabric_job fabric_job = fabric_job_of(transport, job->token);
     return fabric_open(&fabric_job, &job->site, &transport->fabric, &info->endpoint);
 }
 
@@ -100,9 +132,34 @@ void transport_learn(struct transport *transport, int rank, const struct transpo
     int local_rank = transport->local_rank_of[rank];
 
     if (local_rank >= 0)
-        transport->segment->peers[local_rank].fd_socket = info->fd_socket;
+        local_peers_learn(transport->segment->local_peers, local_rank, info->fd_socket);
     else
         fabric_learn_address(transport->fabric, rank, &info->endpoint);
+}
+
+int transport_open_part(struct transport *transport, const struct transport_job *job,
+                        const struct transport *parent, const int *parent_ranks,
+                        struct endpoint_info *endpoint)
+{
+    TRY(open_tables(transport, job));
+    TRY(open_segment(transport, job, parent->segment->local_peers));
+    for (int rank = 0; rank < job->shape.size; rank++)
+        if (job->shares_memory[rank])
+            transport->segment->peer_of[transport->local_rank_of[rank]] =
+                parent->segment->peer_of[parent->local_rank_of[parent_ranks[rank]]];
+    if (!transport_uses_fabric(&job->shape))
+        return 0;
+
+    struct fabric_job fabric_job = fabric_job_of(transport, job->token);
+    return fabric_open_part(&fabric_job, parent->fabric, parent_ranks, &transport->fabric,
+                            endpoint);
+}
+
+void transport_learn_part(struct transport *transport, int rank,
+                          const struct endpoint_info *endpoint)
+{
+    if (transport->local_rank_of[rank] < 0)
+        fabric_learn_address(transport->fabric, rank, endpoint);
 }
 
 int transport_connect(struct transport *transport)
@@ -114,9 +171,11 @@ int transport_connect(struct transport *transport)
 int transport_attach(struct transport *transport)
 {
     TRY(segment_attach(transport->segment));
+    transport->doorbells = segment_doorbells(transport->segment, transport->segment->shape.self);
     if (transport->fabric)
-        fabric_set_window(transport->fabric, transport_window(transport, transport->rank),
-                          transport->segment->window_bytes);
+        fabric_attach(transport->fabric, transport->doorbells,
+                      transport_window(transport, transport->rank),
+                      transport->segment->shape.window_bytes);
     return 0;
 }
 
@@ -194,7 +253,7 @@ void transport_give_up(struct transport *transport)
 {
     /* Sequentially consistent, so that it is seen before any later write to what was lent. Pairs
      * with the fence in shm_release. */
-    *segment_gave_up(transport->segment, transport->segment->self) = true;
+    *segment_gave_up(transport->segment, transport->segment->shape.self) = true;
     if (transport->fabric)
         fabric_shut(transport->fabric);
 }

@@ -5,12 +5,9 @@
 
 #include "transport/fabric/fabric.h"
 #include "transport/link.h"
-#include "transport/shm/pool.h"
+#include "transport/shm/segment.h"
 
 enum { MAX_LANES = 4, MAX_RANKS = 4096, MAX_LOCAL_RANKS = 256 };
-
-/* After the lanes of the collectives come those of sends and receives. */
-enum { HEADER_LANE, PAYLOAD_LANE, EXTRA_LANES };
 
 /* The same on every rank, so algorithms and slices may depend on it. */
 struct transport_shape {
@@ -44,7 +41,7 @@ struct transport_job {
     int rank;
     const bool *shares_memory; /* by rank; true for this one */
     size_t window_bytes;
-    struct fabric_site site; /* needed only if the shape uses the fabric */
+    struct fabric_site site; /* needed only in init, if the shape uses the fabric */
 };
 
 /* Plain data: ranks exchange it. */
@@ -59,6 +56,7 @@ struct transport {
     int local_size;     /* the ranks that share memory with this one, itself included */
     int *local_rank_of; /* by rank: its number in the segment, or -1 */
     struct segment *segment;
+    struct doorbell *doorbells; /* this rank's, by traffic */
     struct pool pools[MAX_LANES + EXTRA_LANES];
     struct fabric *fabric;
     _Atomic(struct link *) *links; /* by rank, then lane */
@@ -74,11 +72,27 @@ int transport_connect(struct transport *transport);
 int transport_attach(struct transport *transport);
 void transport_close(struct transport *transport);
 
+/* The first two of those for a part of a split, which shares what it can with its parent.
+ * `parent_ranks` has each rank's number there. Learning may come after connecting. */
+int transport_open_part(struct transport *transport, const struct transport_job *job,
+                        const struct transport *parent, const int *parent_ranks,
+                        struct endpoint_info *endpoint);
+void transport_learn_part(struct transport *transport, int rank,
+                          const struct endpoint_info *endpoint);
+
 /* Made on first use. */
 int transport_link(struct transport *transport, int peer, int lane, struct link **link);
 
 /* A rank's window as mapped here, or null. */
 char *transport_window(const struct transport *transport, int rank);
+
+/* After a store to a window that is mapped here. */
+static inline void transport_announce(const struct transport *transport, int rank)
+{
+    doorbell_ring(
+        &segment_doorbells(transport->segment, transport->local_rank_of[rank])[TRAFFIC_P2P]);
+}
+
 uint64_t transport_bytes_sent(const struct transport *transport, int peer);
 
 /* Every wait on a link calls this. True if anything moved. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "bootstrap/protocol.h"
+#include "comm/ops/collective_op.h"
 #include "net/connection.h"
 #include "support/check.h"
 
@@ -17,7 +18,7 @@ static _Thread_local struct trap {
     bool welcomed;
 } trap;
 
-void hooks_signal_at(enum step step, int signal)
+void hooks_signal_at(enum init_step step, int signal)
 {
     trap = (struct trap){step, signal};
 }
@@ -42,6 +43,25 @@ bool __wrap_connection_read(struct connection *connection, struct frame *frame)
         kill(getpid(), trap.signal);
     }
     return true;
+}
+
+static _Thread_local struct trap split_trap;
+
+void hooks_signal_in_split(int collectives, int signal)
+{
+    split_trap = (struct trap){collectives, signal};
+}
+
+__typeof__(collective_op_share) __real_collective_op_share, __wrap_collective_op_share;
+
+int __wrap_collective_op_share(struct collective_queue *queue, void *all, size_t bytes,
+                               struct stream *stream)
+{
+    int code = __real_collective_op_share(queue, all, bytes, stream);
+
+    if (split_trap.steps_left && --split_trap.steps_left == 0)
+        kill(getpid(), split_trap.signal);
+    return code;
 }
 
 ssize_t __real_send(int socket, const void *data, size_t bytes, int flags);

@@ -6,10 +6,14 @@
 #include <stdint.h>
 
 /* The steps of init at which a rank hears from the bootstrap server. */
-enum step { STEP_WELCOME = 1, STEP_JOINED, STEP_INTRODUCED, STEP_CONNECTED, STEP_FINISHED };
+enum init_step { STEP_WELCOME = 1, STEP_JOINED, STEP_INTRODUCED, STEP_CONNECTED, STEP_FINISHED };
 
 /* When this thread's init reaches the step, the process sends itself the signal. */
-void hooks_signal_at(enum step step, int signal);
+void hooks_signal_at(enum init_step step, int signal);
+
+/* The same once this thread's split has finished so many of its collectives. */
+enum { SPLIT_COLLECTIVES = 3 };
+void hooks_signal_in_split(int collectives, int signal);
 
 struct hooks {
     atomic_int *welcomes; /* counts this process's first welcome, in shared memory */

@@ -1,6 +1,7 @@
 #include "support/internals.h"
 
 #include "api/comm_handle.h"
+#include "control/mux.h"
 #include "support/check.h"
 
 static struct comm *comm_of(LcalCommPtr handle)
@@ -20,7 +21,7 @@ struct socket_address internals_control_address(LcalCommPtr comm, int listener)
 {
     struct socket_address address = {.length = sizeof(address.local)};
 
-    CHECK(getsockname(comm_of(comm)->control.loop.listeners[listener], &address.any,
+    CHECK(getsockname(comm_of(comm)->control.mux->loop.listeners[listener], &address.any,
                       &address.length) == 0);
     return address;
 }
@@ -37,8 +38,8 @@ int internals_control_connections(LcalCommPtr comm)
 {
     struct control *control = &comm_of(comm)->control;
 
-    pthread_mutex_lock(&control->lock);
-    int count = control->loop.count;
-    pthread_mutex_unlock(&control->lock);
+    pthread_mutex_lock(&control->mux->lock);
+    int count = control->mux->loop.count;
+    pthread_mutex_unlock(&control->mux->lock);
     return count;
 }

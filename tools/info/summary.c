@@ -1,4 +1,5 @@
 /* What this machine offers the job, and what would hurt it. */
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -73,10 +74,12 @@ static void show_limits(const struct job *job, const struct findings *findings)
     int sharing = job->selector.machine.sharing;
     struct rlimit limit = {0};
     struct cores cores;
+    double crowding;
 
     cores_read(&cores);
     getrlimit(RLIMIT_NOFILE, &limit);
-    int count = job->flags->cores ?: cores_count(&cores);
+    cores_measure_crowding((const struct cores *[]){&cores}, 1, &crowding);
+    int count = job->flags->cores ?: (int)lround(1 / crowding);
     output_text("CPUs: %d\nDescriptor limit: %lld\n", count, (long long)limit.rlim_cur);
     output_set("cpus", json_integer(count));
     output_set("descriptor_limit", json_integer((json_int_t)limit.rlim_cur));

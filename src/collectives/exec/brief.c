@@ -44,7 +44,7 @@ INLINE int peek(struct engine *engine, struct link *link, uint64_t signature, si
     const struct cell *cell = shm_next_cell(as_shm(link));
 
     while (__builtin_expect(!shm_has_come(as_shm(link), cell), false))
-        if (!wait_spin(&engine->spins))
+        if (!core_share_spin(&engine->spins))
             return LINK_AGAIN;
     if (!is_tiny)
         return link->calls->peek(link, signature, bytes, payload);

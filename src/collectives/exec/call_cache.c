@@ -13,6 +13,13 @@ static void free_linked_plans(struct linked_plan *linked_plans)
     free(linked_plans);
 }
 
+static void free_table(struct linked_plan **table)
+{
+    for (int entry = 0; table && entry < PLAN_CACHE; entry++)
+        free_linked_plans(table[entry]);
+    free((void *)table);
+}
+
 static int build_linked_plan(struct call_cache *cache, const struct algorithm *algorithm,
                              const struct plan_key *key, int lane, struct linked_plan *linked_plan)
 {
@@ -57,9 +64,11 @@ static int find_linked_plans(struct call_cache *cache, const struct call *call,
 
     while (algorithms[index] != algorithm)
         index++;
-    struct linked_plan **entry =
-        &cache->linked_plans[call->collective][index]
-                            [(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
+    struct linked_plan ***table = &cache->linked_plans[call->collective][index];
+    if (!*table && !(*table = calloc(PLAN_CACHE, sizeof(struct linked_plan *))))
+        return error_no_memory("a plan");
+
+    struct linked_plan **entry = &(*table)[(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
     if (*entry && (*entry)->plan.key.root != key.root)
         evict(cache, entry);
     if (!*entry) {
@@ -113,6 +122,5 @@ void call_cache_close(struct call_cache *cache)
         compiled_call_free(&cache->calls[i]);
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
         for (int algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
-            for (int entry = 0; entry < PLAN_CACHE; entry++)
-                free_linked_plans(cache->linked_plans[collective][algorithm][entry]);
+            free_table(cache->linked_plans[collective][algorithm]);
 }

@@ -20,7 +20,7 @@ struct call_cache {
     struct compiled_call calls[1 << CALL_CACHE_BITS];
     struct compiled_call
         spaced; /* for the latest call that has block layouts and no compiled call of its own */
-    struct linked_plan *linked_plans[COLLECTIVE_COUNT][ALGORITHM_COUNT][PLAN_CACHE];
+    struct linked_plan **linked_plans[COLLECTIVE_COUNT][ALGORITHM_COUNT]; /* PLAN_CACHE, or null */
 };
 
 /* `cache` starts zeroed. The arguments must outlive it. */

@@ -118,8 +118,11 @@ INLINE void end(struct op *op, int code)
 {
     const struct collective_op *self = (const struct collective_op *)op;
 
-    if (op->has_started)
+    if (op->has_started) {
         note_end(self->queue, self->number, code);
+        doorbell_ring(
+            &op->driver->transport->doorbells[TRAFFIC_COLLECTIVE]); /* for the next call */
+    }
     if (self->owns_block_layouts)
         free((void *)self->block_layouts);
 }
@@ -139,8 +142,8 @@ static bool survives_exit(const struct op *op)
     return op_memory_survives_exit(op, self->input) && op_memory_survives_exit(op, self->output);
 }
 
-const struct op_type collective_op_type = {start,  advance, awaited,  describe,
-                                           cancel, end,     obstacle, survives_exit};
+const struct op_type collective_op_type = {
+    start, advance, awaited, describe, cancel, end, obstacle, survives_exit, TRAFFIC_COLLECTIVE};
 
 int collective_op_poll(void *state, bool check_deadline)
 {

@@ -14,9 +14,10 @@ static int advance(struct op *op)
 {
     struct flush_op *self = (struct flush_op *)op;
     struct op_driver *driver = op->driver;
-    int status = transport_flush(driver->transport, &self->peer);
     struct report peer;
 
+    waiter_listen(&driver->transport->doorbells[TRAFFIC_P2P]); /* acks come on any lane */
+    int status = transport_flush(driver->transport, &self->peer);
     if (status != PROGRESS_STUCK || !op->is_watched)
         return status;
     control_inquire(driver->control, self->peer, NEVER, &peer);

@@ -21,17 +21,17 @@ void one_sided_copy(char *to, const char *from, size_t bytes)
     fold_copy(to, from, bytes, bytes >= STREAMED_BYTES);
 }
 
-static int advance_mapped(struct access *access, char *window)
+static int advance_mapped(const struct transport *transport, struct access *access, char *window)
 {
     struct access piece = *access;
 
     if (access->bytes <= CHUNK_BYTES) {
-        one_sided_run_mapped(access, window);
+        one_sided_run_mapped(transport, access, window);
         return PROGRESS_DONE;
     }
     piece.bytes = CHUNK_BYTES;
     piece.signals = false;
-    one_sided_run_mapped(&piece, window);
+    one_sided_run_mapped(transport, &piece, window);
     access_pass(access, CHUNK_BYTES);
     return PROGRESS_MOVED;
 }
@@ -60,7 +60,7 @@ static int advance_access(struct op *op)
     char *window = transport_window(transport, access->peer);
 
     if (window)
-        return advance_mapped(access, window);
+        return advance_mapped(transport, access, window);
 
     bool busy = transport_progress(transport);
     int status = fabric_access(transport->fabric, access);
@@ -79,7 +79,9 @@ static void describe_access(const struct op *op, struct text *title)
 
 static void cancel_access(struct op *op)
 {
-    if (((struct access_op *)op)->access.piece) /* the provider must let go of the buffer */
+    const struct access *access = &((struct access_op *)op)->access;
+
+    if (access->piece || access->is_copying) /* the fabric must let go of the buffer */
         transport_give_up(op->driver->transport);
 }
 
@@ -90,7 +92,8 @@ static bool access_survives_exit(const struct op *op)
 
 static const struct op_type access_type = {start_access,  advance_access,
                                            target_of,     describe_access,
-                                           cancel_access, .survives_exit = access_survives_exit};
+                                           cancel_access, .survives_exit = access_survives_exit,
+                                           TRAFFIC_P2P};
 
 int one_sided_access(struct op_driver *driver, const struct access *access, struct stream *stream)
 {
@@ -103,6 +106,9 @@ int one_sided_access(struct op_driver *driver, const struct access *access, stru
 }
 
 /* ---- Waits ---- */
+
+/* The most, for a signal that a program sets through peerMems, which rings no doorbell. */
+#define PLAIN_STORE_DELAY (4 * MILLISECOND)
 
 struct wait_op {
     struct op op;
@@ -165,10 +171,13 @@ static void describe_wait(const struct op *op, struct text *title)
                  wait->offset, *wait->signal, symbols[wait->compare], wait->value);
 }
 
-static const struct op_type wait_type = {start_wait, advance_wait, any_peer, describe_wait};
+static const struct op_type wait_type = {start_wait, advance_wait, any_peer, describe_wait,
+                                         .traffic = TRAFFIC_P2P};
 
 static inline int poll_wait(void *state, bool check_deadline)
 {
+    if (check_deadline)
+        waiter_look_within(PLAIN_STORE_DELAY);
     return op_progress(state, &wait_type, check_deadline);
 }
 

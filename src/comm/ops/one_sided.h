@@ -27,7 +27,8 @@ static inline const char *one_sided_title(const struct access *access)
 void one_sided_copy(char *to, const char *from, size_t bytes);
 
 /* All of an access to a window that is mapped here. */
-static inline void one_sided_run_mapped(const struct access *access, char *window)
+static inline void one_sided_run_mapped(const struct transport *transport,
+                                        const struct access *access, char *window)
 {
     char *to = access->reads ? access->local : window + access->offset;
     const char *from = access->reads ? window + access->offset : access->local;
@@ -45,6 +46,8 @@ static inline void one_sided_run_mapped(const struct access *access, char *windo
     if (access->signals)
         signal_update((_Atomic uint64_t *)(window + access->signal_offset), access->value,
                       access->adds);
+    if (!access->reads)
+        transport_announce(transport, access->peer);
 }
 
 #endif

@@ -151,18 +151,22 @@ static void note_obstacle(struct op_driver *driver, struct stream *stream,
 void op_driver_await(struct op_driver *driver)
 {
     struct op_entry *entry = NULL;
+    struct waiter waiter = {0};
 
-    for (struct waiter waiter = {0};;) {
+    for (;;) {
         enum op_stage least = control_failed(driver->control) ? OP_RUNNING : OP_QUEUED;
 
         if ((!entry || entry->stage < least) && !(entry = op_driver_find(driver, least)))
             break;
-        note_obstacle(driver, NULL, locate(entry));
-        if (stream_advance_all())
-            waiter = (struct waiter){0};
-        else
+
+        struct stream_point head = locate(entry);
+        note_obstacle(driver, NULL, head);
+        if (stream_advance_all() || (head.stream && stream_turn(head.stream, true)))
+            waiter_reset(&waiter);
+        else if (entry->stage >= least)
             waiter_pause(&waiter);
     }
+    waiter_reset(&waiter);
     note_obstacle(driver, NULL, (struct stream_point){0});
 }
 
@@ -261,7 +265,7 @@ bool op_memory_survives_exit(const struct op *op, const void *pointer)
     const struct transport *transport = op->driver->transport;
     uintptr_t window = (uintptr_t)transport_window(transport, transport->rank);
 
-    return (uintptr_t)pointer - window < transport->segment->window_bytes ||
+    return (uintptr_t)pointer - window < transport->segment->shape.window_bytes ||
            memory_survives_exit(pointer);
 }
 

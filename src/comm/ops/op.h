@@ -92,6 +92,8 @@ struct op_type {
 
     /* Whether all its buffers do; see op_memory_survives_exit. Null if it has none. */
     bool (*survives_exit)(const struct op *op);
+
+    enum traffic traffic; /* whose doorbell announces what it waits for */
 };
 
 /* `driver` has its first four fields filled in, and is zeroed otherwise. */
@@ -184,6 +186,8 @@ INLINE int op_progress(struct op *op, const struct op_type *type, bool check_dea
         op->is_running = true;
         op->entry->stage = OP_RUNNING;
     }
+    if (check_deadline)
+        waiter_listen(&op->driver->transport->doorbells[type->traffic]);
     if (!op->has_started) {
         status = type->start ? type->start(op) : PROGRESS_DONE;
         op->has_started = status == PROGRESS_DONE;

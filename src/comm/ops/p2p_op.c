@@ -111,8 +111,8 @@ static struct stream_point obstacle(const struct op *op)
     return p2p_find_obstacle(self->p2p, &self->group, locate);
 }
 
-static const struct op_type p2p_op_type = {start,  advance, awaited, describe,
-                                           cancel, NULL,    obstacle};
+static const struct op_type p2p_op_type = {start,  advance, awaited,  describe,
+                                           cancel, NULL,    obstacle, .traffic = TRAFFIC_P2P};
 
 static int poll_op(void *state, bool check_deadline)
 {

@@ -15,6 +15,9 @@
 
 enum { MAX_COMPLETIONS = 16, RECEIVING = -1 };
 
+/* From the lowest bit, a tag has a 1, the sender's rank, and as much of a count as fits. */
+enum { TAG_RANK_SHIFT = 1, TAG_COUNT_SHIFT = 13, MIN_TAG_BITS = 30 };
+
 struct queue {
     struct transfer *first;
     struct transfer *last;
@@ -23,6 +26,7 @@ struct queue {
 struct remote {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until first used */
     char name[FI_NAME_MAX];
+    uint64_t tags;
     struct queue waiting;
 };
 
@@ -32,10 +36,13 @@ struct endpoint {
     struct fid_domain *domain;
     struct fid_av *addresses;
     struct fid_cq *completions;
+    struct fid_cq *idle_queue; /* see open_queues */
+    int wait_descriptor;
     struct fid_ep *ep;
+    struct endpoint_info own;
     struct fid_mr *exposed;
     struct provider_limits limits;
-    uint64_t tag_prefix;
+    uint64_t token;
     uint64_t last_key;
     size_t sizes[TRANSFER_SIZES];
     struct transfer *spare[TRANSFER_SIZES];
@@ -44,6 +51,7 @@ struct endpoint {
     int waiting_sends;
     int failure;
     char failure_text[ERROR_TEXT_BYTES];
+    int rank;
     int ranks;
     struct remote remotes[];
 };
@@ -74,23 +82,39 @@ static int check_limits(const struct endpoint *endpoint)
     const struct fi_ep_attr *limits = endpoint->info->ep_attr;
 
     if (limits->max_msg_size >= endpoint->sizes[TRANSFER_SIZES - 1] &&
-        (!limits->mem_tag_format || limits->mem_tag_format >> (ENDPOINT_TAG_BITS - 1)))
+        (!limits->mem_tag_format || limits->mem_tag_format >> (MIN_TAG_BITS - 1)))
         return 0;
     return error_set(LCAL_ERROR_NOT_SUPPORTED,
                      "libfabric's %s provider has too short tags or messages; set FI_PROVIDER",
                      endpoint->info->fabric_attr->prov_name);
 }
 
-static int open_objects(struct endpoint *self, struct endpoint_info *info)
+/* Where a queue's descriptor is spoilt by its first completion, that of a second queue serves,
+ * which never gets one: it still reports the domain's sockets. A provider need not offer any. */
+static int open_queues(struct endpoint *self)
 {
+    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    struct fid_cq **waitable =
+        self->limits.signals_for_good ? &self->idle_queue : &self->completions;
+
+    if (fi_cq_open(self->domain, &queue, waitable, NULL) != 0)
+        *waitable = NULL;
+    if (!*waitable || fi_control(&(*waitable)->fid, FI_GETWAIT, &self->wait_descriptor) != 0)
+        self->wait_descriptor = -1;
+    queue.wait_obj = FI_WAIT_NONE;
+    return self->completions ? 0 : fi_cq_open(self->domain, &queue, &self->completions, NULL);
+}
+
+static int open_objects(struct endpoint *self)
+{
+    struct endpoint_info *info = &self->own;
     struct fi_av_attr table = {.type = FI_AV_TABLE};
-    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
     size_t length = sizeof(info->address);
 
     TRY(check(self, libfabric.fabric(self->info->fabric_attr, &self->fabric, NULL), "start"));
     TRY(check(self, fi_domain(self->fabric, self->info, &self->domain, NULL), "open a domain"));
     TRY(check(self, fi_av_open(self->domain, &table, &self->addresses, NULL), "open a table"));
-    TRY(check(self, fi_cq_open(self->domain, &queue, &self->completions, NULL), "open a queue"));
+    TRY(check(self, open_queues(self), "open a queue"));
     TRY(check(self, fi_endpoint(self->domain, self->info, &self->ep, NULL), "open an endpoint"));
     TRY(check(self, fi_ep_bind(self->ep, &self->addresses->fid, 0), "bind its table"));
     TRY(check(self, fi_ep_bind(self->ep, &self->completions->fid, FI_TRANSMIT | FI_RECV),
@@ -99,38 +123,51 @@ static int open_objects(struct endpoint *self, struct endpoint_info *info)
     return check(self, fi_getname(&self->ep->fid, info->address, &length), "tell its address");
 }
 
-/* A rank of an earlier communicator may still be sending to the port that is now ours, so as much
- * of the token as fits goes above every tag. */
-static uint64_t tag_prefix(const struct fi_info *info, uint64_t token)
-{
-    uint64_t format = info->ep_attr->mem_tag_format;
-
-    return token << ENDPOINT_TAG_BITS & UINT64_MAX >> (format ? __builtin_clzll(format) : 0);
-}
-
-int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
-                  const size_t sizes[TRANSFER_SIZES], struct endpoint **result,
-                  struct endpoint_info *info)
+int endpoint_open(struct fi_info *provider, int rank, int ranks, uint64_t token,
+                  const size_t sizes[TRANSFER_SIZES], struct endpoint **result)
 {
     struct endpoint *endpoint = calloc(1, sizeof(*endpoint) + ranks * sizeof(struct remote));
 
     *result = endpoint;
-    if (!endpoint)
+    if (!endpoint || !provider) {
+        libfabric.freeinfo(provider);
         return error_no_memory("the fabric endpoint");
-    endpoint->ranks = ranks;
+    }
+    *endpoint = (struct endpoint){provider, .limits = provider_limits(provider), .token = token,
+                                  .rank = rank, .ranks = ranks};
     memcpy(endpoint->sizes, sizes, sizeof(endpoint->sizes));
-    TRY(provider_choose(site, &endpoint->info));
+    for (int peer = 0; peer < ranks; peer++)
+        endpoint->remotes[peer].address = FI_ADDR_NOTAVAIL;
+    snprintf(endpoint->own.provider, sizeof(endpoint->own.provider), "%s",
+             provider->fabric_attr->prov_name);
     TRY(check_limits(endpoint));
-    endpoint->limits = provider_limits(endpoint->info);
-    endpoint->tag_prefix = tag_prefix(endpoint->info, token);
-    snprintf(info->provider, sizeof(info->provider), "%s", endpoint->info->fabric_attr->prov_name);
-    return open_objects(endpoint, info);
+    return open_objects(endpoint);
+}
+
+int endpoint_open_like(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
+                       struct endpoint **endpoint)
+{
+    return endpoint_open(libfabric.dupinfo(model->info), model->rank, model->ranks, model->token,
+                         sizes, endpoint);
+}
+
+const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint)
+{
+    return &endpoint->own;
 }
 
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info)
 {
-    endpoint->remotes[rank].address = FI_ADDR_NOTAVAIL;
     memcpy(endpoint->remotes[rank].name, info->address, sizeof(info->address));
+}
+
+uint64_t endpoint_new_tag(struct endpoint *endpoint, int rank)
+{
+    uint64_t format = endpoint->info->ep_attr->mem_tag_format;
+    uint64_t count = endpoint->token + endpoint->remotes[rank].tags++;
+    uint64_t tag = 1 | (uint64_t)endpoint->rank << TAG_RANK_SHIFT | count << TAG_COUNT_SHIFT;
+
+    return tag & UINT64_MAX >> (format ? __builtin_clzll(format) : 0);
 }
 
 /* ---- Memory ---- */
@@ -194,7 +231,7 @@ const struct provider_limits *endpoint_limits(const struct endpoint *endpoint)
     return &endpoint->limits;
 }
 
-struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
+struct transfer *endpoint_take(struct endpoint *endpoint, const void *user, size_t storage)
 {
     int size_class = 0;
 
@@ -203,6 +240,7 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
     struct transfer *transfer = endpoint->spare[size_class];
     if (transfer) {
         endpoint->spare[size_class] = transfer->next;
+        transfer->user = user;
         transfer->failed = false;
         transfer->moved = 0;
         transfer->operation = TRANSFER_MESSAGE;
@@ -214,7 +252,8 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
         check(endpoint, -FI_ENOMEM, "get a buffer");
         return NULL;
     }
-    *transfer = (struct transfer){.size_class = size_class, .next_made = endpoint->made};
+    *transfer =
+        (struct transfer){.user = user, .size_class = size_class, .next_made = endpoint->made};
     endpoint->made = transfer;
     return transfer;
 }
@@ -222,6 +261,7 @@ struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage)
 void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer)
 {
     close_region(&transfer->borrowed_region);
+    transfer->user = NULL;
     transfer->next = endpoint->spare[transfer->size_class];
     endpoint->spare[transfer->size_class] = transfer;
 }
@@ -233,6 +273,7 @@ static void enqueue(struct endpoint *self, struct transfer *transfer)
     bool sends = transfer->rank != RECEIVING;
     struct queue *queue = sends ? &self->remotes[transfer->rank].waiting : &self->waiting_receives;
 
+    transfer->is_under_way = true;
     transfer->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = transfer;
     queue->last = transfer;
@@ -247,10 +288,14 @@ static size_t next_piece(const struct endpoint *self, const struct transfer *tra
     return MIN(transfer->bytes - transfer->moved, self->limits.eager_bytes);
 }
 
-static void fail(struct transfer *transfer)
+static void finish(struct endpoint *self, struct transfer *transfer, bool failed)
 {
-    transfer->failed = true;
-    transfer->done(transfer);
+    transfer->is_under_way = false;
+    transfer->failed = failed;
+    if (transfer->user)
+        transfer->done(transfer);
+    else
+        endpoint_recycle(self, transfer);
 }
 
 static void finish_piece(struct endpoint *self, struct transfer *transfer, size_t received)
@@ -262,7 +307,7 @@ static void finish_piece(struct endpoint *self, struct transfer *transfer, size_
     if (bytes == expected && transfer->moved < transfer->bytes)
         enqueue(self, transfer);
     else
-        transfer->done(transfer);
+        finish(self, transfer, false);
 }
 
 static ssize_t post_receive(struct endpoint *self, struct transfer *transfer, void *descriptor)
@@ -271,7 +316,7 @@ static ssize_t post_receive(struct endpoint *self, struct transfer *transfer, vo
         return fi_recv(self->ep, transfer->data, transfer->bytes, descriptor, FI_ADDR_UNSPEC,
                        transfer);
     return fi_trecv(self->ep, transfer->data + transfer->moved, next_piece(self, transfer),
-                    descriptor, FI_ADDR_UNSPEC, self->tag_prefix | transfer->tag, 0, transfer);
+                    descriptor, FI_ADDR_UNSPEC, transfer->tag, 0, transfer);
 }
 
 static ssize_t post(struct endpoint *self, struct transfer *transfer, void *descriptor,
@@ -281,7 +326,7 @@ static ssize_t post(struct endpoint *self, struct transfer *transfer, void *desc
         return fi_send(self->ep, transfer->data, transfer->bytes, descriptor, peer, transfer);
     if (transfer->operation == TRANSFER_MESSAGE)
         return fi_tsend(self->ep, transfer->data + transfer->moved, next_piece(self, transfer),
-                        descriptor, peer, self->tag_prefix | transfer->tag, transfer);
+                        descriptor, peer, transfer->tag, transfer);
 
     struct iovec here = {transfer->data, transfer->bytes};
     struct fi_rma_iov there = {transfer->remote.address, transfer->bytes, transfer->remote.key};
@@ -314,10 +359,8 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
             return;
         remote->waiting.first = transfer->next;
         self->waiting_sends--;
-        if (result < 0)
-            fail(transfer);
-        else if (inject)
-            transfer->done(transfer);
+        if (result < 0 || inject)
+            finish(self, transfer, result < 0);
     }
 }
 
@@ -370,11 +413,54 @@ bool endpoint_progress(struct endpoint *endpoint)
             finish_piece(endpoint, entries[i].op_context, entries[i].len);
     if (count == -FI_EAVAIL && fi_cq_readerr(endpoint->completions, &error, 0) == 1 &&
         error.op_context)
-        fail(error.op_context);
+        finish(endpoint, error.op_context, true);
     return count > 0;
 }
 
+bool endpoint_has_backlog(const struct endpoint *endpoint)
+{
+    return endpoint->ep && (endpoint->waiting_sends || endpoint->waiting_receives.first);
+}
+
+int endpoint_prepare_to_sleep(struct endpoint *endpoint)
+{
+    struct fid *queue = &(endpoint->idle_queue ?: endpoint->completions)->fid;
+
+    if (!endpoint->ep || endpoint->wait_descriptor < 0 || fi_trywait(endpoint->fabric, &queue, 1))
+        return -1;
+    return endpoint->wait_descriptor;
+}
+
 /* ---- The end ---- */
+
+void endpoint_drop_queued(struct endpoint *endpoint, const void *user)
+{
+    for (int rank = 0; endpoint->waiting_sends && rank < endpoint->ranks; rank++) {
+        struct transfer *transfer = endpoint->remotes[rank].waiting.first;
+
+        endpoint->remotes[rank].waiting.first = NULL;
+        for (struct transfer *next; transfer; transfer = next) {
+            next = transfer->next;
+            endpoint->waiting_sends--;
+            transfer->is_under_way = false;
+            if (transfer->user && transfer->user != user)
+                enqueue(endpoint, transfer);
+            else if (!transfer->user)
+                endpoint_recycle(endpoint, transfer);
+        }
+    }
+}
+
+void endpoint_disown(struct endpoint *endpoint, const void *user)
+{
+    for (struct transfer *transfer = endpoint->made; transfer; transfer = transfer->next_made) {
+        if (transfer->user != user)
+            continue;
+        transfer->user = NULL;
+        if (!transfer->is_under_way)
+            endpoint_recycle(endpoint, transfer);
+    }
+}
 
 static void close_regions(struct endpoint *endpoint)
 {
@@ -404,6 +490,8 @@ void endpoint_close(struct endpoint *endpoint)
     endpoint_shut(endpoint);
     if (endpoint->completions)
         fi_close(&endpoint->completions->fid);
+    if (endpoint->idle_queue)
+        fi_close(&endpoint->idle_queue->fid);
     if (endpoint->addresses)
         fi_close(&endpoint->addresses->fid);
     if (endpoint->domain)

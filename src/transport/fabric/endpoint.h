@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "transport/fabric/provider.h"
 
-enum { ENDPOINT_TAG_BITS = 30, TRANSFER_SIZES = 3, UNTAGGED = 0 };
+enum { TRANSFER_SIZES = 3, UNTAGGED = 0 };
 
 /* Plain data: ranks exchange it. */
 struct endpoint_info {
@@ -27,6 +27,7 @@ struct remote_memory {
 struct transfer {
     struct fi_context2 context; /* the provider's; must come first */
     void (*done)(struct transfer *transfer);
+    const void *user; /* see endpoint_disown */
     void *owner;
     void *detail;
     char *data;
@@ -38,6 +39,7 @@ struct transfer {
     bool failed;
 
     /* The endpoint's. */
+    bool is_under_way;
     int size_class;
     int rank; /* that it goes to; negative for a receive */
     struct fid_mr *own_region;
@@ -49,12 +51,20 @@ struct transfer {
 
 struct endpoint;
 
-/* `sizes` are the amounts of storage that transfers come with, smallest first. Tags match only
- * between endpoints with the same `token`. */
-int endpoint_open(const struct fabric_site *site, int ranks, uint64_t token,
-                  const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint,
-                  struct endpoint_info *info);
+/* Takes over `provider`. `sizes` are the amounts of storage that transfers come with, smallest
+ * first. `token` keeps its tags apart from those of an earlier job at the same address. */
+int endpoint_open(struct fi_info *provider, int rank, int ranks, uint64_t token,
+                  const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint);
+
+/* Another endpoint on the same provider and interface, for the same ranks. */
+int endpoint_open_like(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
+                       struct endpoint **endpoint);
+
+const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint);
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info);
+
+/* One that no other message to that rank has. */
+uint64_t endpoint_new_tag(struct endpoint *endpoint, int rank);
 
 /* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
  * us choose the key, it comes from `secret`. */
@@ -68,8 +78,13 @@ void endpoint_shut(struct endpoint *endpoint);
 void endpoint_close(struct endpoint *endpoint); /* also takes null */
 
 /* Transfers are recycled, so a steady job allocates none. Null means that the endpoint failed. */
-struct transfer *endpoint_take(struct endpoint *endpoint, size_t storage);
+struct transfer *endpoint_take(struct endpoint *endpoint, const void *user, size_t storage);
 void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer);
+
+/* For a user that ends while the endpoint goes on. The first drops its sends that are still queued.
+ * The second recycles all its transfers, each as soon as the provider has let go of it. */
+void endpoint_drop_queued(struct endpoint *endpoint, const void *user);
+void endpoint_disown(struct endpoint *endpoint, const void *user);
 
 /* These never refuse: what the provider cannot take yet is queued. Sends to one rank begin in
  * order. `done` may run before a send returns. Writes and reads go by endpoint_send too, and a
@@ -79,6 +94,13 @@ void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer);
 
 /* Retries queued transfers and reports finished ones. True if any finished. */
 bool endpoint_progress(struct endpoint *endpoint);
+
+/* Whether transfers are queued, so that it needs progress even if nothing arrives. */
+bool endpoint_has_backlog(const struct endpoint *endpoint);
+
+/* A descriptor that becomes readable when progress is needed; -1 if it is needed now, or if the
+ * provider has none. It stays open until the endpoint is closed. */
+int endpoint_prepare_to_sleep(struct endpoint *endpoint);
 
 /* The endpoint's own first failure, with its message set; otherwise 0. */
 int endpoint_failure(const struct endpoint *endpoint);

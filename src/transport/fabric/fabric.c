@@ -1,118 +1,70 @@
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
 #include "transport/fabric/protocol.h"
-
-enum { POSTED_RECEIVES = 4, PROGRESS_THREAD_BURST = 64 };
-
-#define PROGRESS_THREAD_BUSY (100 * MICROSECOND)
-#define PROGRESS_THREAD_WATCHFUL (4 * MILLISECOND)
-#define PROGRESS_THREAD_IDLE (32 * MILLISECOND)
-#define ACK_DELAY (30 * MILLISECOND)
 
 /* ---- Arrivals ---- */
 
-static void header_received(struct transfer *transfer);
-
-static void post_receive(struct fabric *fabric)
-{
-    struct transfer *transfer = endpoint_take(fabric->endpoint, PAYLOAD_OFFSET + SHORT_PAYLOAD);
-
-    if (!transfer)
-        return;
-    transfer->done = header_received;
-    transfer->owner = fabric;
-    transfer->data = (char *)header_of(transfer);
-    transfer->bytes = sizeof(struct header) + fabric->short_payload;
-    transfer->tag = UNTAGGED;
-    endpoint_receive(fabric->endpoint, transfer);
-}
-
-static bool is_ours(const struct fabric *fabric, const struct header *header, size_t bytes)
+bool fabric_on_header(struct fabric *fabric, struct transfer *transfer)
 {
     const struct fabric_job *job = &fabric->job;
-
-    return bytes >= sizeof(*header) && header->token == job->token && header->source < job->size &&
-           header->lane < job->lanes && header->bytes <= job->capacity &&
-           bytes == sizeof(*header) + (header->bytes <= fabric->short_payload ? header->bytes : 0);
-}
-
-static void header_received(struct transfer *transfer)
-{
-    struct fabric *fabric = transfer->owner;
     const struct header *header = header_of(transfer);
-    struct fabric_link *link = NULL;
 
-    post_receive(fabric);
-    if (!transfer->failed && is_ours(fabric, header, transfer->moved)) {
-        link = fabric_link_find(fabric, header->source, header->lane);
-        if (!link)
-            fabric->broken_peer = header->source;
+    if (header->source >= job->size || header->lane >= job->lanes || header->bytes > job->capacity)
+        return false;
+
+    struct fabric_link *link = fabric_link_find(fabric, header->source, header->lane);
+    if (!link) {
+        fabric->broken_peer = header->source;
+        return false;
     }
-    if (link) {
-        link->refunded = MAX(link->refunded, header->returned);
-        fabric_flush_on_header(link, header);
-        if (header->kind == KIND_DATA) {
-            fabric_link_on_data(link, transfer);
-            return;
-        }
+    transfer->user = fabric;
+    link->refunded = MAX(link->refunded, header->returned);
+    fabric_flush_on_header(link, header);
+    if (header->kind == KIND_DATA) {
+        fabric_link_on_data(link, transfer);
+    } else {
         if (header->kind == KIND_CTS)
             fabric_link_on_cts(link, header->sequence);
         fabric_access_on_header(link, header);
+        fabric_copy_on_header(link, header);
+        endpoint_recycle(fabric->endpoint, transfer);
     }
-    endpoint_recycle(fabric->endpoint, transfer);
+    fabric_link_announce(link);
+    return true;
 }
 
 bool fabric_progress(struct fabric *fabric)
 {
-    pthread_mutex_lock(&fabric->lock);
-    bool moved = endpoint_progress(fabric->endpoint);
-    fabric->polled = true;
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
+    bool moved = !fabric->is_shut && fabric_mux_progress(fabric->mux);
+    pthread_mutex_unlock(fabric->lock);
     return moved;
 }
 
-/* ---- The progress thread ---- */
-
-/* A provider moves data only when polled, and a peer needs that to connect, to finish a send and to
- * say goodbye. So this thread polls whenever the program has not. */
-static void *run_progress_thread(void *argument)
+struct link *fabric_link(struct fabric *fabric, int peer, int lane)
 {
-    struct fabric *fabric = argument;
-    int64_t pause = PROGRESS_THREAD_WATCHFUL;
-    int64_t next_acks = 0;
-
-    pthread_mutex_lock(&fabric->lock);
-    while (!fabric->closing) {
-        struct timespec until = clock_timespec(clock_now() + pause);
-        int moved = 0;
-
-        fabric->polled = false;
-        pthread_cond_clockwait(&fabric->progress_thread_wake, &fabric->lock, CLOCK_MONOTONIC,
-                               &until);
-        while (!fabric->polled && moved < PROGRESS_THREAD_BURST &&
-               endpoint_progress(fabric->endpoint))
-            moved++;
-        if (clock_now() >= next_acks) {
-            fabric_ack_overdue(fabric);
-            next_acks = clock_now() + ACK_DELAY;
-        }
-        pause = fabric->polled ? PROGRESS_THREAD_WATCHFUL
-                : moved        ? PROGRESS_THREAD_BUSY
-                               : MIN(2 * pause, PROGRESS_THREAD_IDLE);
-    }
-    pthread_mutex_unlock(&fabric->lock);
-    return NULL;
+    pthread_mutex_lock(fabric->lock);
+    struct fabric_link *link = fabric_link_find(fabric, peer, lane);
+    pthread_mutex_unlock(fabric->lock);
+    return link ? &link->link : NULL;
 }
 
-/* ---- Life ---- */
-
-int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
-                struct fabric **result, struct endpoint_info *info)
+int fabric_failure(struct fabric *fabric)
 {
-    const size_t sizes[TRANSFER_SIZES] = {KIB * 2, PAYLOAD_OFFSET + SHORT_PAYLOAD,
-                                          PAYLOAD_OFFSET + MAX(job->capacity, SHORT_PAYLOAD)};
+    pthread_mutex_lock(fabric->lock);
+    int code = endpoint_failure(fabric->endpoint);
+    if (!code && fabric->broken_peer >= 0)
+        code = error_set(LCAL_ERROR_TRANSPORT,
+                         "the fabric's connection to rank %d broke; check the network",
+                         fabric->broken_peer);
+    pthread_mutex_unlock(fabric->lock);
+    return code;
+}
+
+/* ---- Opening ---- */
+
+static int make_fabric(const struct fabric_job *job, struct fabric **result)
+{
     struct fabric *fabric = calloc(1, sizeof(*fabric));
 
     *result = fabric;
@@ -120,76 +72,142 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
         return error_no_memory("the fabric");
     fabric->job = *job;
     fabric->broken_peer = -1;
-    pthread_mutex_init(&fabric->lock, NULL);
-    pthread_cond_init(&fabric->progress_thread_wake, NULL);
     fabric->links = calloc((size_t)job->size * job->lanes, sizeof(struct fabric_link *));
     fabric->peers = calloc(job->size, sizeof(*fabric->peers));
-    if (!fabric->links || !fabric->peers)
+    fabric->endpoint_ranks = calloc(job->size, sizeof(int));
+    if (!fabric->links || !fabric->peers || !fabric->endpoint_ranks)
         return error_no_memory("the fabric's links");
-    TRY(endpoint_open(site, job->size, job->token, sizes, &fabric->endpoint, info));
-    fabric->short_payload =
-        MIN(SHORT_PAYLOAD, endpoint_limits(fabric->endpoint)->eager_bytes - sizeof(struct header));
+    return 0;
+}
+
+static void join_mux(struct fabric *fabric, struct fabric_mux *mux, struct endpoint_info *info)
+{
+    pthread_mutex_lock(&mux->lock);
+    fabric->mux = mux;
+    fabric->lock = &mux->lock;
+    fabric->endpoint = mux->endpoint;
+    fabric->short_payload = mux->short_payload;
+    fabric->next = mux->fabrics;
+    mux->fabrics = fabric;
+    mux->users++;
+    mux->holders++;
+    *info = *endpoint_own_address(mux->endpoint);
+    pthread_mutex_unlock(&mux->lock);
+}
+
+static void end_use(struct fabric_mux *mux)
+{
+    if (!mux)
+        return;
+    pthread_mutex_lock(&mux->lock);
+    fabric_mux_end_use(mux);
+    pthread_mutex_unlock(&mux->lock);
+}
+
+int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
+                struct fabric **result, struct endpoint_info *info)
+{
+    struct fabric_mux *mux;
+
+    TRY(make_fabric(job, result));
+    for (int rank = 0; rank < job->size; rank++)
+        (*result)->endpoint_ranks[rank] = rank;
+
+    int code = fabric_mux_open(site, job, &mux);
+    if (!code)
+        join_mux(*result, mux, info);
+    end_use(mux);
+    fabric_mux_release(mux);
+    return code;
+}
+
+/* The parent keeps it open between splits, since the peers remember its address. */
+static int open_mux_for_parts(struct fabric *parent)
+{
+    struct fabric_mux *mux = NULL;
+
+    pthread_mutex_lock(parent->lock);
+    int code = parent->is_shut ? error_set(LCAL_ERROR_ABORTED, "the communicator has failed")
+                               : fabric_mux_open_shared(parent->mux, &mux);
+    parent->parts = code ? NULL : mux;
+    pthread_mutex_unlock(parent->lock);
+    if (code)
+        fabric_mux_release(mux);
+    return code;
+}
+
+int fabric_open_part(const struct fabric_job *job, struct fabric *parent, const int *parent_ranks,
+                     struct fabric **result, struct endpoint_info *info)
+{
+    TRY(make_fabric(job, result));
+    for (int rank = 0; rank < job->size; rank++)
+        (*result)->endpoint_ranks[rank] = parent->endpoint_ranks[parent_ranks[rank]];
+    if (!parent->mux->is_shared && !parent->parts)
+        TRY(open_mux_for_parts(parent));
+    join_mux(*result, parent->parts ?: parent->mux, info);
     return 0;
 }
 
 void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint_info *info)
 {
-    endpoint_learn_address(fabric->endpoint, rank, info);
+    pthread_mutex_lock(fabric->lock);
+    endpoint_learn_address(fabric->endpoint, fabric->endpoint_ranks[rank], info);
+    pthread_mutex_unlock(fabric->lock);
 }
 
 int fabric_start(struct fabric *fabric)
 {
-    for (int i = 0; i < POSTED_RECEIVES; i++)
-        post_receive(fabric);
-    TRY(endpoint_failure(fabric->endpoint));
-    TRY(thread_start(&fabric->progress_thread, "lccl-fabric", run_progress_thread, fabric));
-    fabric->has_progress_thread = true;
-    return 0;
-}
-
-struct link *fabric_link(struct fabric *fabric, int peer, int lane)
-{
-    pthread_mutex_lock(&fabric->lock);
-    struct fabric_link *link = fabric_link_find(fabric, peer, lane);
-    pthread_mutex_unlock(&fabric->lock);
-    return link ? &link->link : NULL;
-}
-
-int fabric_failure(struct fabric *fabric)
-{
-    pthread_mutex_lock(&fabric->lock);
-    int code = endpoint_failure(fabric->endpoint);
-    if (!code && fabric->broken_peer >= 0)
-        code = error_set(LCAL_ERROR_TRANSPORT,
-                         "the fabric's connection to rank %d broke; check the network",
-                         fabric->broken_peer);
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
+    int code = fabric_mux_start(fabric->mux);
+    pthread_mutex_unlock(fabric->lock);
     return code;
 }
 
+void fabric_attach(struct fabric *fabric, struct doorbell *doorbells, char *window, size_t bytes)
+{
+    pthread_mutex_lock(fabric->lock);
+    fabric->doorbells = doorbells;
+    fabric->window = window;
+    fabric->window_bytes = bytes;
+    pthread_mutex_unlock(fabric->lock);
+}
+
+/* ---- Closing ---- */
+
 void fabric_shut(struct fabric *fabric)
 {
-    pthread_mutex_lock(&fabric->lock);
-    if (fabric->endpoint)
-        endpoint_shut(fabric->endpoint);
-    fabric->closing = true;
-    pthread_cond_signal(&fabric->progress_thread_wake);
-    pthread_mutex_unlock(&fabric->lock);
+    struct fabric **place = &fabric->mux->fabrics;
+
+    pthread_mutex_lock(fabric->lock);
+    if (!fabric->is_shut) {
+        fabric->is_shut = true;
+        while (*place != fabric)
+            place = &(*place)->next;
+        *place = fabric->next;
+        endpoint_drop_queued(fabric->endpoint, fabric);
+        fabric_mux_end_use(fabric->mux);
+        end_use(fabric->parts);
+    }
+    pthread_mutex_unlock(fabric->lock);
 }
 
 void fabric_close(struct fabric *fabric)
 {
     if (!fabric)
         return;
-    fabric_shut(fabric);
-    if (fabric->has_progress_thread)
-        pthread_join(fabric->progress_thread, NULL);
-    endpoint_close(fabric->endpoint);
+    if (fabric->mux) {
+        fabric_shut(fabric);
+        pthread_mutex_lock(fabric->lock);
+        endpoint_drop_queued(fabric->endpoint, fabric);
+        endpoint_disown(fabric->endpoint, fabric);
+        pthread_mutex_unlock(fabric->lock);
+    }
+    fabric_mux_release(fabric->mux);
+    fabric_mux_release(fabric->parts);
     for (int index = 0; fabric->links && index < fabric->job.size * fabric->job.lanes; index++)
         free(fabric->links[index]);
     free(fabric->links);
     free(fabric->peers);
-    pthread_cond_destroy(&fabric->progress_thread_wake);
-    pthread_mutex_destroy(&fabric->lock);
+    free(fabric->endpoint_ranks);
     free(fabric);
 }

@@ -11,21 +11,14 @@
 
 /* ---- The target ---- */
 
-void fabric_set_window(struct fabric *fabric, char *window, size_t bytes)
-{
-    pthread_mutex_lock(&fabric->lock);
-    fabric->window = window;
-    fabric->window_bytes = bytes;
-    pthread_mutex_unlock(&fabric->lock);
-}
-
 static void tell_key(struct fabric_link *link)
 {
     struct fabric *fabric = link->fabric;
     struct remote_memory remote;
 
-    if (fabric->window && endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes,
-                                          fabric->job.token, &remote) == 0)
+    if (fabric->window && !fabric->mux->is_shared &&
+        endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes, fabric->job.token,
+                        &remote) == 0)
         fabric_link_send_control(link, (struct header){.kind = KIND_KEY,
                                                        .signature = remote.key,
                                                        .remote_offset = (int64_t)remote.address});
@@ -70,6 +63,7 @@ void fabric_access_on_header(struct fabric_link *link, const struct header *head
 /* A piece that failed stays under way for good, like any transfer of a link that fell silent. */
 static void piece_ended(struct transfer *piece)
 {
+    fabric_link_announce(piece->owner);
     if (piece->failed)
         fabric_link_fall_silent(piece->owner);
     else
@@ -79,7 +73,7 @@ static void piece_ended(struct transfer *piece)
 static int start_piece(struct fabric_link *link, struct access *access)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    struct transfer *piece = endpoint_take(endpoint, 0);
+    struct transfer *piece = fabric_take(link->fabric, 0);
 
     if (!piece)
         return endpoint_failure(endpoint);
@@ -91,12 +85,14 @@ static int start_piece(struct fabric_link *link, struct access *access)
     piece->remote = (struct remote_memory){link->window.address + access->offset, link->window.key};
     access->piece = piece;
     access_pass(access, piece->bytes);
-    endpoint_send(endpoint, link->link.peer, piece);
+    endpoint_send(endpoint, link->fabric->endpoint_ranks[link->link.peer], piece);
     return PROGRESS_MOVED;
 }
 
 static int advance(struct fabric_link *link, struct access *access)
 {
+    if (link->fabric->mux->is_shared && (access->bytes || access->is_copying))
+        TRY(fabric_copy(link, access));
     if (access->piece && access->piece->owner)
         return PROGRESS_STUCK;
     if (access->piece)
@@ -127,9 +123,9 @@ static int advance(struct fabric_link *link, struct access *access)
 
 int fabric_access(struct fabric *fabric, struct access *access)
 {
-    pthread_mutex_lock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
     struct fabric_link *link = fabric_link_find(fabric, access->peer, fabric->job.lanes - 1);
     int status = link ? advance(link, access) : error_no_memory("a link");
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_unlock(fabric->lock);
     return status;
 }

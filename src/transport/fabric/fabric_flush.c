@@ -36,6 +36,7 @@ void fabric_count_arrival(struct fabric_link *link)
 {
     struct fabric_peer *peer = peer_of(link);
 
+    link->fabric->mux->ack_rounds = 2; /* one to note it, and one to find it overdue */
     if (++peer->arrived <= peer->ack_up_to)
         fabric_link_send_control(link, (struct header){.kind = KIND_ACK});
 }
@@ -77,8 +78,8 @@ int fabric_flush(struct fabric *fabric, int *peer)
     uint64_t acked = 0;
     int progress = PROGRESS_DONE;
 
-    pthread_mutex_lock(&fabric->lock);
-    bool moved = endpoint_progress(fabric->endpoint);
+    pthread_mutex_lock(fabric->lock);
+    bool moved = !fabric->is_shut && fabric_mux_progress(fabric->mux);
     for (int rank = 0; rank < fabric->job.size; rank++) {
         say_goodbye(fabric, rank);
         acked += fabric->peers[rank].acked;
@@ -89,35 +90,35 @@ int fabric_flush(struct fabric *fabric, int *peer)
     }
     moved |= acked > fabric->acked_at_last_flush; /* the progress thread may have taken the acks */
     fabric->acked_at_last_flush = acked;
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_unlock(fabric->lock);
     return progress == PROGRESS_STUCK && moved ? PROGRESS_MOVED : progress;
 }
 
 void fabric_forget(struct fabric *fabric, int peer)
 {
-    pthread_mutex_lock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
     fabric->peers[peer].forgotten = true;
     fabric->peers[peer].state = PEER_CLOSED;
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_unlock(fabric->lock);
 }
 
 static bool awaits_goodbye_ack(struct fabric *fabric)
 {
     bool awaits = false;
 
-    pthread_mutex_lock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
     endpoint_progress(fabric->endpoint);
     for (int rank = 0; rank < fabric->job.size; rank++)
         awaits |= fabric->peers[rank].state == PEER_CLOSING;
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_unlock(fabric->lock);
     return awaits;
 }
 
 void fabric_linger(struct fabric *fabric)
 {
-    struct waiter waiter = {0};
+    int tries = 0;
     int64_t deadline = clock_now() + TIME_TO_LINGER;
 
     while (awaits_goodbye_ack(fabric) && clock_now() < deadline)
-        waiter_pause(&waiter);
+        backoff_pause(&tries);
 }

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "transport/fabric/protocol.h"
 
@@ -34,6 +35,7 @@ static void data_sent(struct transfer *transfer)
         fabric_link_fall_silent(link);
     else
         link->sends_under_way--;
+    fabric_link_announce(link);
     endpoint_recycle(link->fabric->endpoint, transfer);
 }
 
@@ -44,7 +46,9 @@ static void send_transfer(struct fabric_link *link, struct transfer *transfer, c
     transfer->data = (char *)data;
     transfer->bytes = bytes;
     transfer->tag = tag;
-    endpoint_send(link->fabric->endpoint, link->link.peer, transfer);
+    if (!link->fabric->is_shut)
+        endpoint_send(link->fabric->endpoint, link->fabric->endpoint_ranks[link->link.peer],
+                      transfer);
 }
 
 /* Completes the header, and sends it with the `following` bytes of the transfer's storage. */
@@ -61,25 +65,33 @@ static void send_header(struct fabric_link *link, struct transfer *transfer, str
     send_transfer(link, transfer, header_of(transfer), sizeof(header) + following, UNTAGGED);
 }
 
+void fabric_link_send_short(struct fabric_link *link, struct header header, const char *payload)
+{
+    struct transfer *transfer = fabric_take(link->fabric, header.bytes);
+
+    if (transfer && header.bytes)
+        memcpy(transfer->storage + PAYLOAD_OFFSET, payload, header.bytes);
+    if (transfer)
+        send_header(link, transfer, header, header.bytes);
+}
+
 void fabric_link_send_control(struct fabric_link *link, struct header header)
 {
-    struct transfer *transfer = endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET);
-
-    if (transfer)
-        send_header(link, transfer, header, 0);
+    fabric_link_send_short(link, header, "");
 }
 
 static int reserve_locked(struct fabric_link *link, const struct send_descriptor *desc,
                           struct send_buffer *buffer)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    bool zero_copy = desc->zero_copy_source && desc->bytes > link->fabric->short_payload;
+    bool zero_copy = desc->zero_copy_source && desc->bytes > link->fabric->short_payload &&
+                     !link->fabric->mux->is_shared;
 
     if (link->spent + cost_of(link->fabric, desc->bytes) > link->refunded + CREDITS)
         return LINK_AGAIN;
     if (link->reserved)
         endpoint_recycle(endpoint, link->reserved);
-    link->reserved = endpoint_take(endpoint, PAYLOAD_OFFSET + (zero_copy ? 0 : desc->bytes));
+    link->reserved = fabric_take(link->fabric, zero_copy ? 0 : desc->bytes);
     if (!link->reserved)
         return endpoint_failure(endpoint);
     link->reserved->data =
@@ -93,9 +105,9 @@ static int fabric_reserve(struct link *base, const struct send_descriptor *desc,
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
-    pthread_mutex_lock(&link->fabric->lock);
+    pthread_mutex_lock(link->fabric->lock);
     int status = reserve_locked(link, desc, buffer);
-    pthread_mutex_unlock(&link->fabric->lock);
+    pthread_mutex_unlock(link->fabric->lock);
     return status;
 }
 
@@ -105,18 +117,19 @@ void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence)
 
     link->awaiting_cts[sequence % MAX_UNRELEASED] = NULL;
     if (payload)
-        send_transfer(link, payload, payload->data, payload->bytes,
-                      payload_tag(link->fabric->job.rank, link->lane, sequence));
+        send_transfer(link, payload, payload->data, payload->bytes, payload->tag);
 }
 
 static void send_long(struct fabric_link *link, struct transfer *payload, struct header header)
 {
     struct endpoint *endpoint = link->fabric->endpoint;
-    struct transfer *first = endpoint_take(endpoint, PAYLOAD_OFFSET);
+    struct transfer *first = fabric_take(link->fabric, 0);
 
     if (!first) /* the endpoint has failed, and the link is never flushed */
         return;
     link->sends_under_way++;
+    payload->tag = header.tag =
+        endpoint_new_tag(endpoint, link->fabric->endpoint_ranks[link->link.peer]);
     send_header(link, first, header, 0);
     payload->done = data_sent;
     payload->bytes = header.bytes;
@@ -136,7 +149,7 @@ static void fabric_post(struct link *base, const struct send_descriptor *desc)
                             .remote_offset = desc->remote_offset,
                             .bytes = desc->bytes};
 
-    pthread_mutex_lock(&fabric->lock);
+    pthread_mutex_lock(fabric->lock);
     link->reserved = NULL;
     peer_of(link)->posted++;
     peer_of(link)->said_goodbye = false;
@@ -147,7 +160,7 @@ static void fabric_post(struct link *base, const struct send_descriptor *desc)
     else
         send_long(link, payload, header);
     base->needs_flush = link->sends_under_way > 0;
-    pthread_mutex_unlock(&fabric->lock);
+    pthread_mutex_unlock(fabric->lock);
     link_count_sent(base, desc->bytes);
 }
 
@@ -156,9 +169,9 @@ static int fabric_link_flush(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
-    pthread_mutex_lock(&link->fabric->lock);
+    pthread_mutex_lock(link->fabric->lock);
     base->needs_flush = link->sends_under_way > 0 && peer_of(link)->acked < peer_of(link)->posted;
-    pthread_mutex_unlock(&link->fabric->lock);
+    pthread_mutex_unlock(link->fabric->lock);
     return base->needs_flush ? LINK_AGAIN : 0;
 }
 
@@ -174,6 +187,7 @@ static void payload_received(struct transfer *transfer)
     }
     arrival->transfer = transfer;
     fabric_count_arrival(transfer->owner);
+    fabric_link_announce(transfer->owner);
 }
 
 static void receive_payload(struct fabric_link *link, const struct header *header,
@@ -182,8 +196,7 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     bool direct = link->exposed && header->signature == link->exposed_signature &&
                   header->remote_offset >= 0 &&
                   (size_t)header->remote_offset + header->bytes <= link->exposed_bytes;
-    struct transfer *transfer =
-        endpoint_take(link->fabric->endpoint, PAYLOAD_OFFSET + (direct ? 0 : header->bytes));
+    struct transfer *transfer = fabric_take(link->fabric, direct ? 0 : header->bytes);
 
     if (!transfer)
         return;
@@ -193,7 +206,7 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     transfer->data =
         direct ? link->exposed + header->remote_offset : transfer->storage + PAYLOAD_OFFSET;
     transfer->bytes = header->bytes;
-    transfer->tag = payload_tag(link->link.peer, link->lane, header->sequence);
+    transfer->tag = header->tag;
     arrival->payload = transfer->data;
     endpoint_receive(link->fabric->endpoint, transfer);
     if (header->bytes > endpoint_limits(link->fabric->endpoint)->unexpected_bytes)
@@ -223,9 +236,9 @@ static struct arrival next_arrival(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
-    pthread_mutex_lock(&link->fabric->lock);
+    pthread_mutex_lock(link->fabric->lock);
     struct arrival arrival = link->arrivals[link->released % MAX_UNRELEASED];
-    pthread_mutex_unlock(&link->fabric->lock);
+    pthread_mutex_unlock(link->fabric->lock);
     return arrival;
 }
 
@@ -253,7 +266,7 @@ static int fabric_release(struct link *base)
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
-    pthread_mutex_lock(&link->fabric->lock);
+    pthread_mutex_lock(link->fabric->lock);
     struct arrival *arrival = &link->arrivals[link->released++ % MAX_UNRELEASED];
     endpoint_recycle(link->fabric->endpoint, arrival->transfer);
     arrival->transfer = NULL;
@@ -261,7 +274,7 @@ static int fabric_release(struct link *base)
     /* Credits mostly ride on replies, but may never be so late that the link loses its depth. */
     if (link->returned - link->returned_and_told > CREDITS - LINK_DEPTH * FULL_COST)
         fabric_link_send_control(link, (struct header){.kind = KIND_CREDITS});
-    pthread_mutex_unlock(&link->fabric->lock);
+    pthread_mutex_unlock(link->fabric->lock);
     return 0;
 }
 
@@ -269,11 +282,11 @@ static void fabric_expose(struct link *base, uint64_t signature, char *output, s
 {
     struct fabric_link *link = (struct fabric_link *)base;
 
-    pthread_mutex_lock(&link->fabric->lock);
+    pthread_mutex_lock(link->fabric->lock);
     link->exposed_signature = signature;
-    link->exposed = output;
+    link->exposed = link->fabric->mux->is_shared ? NULL : output;
     link->exposed_bytes = bytes;
-    pthread_mutex_unlock(&link->fabric->lock);
+    pthread_mutex_unlock(link->fabric->lock);
 }
 
 static const struct link_calls fabric_calls = {

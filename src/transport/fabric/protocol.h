@@ -1,7 +1,7 @@
 /* This header defines the fabric's wire protocol, and the state that its files share.
  *
  * Every message begins with a header, which arrives in one of a few receives that are always posted
- * (fabric.c). A short payload is sent eagerly, with its header. A long one is a tagged message
+ * (mux.c). A short payload is sent eagerly, with its header. A long one is a tagged message
  * whose receive is posted as soon as the header is seen, straight into the program's output if that
  * is exposed. So no payload waits long for its receive, which on some providers would block all
  * that is behind it. Some providers cannot safely take a payload that comes before its receive at
@@ -15,14 +15,15 @@
  *                   |            |                |         <- SIGNALLED |
  *   (fabric_link.c)                                 (fabric_access.c)      (fabric_flush.c)
  *
+ * A shared endpoint does no RMA. There puts and gets travel as short messages (fabric_copy.c).
+ *
  * Every header also returns credits and acknowledges data, so CREDITS and ACK seldom travel alone.
  */
 #ifndef TRANSPORT_FABRIC_PROTOCOL_H
 #define TRANSPORT_FABRIC_PROTOCOL_H
 
-#include <pthread.h>
-
 #include "transport/fabric/fabric.h"
+#include "transport/fabric/mux.h"
 
 #define SHORT_PAYLOAD (64 * KIB) /* unless the provider wants less */
 
@@ -39,6 +40,10 @@ enum kind {
     KIND_SIGNAL_SET, /* `signature` is the value, and `remote_offset` the offset */
     KIND_SIGNAL_ADD,
     KIND_SIGNALLED,
+    KIND_PUT, /* `remote_offset` is where the payload goes */
+    KIND_PUT_DONE,
+    KIND_GET, /* `signature` is how many bytes are wanted from `remote_offset` */
+    KIND_GOT,
     KIND_ACK,
     KIND_GOODBYE, /* `sequence` is how many messages the sender has posted to the receiver */
     KIND_GOODBYE_ACK,
@@ -50,6 +55,7 @@ struct header {
     uint64_t signature;
     uint64_t returned; /* all the credits that the sender has given back on this link */
     uint64_t arrived;  /* all the receiver's messages, on any lane, that the sender has had whole */
+    uint64_t tag;      /* of a long payload */
     int64_t remote_offset;
     uint32_t bytes;
     uint16_t source;
@@ -91,6 +97,9 @@ struct fabric_link {
     struct remote_memory window;
     uint64_t signals_sent;
     uint64_t signals_applied;
+    struct access *copying; /* the access whose messages are under way, on a shared endpoint */
+    int pieces_under_way;
+    size_t first_offset; /* of that access */
 };
 
 enum peer_state { PEER_UNHEARD, PEER_ACTIVE, PEER_CLOSING, PEER_CLOSED };
@@ -111,21 +120,24 @@ struct fabric_peer {
 
 struct fabric {
     struct fabric_job job;
-    pthread_mutex_t lock; /* guards everything below, and the links */
-    struct endpoint *endpoint;
+    struct fabric_mux *mux;
+    pthread_mutex_t *lock;     /* the mux's, which guards everything below, and the links */
+    struct endpoint *endpoint; /* the mux's */
+    struct fabric *next;       /* of the mux */
+    struct fabric_mux *parts;  /* for a communicator from init: what its parts share, or null */
+    int *endpoint_ranks;       /* by rank */
     size_t short_payload;
+    struct doorbell *doorbells; /* this rank's, by traffic; null until it is attached */
     char *window;
     size_t window_bytes;
     struct fabric_link **links; /* by peer, then lane */
     struct fabric_peer *peers;
     uint64_t acked_at_last_flush;
     int broken_peer; /* the first that a payload failed to reach or come from, or -1 */
-    bool polled;     /* since the progress thread last looked */
-    bool has_progress_thread;
-    bool closing;
-    pthread_cond_t progress_thread_wake;
-    pthread_t progress_thread;
+    bool is_shut;
 };
+
+_Static_assert(sizeof(struct header) <= PAYLOAD_OFFSET, "the header fits before the payload");
 
 static inline struct header *header_of(struct transfer *transfer)
 {
@@ -137,19 +149,29 @@ static inline struct fabric_peer *peer_of(const struct fabric_link *link)
     return &link->fabric->peers[link->link.peer];
 }
 
-/* Headers are untagged. */
-static inline uint64_t payload_tag(int source, int lane, uint64_t sequence)
+static inline struct transfer *fabric_take(struct fabric *fabric, size_t payload_bytes)
 {
-    return 1 | (sequence % MAX_UNRELEASED) << 1 | (uint64_t)lane << 8 | (uint64_t)source << 12;
+    return endpoint_take(fabric->endpoint, fabric, PAYLOAD_OFFSET + payload_bytes);
+}
+
+/* After anything that a wait on the link may be for. */
+static inline void fabric_link_announce(const struct fabric_link *link)
+{
+    if (link->fabric->doorbells)
+        doorbell_ring(&link->fabric->doorbells[lane_traffic(link->lane, link->fabric->job.lanes)]);
 }
 
 /* These are called with the lock held. A control message is a header of any kind but DATA. */
+bool fabric_on_header(struct fabric *fabric, struct transfer *transfer); /* false if refused */
 struct fabric_link *fabric_link_find(struct fabric *fabric, int peer, int lane);
 void fabric_link_on_data(struct fabric_link *link, struct transfer *transfer);
 void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence);
 void fabric_link_send_control(struct fabric_link *link, struct header header);
+void fabric_link_send_short(struct fabric_link *link, struct header header, const char *payload);
 void fabric_link_fall_silent(struct fabric_link *link);
 void fabric_access_on_header(struct fabric_link *link, const struct header *header);
+void fabric_copy_on_header(struct fabric_link *link, const struct header *header);
+int fabric_copy(struct fabric_link *link, struct access *access); /* a turn; an enum progress */
 void fabric_flush_on_header(struct fabric_link *link, const struct header *header);
 void fabric_count_arrival(struct fabric_link *link);
 void fabric_ack_overdue(struct fabric *fabric);

@@ -17,6 +17,7 @@ struct provider {
     const char *name;
     bool rdma;
     bool takes_unexpected; /* a long tagged message may come before its receive */
+    bool signals_for_good;
 };
 
 /* Best first. */
@@ -25,7 +26,7 @@ static const struct provider providers[] = {
     {"efa", .rdma = true, .takes_unexpected = true},
     {"verbs;ofi_rxm", .rdma = true},
     {.name = "tcp"},
-    {"net", .takes_unexpected = true},
+    {"net", .takes_unexpected = true, .signals_for_good = true},
     {.name = "tcp;ofi_rxm"},
 };
 
@@ -132,6 +133,7 @@ struct provider_limits provider_limits(const struct fi_info *info)
     const char *name = info->fabric_attr->prov_name;
     struct provider_limits limits = {.max_bytes = info->ep_attr->max_msg_size,
                                      .eager_bytes = SIZE_MAX,
+                                     .signals_for_good = provider_named(name).signals_for_good,
                                      .registers = info->domain_attr->mr_mode & FI_MR_LOCAL};
 
     if (strstr(name, "ofi_rxm")) {

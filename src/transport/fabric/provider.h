@@ -30,6 +30,7 @@ struct provider_limits {
     size_t eager_bytes;     /* a message up to this long travels whole; no untagged one is longer */
     size_t segmented_bytes; /* and beyond that, up to this long, in segments */
     size_t unexpected_bytes; /* a tagged one up to this long may precede a receive of its length */
+    bool signals_for_good;   /* a queue's descriptor stays ready after its first completion */
     bool registers;          /* local memory must be registered */
 };
 

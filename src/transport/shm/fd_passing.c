@@ -8,7 +8,7 @@
 #include "base/socket.h"
 
 struct packet {
-    int label;
+    uint64_t label;
     struct iovec text;
     struct msghdr message;
     _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
@@ -35,7 +35,7 @@ int fd_passing_open(uint64_t *name, int *listener)
     return 0;
 }
 
-int fd_passing_send(uint64_t name, int label, int file)
+int fd_passing_send(uint64_t name, uint64_t label, int file)
 {
     struct socket_address address = socket_local(name);
     int connection = socket_connect(&address);
@@ -59,7 +59,7 @@ int fd_passing_send(uint64_t name, int label, int file)
 }
 
 /* Leaves *file alone if the connection holds no packet of ours. */
-static int read_packet(int connection, int *label, int *file)
+static int read_packet(int connection, uint64_t *label, int *file)
 {
     struct packet packet;
 
@@ -82,7 +82,7 @@ static int read_packet(int connection, int *label, int *file)
     return 0;
 }
 
-int fd_passing_take(int listener, int *label, int *file)
+int fd_passing_take(int listener, uint64_t *label, int *file)
 {
     int code = 0;
 

@@ -31,6 +31,10 @@ struct pool {
     size_t used;                    /* of that half */
     bool is_reserved;               /* an offset has been given out, and not yet posted */
     struct pool_reader *readers[2]; /* for each half, a list of those that may still read it */
+
+    /* For shm_link.c. */
+    size_t spare_bytes; /* that each link has of its own after the halves; or 0 */
+    int64_t full_since; /* or 0 */
 };
 
 static inline bool reader_has_released(struct pool_reader *reader, uint64_t sequence)

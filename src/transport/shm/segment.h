@@ -1,8 +1,8 @@
-/* The segment is the one file of memory that a host's ranks share. Ranks are numbered within the
- * host here. A page costs nothing until it is touched.
+/* The segment is the one file of memory that a communicator's ranks on one host share. Ranks are
+ * numbered within the host here. A page costs nothing until it is touched.
  *
  *     +------------------+
- *     | "gave up" words  |  one for each rank
+ *     | rank lines       |  one for each rank: its doorbells, and whether it has given up
  *     | push records     |  one for each writer, owner and lane
  *     | link areas       |  one for each pair of ranks and lane; see shm_link.c
  *     | pools            |  one for each rank and lane; see pool.h
@@ -12,37 +12,37 @@
 #ifndef TRANSPORT_SHM_SEGMENT_H
 #define TRANSPORT_SHM_SEGMENT_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "transport/link.h"
+#include "transport/shm/local_peers.h"
 #include "transport/shm/pool.h"
 
-struct local_peer {
-    uint64_t fd_socket;
-    atomic_bool has_our_heap;
-    _Atomic(struct heap_view *) heap;
-};
-
-struct segment {
+struct segment_shape {
     int self;
     int size;
     int lanes;
     size_t area_bytes;
     size_t pool_bytes;
+    size_t spare_bytes; /* after each rank's last pool */
     size_t window_bytes;
-    char *start;
-    int fd_socket;
-    pthread_mutex_t files_lock;
-    struct local_peer peers[];
 };
 
-/* Setting up takes three calls, with all ranks meeting between them: open; deliver, with every
- * local peer's fd_socket filled in; attach. */
-int segment_open(int self, int size, int lanes, size_t area_bytes, size_t pool_bytes,
-                 size_t window_bytes, struct segment **segment);
+struct segment {
+    struct segment_shape shape;
+    uint64_t token;
+    char *start;
+    struct local_peers *local_peers;
+    int peer_of[]; /* by rank: its number among those */
+};
+
+/* Setting up takes three calls, with all ranks meeting between them: open, after which the caller
+ * fills in `peer_of`; deliver; attach. The segment holds the local peers. */
+int segment_open(const struct segment_shape *shape, uint64_t token, struct local_peers *local_peers,
+                 struct segment **segment);
 int segment_deliver(struct segment *segment);
 int segment_attach(struct segment *segment);
 void segment_close(struct segment *segment);
@@ -51,10 +51,20 @@ char *segment_area(const struct segment *segment, int peer, int lane);
 char *segment_pool(const struct segment *segment, int rank, int lane);
 char *segment_window(const struct segment *segment, int rank);
 
-/* Set by a rank that takes back all it has lent, before its program may touch that memory. */
+/* Peers read it at every message, and it is seldom written. */
+struct rank_line {
+    _Alignas(CACHE_LINE) struct doorbell doorbells[TRAFFIC_KINDS];
+    atomic_bool gave_up; /* it has taken back all that it lent, so its program may touch that */
+};
+
 static inline atomic_bool *segment_gave_up(const struct segment *segment, int rank)
 {
-    return (atomic_bool *)(segment->start + (size_t)rank * CACHE_LINE);
+    return &((struct rank_line *)segment->start)[rank].gave_up;
+}
+
+static inline struct doorbell *segment_doorbells(const struct segment *segment, int rank)
+{
+    return ((struct rank_line *)segment->start)[rank].doorbells;
 }
 
 /* A push is a write straight into a peer's output. Its writer can be stopped halfway for any length
@@ -79,11 +89,16 @@ struct push_record *segment_push_record(const struct segment *segment, int write
  * call's output. */
 void segment_revoke(const struct segment *segment, char *output, size_t bytes);
 
-/* Whether `peer` can reach a range of this rank's memory, and by which offset. */
-bool segment_lend(struct segment *segment, int peer, const void *start, size_t bytes,
-                  uint64_t *offset);
+static inline bool segment_lend(struct segment *segment, int peer, const void *start, size_t bytes,
+                                uint64_t *offset)
+{
+    return local_peers_lend(segment->local_peers, segment->peer_of[peer], start, bytes, offset);
+}
 
-/* Finds what `peer` lent. */
-int segment_borrow(struct segment *segment, int peer, uint64_t offset, size_t bytes, char **start);
+static inline int segment_borrow(struct segment *segment, int peer, uint64_t offset, size_t bytes,
+                                 char **start)
+{
+    return local_peers_borrow(segment->local_peers, segment->peer_of[peer], offset, bytes, start);
+}
 
 #endif

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "device_emu/heap.h"
 
 #define PAGE (4 * KIB)
+#define TIME_BEFORE_SPARES (100 * MILLISECOND)
 
 _Static_assert(2 * sizeof(struct direction) <= PAGE, "the slots start on the second page");
 
@@ -26,12 +28,31 @@ static int reserve_slot(struct shm_link *link, bool answer)
     return reader_has_released(&link->peer, link->home_busy_until[home]) ? 0 : LINK_AGAIN;
 }
 
+/* Sends to different peers must not wait for each other, but a peer that is stopped may fill the
+ * pool. Then each link goes on through a spare buffer, which until then costs no memory. */
+static void reserve_spare(struct shm_link *link, struct send_buffer *buffer)
+{
+    struct pool *pool = link->pool;
+    int64_t now = clock_now();
+
+    pool->full_since = pool->full_since ?: now;
+    if (now - pool->full_since < TIME_BEFORE_SPARES)
+        return;
+    buffer->blocker = reader_has_released(&link->peer, link->spare_busy_until) ? NULL : &link->link;
+    link->offset = 2 * pool->half_bytes + link->local_peer * pool->spare_bytes;
+    link->reserved = IN_SPARE;
+}
+
 static int reserve_in_pool(struct shm_link *link, size_t bytes, struct send_buffer *buffer)
 {
+    link->reserved = IN_POOL;
     buffer->blocker = pool_reserve(link->pool, bytes, &link->offset);
+    if (!buffer->blocker)
+        link->pool->full_since = 0;
+    else if (link->pool->spare_bytes)
+        reserve_spare(link, buffer);
     buffer->space = link->own_pool + link->offset;
     buffer->is_cold = true;
-    link->reserved = IN_POOL;
     return buffer->blocker ? LINK_AGAIN : 0;
 }
 
@@ -122,6 +143,8 @@ static void shm_post(struct link *base, const struct send_descriptor *desc)
         link->home_busy_until[where - link->first_home] = link->posted;
     } else if (where == IN_POOL) {
         pool_post(link->pool, link->offset, desc->bytes, &link->peer, link->posted);
+    } else if (where == IN_SPARE) {
+        link->spare_busy_until = link->posted;
     } else if (where == IN_SENDER) {
         link->lent_until = link->posted;
         base->needs_flush = true;
@@ -151,8 +174,9 @@ static int shm_peek(struct link *base, uint64_t signature, size_t bytes, const c
     if (link->peeked == IN_SENDER)
         return segment_borrow(link->segment, link->local_peer, cell->offset, bytes,
                               (char **)payload);
-    *payload = link->peeked == IN_CELL       ? cell->payload
-               : link->peeked == IN_POOL     ? link->peer_pool + cell->offset
+    *payload = link->peeked == IN_CELL ? cell->payload
+               : link->peeked == IN_POOL || link->peeked == IN_SPARE
+                   ? link->peer_pool + cell->offset
                : link->peeked == IN_RECEIVER ? link->exposed + cell->offset
                                              : slot_at(link, link->peeked);
     return 0;
@@ -191,6 +215,7 @@ static void shm_expose(struct link *base, uint64_t signature, char *output, size
     in->exposed_end = link->exposed ? MIN((size_t)(pages.end - output), bytes) : 0;
     /* Released to the acquire in reserve_output. */
     atomic_store_explicit(&in->exposed_signature, signature, memory_order_release);
+    doorbell_ring(link->doorbell);
 }
 
 static int shm_flush(struct link *base)
@@ -236,7 +261,7 @@ struct link *shm_link_open(struct segment *segment, int local_peer, int lane, si
 {
     struct shm_link *link = malloc(sizeof(*link));
     char *area = segment_area(segment, local_peer, lane);
-    int side = segment->self > local_peer;
+    int side = segment->shape.self > local_peer;
 
     if (!link)
         return NULL;
@@ -245,14 +270,16 @@ struct link *shm_link_open(struct segment *segment, int local_peer, int lane, si
         .link.peer_has_left = segment_gave_up(segment, local_peer),
         .out = (struct direction *)area + side,
         .in = (struct direction *)area + !side,
+        .doorbell =
+            &segment_doorbells(segment, local_peer)[lane_traffic(lane, segment->shape.lanes)],
         .peer = {&link->link, &((struct direction *)area)[side].released},
         .peeked = IN_CELL,
         .held_count = 1,
         .held = {side},
         .first_home = TRAVELLERS + side * LINK_DEPTH,
-        .push = segment_push_record(segment, segment->self, local_peer, lane),
+        .push = segment_push_record(segment, segment->shape.self, local_peer, lane),
         .pool = pool,
-        .own_pool = segment_pool(segment, segment->self, lane),
+        .own_pool = segment_pool(segment, segment->shape.self, lane),
         .peer_pool = segment_pool(segment, local_peer, lane),
         .slots = area + PAGE,
         .slot_bytes = slot_stride(slot_bytes),

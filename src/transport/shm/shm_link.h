@@ -31,7 +31,7 @@ enum { CELL_PAYLOAD = 40 };
 enum { CELLS = 16, TRAVELLERS = 2, SLOTS = TRAVELLERS + 2 * LINK_DEPTH };
 
 /* Where a payload is: in the slot of that number, or one of these. */
-enum { IN_CELL = SLOTS, IN_POOL, IN_SENDER, IN_RECEIVER };
+enum { IN_CELL = SLOTS, IN_POOL, IN_SPARE, IN_SENDER, IN_RECEIVER };
 
 struct cell {
     _Atomic uint64_t sequence; /* of the message in it, from 1 */
@@ -61,6 +61,7 @@ struct shm_link {
     struct link link;
     struct direction *out;
     struct direction *in;
+    struct doorbell *doorbell; /* the peer's */
     uint64_t posted;
     struct pool_reader peer; /* of those posted */
     uint64_t released;
@@ -74,6 +75,7 @@ struct shm_link {
     int held[TRAVELLERS]; /* the latest to arrive is last */
     int first_home;
     uint64_t home_busy_until[LINK_DEPTH];
+    uint64_t spare_busy_until;
     uint64_t lent_until;
     char *exposed; /* null if the latest call exposed nothing */
     bool peer_exposes;
@@ -137,6 +139,7 @@ INLINE void shm_publish(struct shm_link *link, struct cell *cell, uint64_t signa
     /* Released to the acquire in shm_has_come. */
     atomic_store_explicit(&cell->sequence, ++link->posted, memory_order_release);
     link_count_sent(&link->link, bytes);
+    doorbell_ring(link->doorbell);
 }
 
 /* For up to CELL_PAYLOAD bytes, on a link that has room. */
@@ -185,6 +188,7 @@ INLINE void shm_release_cell(struct shm_link *link)
 {
     /* Released to the acquire in reader_has_released. */
     atomic_store_explicit(&link->in->released, ++link->released, memory_order_release);
+    doorbell_ring(link->doorbell);
 }
 
 #endif

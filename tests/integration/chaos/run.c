@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "integration/chaos/fault.h"
+#include "support/internals.h"
 
 /* Only a long stop has timeouts shorter than this, so any other wait for one counts as a hang. */
 enum { DEADLINE_SECONDS = 30 };
@@ -90,6 +92,42 @@ static void drain_streams(bool recovered)
             CHECK_OK(aclrtSynchronizeStream(process.streams[stream]));
 }
 
+/* ---- The bystander: a part of the world that the fault does not concern ---- */
+
+static LcalCommPtr bystander;
+
+static void split_off_bystander(void)
+{
+    enum fault_kind fault = program->fault.kind;
+    bool will_end =
+        (fault == FAULT_KILL || fault == FAULT_EXIT) && process.rank == program->fault.victim;
+    struct options *world = internals_options(process.comms[WORLD]);
+    int64_t timeout = world->timeout;
+
+    world->timeout = DEADLINE_SECONDS * SECOND; /* which the part inherits */
+    CHECK_OK(LcalCommSplit(process.comms[WORLD], will_end ? NONE : 0, -process.rank, &bystander));
+    world->timeout = timeout;
+}
+
+/* It shares threads, connections and an endpoint with those that failed, and must still work. */
+static void use_bystander(void)
+{
+    static int32_t words[100000];
+    LcalCommStatus status = LCAL_COMM_STATUS_INIT;
+
+    outcome->activity = "using the bystander";
+    if (!bystander)
+        return;
+    CHECK_OK(LcalCommGetStatus(bystander, &status));
+    for (int i = 0; i < COUNT_OF(words); i++)
+        words[i] = i + status.rank;
+    CHECK_OK(LcclAllReduce(words, words, COUNT_OF(words), HCCL_DATA_TYPE_INT32, HCCL_REDUCE_SUM,
+                           bystander, NULL));
+    for (int i = 0; i < COUNT_OF(words); i++)
+        CHECK(words[i] == i * status.rankSize + status.rankSize * (status.rankSize - 1) / 2);
+    CHECK_OK(LcclCommDestroy(bystander));
+}
+
 /* ---- A rank's life ---- */
 
 static void set_up(const struct rank *self)
@@ -99,6 +137,7 @@ static void set_up(const struct rank *self)
         setenv("LCCL_ALGO", program->algorithms[comm], true);
         process.comms[comm] = rank_join(self);
     }
+    split_off_bystander();
     for (int stream = NULL_STREAM + 1; stream < STREAMS; stream++)
         CHECK_OK(aclrtCreateStream(&process.streams[stream]));
     for (int event = 0; event < EVENTS; event++)
@@ -187,6 +226,7 @@ static void end_with_buffers_at_rest(const struct rank *self)
     outcome->activity = "waiting for the others to end";
     fault_wake_victim();
     rank_barrier(self);
+    use_bystander();
     for (int buffer = 0; buffer < BUFFERS; buffer++)
         perform_compare(process.buffers[buffer], copies + buffer * bytes, bytes,
                         "a buffer changed after its calls had ended");

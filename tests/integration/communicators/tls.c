@@ -7,6 +7,7 @@
 
 #include "api/comm_handle.h"
 #include "base/clock.h"
+#include "control/mux.h"
 #include "integration/communicators/fixtures.h"
 #include "support/certificates.h"
 
@@ -56,11 +57,11 @@ static void check_uses_tls(LcalCommPtr handle)
     struct comm *comm;
 
     CHECK_OK(comm_find(handle, &comm));
-    pthread_mutex_lock(&comm->control.lock);
-    CHECK(comm->control.loop.count > 0);
-    for (int i = 0; i < comm->control.loop.count; i++)
-        CHECK(comm->control.loop.connections[i]->tls);
-    pthread_mutex_unlock(&comm->control.lock);
+    pthread_mutex_lock(&comm->control.mux->lock);
+    CHECK(comm->control.mux->loop.count > 0);
+    for (int i = 0; i < comm->control.mux->loop.count; i++)
+        CHECK(comm->control.mux->loop.connections[i]->tls);
+    pthread_mutex_unlock(&comm->control.mux->lock);
 }
 
 static void split_then_shrink(const struct rank *self)
@@ -205,7 +206,7 @@ static void outlive_the_certificates(const struct rank *self)
     struct comm *inside;
 
     CHECK_OK(comm_find(comm, &inside));
-    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param((SSL_CTX *)inside->control.loop.secret.tls),
+    X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param((SSL_CTX *)inside->control.mux->loop.secret.tls),
                                time(NULL) + 2L * 24 * 60 * 60);
     rank_barrier(self);
     CHECK_OK(LcalCommShrink(comm, &again));

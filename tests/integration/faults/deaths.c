@@ -71,7 +71,7 @@ static void die_in_init(const struct rank *self)
     hooks.welcomes = self->scratch;
     if (self->rank == victim_of(self)) {
         AWAIT(*hooks.welcomes == self->size - 1);
-        hooks_signal_at(*(const enum step *)self->argument, SIGKILL);
+        hooks_signal_at(*(const enum init_step *)self->argument, SIGKILL);
     }
     int code = LcalCommInitRank(id, self->size, self->rank, &comm);
     CHECK(!code == !!comm);
@@ -82,7 +82,7 @@ static void die_in_init(const struct rank *self)
 
 FAULT_TEST(deaths, one_at_any_step_of_init_is_named)
 {
-    for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step++)
+    for (enum init_step step = STEP_WELCOME; step <= STEP_FINISHED; step++)
         for (int victim = 0; victim < 3; victim += backend == JOB_WINDOW ? 1 : 2)
             cr_assert(job_run(die_in_init, (struct job){3, backend, .victims = RANK_BIT(victim),
                                                         .argument = &step}),

@@ -106,7 +106,7 @@ static void inquire_after_leaving(const struct rank *self)
         CHECK_OK(comm_leave(inside));
         CHECK(kill(rank_pid(self, 1), SIGCONT) == 0);
         control_inquire(&inside->control, 1, NEVER, &report);
-        CHECK(!inside->control.contacts[1].connection && !report.host_answers);
+        CHECK(!contact_peer(&inside->control, 1)->connection && !report.host_answers);
     }
     rank_barrier(self);
     CHECK_OK(LcclCommDestroy(comm));

@@ -85,7 +85,7 @@ FAULT_TEST(shrink, a_shrunk_communicator_can_be_shrunk)
 static void lose_another_meanwhile(const struct rank *self)
 {
     LcalCommPtr comm = faults_join(self);
-    enum step step = *(const enum step *)self->argument;
+    enum init_step step = *(const enum init_step *)self->argument;
 
     if (self->rank == 4)
         raise(SIGKILL);
@@ -101,7 +101,7 @@ static void lose_another_meanwhile(const struct rank *self)
 
 FAULT_TEST(shrink, the_leader_or_another_may_die_at_any_step)
 {
-    for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step += backend ? 2 : 1)
+    for (enum init_step step = STEP_WELCOME; step <= STEP_FINISHED; step += backend ? 2 : 1)
         for (int second = 0; second <= 2; second += 2)
             cr_assert(job_run(lose_another_meanwhile,
                               (struct job){5, backend, .victims = RANK_BIT(4) | RANK_BIT(second),
@@ -111,7 +111,7 @@ FAULT_TEST(shrink, the_leader_or_another_may_die_at_any_step)
 
 struct nap {
     int sleeper;
-    enum step step; /* of the shrink; 0 for before it */
+    enum init_step step; /* of the shrink; 0 for before it */
 };
 
 static void leave_a_sleeper_behind(const struct rank *self)

@@ -1,5 +1,6 @@
 /* Failures amid a split. Its parts number the ranks backwards, so a wrong numbering shows. */
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "support/faults.h"
 #include "support/files.h"
@@ -45,19 +46,20 @@ static void die_at_a_step(const struct rank *self)
     LcalCommPtr comm = faults_join(self);
 
     if (self->rank == victim_of(self))
-        hooks_signal_at(*(const enum step *)self->argument, SIGKILL);
+        hooks_signal_in_split(*(const int *)self->argument, SIGKILL);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_PEER_LOST, self, victim_of(self));
     LcclCommDestroy(comm);
     faults_holdings();
 }
 
-Test(splits, a_death_at_any_step_is_named_by_the_rank_in_the_parent)
+FAULT_TEST(splits, a_death_at_any_step_is_named_by_the_rank_in_the_parent)
 {
-    for (enum step step = STEP_WELCOME; step <= STEP_FINISHED; step++)
+    for (int step = 1; step <= SPLIT_COLLECTIVES; step++)
         for (int victim = 0; victim < RANKS; victim += 3)
-            cr_assert(job_run(die_at_a_step, (struct job){RANKS, .victims = RANK_BIT(victim),
-                                                          .seconds = SECONDS, .argument = &step}),
-                      "with rank %d killed at step %d", victim, step);
+            cr_assert(
+                job_run(die_at_a_step, (struct job){RANKS, backend, .victims = RANK_BIT(victim),
+                                                    .seconds = SECONDS, .argument = &step}),
+                "with rank %d killed at step %d", victim, step);
 }
 
 static void signal_after(int64_t delay, int signal)
@@ -99,7 +101,7 @@ static void *kill_soon(void *victim)
     return NULL;
 }
 
-/* Rank 1 sends its colour and stops. Rank 0 then starts a bootstrap server that nobody joins. */
+/* Rank 1 sends its colour and stops. Rank 0 then opens a part that never forms. */
 static void die_early(const struct rank *self)
 {
     int descriptors = count_lasting_descriptors(self);
@@ -123,7 +125,7 @@ Test(splits, an_early_death_leaves_no_thread_or_listener)
     cr_assert(job_run(die_early, (struct job){2, .victims = RANK_BIT(1), .seconds = SECONDS}));
 }
 
-/* Each communicator reads the tuning file anew, before it joins. */
+/* A shrink reads the tuning file anew, before it joins. */
 static LcalCommPtr join_and_spoil_the_tuning_file(const struct rank *self, int loser)
 {
     int file = files_provide("LCCL_TUNING_FILE",
@@ -135,13 +137,16 @@ static LcalCommPtr join_and_spoil_the_tuning_file(const struct rank *self, int l
     return comm;
 }
 
+/* The loser is the first of its part, and so must make the part's shared memory. */
 static void fail_alone_in_a_split(const struct rank *self)
 {
     int loser = *(const int *)self->argument;
-    LcalCommPtr comm = join_and_spoil_the_tuning_file(self, loser);
+    LcalCommPtr comm = faults_join(self);
 
-    CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_PARA_CHECK_FAIL, self, loser);
-    CHECK(strstr(LcalGetLastError(), "LCCL_TUNING_FILE"));
+    if (self->rank == loser)
+        CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, RLIM_INFINITY}) == 0);
+    CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_OUT_OF_MEMORY, self, loser);
+    CHECK(strstr(LcalGetLastError(), "ulimit -f"));
     rank_barrier(self);
     LcclCommDestroy(comm);
     faults_holdings();
@@ -149,7 +154,7 @@ static void fail_alone_in_a_split(const struct rank *self)
 
 Test(splits, a_rank_that_fails_by_itself_leaves_nobody_waiting)
 {
-    for (int loser = 0; loser < RANKS; loser += 3)
+    for (int loser = 2; loser < RANKS; loser++)
         cr_assert(job_run(fail_alone_in_a_split,
                           (struct job){RANKS, .seconds = SECONDS, .argument = &loser}));
 }
@@ -180,7 +185,7 @@ static void abort_while_one_is_stopped(const struct rank *self)
     pthread_t thread = 0;
 
     if (self->rank == victim_of(self))
-        hooks_signal_at(STEP_JOINED, SIGSTOP);
+        hooks_signal_in_split(1, SIGSTOP);
     if (self->rank == 0)
         CHECK(pthread_create(&thread, NULL, abort_soon, arguments) == 0);
     CHECK_BLAME(split_until_failure(self, comm), LCAL_ERROR_ABORTED, self, 0);

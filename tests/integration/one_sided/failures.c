@@ -174,11 +174,11 @@ static void signal_without_buffers(const struct rank *self)
         CHECK_OK(LcclPut(signal + 1, "x", 1, 1, comm, NULL));
     rank_barrier(self);
     if (fails) {
-        pthread_mutex_lock(&fabric->lock);
+        pthread_mutex_lock(fabric->lock);
         buffers_are_scarce = true;
-        while (endpoint_take(fabric->endpoint, 0))
+        while (fabric_take(fabric, 0))
             continue;
-        pthread_mutex_unlock(&fabric->lock);
+        pthread_mutex_unlock(fabric->lock);
     }
     rank_barrier(self);
     CHECK_ERROR(self->rank

@@ -57,9 +57,14 @@ static void pass_round(const struct rank *self, LcalCommPtr comm, aclrtStream st
 static void pass_every_size(const struct rank *self)
 {
     static const size_t sizes[] = {0, 1, 8, 63, 4097, 70001, LONGEST};
-    LcalCommPtr comm = rank_join(self);
+    LcalCommPtr whole = rank_join(self);
+    LcalCommPtr comm = whole;
     aclrtStream stream;
 
+    if (self->argument) {
+        CHECK_OK(LcalCommSplit(whole, 0, 0, &comm));
+        CHECK_OK(LcclCommDestroy(whole));
+    }
     CHECK_OK(aclrtCreateStream(&stream));
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         pass_round(self, comm, NULL, sizes[i]);
@@ -74,6 +79,11 @@ Test(transfers, data_arrives_whole_and_before_its_signal)
     cr_assert(job_run(pass_every_size, (struct job){1}));
     for (enum job_backend backend = 0; backend < JOB_BACKENDS; backend++)
         cr_assert(job_run(pass_every_size, (struct job){3, backend}), "backend %d", backend);
+}
+
+Test(transfers, so_it_does_in_a_part_of_a_split_on_the_fabric)
+{
+    cr_assert(job_run(pass_every_size, (struct job){3, JOB_FABRIC, .argument = "split"}));
 }
 
 /* The target watches with bare loads, so only the library's own thread can let the data in. */

@@ -41,7 +41,7 @@ static void suffer_a_kill(const struct rank *self)
     } *shared = self->scratch;
     uint64_t state = *(const uint64_t *)self->argument;
     int victim = __builtin_ctzll(self->job->victims);
-    enum step step = 1 + trial_random(&state) % (5 * (uint64_t)STEP_FINISHED);
+    enum init_step step = 1 + trial_random(&state) % (5 * (uint64_t)STEP_FINISHED);
     int64_t delay = (int64_t)(trial_random(&state) % (20 * MILLISECOND));
     LcalUniqueId id = rank_share_id(self, (int)(trial_random(&state) % self->size));
     LcalCommPtr comm;

@@ -7,13 +7,13 @@
 #include "control/watchdog.h"
 #include "script.h"
 
-enum { RANKS = 4, TIMEOUT_IN_CHECKS = 8 };
+enum { RANKS = 4, TIMEOUT_IN_CHECKS = 8, TOKEN = sizeof(uint64_t) };
 
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
-const uint16_t script_lengths[] = {sizeof(struct status),    sizeof(struct fault),
-                                   sizeof(struct hello),     sizeof(uint64_t),
-                                   sizeof(struct departure), sizeof(struct rank_calls)};
+const uint16_t script_lengths[] = {
+    TOKEN + sizeof(struct status),    TOKEN + sizeof(struct fault),     sizeof(struct hello), TOKEN,
+    TOKEN + sizeof(struct departure), TOKEN + sizeof(struct rank_calls)};
 
 /* The bootstrap server has a fuzzer of its own. Here it only ends an all-gather that the input does
  * not. */
@@ -51,11 +51,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (bytes % 2) /* else the input is all for the watchdog */
         bootstrap_allgather(&control, &(struct bootstrap_client){0}, &job.token, sizeof(job.token),
                             (uint64_t[RANKS]){0});
-    while (script_play(&control.loop)) {
+    while (script_play(&control.mux->loop)) {
         if (!control_failed(&control) && watchdog_is_due(&watchdog, watched.timeout))
             watchdog_check(&watchdog, &watched);
-        audit_advance(&control);
-        contact_hang_up_idle(&control);
+        control_mux_advance(control.mux);
         clock_sleep(CHECK_INTERVAL);
     }
     if (control_failed(&control) && control_fault(&control)->code >= 0)

@@ -7,7 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MAX_CONNECTIONS = 8, TYPES = 12, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MAX_CONNECTIONS = 8, TYPES = 13, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
@@ -57,7 +57,7 @@ struct connection *script_accept(struct event_loop *loop)
     return connection;
 }
 
-void __real_event_loop_serve(struct event_loop *, int64_t, pthread_mutex_t *);
+void __real_event_loop_serve(struct event_loop *, int64_t);
 
 bool script_play(struct event_loop *loop)
 {
@@ -85,13 +85,12 @@ bool script_play(struct event_loop *loop)
         loop->calls->on_frame(loop->owner, connection, &frame);
     free(body);
     if (connection->state >= CONNECTION_ENDED)
-        __real_event_loop_serve(loop, 0, NULL); /* which only reports the end */
+        __real_event_loop_serve(loop, 0); /* which only reports the end */
     return true;
 }
 
-void __wrap_event_loop_serve(struct event_loop *loop, int64_t deadline, pthread_mutex_t *lock)
+void __wrap_event_loop_serve(struct event_loop *loop, int64_t deadline)
 {
-    (void)lock;
     if (script_play(loop))
         return;
     script_finale(loop);

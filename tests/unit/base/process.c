@@ -1,4 +1,4 @@
-/* Handles, sockets, threads and waiting, and what a fork does to them. */
+/* Handles, sockets and threads, and what a fork does to them. */
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,7 +10,6 @@
 #include "base/random.h"
 #include "base/socket.h"
 #include "base/thread.h"
-#include "base/wait.h"
 
 TestSuite(process, .timeout = 60);
 
@@ -123,17 +122,4 @@ Test(process, a_library_thread_takes_only_its_own_faults_and_has_its_own_last_er
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     cr_expect_not(sigismember(&mask, SIGUSR1));
     cr_expect_str_eq(error_text(), "the caller's");
-}
-
-Test(process, a_wait_spins_first_unless_the_host_is_crowded_and_sleeps_in_the_end)
-{
-    struct waiter waiter = {0};
-
-    cr_expect_not(waiter_pause(&waiter));
-    wait_count_crowded(1);
-    for (int pause = 0; pause < 100000 && !waiter.sleeping_since; pause++)
-        waiter_pause(&waiter);
-    cr_expect(waiter.sleeping_since);
-    wait_count_crowded(-1);
-    cr_expect_not(waiter_pause(&(struct waiter){0}));
 }

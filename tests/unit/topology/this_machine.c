@@ -153,7 +153,8 @@ static int node_after_binding(const char *setting, int node)
     int policy;
 
     cr_assert_neq(memory, MAP_FAILED);
-    topology_bind_memory(topology, &(struct place){.numa_node = node}, memory + 8, page);
+    topology_bind_memory(topology_memory_node(topology, &(struct place){.numa_node = node}),
+                         memory + 8, page);
     topology_close(topology);
     if (syscall(SYS_get_mempolicy, &policy, nodes, NODE_BITS + 1UL, memory + page,
                 (unsigned long)MPOL_F_ADDR) != 0)

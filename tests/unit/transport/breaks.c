@@ -13,7 +13,7 @@ enum { LANES = 2 + EXTRA_LANES, TURNS = 200, BURST = 36 };
 /* Sends more than the sockets hold, while rank 1 reads nothing. */
 static void flood(size_t bytes)
 {
-    pthread_mutex_lock(&ranks[1].fabric->lock);
+    pthread_mutex_lock(ranks[1].fabric->lock);
     for (int lane = 0; lane < LANES; lane++) {
         struct link *link;
 
@@ -21,7 +21,7 @@ static void flood(size_t bytes)
         for (int number = 0; try_send(link, descriptor_of(number, bytes), NULL) == 0; number++)
             transport_progress(&ranks[0]);
     }
-    pthread_mutex_unlock(&ranks[1].fabric->lock);
+    pthread_mutex_unlock(ranks[1].fabric->lock);
 }
 
 static void check_what_came(size_t bytes)
@@ -86,12 +86,12 @@ static void cut_off_behind_a_burst(int turns)
     shrink_send_buffers();
     for (int lane = 1; lane < 3; lane++)
         assert_ok(transport_link(&ranks[0], 1, lane, &others[lane - 1]));
-    pthread_mutex_lock(&ranks[1].fabric->lock);
+    pthread_mutex_lock(ranks[1].fabric->lock);
     for (int number = 0; number < BURST; number++)
         try_send(others[number % 2], descriptor_of(number, 8), NULL);
     try_send(ends[0], descriptor_of(1, MIB), NULL);
     close_rank(0);
-    pthread_mutex_unlock(&ranks[1].fabric->lock);
+    pthread_mutex_unlock(ranks[1].fabric->lock);
     for (int turn = 0; turn < turns; turn++)
         transport_progress(&ranks[1]);
     if (ends[1]->calls->peek(ends[1], 1, MIB, &payload) == 0)
