@@ -1,9 +1,14 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_package(MPI QUIET COMPONENTS C)
 
+# The part of the harness that needs no MPI.
+add_library(bench_forks STATIC harness/fail.c harness/forks.c)
+target_link_libraries(bench_forks PUBLIC lcal Threads::Threads)
+
 file(GLOB sources CONFIGURE_DEPENDS harness/*.c)
+list(FILTER sources EXCLUDE REGEX /fail.c$|/forks.c$)
 add_library(bench_harness STATIC ${sources})
-target_link_libraries(bench_harness PUBLIC lcal PRIVATE PkgConfig::JANSSON Threads::Threads m)
+target_link_libraries(bench_harness PUBLIC bench_forks PRIVATE PkgConfig::JANSSON Threads::Threads m)
 if(MPI_C_FOUND)
   target_compile_definitions(bench_harness PRIVATE BENCH_MPI)
   target_link_libraries(bench_harness PRIVATE MPI::MPI_C)
@@ -27,8 +32,8 @@ endforeach()
 
 # These count what a process holds, so they stay clear of the harness's MPI.
 foreach(name init_cost split_cost)
-  add_executable(${name} ${name}.c harness/fail.c harness/forks.c)
-  target_link_libraries(${name} PRIVATE lcal Threads::Threads)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE bench_forks)
 endforeach()
 
 if(MPI_C_FOUND)

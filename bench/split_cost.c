@@ -59,6 +59,28 @@ static void keep_worst(LcalCommPtr comm, double *values, int count)
         "agreeing with the other ranks");
 }
 
+/* The time of a large AllReduce on the part over that on its parent, in alternating rounds. */
+static double compare_large_calls(LcalCommPtr parent, LcalCommPtr part)
+{
+    enum { COUNT = 4 << 20, ROUNDS = 15 };
+    float *data = fail_on_null(calloc(COUNT, sizeof(*data)), COUNT * sizeof(*data));
+    double times[2][ROUNDS];
+
+    for (int call = 0; call < 2 * ROUNDS; call++) {
+        forks_barrier();
+        double start = timing_microseconds();
+
+        fail_on_error(LcclAllReduce(data, data, COUNT, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM,
+                                    call % 2 ? part : parent, NULL),
+                      "a large AllReduce");
+        times[call % 2][call / 2] = timing_microseconds() - start;
+    }
+    free(data);
+    keep_worst(parent, times[0], ROUNDS);
+    keep_worst(parent, times[1], ROUNDS);
+    return timing_median(times[1], ROUNDS) / timing_median(times[0], ROUNDS);
+}
+
 static void run_rank(int rank, int ranks, void *argument)
 {
     const struct plan *plan = argument;
@@ -95,6 +117,10 @@ static void run_rank(int rank, int ranks, void *argument)
                "%.0f descriptors, %.1f MiB resident (RSS); idle at %.2f%% of a core\n",
                ranks, plan->hosts, splits, timing_median(times, splits), gain[THREADS],
                gain[DESCRIPTORS], gain[RSS], gain[IDLE_PERCENT]);
+
+    double slowdown = compare_large_calls(parent, parts[0]);
+    if (rank == 0)
+        printf("an AllReduce of 16 MiB takes a part %.2f times as long as its parent\n", slowdown);
     fflush(stdout);
     for (int i = 0; i < splits; i++)
         fail_on_error(LcclCommDestroy(parts[i]), "destroying a part");

@@ -4,12 +4,14 @@
 
 #include "base/arithmetic.h"
 
-#define MAX_PATIENCE (4 * MILLISECOND)
+#define FIRST_PATIENCE (4 * MILLISECOND)
+#define MIN_PATIENCE (250 * MICROSECOND)
+#define MAX_PATIENCE (8 * MILLISECOND) /* after so long, waking up is a small part of a wait */
 #define CROWDED_PATIENCE (100 * MICROSECOND) /* a quota is used up by spinning too */
 #define LONG_YIELD MILLISECOND               /* a scheduler's slice is longer */
 #define TIME_WITHOUT_YIELDS (32 * MILLISECOND)
 
-enum { MAX_EVIDENCE = 4, FIRST_GUESS = 2, YIELDS_A_COUNT = 64, MAX_HALVINGS = 4 };
+enum { MAX_EVIDENCE = 4, FIRST_GUESS = 2, YIELDS_A_COUNT = 64 };
 enum { STARVED_SHARE = 16, STARVED_TURNS = 4 };
 
 static atomic_int crowded_communicators;
@@ -94,10 +96,13 @@ bool core_share_yield(struct core_share *core, int64_t now)
 
 int64_t core_share_patience(const struct core_share *core)
 {
-    return crowded_communicators ? CROWDED_PATIENCE : MAX_PATIENCE >> core->long_waits;
+    return crowded_communicators ? CROWDED_PATIENCE : core->patience ?: FIRST_PATIENCE;
 }
 
 void core_share_note_wait(struct core_share *core, int64_t duration)
 {
-    core->long_waits = duration > 2 * MAX_PATIENCE ? MIN(core->long_waits + 1, MAX_HALVINGS) : 0;
+    int64_t halved = MAX((core->patience ?: FIRST_PATIENCE) / 2, MIN_PATIENCE);
+
+    core->patience =
+        duration < MAX_PATIENCE ? CLAMP(2 * duration, FIRST_PATIENCE, MAX_PATIENCE) : halved;
 }

@@ -24,7 +24,7 @@ struct core_share {
     int64_t yields_resume_at;
     int64_t used;      /* CPU time, at the last long yield */
     int starved_turns; /* in a row */
-    int long_waits;    /* in a row */
+    int64_t patience;  /* 0 until a wait has slept */
 };
 
 /* Counts the communicators with more than one rank for each core, by CPUs or by quota. While
@@ -36,7 +36,7 @@ bool core_share_lets_spin(const struct core_share *core);
 /* False, with no yield, if the thread should sleep instead. */
 bool core_share_yield(struct core_share *core, int64_t now);
 
-/* How long to spin on a core of one's own. It shrinks while waits keep outlasting it. */
+/* How long to spin on a core of one's own. It follows the waits that have outlasted it. */
 int64_t core_share_patience(const struct core_share *core);
 void core_share_note_wait(struct core_share *core, int64_t duration); /* of one that slept */
 

@@ -30,16 +30,15 @@ void doorbell_wake(struct doorbell *bell)
         syscall(SYS_futex, &bell->word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-bool doorbell_listen(struct doorbell_set *set, struct doorbell *bell)
+void doorbell_listen(struct doorbell_set *set, struct doorbell *bell)
 {
     for (int i = 0; i < set->count; i++)
         if (set->bells[i] == bell)
-            return true;
+            return;
     if (set->count == MAX_DOORBELLS)
-        return false;
+        return;
     set->bells[set->count] = bell;
     set->words[set->count++] = atomic_fetch_or(&bell->word, DOORBELL_LISTENED) | DOORBELL_LISTENED;
-    return true;
 }
 
 static long sleep_on_last(const struct doorbell_set *set, int64_t duration)

@@ -42,8 +42,8 @@ INLINE void doorbell_ring(struct doorbell *bell)
         doorbell_wake(bell);
 }
 
-/* Call it before the last look. False if the set is full. */
-bool doorbell_listen(struct doorbell_set *set, struct doorbell *bell);
+/* Call it before the last look. A full set ignores it, and leaves it to the sleep's timer. */
+void doorbell_listen(struct doorbell_set *set, struct doorbell *bell);
 
 /* Sleeps until one of the set rings, which gives true, or for at most the duration. */
 bool doorbell_sleep(const struct doorbell_set *set, int64_t duration);

@@ -45,8 +45,8 @@ void waiter_look_within(int64_t duration)
 
 void waiter_listen(struct doorbell *bell)
 {
-    if (sleeper.is_listening && !doorbell_listen(&sleeper.doorbells, bell))
-        waiter_look_within(FIRST_SLEEP);
+    if (sleeper.is_listening)
+        doorbell_listen(&sleeper.doorbells, bell);
 }
 
 void waiter_wake_up(const struct waiter *waiter)

@@ -77,7 +77,6 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
                   const struct transport_shape *shape, double crowding)
 {
     selector->machine = machine_describe(layout, shape, crowding);
-    selector->uncrowded = machine_describe(layout, shape, 1);
     snprintf(selector->shape, sizeof(selector->shape), "ranks=%d hosts=%d groups=%d backend=%s",
              layout->size, selector->machine.hosts, layout->levels[layout->group_level].units,
              transport_backend_name(shape));
@@ -110,12 +109,11 @@ static const struct algorithm *cheapest(const struct selector *selector,
 
 /* Where ranks share cores, the model would save their turns by sending more across the network.
  * It can only guess the network's speed, so a large AllReduce does not make that trade. */
-static const struct machine *machine_for(const struct selector *selector,
-                                         enum collective collective, uint64_t bytes)
+static bool must_spare_network(const struct machine *machine, enum collective collective,
+                               uint64_t bytes)
 {
-    bool spares_network = selector->machine.hosts > 1 && collective == ALLREDUCE && bytes >= MIB;
-
-    return spares_network ? &selector->uncrowded : &selector->machine;
+    return collective == ALLREDUCE && bytes >= MIB && machine->hosts > 1 && machine->has_shm &&
+           machine->crowding > 1;
 }
 
 static const struct algorithm *choose(const struct selector *selector,
@@ -127,15 +125,18 @@ static const struct algorithm *choose(const struct selector *selector,
 
     if (selector->forced[collective])
         return selector->forced[collective];
-    return selector_allows(selector, tuned, collective)
-               ? tuned
-               : cheapest(selector, machine, collective, bytes, false);
+    if (selector_allows(selector, tuned, collective))
+        return tuned;
+    if (must_spare_network(machine, collective, bytes) &&
+        selector_allows(selector, &hierarchical_algorithm, collective))
+        return &hierarchical_algorithm;
+    return cheapest(selector, machine, collective, bytes, false);
 }
 
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes)
 {
-    return choose(selector, machine_for(selector, collective, bytes), collective, bytes);
+    return choose(selector, &selector->machine, collective, bytes);
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,
@@ -151,9 +152,8 @@ const struct algorithm *selector_choose_for_call(const struct selector *selector
                                                  const struct call *call)
 {
     struct formats formats = formats_of_call(call);
-    size_t bytes = call_bytes(call, selector->machine.ranks);
-    struct machine machine =
-        machine_for_formats(machine_for(selector, call->collective, bytes), &formats);
+    struct machine machine = machine_for_formats(&selector->machine, &formats);
+    size_t bytes = call_bytes(call, machine.ranks);
 
     return call->widens ? selector_choose_direct(selector, call->collective, bytes)
                         : choose(selector, &machine, call->collective, bytes);

@@ -13,7 +13,6 @@ struct selector {
     struct tuning tuning;
     bool is_tuned; /* that fits this job; if not, it may still fit a part of a split */
     struct machine machine;
-    struct machine uncrowded; /* the same with a core for each rank */
     char shape[SHAPE_BYTES];
 };
 

@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+/* A peer's goodbye may overtake its last ack, which travels by another connection. */
+enum { CHECKS_FOR_LAST_ACK = 3 };
+
 struct flush_op {
     struct op op;
     int peer; /* that has yet to confirm */
@@ -18,7 +21,8 @@ static int advance(struct op *op)
 
     waiter_listen(&driver->transport->doorbells[TRAFFIC_P2P]); /* acks come on any lane */
     int status = transport_flush(driver->transport, &self->peer);
-    if (status != PROGRESS_STUCK || !op->is_watched)
+    if (status != PROGRESS_STUCK || !op->is_watched ||
+        op->entry->watchdog->departed < CHECKS_FOR_LAST_ACK)
         return status;
     control_inquire(driver->control, self->peer, NEVER, &peer);
     if (peer.presence == PEER_PRESENT)

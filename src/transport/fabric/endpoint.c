@@ -13,7 +13,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 
-enum { MAX_COMPLETIONS = 16, RECEIVING = -1 };
+enum { MAX_COMPLETIONS = 16, MAX_SHARED_SENDS = 16, RECEIVING = -1 };
 
 /* From the lowest bit, a tag has a 1, the sender's rank, and as much of a count as fits. */
 enum { TAG_RANK_SHIFT = 1, TAG_COUNT_SHIFT = 13, MIN_TAG_BITS = 30 };
@@ -27,6 +27,8 @@ struct remote {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until first used */
     char name[FI_NAME_MAX];
     uint64_t tags;
+    int posted; /* sends that the provider has */
+    int wanted; /* waiting ones that have a user. The others leave with the next of these. */
     struct queue waiting;
 };
 
@@ -48,7 +50,8 @@ struct endpoint {
     struct transfer *spare[TRANSFER_SIZES];
     struct transfer *made;
     struct queue waiting_receives;
-    int waiting_sends;
+    int waiting_sends; /* that are wanted */
+    bool is_shared;
     int failure;
     char failure_text[ERROR_TEXT_BYTES];
     int rank;
@@ -144,11 +147,13 @@ int endpoint_open(struct fi_info *provider, int rank, int ranks, uint64_t token,
     return open_objects(endpoint);
 }
 
-int endpoint_open_like(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
-                       struct endpoint **endpoint)
+int endpoint_open_shared(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
+                         struct endpoint **endpoint)
 {
-    return endpoint_open(libfabric.dupinfo(model->info), model->rank, model->ranks, model->token,
-                         sizes, endpoint);
+    TRY(endpoint_open(libfabric.dupinfo(model->info), model->rank, model->ranks, model->token,
+                      sizes, endpoint));
+    (*endpoint)->is_shared = true;
+    return 0;
 }
 
 const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint)
@@ -241,7 +246,7 @@ struct transfer *endpoint_take(struct endpoint *endpoint, const void *user, size
     if (transfer) {
         endpoint->spare[size_class] = transfer->next;
         transfer->user = user;
-        transfer->failed = false;
+        transfer->failed = transfer->is_awaited = false;
         transfer->moved = 0;
         transfer->operation = TRANSFER_MESSAGE;
         return transfer;
@@ -268,6 +273,14 @@ void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer)
 
 /* ---- Traffic ---- */
 
+static void count_waiting(struct endpoint *self, const struct transfer *transfer, int change)
+{
+    if (!transfer->user)
+        return;
+    self->remotes[transfer->rank].wanted += change;
+    self->waiting_sends += change;
+}
+
 static void enqueue(struct endpoint *self, struct transfer *transfer)
 {
     bool sends = transfer->rank != RECEIVING;
@@ -277,7 +290,8 @@ static void enqueue(struct endpoint *self, struct transfer *transfer)
     transfer->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = transfer;
     queue->last = transfer;
-    self->waiting_sends += sends;
+    if (sends)
+        count_waiting(self, transfer, 1);
 }
 
 /* A message that the provider would segment goes as several of one tag, each after the last. */
@@ -346,8 +360,10 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         if (fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
             check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
     }
-    while ((transfer = remote->waiting.first) && !self->failure) {
+    while ((transfer = remote->waiting.first) && !self->failure &&
+           !(self->is_shared && remote->posted >= MAX_SHARED_SENDS)) {
         bool inject = transfer->operation == TRANSFER_MESSAGE && transfer->tag == UNTAGGED &&
+                      !(self->is_shared && remote->posted) &&
                       transfer->bytes <= self->info->tx_attr->inject_size;
         ssize_t result = -FI_EAGAIN;
 
@@ -358,9 +374,11 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         if (result == -FI_EAGAIN)
             return;
         remote->waiting.first = transfer->next;
-        self->waiting_sends--;
+        count_waiting(self, transfer, -1);
         if (result < 0 || inject)
             finish(self, transfer, result < 0);
+        else
+            remote->posted++;
     }
 }
 
@@ -395,6 +413,13 @@ void endpoint_receive(struct endpoint *endpoint, struct transfer *transfer)
         flush_receives(endpoint);
 }
 
+static struct transfer *take_back(struct endpoint *self, struct transfer *transfer)
+{
+    if (transfer->rank != RECEIVING)
+        self->remotes[transfer->rank].posted--;
+    return transfer;
+}
+
 bool endpoint_progress(struct endpoint *endpoint)
 {
     struct fi_cq_msg_entry entries[MAX_COMPLETIONS];
@@ -404,16 +429,16 @@ bool endpoint_progress(struct endpoint *endpoint)
         return false;
     flush_receives(endpoint);
     for (int rank = 0; endpoint->waiting_sends && rank < endpoint->ranks; rank++)
-        if (endpoint->remotes[rank].waiting.first)
+        if (endpoint->remotes[rank].wanted)
             flush_sends(endpoint, &endpoint->remotes[rank]);
 
     ssize_t count = fi_cq_read(endpoint->completions, entries, MAX_COMPLETIONS);
     for (int i = 0; i < count; i++)
         if (entries[i].op_context)
-            finish_piece(endpoint, entries[i].op_context, entries[i].len);
+            finish_piece(endpoint, take_back(endpoint, entries[i].op_context), entries[i].len);
     if (count == -FI_EAVAIL && fi_cq_readerr(endpoint->completions, &error, 0) == 1 &&
         error.op_context)
-        finish(endpoint, error.op_context, true);
+        finish(endpoint, take_back(endpoint, error.op_context), true);
     return count > 0;
 }
 
@@ -433,22 +458,43 @@ int endpoint_prepare_to_sleep(struct endpoint *endpoint)
 
 /* ---- The end ---- */
 
+void endpoint_send_empty(struct endpoint *endpoint, int rank, uint64_t tag)
+{
+    if (rank < 0 || rank >= endpoint->ranks || endpoint->remotes[rank].address == FI_ADDR_NOTAVAIL)
+        return;
+
+    struct transfer *transfer = endpoint_take(endpoint, NULL, 0);
+    if (!transfer)
+        return;
+    transfer->data = transfer->storage;
+    transfer->bytes = 0;
+    transfer->tag = tag;
+    endpoint_send(endpoint, rank, transfer);
+}
+
+/* A payload is awaited too if it heads the queue, since its header has gone, or if it has begun. */
+static void drop_queued(struct endpoint *self, int rank, const void *user)
+{
+    struct transfer *first = self->remotes[rank].waiting.first;
+
+    self->remotes[rank].waiting.first = NULL;
+    for (struct transfer *transfer = first, *next; transfer; transfer = next) {
+        next = transfer->next;
+        count_waiting(self, transfer, -1);
+        transfer->is_under_way = false;
+        if (transfer->user != user)
+            enqueue(self, transfer);
+        else if (self->is_shared && transfer->tag != UNTAGGED &&
+                 (transfer->is_awaited || transfer == first || transfer->moved))
+            endpoint_send_empty(self, rank, transfer->tag);
+    }
+}
+
 void endpoint_drop_queued(struct endpoint *endpoint, const void *user)
 {
-    for (int rank = 0; endpoint->waiting_sends && rank < endpoint->ranks; rank++) {
-        struct transfer *transfer = endpoint->remotes[rank].waiting.first;
-
-        endpoint->remotes[rank].waiting.first = NULL;
-        for (struct transfer *next; transfer; transfer = next) {
-            next = transfer->next;
-            endpoint->waiting_sends--;
-            transfer->is_under_way = false;
-            if (transfer->user && transfer->user != user)
-                enqueue(endpoint, transfer);
-            else if (!transfer->user)
-                endpoint_recycle(endpoint, transfer);
-        }
-    }
+    for (int rank = 0; endpoint->waiting_sends && rank < endpoint->ranks; rank++)
+        if (endpoint->remotes[rank].wanted)
+            drop_queued(endpoint, rank, user);
 }
 
 void endpoint_disown(struct endpoint *endpoint, const void *user)

@@ -37,6 +37,7 @@ struct transfer {
     struct remote_memory remote; /* of a write or read */
     size_t moved;                /* so far; for a receive that is done, the message's length */
     bool failed;
+    bool is_awaited; /* a tagged send whose receive is known to be posted */
 
     /* The endpoint's. */
     bool is_under_way;
@@ -56,9 +57,10 @@ struct endpoint;
 int endpoint_open(struct fi_info *provider, int rank, int ranks, uint64_t token,
                   const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint);
 
-/* Another endpoint on the same provider and interface, for the same ranks. */
-int endpoint_open_like(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
-                       struct endpoint **endpoint);
+/* One for several users, on the same provider and interface and for the same ranks. It gives the
+ * provider only so many sends to each rank, so that a stopped one holds up no other. */
+int endpoint_open_shared(const struct endpoint *model, const size_t sizes[TRANSFER_SIZES],
+                         struct endpoint **endpoint);
 
 const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint);
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info);
@@ -85,6 +87,9 @@ void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer);
  * The second recycles all its transfers, each as soon as the provider has let go of it. */
 void endpoint_drop_queued(struct endpoint *endpoint, const void *user);
 void endpoint_disown(struct endpoint *endpoint, const void *user);
+
+/* Ends the receive that a rank has posted for a message which will never be sent. */
+void endpoint_send_empty(struct endpoint *endpoint, int rank, uint64_t tag);
 
 /* These never refuse: what the provider cannot take yet is queued. Sends to one rank begin in
  * order. `done` may run before a send returns. Writes and reads go by endpoint_send too, and a

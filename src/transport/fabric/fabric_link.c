@@ -116,8 +116,11 @@ void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence)
     struct transfer *payload = link->awaiting_cts[sequence % MAX_UNRELEASED];
 
     link->awaiting_cts[sequence % MAX_UNRELEASED] = NULL;
-    if (payload)
-        send_transfer(link, payload, payload->data, payload->bytes, payload->tag);
+    if (!payload)
+        return;
+    payload->is_awaited =
+        payload->bytes > endpoint_limits(link->fabric->endpoint)->unexpected_bytes;
+    send_transfer(link, payload, payload->data, payload->bytes, payload->tag);
 }
 
 static void send_long(struct fabric_link *link, struct transfer *payload, struct header header)
@@ -210,8 +213,12 @@ static void receive_payload(struct fabric_link *link, const struct header *heade
     arrival->payload = transfer->data;
     endpoint_receive(link->fabric->endpoint, transfer);
     if (header->bytes > endpoint_limits(link->fabric->endpoint)->unexpected_bytes)
-        fabric_link_send_control(link,
-                                 (struct header){.kind = KIND_CTS, .sequence = header->sequence});
+        fabric_link_send_control(
+            link,
+            (struct header){.kind = KIND_CTS,
+                            .sequence = header->sequence,
+                            .tag = header->tag,
+                            .signature = link->fabric->endpoint_ranks[link->fabric->job.rank]});
 }
 
 /* Messages may finish out of order, so each goes to the place that its number gives it. */

@@ -91,7 +91,10 @@ int libfabric_load(void)
 
     pthread_once(&loaded, load);
     if (!libfabric.getinfo)
-        return error_set(LCAL_ERROR_TRANSPORT, "the job needs libfabric; install it (%s)",
-                         load_failure);
+        return error_set(
+            LCAL_ERROR_TRANSPORT,
+            "ranks on different hosts need libfabric; install it, as the package libfabric1 on "
+            "Debian and Ubuntu, or libfabric on RHEL and conda-forge (%s)",
+            load_failure);
     return 0;
 }

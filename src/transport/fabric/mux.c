@@ -86,6 +86,8 @@ static void header_received(struct transfer *transfer)
         if (fabric && fabric_on_header(fabric, transfer))
             return;
         discard_payload(mux, header);
+        if (header->kind == KIND_CTS && mux->is_shared)
+            endpoint_send_empty(mux->endpoint, (int)header->signature, header->tag);
     }
     endpoint_recycle(mux->endpoint, transfer);
 }
@@ -224,7 +226,7 @@ int fabric_mux_open_shared(const struct fabric_mux *model, struct fabric_mux **r
     struct fabric_mux *mux = *result;
     mux->is_shared = true;
     mux->short_payload = model->short_payload;
-    return endpoint_open_like(model->endpoint, sizes, &mux->endpoint);
+    return endpoint_open_shared(model->endpoint, sizes, &mux->endpoint);
 }
 
 int fabric_mux_start(struct fabric_mux *mux)

@@ -33,7 +33,7 @@ enum { CREDITS = 128, FULL_COST = CREDITS / 4, MIN_COST = 4, MAX_UNRELEASED = CR
 
 enum kind {
     KIND_DATA,
-    KIND_CTS, /* `sequence` is the message's */
+    KIND_CTS, /* `sequence` and `tag` are the message's; `signature` is this endpoint's rank */
     KIND_CREDITS,
     KIND_KEY_WANTED,
     KIND_KEY,        /* `signature` is the window's key, and `remote_offset` its address */

@@ -1,7 +1,10 @@
 /* The parts of a split share threads, sockets and an endpoint, but not their failures. */
+#include <malloc.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
+#include "lcal_shmem.h"
 #include "support/faults.h"
 
 TestSuite(parts, .timeout = TEST_SECONDS);
@@ -87,6 +90,51 @@ static void an_abort_amid_long_messages_spares_the_others(const struct rank *sel
     CHECK_OK(LcclCommDestroy(sibling));
 }
 TEST_ON_EACH_BACKEND(parts, an_abort_amid_long_messages_spares_the_others, .size = RANKS)
+
+/* Its parts' sends can neither arrive nor be taken back from the provider. */
+static void outlast_a_stopped_rank(const struct rank *self)
+{
+    enum { PARTS = 100, BYTES = 4 << 20 };
+    static char data[BYTES];
+    LcalCommPtr comm = faults_join(self);
+    LcalCommPtr pair = split(comm, self->rank == 2 ? -1 : 0, 0);
+    LcalCommPtr parts[PARTS];
+    void *targets[PARTS];
+    aclrtStream stream;
+
+    for (int i = 0; i < PARTS; i++) {
+        parts[i] = split(comm, self->rank == 1 ? -1 : 0, 0);
+        if (parts[i])
+            CHECK_OK(LcalSymMalloc(parts[i], BYTES, &targets[i]));
+    }
+    rank_barrier(self);
+    if (self->rank == 2)
+        raise(SIGSTOP);
+    faults_await_stop(self, 2);
+    CHECK_OK(aclrtCreateStream(&stream));
+    for (int i = 0; i < PARTS; i++) {
+        if (self->rank == 0) {
+            CHECK_OK(LcclPut(targets[i], data, BYTES, 1, parts[i], stream));
+            aclrtSynchronizeStreamWithTimeout(stream, 2);
+            CHECK_OK(LcalCommAbort(parts[i]));
+            aclrtSynchronizeStream(stream);
+            LcclCommDestroy(parts[i]);
+        }
+        CHECK_OK(faults_sum(pair, SMALL));
+    }
+    CHECK_THAT(mallinfo2().uordblks < 100 * MIB || getenv("FI_PROVIDER"), "the sends pile up");
+    CHECK_OK(LcclCommDestroy(pair));
+}
+
+Test(parts, those_that_end_while_their_peer_is_stopped_hold_up_no_other)
+{
+    struct job job = {3, JOB_FABRIC, .victims = RANK_BIT(2), .seconds = 100};
+
+    job.environment = ENVIRONMENT("LCCL_DEBUG=none", "FI_PROVIDER=tcp;ofi_rxm");
+    cr_assert(job_run(outlast_a_stopped_rank, job));
+    job.environment = ENVIRONMENT("LCCL_DEBUG=none");
+    cr_assert(job_run(outlast_a_stopped_rank, job));
+}
 
 /* Rank 3 is not in `without`, and has left `left` in good order. */
 static void a_death_fails_only_those_that_the_rank_was_in(const struct rank *self)

@@ -31,7 +31,7 @@ JOB_TEST(stopped_receiver, holds_up_no_send_to_another_rank, 3, .seconds = 30)
         kill(rank_pid(self, 1), SIGCONT);
     } else {
         if (self->rank == 1) {
-            signal(SIGSEGV, stop_at_first_write);
+            sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stop_at_first_write}, NULL);
             CHECK(mprotect(words, sizeof(words), PROT_NONE) == 0);
         }
         CHECK_OK(LcclRecv(words, WORDS, HCCL_DATA_TYPE_INT32, 0, 0, comm, NULL));

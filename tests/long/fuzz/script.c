@@ -1,6 +1,7 @@
 #include "script.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
