@@ -22,6 +22,9 @@ int LcalGetVersion(int *version);
 /* Gives the failure that stuck to comm, if any; LcalGetLastError() then has its message. */
 int LcalCommGetAsyncError(LcalCommPtr comm, int *code);
 
+/* Replaces LCCL_TIMEOUT on this rank, also for calls that are waiting. Any thread may call it. */
+int LcalCommSetTimeout(LcalCommPtr comm, double seconds);
+
 /* Fails the calls of every rank, from any thread. The handle is still to be destroyed. */
 int LcalCommAbort(LcalCommPtr comm);
 

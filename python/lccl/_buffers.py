@@ -1,11 +1,10 @@
 """Finds the memory behind what the direct interface is given: a tensor, or any Python buffer."""
 
-import ctypes
 import sys
-from ctypes import addressof, c_void_p
 from typing import Any, NamedTuple
 
 from lccl import _library as library
+from lccl import _native as native
 
 
 class Element(NamedTuple):
@@ -64,9 +63,18 @@ def refuse_operator(element: Element, operator: object) -> ValueError:
     return ValueError(f"LCCL cannot reduce {element.name} with {operator!r}; use one of {choices}")
 
 
+def _tell_native(key: object, element: Element) -> None:
+    """Lets `native.try_all_reduce` take the type. Complex tensors may be conjugate views."""
+    if element.parts == 1:
+        native.reductions[key] = {
+            name: (element.type, op) for name, op in element.operators.items()
+        }
+
+
 class TensorElements(dict[Any, Element]):
     def __missing__(self, dtype: Any) -> Element:
         self[dtype] = element_named(str(dtype).removeprefix("torch."), dtype.itemsize)
+        _tell_native(dtype, self[dtype])
         return self[dtype]
 
 
@@ -93,26 +101,8 @@ def _learn_format(view: memoryview) -> Element:
     element = element_named(name, view.itemsize)
     if element.operators:  # other formats do not fix the size: a record may end in padding
         _format_elements[view.format] = element
+        _tell_native(view.format, element)
     return element
-
-
-_Start = ctypes.c_char * 0
-_PyBuffer = c_void_p * 10  # the address comes first
-_get_buffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, c_void_p, ctypes.c_int)(
-    ("PyObject_GetBuffer", ctypes.pythonapi)
-)
-_release_buffer = ctypes.PYFUNCTYPE(None, c_void_p)(("PyBuffer_Release", ctypes.pythonapi))
-
-
-def _read_only_address(view: memoryview) -> int:
-    exported = _PyBuffer()
-    _get_buffer(view, exported, 0)
-    address = exported[0] or 0
-    _release_buffer(exported)
-    return address
-
-
-_tensor_types: set[type] = set()
 
 
 def _learn_tensor_type(kind: Any) -> None:
@@ -120,13 +110,13 @@ def _learn_tensor_type(kind: Any) -> None:
     plain = sys.modules["torch"].Tensor
     if not issubclass(kind, plain) or kind.__torch_dispatch__ is not plain.__torch_dispatch__:
         raise TypeError(f"LCCL takes plain tensors, not {kind.__name__}")
-    _tensor_types.add(kind)
+    native.tensor_types.add(kind)
 
 
 def locate(buffer: Any, written: bool) -> tuple[int, int, Element, object]:
     """The address, the count of the library's values, their type, and what holds them in place."""
     if hasattr(buffer, "data_ptr"):
-        if type(buffer) not in _tensor_types:
+        if type(buffer) not in native.tensor_types:
             _learn_tensor_type(type(buffer))
         if not (buffer.is_cpu and buffer.is_contiguous()) or buffer.is_conj() or buffer.is_neg():
             raise ValueError("the tensor must be on the CPU, contiguous and not a conjugate view")
@@ -136,10 +126,6 @@ def locate(buffer: Any, written: bool) -> tuple[int, int, Element, object]:
     if not view.c_contiguous:
         raise ValueError("the buffer must be contiguous, in C order")
     element = _format_elements.get(view.format) or _learn_format(view)
-    if not view.readonly:
-        address = addressof(_Start.from_buffer(view))
-    elif written:
+    if written and view.readonly:
         raise ValueError("the buffer for the result is read-only")
-    else:
-        address = _read_only_address(view)
-    return address, view.nbytes // (view.itemsize or 1) * element.parts, element, view
+    return native.address(view), view.nbytes // (view.itemsize or 1) * element.parts, element, view

@@ -2,26 +2,27 @@
 
 Each call gets a stream to itself. The library keeps calls in order across streams, so this lets
 any one be waited for alone, and no send holds up a receive. Waits come back to the interpreter
-every WAIT_MS, which is what lets Ctrl-C through.
+every WAIT_MS, which is what lets Ctrl-C through. A blocking call is `native.run(channel, ...)`,
+which uses the channel's `handle`, `idle_streams`, `new_stream` and `explain`.
 """
 
 import atexit
-import ctypes
 import math
 import multiprocessing.util
 import os
 import threading
 import time
 import warnings
+from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from ctypes import byref, c_int, c_void_p
 from typing import Any, TypeVar
 
 from lccl import _library as library
-from lccl._library import STREAM_NOT_FINISHED, Error, Function, synchronize
+from lccl import _native as native
+from lccl._library import STREAM_NOT_FINISHED, Error
+from lccl._native import WAIT_MS, synchronize
 
-WAIT_MS = 50
 EXIT_PATIENCE = 1.0  # seconds for calls in flight when the interpreter exits
 WINDOW_MIB = 1  # the least: Python has no use for the window
 
@@ -32,9 +33,7 @@ _open_channels: set["Channel"] = set()
 
 def unique_id() -> bytes:
     """A fresh id for one communicator. It holds a secret: give it only to the job's ranks."""
-    made = ctypes.create_string_buffer(library.UNIQUE_ID_BYTES)
-    library.check(library.get_unique_id(made, 0))
-    return made.raw
+    return library.checked(native.unique_id())
 
 
 def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> None:
@@ -52,25 +51,17 @@ def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> N
         run()
 
 
-def _make_handle(function: Callable[[object], int], parent: "Channel | None" = None) -> int | None:
+def _make_handle(function: Callable[[], tuple[int, int]], parent: "Channel | None" = None) -> int:
     """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
-    outcome: Future[int | None] = Future()
-
-    def init() -> int | None:
-        handle = c_void_p()
-        library.check(function(byref(handle)))
-        return handle.value
-
+    outcome: Future[int] = Future()
     try:
-        _start_thread("lccl-init", init, outcome)
+        _start_thread("lccl-init", lambda: library.checked(function()), outcome)
         return outcome.result()
     except BaseException:
         if parent and not outcome.done():
             parent._abandoned_init = outcome
             parent.abort()
-        outcome.add_done_callback(
-            lambda _: outcome.exception() or library.destroy(outcome.result())
-        )
+        outcome.add_done_callback(lambda _: outcome.exception() or native.destroy(outcome.result()))
         raise
 
 
@@ -96,7 +87,7 @@ class Request:
         stream: int,
         keep: Sequence[object],
         then: Callable[[], None] | None,
-        sender: c_int | None,
+        sender: "array[int] | None",
     ) -> None:
         self._channel = channel
         self._stream: int | None = stream
@@ -132,7 +123,7 @@ class Request:
         if self._sender is None:
             raise ValueError("only a receive has a sender")
         self.wait()
-        return self._sender.value
+        return self._sender[0]
 
     def _advance_until(self, deadline: float) -> bool:
         while (left := deadline - time.monotonic()) > 0:
@@ -180,17 +171,13 @@ class Request:
 
 
 class Channel:
-    def __init__(self, handle: int | None, error_type: type[Error] = Error) -> None:
-        args = ctypes.POINTER(library.CommArgs)()
-        library.check(library.get_comm_args(handle, byref(args)))
-        self.handle = handle
-        self.rank: int = args.contents.rank
-        self.size: int = args.contents.rankSize
-        self.local_size: int = args.contents.localRankSize
+    def __init__(self, handle: int, error_type: type[Error] = Error) -> None:
+        self.handle: int | None = handle
+        self.rank, self.size, self.local_size = library.checked(native.place(handle))
         self.idle_streams: list[int] = []
         self.in_flight: set[Request] = set()
         self._streams: list[int] = []
-        self._abandoned_init: Future[int | None] | None = None
+        self._abandoned_init: Future[int] | None = None
         self._error_type = error_type
         self._starts_before_sweep = 0
         self._process = os.getpid()
@@ -210,71 +197,44 @@ class Channel:
         error_type: type[Error] = Error,
     ) -> "Channel":
         id = None if id is None else bytes(memoryview(id))
-        if id is not None and len(id) != library.UNIQUE_ID_BYTES:
+        if id is not None and len(id) != native.UNIQUE_ID_BYTES:
             raise ValueError(f"the id has {len(id)} bytes; pass one from lccl.unique_id()")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"the timeout is {timeout} s; it must be more than 0")
-        config = library.Config(
-            size=ctypes.sizeof(library.Config),
-            version=1,
-            id=id,
-            address=None if address is None else address.encode(),
-            listenSocket=-1,
-            windowBytes=WINDOW_MIB << 20,
-            initTimeout=0 if os.environ.get("LCCL_INIT_TIMEOUT") else timeout or 0,
-            timeout=timeout or 0,
-        )
-        handle = _make_handle(lambda out: library.init_by_config(size, rank, byref(config), out))
-        return cls(handle, error_type)
+        timeout = min(timeout or 0, library.MAX_SECONDS)
+        init_timeout = 0 if os.environ.get("LCCL_INIT_TIMEOUT") else timeout
+        settings = id, address, WINDOW_MIB, init_timeout, timeout
+        return cls(_make_handle(lambda: native.init_by_config(rank, size, *settings)), error_type)
 
     @classmethod
     def join_domain(cls, rank: int, size: int) -> "Channel":
-        return cls(
-            _make_handle(lambda out: library.init_by_domain(0, WINDOW_MIB, size, rank, out, False))
-        )
+        return cls(_make_handle(lambda: native.init_by_domain(rank, size, WINDOW_MIB)))
 
     def split(self, color: int, key: int) -> "Channel | None":
-        handle = _make_handle(lambda out: library.split(self.handle, color, key, out), self)
+        handle = _make_handle(lambda: native.split(self.handle, color, key), self)
         return Channel(handle) if handle else None
 
-    def shrink(self, flags: int) -> "Channel":
-        return Channel(_make_handle(lambda out: library.shrink(self.handle, flags, out), self))
+    def shrink(self, quorum: bool) -> "Channel":
+        return Channel(_make_handle(lambda: native.shrink(self.handle, quorum), self))
 
-    def run(self, function: Function, *arguments: object) -> None:
-        """Makes a call and waits for it. An interrupted call aborts the communicator, since its
-        buffers are about to be the caller's again."""
-        try:
-            stream = self.idle_streams.pop()
-        except IndexError:
-            stream = self._new_stream()
-        try:
-            code = function(*arguments, self.handle, stream) or synchronize(stream, WAIT_MS)
-            while code == STREAM_NOT_FINISHED:
-                code = synchronize(stream, WAIT_MS)
-        except BaseException:
-            if synchronize(stream, 0) == STREAM_NOT_FINISHED:
-                self.abort()
-                synchronize(stream, -1)
-            raise
-        finally:
-            self.idle_streams.append(stream)
-        if code:
+    def set_timeout(self, seconds: float) -> None:
+        if code := native.set_timeout(self.handle, min(seconds, library.MAX_SECONDS)):
             raise self.explain(code)
 
     def start(
         self,
-        function: Function,
+        function: int,
         arguments: tuple[object, ...],
         keep: Sequence[object],
         then: Callable[[], None] | None = None,
-        sender: c_int | None = None,
+        sender: "array[int] | None" = None,
     ) -> Request:
         """Queues a call. Its buffers, `keep`, live until it ends. `then` runs if it succeeds."""
         request = Request(self, self._take_stream(), keep, then, sender)
         # Under the lock, or another thread's sweep would take the empty stream for a finished call.
         with request._lock:
             self.in_flight.add(request)
-            code = function(*arguments, self.handle, request._stream)
+            code = native.queue(self.handle, request._stream, function, *arguments)
             if code:
                 request._end(code)
                 request.wait()
@@ -282,7 +242,7 @@ class Channel:
 
     def hold(
         self,
-        function: Function,
+        function: int,
         arguments: tuple[object, ...],
         keep: Sequence[object],
         before: Callable[[], None],
@@ -296,7 +256,7 @@ class Channel:
         def release() -> None:
             try:
                 before()
-                if code := function(*arguments, self.handle, request._stream):
+                if code := native.queue(self.handle, request._stream, function, *arguments):
                     raise self.explain(code)
             except Exception as error:  # noqa: BLE001 - raised again by wait()
                 self.abort()  # the program has gone on, and peers would take its next call for this
@@ -312,7 +272,7 @@ class Channel:
         try:
             return self.idle_streams.pop()
         except IndexError:
-            return self._new_stream()
+            return self.new_stream()
 
     def _sweep(self) -> None:
         """Ends the finished calls that nobody has waited for, which lets their buffers go."""
@@ -326,11 +286,10 @@ class Channel:
 
     def failure(self) -> int:
         """The code of the failure that has stuck to the communicator, or 0."""
-        code = c_int()
-        return int(library.get_async_error(self.handle, byref(code)) or code.value)
+        return native.failure(self.handle)
 
     def explain(self, code: int) -> Error:
-        message = library.last_error()
+        message = native.last_error()
         if self.handle is None:
             message = "the communicator is closed"
         elif code == library.STREAM_FAILURE:
@@ -338,7 +297,7 @@ class Channel:
         return self._error_type(message, code)
 
     def abort(self) -> None:
-        library.abort(self.handle)
+        native.abort(self.handle)
 
     def close(self, patience: float = math.inf) -> None:
         """Lets calls in flight finish. It aborts those that may never: a receive with no sender
@@ -362,9 +321,9 @@ class Channel:
         handle, self.handle = self.handle, None
         _open_channels.discard(self)
         while self.idle_streams:
-            library.destroy_stream(self.idle_streams.pop())
+            native.destroy_stream(self.idle_streams.pop())
         if self._abandoned_init:  # its thread may still be using the handle
-            self._abandoned_init.add_done_callback(lambda _: library.destroy(handle))
+            self._abandoned_init.add_done_callback(lambda _: native.destroy(handle))
         else:
             self._destroy(handle)
 
@@ -380,30 +339,25 @@ class Channel:
         outcome: Future[None] = Future()
 
         def destroy() -> None:
-            if code := library.destroy(handle):
-                raise self._error_type(library.last_error(), code)
+            if code := native.destroy(handle):
+                raise self._error_type(native.last_error(), code)
 
         try:
             _start_thread("lccl-destroy", destroy, outcome)
             outcome.result()
         finally:
             if not outcome.done():
-                library.abort(handle)
+                native.abort(handle)
 
     def _has_work(self) -> bool:
-        status = c_int()
-        return any(
-            not library.query_stream(stream, byref(status)) and status.value
-            for stream in self._streams
-        )
+        return any(map(native.stream_is_busy, self._streams))
 
-    def _new_stream(self) -> int:
+    def new_stream(self) -> int:
         if self.handle is None:
             raise self.explain(library.PARA_CHECK_FAIL)
-        stream = c_void_p()
-        library.check(library.create_stream(byref(stream)))
-        self._streams.append(stream.value or 0)
-        return stream.value or 0
+        stream = library.checked(native.create_stream())
+        self._streams.append(stream)
+        return stream
 
 
 @atexit.register

@@ -1,14 +1,15 @@
 """The direct interface."""
 
 import os
+from array import array
 from collections.abc import Sequence
-from ctypes import addressof, c_int
 from typing import Any, Literal
 
 from lccl import _library as library
+from lccl import _native as native
 from lccl._buffers import Element, locate, refuse_operator
 from lccl._channel import Channel, Request
-from lccl._library import Function, as_int
+from lccl._library import as_int
 
 Operator = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
 
@@ -94,26 +95,25 @@ class Communicator:
     # ---- Collectives ----
 
     def barrier(self, *, wait: bool = True) -> Request | None:
-        return self._call(wait, (), library.barrier)
+        return self._call(wait, (), native.barrier)
 
     def broadcast(self, buffer: Any, root: int = 0, *, wait: bool = True) -> Request | None:
         address, count, element, pin = locate(buffer, root != self._channel.rank)
         root = as_int("root", root)
-        return self._call(wait, [pin], library.broadcast, address, count, element.type, root)
+        return self._call(wait, [pin], native.broadcast, address, count, element.type, root)
 
     def all_reduce(
         self, buffer: Any, out: Any = None, *, op: Operator = "sum", wait: bool = True
     ) -> Request | None:
         """In place, unless `out` is given."""
+        if out is None and wait and native.try_all_reduce(self._channel, buffer, op):
+            return None
         source, count, element, pin = locate(buffer, out is None)
         target, out_pin = source, None
         if out is not None:
             target, _, out_pin = _locate_like(out, True, element, count)
         arguments = source, target, count, element.type, _operator(element, op)
-        if wait:  # not through _call, which would add a tenth to the smallest call
-            self._channel.run(library.all_reduce, *arguments)
-            return None
-        return self._channel.start(library.all_reduce, arguments, (pin, out_pin))
+        return self._call(wait, (pin, out_pin), native.all_reduce, *arguments)
 
     def reduce(
         self,
@@ -130,7 +130,7 @@ class Communicator:
         if out is not None and root == self.rank:
             target, _, out_pin = _locate_like(out, True, element, count)
         how = element.type, _operator(element, op), as_int("root", root)
-        return self._call(wait, (pin, out_pin), library.reduce, source, target, count, *how)
+        return self._call(wait, (pin, out_pin), native.reduce, source, target, count, *how)
 
     def all_gather(
         self, buffer: Any, out: Any, *, counts: Sequence[int] | None = None, wait: bool = True
@@ -141,10 +141,10 @@ class Communicator:
         target, total, out_pin = _locate_like(out, True, element, needed)
         pins = pin, out_pin
         if counts is None:
-            return self._call(wait, pins, library.all_gather, source, target, count, element.type)
+            return self._call(wait, pins, native.all_gather, source, target, count, element.type)
         blocks = self._blocks(counts, element, total)
         arguments = source, count, target, *blocks, element.type
-        return self._call(wait, pins, library.all_gather_v, *arguments)
+        return self._call(wait, pins, native.all_gather_v, *arguments)
 
     def reduce_scatter(
         self,
@@ -162,9 +162,9 @@ class Communicator:
         pins = pin, out_pin
         rest = target, count, element.type, _operator(element, op)
         if counts is None:
-            return self._call(wait, pins, library.reduce_scatter, source, *rest)
+            return self._call(wait, pins, native.reduce_scatter, source, *rest)
         blocks = self._blocks(counts, element, total)
-        return self._call(wait, pins, library.reduce_scatter_v, source, *blocks, *rest)
+        return self._call(wait, pins, native.reduce_scatter_v, source, *blocks, *rest)
 
     def gather(
         self, buffer: Any, out: Any = None, *, root: int = 0, wait: bool = True
@@ -175,7 +175,7 @@ class Communicator:
         if root == self.rank:
             target, _, out_pin = _locate_like(out, True, element, count * self.size)
         arguments = source, target, count, element.type, as_int("root", root)
-        return self._call(wait, (pin, out_pin), library.gather, *arguments)
+        return self._call(wait, (pin, out_pin), native.gather, *arguments)
 
     def scatter(self, buffer: Any, out: Any, *, root: int = 0, wait: bool = True) -> Request | None:
         """Only the root needs `buffer`."""
@@ -184,7 +184,7 @@ class Communicator:
         if root == self.rank:
             source, _, pin = _locate_like(buffer, False, element, count * self.size)
         arguments = source, target, count, element.type, as_int("root", root)
-        return self._call(wait, (pin, out_pin), library.scatter, *arguments)
+        return self._call(wait, (pin, out_pin), native.scatter, *arguments)
 
     def all_to_all(
         self,
@@ -201,12 +201,12 @@ class Communicator:
         pins = pin, out_pin
         if counts is None and out_counts is None:
             count = library.block(self.size, count // element.parts) * element.parts
-            return self._call(wait, pins, library.all_to_all, source, target, count, element.type)
+            return self._call(wait, pins, native.all_to_all, source, target, count, element.type)
         if counts is None or out_counts is None:
             raise ValueError("pass both counts and out_counts, or neither")
         sent = source, *self._blocks(counts, element, count)
         received = target, *self._blocks(out_counts, element, total)
-        return self._call(wait, pins, library.all_to_all_v, *sent, *received, element.type)
+        return self._call(wait, pins, native.all_to_all_v, *sent, *received, element.type)
 
     # ---- Sends and receives ----
 
@@ -214,22 +214,22 @@ class Communicator:
         """May wait for the peer's receive."""
         address, count, element, _pin = locate(buffer, False)
         envelope = as_int("peer", peer), as_int("tag", tag)
-        self._channel.run(library.send, address, count, element.type, *envelope)
+        native.run(self._channel, native.send, address, count, element.type, *envelope)
 
     def isend(self, buffer: Any, peer: int, *, tag: int = 0) -> Request:
         address, count, element, pin = locate(buffer, False)
         envelope = as_int("peer", peer), as_int("tag", tag)
-        return self._channel.start(library.send, (address, count, element.type, *envelope), [pin])
+        return self._channel.start(native.send, (address, count, element.type, *envelope), [pin])
 
     def recv(self, buffer: Any, peer: int | None = None, *, tag: int = 0) -> int:
         """Receives from `peer`, or from any rank. Returns the sender."""
         arguments, sender, _pin = self._receive_arguments(buffer, peer, tag)
-        self._channel.run(library.receive, *arguments)
-        return sender.value
+        native.run(self._channel, native.recv, *arguments)
+        return sender[0]
 
     def irecv(self, buffer: Any, peer: int | None = None, *, tag: int = 0) -> Request:
         arguments, sender, pin = self._receive_arguments(buffer, peer, tag)
-        return self._channel.start(library.receive, arguments, [pin], sender=sender)
+        return self._channel.start(native.recv, arguments, [pin], sender=sender)
 
     # ---- Life ----
 
@@ -242,7 +242,7 @@ class Communicator:
     def shrink(self, *, quorum: bool = True) -> "Communicator":
         """After a failure, gives the survivors a new communicator, in their old order. If the
         network is cut, only one side goes on, unless its survivors all pass `quorum=False`."""
-        return self._around(self._channel.shrink(0 if quorum else library.SHRINK_WITHOUT_QUORUM))
+        return self._around(self._channel.shrink(quorum))
 
     def abort(self) -> None:
         """Fails the calls of every rank. Any thread may call it."""
@@ -269,10 +269,10 @@ class Communicator:
         return communicator
 
     def _call(
-        self, wait: bool, keep: Sequence[object], function: Function, *arguments: Any
+        self, wait: bool, keep: Sequence[object], function: int, *arguments: Any
     ) -> Request | None:
         if wait:
-            self._channel.run(function, *arguments)
+            native.run(self._channel, function, *arguments)
             return None
         return self._channel.start(function, arguments, keep)
 
@@ -281,9 +281,9 @@ class Communicator:
 
     def _receive_arguments(
         self, buffer: Any, peer: int | None, tag: int
-    ) -> tuple[tuple[int, ...], c_int, object]:
+    ) -> tuple[tuple[object, ...], "array[int]", object]:
         address, count, element, pin = locate(buffer, True)
-        sender = c_int()
+        sender = array("i", [0])
         peer = library.ANY_PEER if peer is None else as_int("peer", peer)
-        arguments = address, count, element.type, peer, as_int("tag", tag), addressof(sender)
+        arguments = address, count, element.type, peer, as_int("tag", tag), sender
         return arguments, sender, pin

@@ -1,26 +1,19 @@
 """Arrays and tensors in device memory."""
 
-import ctypes
 import math
 import operator
 import sys
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from lccl import _library as library
+from lccl._native import DeviceMemory
 
 
 def _allocate(size: int) -> Any:
     """Memory that is freed with the last view of it."""
     if size > sys.maxsize:
         raise MemoryError(f"cannot allocate {size} bytes of device memory")
-    start = ctypes.c_void_p()
-    if library.malloc(ctypes.byref(start), size, 0):
-        raise MemoryError(library.last_error())
-    memory = (ctypes.c_char * size).from_address(start.value or 0)
-    weakref.finalize(memory, library.free, start).atexit = False  # type: ignore[misc]
-    return memory
+    return DeviceMemory(size)
 
 
 def empty(shape: int | Sequence[int], dtype: Any = "float32") -> Any:

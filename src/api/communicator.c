@@ -14,6 +14,18 @@ int LcalCommAbort(LcalCommPtr handle)
     return 0;
 }
 
+int LcalCommSetTimeout(LcalCommPtr handle, double seconds)
+{
+    struct comm *comm;
+
+    if (!(seconds > 0 && seconds <= 1e9))
+        return REFUSE("seconds is %g; use more than 0, up to 1e9", seconds);
+    TRY(comm_pin(handle, &comm));
+    comm->settings.options.timeout = MAX((int64_t)(seconds * SECOND), 1);
+    handle_unpin(handle);
+    return 0;
+}
+
 int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
 {
     struct comm *comm;

@@ -45,7 +45,10 @@ static int read_settings(const LcalCommConfig *config, struct comm_settings *set
     if (config->windowBytes)
         settings->window_bytes = config->windowBytes;
     TRY(read_seconds(config->initTimeout, "initTimeout", &settings->options.init_timeout));
-    TRY(read_seconds(config->timeout, "timeout", &settings->options.timeout));
+
+    int64_t timeout = settings->options.timeout;
+    TRY(read_seconds(config->timeout, "timeout", &timeout));
+    settings->options.timeout = timeout;
     settings->join_timeout = settings->options.init_timeout;
     return 0;
 }

@@ -114,6 +114,8 @@ static const struct option_row table[] = {
      "Where a timeline of calls and waits goes, in the Chrome trace format"},
     {"LCCL_TUNING_FILE", parse_text, FIELD(tuning_file), "", "a path",
      "Measured choices of algorithm, as written by a bench program's --write-tuning"},
+    {"LCCL_REPLACE_GLOO", parse_switch, FIELD(replaces_gloo), "off",
+     "1/0, true/false, on/off or yes/no", "PyTorch's requests for Gloo run on LCCL"},
 };
 
 static int read_option(const struct option_row *option, void *field)
@@ -167,11 +169,21 @@ static void warn_of_unknown_names(void)
     }
 }
 
+/* Gloo's variable has exact names. */
+static void follow_gloo_interfaces(struct options *options)
+{
+    const char *names = getenv("GLOO_SOCKET_IFNAME");
+
+    if (options->replaces_gloo && !*options->interfaces && names && *names)
+        snprintf(options->interfaces, sizeof(options->interfaces), "=%s", names);
+}
+
 int options_read(struct options *options)
 {
     descriptor_reserve_standard();
     for (int i = 0; i < COUNT_OF(table); i++)
         TRY(read_option(&table[i], (char *)options + table[i].field));
+    follow_gloo_interfaces(options);
     TRY(log_configure(options->debug, options->debug_file));
     warn_of_unknown_names();
     return 0;

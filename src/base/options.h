@@ -16,9 +16,10 @@ struct options {
     int backend; /* enum backend */
     int debug;   /* enum log_level */
     int deterministic;
+    int replaces_gloo;
     int devices;
     int64_t init_timeout;
-    int64_t timeout;
+    _Atomic int64_t timeout; /* a communicator's may change */
     int64_t host_timeout;
     char algorithm[OPTION_TEXT_BYTES];
     char topology[OPTION_TEXT_BYTES];

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from lccl._channel import Channel, Request
-from lccl._library import Function
 from lccl._torch.tensors import Staging
 
 
@@ -34,7 +33,7 @@ class Sequencer:
 
     def start(
         self,
-        function: Function,
+        function: int,
         arguments: tuple[object, ...],
         keep: Sequence[object],
         staging: Staging,

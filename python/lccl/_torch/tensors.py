@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 from torch.distributed import ReduceOp
 
 from lccl._buffers import TENSOR_ELEMENTS, Element, refuse_operator
@@ -25,6 +26,10 @@ _OPERATORS = {
 _PREMUL_SUM = ReduceOp.PREMUL_SUM.value
 
 
+class NoData(TypeError):
+    """A meta or fake tensor, on which a call has nothing to do."""
+
+
 def is_ready(tensor: Tensor) -> bool:
     return (
         type(tensor) in _PLAIN
@@ -35,10 +40,16 @@ def is_ready(tensor: Tensor) -> bool:
     )
 
 
+def is_block(part: Tensor, whole: Tensor, index: int) -> bool:
+    return part.data_ptr() == whole.data_ptr() + index * part.nbytes
+
+
 def _plain(tensor: Any) -> Tensor:
     """The same memory, without autograd or a subclass; an error if it is not dense CPU memory."""
     if hasattr(tensor, "trigger_wait"):  # the result of a functional collective
         tensor = tensor.trigger_wait()
+    if tensor.is_meta or isinstance(tensor, FakeTensor):
+        raise NoData("LCCL takes tensors that hold data, not meta or fake ones")
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         raise TypeError(f"LCCL cannot take a {type(tensor).__name__}; pass its local tensor")
     if not tensor.is_cpu:
@@ -106,6 +117,12 @@ class Staging:
     def in_place(self, tensor: Tensor, *, written: bool) -> Tensor:
         return self.writable(tensor, read=True) if written else self.readable(tensor)
 
+    def apart(self, source: Tensor, target: Tensor, in_place: bool) -> Tensor:
+        """The library lets the two overlap only as they do in a call that is `in_place`."""
+        start, other = source.data_ptr(), target.data_ptr()
+        overlaps = start < other + target.nbytes and other < start + source.nbytes
+        return self.copy_of(source) if overlaps and not in_place else source
+
     def packed(self, tensors: Sequence[Tensor], like: Tensor) -> Tensor:
         """The tensors' elements, end to end."""
         flat, parts, homes = _lay_end_to_end(tensors, like)
@@ -125,7 +142,7 @@ class Staging:
             return tensor, _operator(tensor, _OPERATORS.get(op.op.value, str(op.op)))
         if not (tensor.is_floating_point() or tensor.is_complex()):
             raise ValueError(f"PREMUL_SUM needs floating-point tensors, not {tensor.dtype}")
-        scaled, factor = self.copy_of(tensor), op.factor
+        scaled, factor = self.copy_of(tensor), op.__getstate__()[1]
         self.inputs.append(lambda: scaled.mul_(factor))
         return scaled, _operator(tensor, "sum")
 

@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from queue import Queue
 from typing import Any
@@ -14,6 +14,8 @@ import torch.distributed as dist
 
 from lccl import _library as library
 from lccl._channel import Channel, Request, finish_all
+from lccl._torch import holders
+from lccl._torch.tracing import untraced
 
 HEAD_START = 0.005  # seconds; enough for a bucket of DDP's default size, and a peer a little late
 CALLBACK_PATIENCE = 30  # seconds for the program's callbacks when the interpreter exits
@@ -98,6 +100,7 @@ def _stop_completers() -> None:
             completer._thread.join(CALLBACK_PATIENCE)
 
 
+@untraced
 class Work(dist.Work):
     """Any number of requests, and the tensors that they produce."""
 
@@ -111,14 +114,29 @@ class Work(dist.Work):
         self._completer = completer
         self._future: Any = None
         self._trigger: Any = None
+        self._limit: tuple[float, float, Callable[[], None] | None] | None = None
 
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        seconds = timeout.total_seconds() if timeout else None  # to PyTorch, 0 is no limit
+    def limit(self, timeout: timedelta, give_up: Callable[[], None] | None) -> None:
+        """Gives it a timeout from now, after which a wait calls `give_up` and fails."""
+        self._limit = timeout.total_seconds(), time.monotonic(), give_up
+
+    def _finish(self, seconds: float | None) -> None:
+        """With no `seconds`, it waits up to its limit."""
+        give_up, left = None, seconds
+        if seconds is None and self._limit:
+            seconds, since, give_up = self._limit
+            left = max(since + seconds - time.monotonic(), 0)
         try:
             for request in self.requests:
-                request.wait(seconds)
-        except TimeoutError as error:
-            raise BackendError(str(error), library.TIMEOUT) from None
+                request.wait(left)
+        except TimeoutError:
+            if give_up:
+                give_up()
+            message = f"the LCCL call has not finished after {seconds:g} s"
+            raise BackendError(message, library.TIMEOUT) from None
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        self._finish(timeout.total_seconds() if timeout else None)  # to PyTorch, 0 is no limit
         if self._future is not None and not isinstance(threading.current_thread(), CompleterThread):
             self._future.wait()
         return True
@@ -137,8 +155,7 @@ class Work(dist.Work):
         return next(filter(None, errors), None)
 
     def result(self) -> list[torch.Tensor]:
-        for request in self.requests:
-            request.wait()
+        self._finish(None)
         return list(self._outputs)
 
     def _source_rank(self) -> int:
@@ -147,6 +164,8 @@ class Work(dist.Work):
     source_rank = _source_rank
 
     def get_future(self) -> Any:
+        if answer := holders.answer(self):
+            return answer
         if self._future is None:
             # Future.set_exception is invisible to C++, and so to DDP. A callback that raises is the
             # one way to give a future an error that both languages see.
@@ -165,8 +184,16 @@ class Work(dist.Work):
         self._trigger.set_result(None)
 
 
+@untraced
 class Finished(dist.Work):
-    """What a call with `async_op=False` returns."""
+    """What a blocking call returns. It is quicker to make than a Work, and acts as one if asked."""
+
+    __slots__ = ("_outputs",)
+    requests: Sequence[Request] = ()
+
+    def __init__(self, outputs: Sequence[Any]) -> None:
+        _init_work(self)
+        self._outputs = outputs
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         return True
@@ -174,8 +201,11 @@ class Finished(dist.Work):
     def is_completed(self) -> bool:
         return True
 
+    def result(self) -> list[torch.Tensor]:
+        return list(self._outputs)
+
     def get_future(self) -> Any:
-        return Work([], [], None).get_future()
+        return Work([], self._outputs, None).get_future()
 
 
-FINISHED = Finished()
+_init_work = dist.Work.__init__

@@ -15,9 +15,12 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Barrier
 
+import pytest
 import torch.distributed as dist
+from lccl._torch import has_backends
 
 DEADLINE = 600  # seconds for a job
+needs_backends = pytest.mark.skipif(not has_backends(), reason="needs PyTorch 2.14")
 
 forking = multiprocessing.get_context("fork")
 _everyone: Barrier

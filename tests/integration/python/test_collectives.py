@@ -149,6 +149,32 @@ def test_unusual_tensors_keep_their_meaning() -> None:
     run_world(2, body)
 
 
+def test_an_output_may_overlap_its_input_anywhere() -> None:
+    def body(rank: int) -> None:
+        x = torch.arange(8.0)
+        dist.reduce_scatter_single(x[:4], x)
+        assert x[:4].tolist() == [8 * rank + 2 * n for n in range(4)]
+        x = torch.arange(8.0) + 10 * rank
+        dist.all_gather_single(x, x[2:6])
+        assert x.tolist() == [2, 3, 4, 5, 12, 13, 14, 15]
+        x = torch.arange(6.0) + 10 * rank
+        dist.all_to_all_single(x[1:5], x[:4])
+        assert x[1:5].tolist() == [2 * rank, 2 * rank + 1, 2 * rank + 10, 2 * rank + 11]
+
+    run_world(2, body)
+
+
+def test_a_receive_compares_only_bytes() -> None:
+    def body(rank: int) -> None:
+        if rank:
+            dist.send(torch.tensor([1.0, 2.0]), 0)
+        else:
+            dist.recv(got := torch.empty(8, dtype=torch.uint8), 1)
+            assert got.view(torch.float32).tolist() == [1, 2]
+
+    run_world(2, body)
+
+
 def test_coalesced_calls_and_objects_arrive() -> None:
     def body(rank: int) -> None:
         tensors = [torch.full((n,), rank + 1.0) for n in (1, 0, 7)]
@@ -179,6 +205,17 @@ def test_a_program_may_call_the_group_itself() -> None:
         group.broadcast(mine := torch.tensor([rank]), 1).wait()
         assert mine == 1
         group.barrier().wait()
+        group.broadcast(mine := torch.tensor([rank]), root=0).wait()
+        assert mine == 0
+        group.allreduce(mine := torch.tensor([rank + 1]), op=ReduceOp.MIN).wait()
+        assert mine == 1
+        group.reduce(mine := torch.tensor([rank + 1]), 0).wait()
+        assert mine == (2 if rank else 3)
+        blocking = dist.AllreduceOptions()
+        blocking.asyncOp = False
+        for tensor in torch.ones(2), torch.ones(4)[::2]:
+            work = group.allreduce([tensor], blocking)
+            assert work.is_completed() and work.get_future().wait()[0].tolist() == [2, 2]
 
     run_world(2, body)
 
@@ -203,9 +240,8 @@ def test_what_cannot_work_says_so_and_leaves_the_group_usable() -> None:
     def body(rank: int) -> None:
         good = torch.ones(4)
         for message, call in [
-            ("dense", lambda: dist.broadcast(good.to_sparse(), 0)),
+            ("dense|SparseCPU", lambda: dist.broadcast(good.to_sparse(), 0)),
             ("only with SUM", lambda: dist.all_reduce(good.to_sparse(), ReduceOp.MAX)),
-            ("on meta", lambda: dist.all_reduce(good.to("meta"))),
             ("float32 with 'band'", lambda: dist.all_reduce(good, ReduceOp.BAND)),
             ("bool with 'avg'", lambda: dist.all_reduce(good.bool(), ReduceOp.AVG)),
             ("complex64 with 'prod'", lambda: dist.reduce(good.cfloat(), 0, ReduceOp.PRODUCT)),
@@ -217,7 +253,7 @@ def test_what_cannot_work_says_so_and_leaves_the_group_usable() -> None:
             ("do not divide", lambda: dist.all_to_all_single(good.clone(), good, [1, 1], [2, 2])),
             ("tag", lambda: dist.isend(good, 1 - rank, tag=-5)),
         ]:
-            with pytest.raises((ValueError, TypeError, dist.DistBackendError), match=message):
+            with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
                 call()
         dist.all_reduce(good)
         assert good.eq(2).all()

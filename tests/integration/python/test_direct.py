@@ -14,7 +14,7 @@ import lccl
 import numpy as np
 import pytest
 import torch
-from lccl import _channel, _library
+from lccl import _channel, _native
 from numpy.testing import assert_array_equal as assert_equal
 from ranks import die, eventually, forking, meet, press_ctrl_c_during, run
 
@@ -260,7 +260,7 @@ def test_a_wait_that_times_out_or_is_interrupted_can_be_resumed() -> None:
 
 def test_ctrl_c_interrupts_the_wait_for_other_ranks_to_join() -> None:
     def body(rank: int) -> None:
-        press_ctrl_c_during(_library, "init_by_domain")
+        press_ctrl_c_during(_native, "init_by_domain")
         with pytest.raises(KeyboardInterrupt):
             lccl.Communicator(rank, 2)
 
@@ -278,7 +278,7 @@ def test_ctrl_c_interrupts_a_split_and_the_peers_are_told() -> None:
                 with pytest.raises(lccl.Error, match="rank 0 .* aborted"):
                     comm.recv(bytearray(1), 0)
                 return
-            press_ctrl_c_during(_library, "split")
+            press_ctrl_c_during(_native, "split")
             with pytest.raises(KeyboardInterrupt):
                 comm.split(0)
         closed.set()
@@ -391,7 +391,7 @@ def test_ctrl_c_ends_a_close_that_waits_for_its_data() -> None:
             return
         eventually(lambda: "(stopped)" in Path(f"/proc/{stopped.value}/status").read_text())
         comm.send(b"late", 1)
-        press_ctrl_c_during(_library, "destroy")
+        press_ctrl_c_during(_native, "destroy")
         with pytest.raises(KeyboardInterrupt):
             comm.close()
         eventually(lambda: all(t.name != "lccl-destroy" for t in threading.enumerate()))

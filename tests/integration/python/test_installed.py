@@ -9,12 +9,16 @@ from pathlib import Path
 EXAMPLES = Path(__file__).parents[3] / "examples"
 ENVIRONMENT = {"LCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 DEADLINE = 600
+TORCHRUN = (
+    *("-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"),
+    *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"),
+)
 
 
-def start(*arguments: object, **environment: str) -> "subprocess.Popen[str]":
+def start(*arguments: object, cwd: object = "/", **environment: str) -> "subprocess.Popen[str]":
     return subprocess.Popen(
         ["/usr/bin/timeout", str(DEADLINE), sys.executable, *map(str, arguments)],
-        cwd="/",
+        cwd=str(cwd),
         env=ENVIRONMENT | environment,
         stdout=subprocess.PIPE,
         text=True,
@@ -30,7 +34,7 @@ def output_of(process: "subprocess.Popen[str]") -> str:
 def test_importing_torch_registers_the_backend_without_loading_the_library() -> None:
     program = """
 import torch.distributed as dist
-print(dist.is_backend_available("lccl"), "liblcal" in open("/proc/self/maps").read())
+print(dist.is_backend_available("lccl"), "_native" in open("/proc/self/maps").read())
 """
     assert output_of(start("-c", program)) == "True False\n"
 
@@ -62,9 +66,7 @@ def test_the_direct_example_takes_its_rank_from_the_launcher() -> None:
 
 
 def test_the_training_example_learns_under_torchrun() -> None:
-    torchrun = "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"
-    any_free_port = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"
     example = EXAMPLES / "train.py", "--backend=lccl", "--width=128"
-    output = output_of(start(*torchrun, *any_free_port, *example))
+    output = output_of(start(*TORCHRUN, *example))
     losses = [float(loss) for loss in re.findall(r"loss (\S+) +[\d.]+ ms a step", output)]
     assert len(losses) == 10 and losses[-1] < losses[0] / 2

@@ -6,6 +6,7 @@ import types
 import unittest
 
 import ranks
+from lccl._torch import has_backends
 
 # PyTorch's tests want `expecttest` for a base class and a flag, and conda-forge does not have it.
 sys.modules["expecttest"] = stand_in = types.ModuleType("expecttest")
@@ -26,6 +27,9 @@ class TestLCCL(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
     def setUp(self) -> None:
         super().setUp()
         self._start_processes(ranks.forking.Process)
+
+    if has_backends():  # PyTorch then logs any backend that is not its own as "custom"
+        test_ddp_logging_data_cpu = None
 
     def _barrier(self, wait_for: int | None = None, timeout: float = 0) -> None:
         """The suite gives a rank 10 s to arrive, which a busy machine may not."""

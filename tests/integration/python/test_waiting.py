@@ -1,8 +1,11 @@
 """Overlap, futures, deadlines and failures in the process group."""
 
 import gc
+import os
+import threading
 import time
 import weakref
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -10,7 +13,7 @@ import lccl
 import pytest
 import torch
 import torch.distributed as dist
-from lccl import _channel
+from lccl import _native
 from ranks import die, eventually, forking, meet, press_ctrl_c_during, run, run_world, world
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -165,7 +168,7 @@ def test_a_call_that_is_refused_after_it_has_returned_fails_the_group() -> None:
                     dist.all_reduce(_channels_last(1))
             return
         dist.all_reduce(_channels_last(1), async_op=True)
-        refused = dist.group.WORLD.broadcast([torch.ones(1)], 7)
+        refused = dist.group.WORLD.broadcast(torch.ones(1), 7)
         dist.all_reduce(_channels_last(1), async_op=True)
         returned.set()
         with pytest.raises(lccl.Error, match="root"):
@@ -210,7 +213,7 @@ def test_the_timeout_of_a_group_names_the_missing_rank() -> None:
         group: Any = dist.new_group(timeout=timedelta(seconds=0.2))
         meet()
         if rank:
-            eventually(group._channel.failure)
+            eventually(group._get_backend(torch.device("cpu"))._channel.failure)
         with pytest.raises(dist.DistBackendError, match="rank 1") as failure:
             dist.all_reduce(torch.ones(1), group=group)
         assert isinstance(failure.value, lccl.Error) and failure.value.code == -5
@@ -241,12 +244,33 @@ def test_one_wait_or_barrier_can_have_a_timeout_of_its_own() -> None:
     run_world(2, body)
 
 
+@pytest.mark.parametrize("in_options", [False, True])
+def test_a_timeout_can_be_set_later_or_for_one_call(in_options: bool) -> None:
+    timed_out = forking.Event()
+
+    def body(rank: int) -> None:
+        group: Any = dist.group.WORLD
+        options = dist.AllreduceOptions()
+        if rank:
+            timed_out.wait()
+            return
+        if in_options:
+            options.timeout = timedelta(seconds=0.1)
+        else:
+            group.set_timeout(timedelta(seconds=0.1))
+        with pytest.raises(dist.DistBackendError, match="0.1 s"):
+            group.allreduce([torch.ones(1)], options).wait()
+        timed_out.set()
+
+    run_world(2, body)
+
+
 def test_ctrl_c_interrupts_a_collective_and_the_peers_are_told() -> None:
     interrupted = forking.Event()
 
     def body(rank: int) -> None:
         if rank == 0:
-            press_ctrl_c_during(_channel, "synchronize")
+            press_ctrl_c_during(_native, "try_all_reduce")
             with pytest.raises(KeyboardInterrupt):
                 dist.all_reduce(torch.ones(1))
             interrupted.set()
@@ -331,6 +355,28 @@ def test_destroying_a_group_finishes_its_collectives_and_gives_up_its_receives()
 
     run(2, body)
     run(2, never_sent)
+
+
+def test_a_restart_ignores_what_the_last_launch_left_in_the_store(tmp_path: Any) -> None:
+    def init(rank: int) -> None:
+        store = dist.FileStore(str(tmp_path / "store"))
+        dist.init_process_group("lccl", store=store, rank=rank, world_size=3)
+
+    def without_rank_2(rank: int) -> None:
+        threading.Timer(1, os._exit, [0]).start()
+        with suppress(lccl.Error):  # the other has gone first
+            init(rank)
+        os._exit(0)
+
+    def with_rank_0_late(rank: int) -> None:
+        time.sleep(0.5 * (rank == 0))
+        init(rank)
+        dist.all_reduce(tensor := torch.ones(1))
+        assert tensor == 3
+        dist.destroy_process_group()
+
+    run(2, without_rank_2)
+    run(3, with_rank_0_late)
 
 
 def test_the_world_can_be_made_again_on_the_same_store(tmp_path: Any) -> None:
