@@ -5,6 +5,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <string.h>
 #include <lcal_ext.h>
 
 /* Each adds its part to the module, and returns -1 with an exception set if it cannot. */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 
@@ -17,6 +18,8 @@ enum { MAX_COMPLETIONS = 16, MAX_SHARED_SENDS = 16, RECEIVING = -1 };
 
 /* From the lowest bit, a tag has a 1, the sender's rank, and as much of a count as fits. */
 enum { TAG_RANK_SHIFT = 1, TAG_COUNT_SHIFT = 13, MIN_TAG_BITS = 30 };
+
+enum { MAX_GREETING_DOUBLINGS = 8 }; /* of the pause between two */
 
 struct queue {
     struct transfer *first;
@@ -30,6 +33,10 @@ struct remote {
     int posted; /* sends that the provider has */
     int wanted; /* waiting ones that have a user. The others leave with the next of these. */
     struct queue waiting;
+    bool has_name;
+    bool was_heard; /* see struct greeting */
+    int greetings;  /* sent so far */
+    int64_t next_greeting;
 };
 
 struct endpoint {
@@ -164,6 +171,7 @@ const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info)
 {
     memcpy(endpoint->remotes[rank].name, info->address, sizeof(info->address));
+    endpoint->remotes[rank].has_name = true;
 }
 
 uint64_t endpoint_new_tag(struct endpoint *endpoint, int rank)
@@ -271,6 +279,60 @@ void endpoint_recycle(struct endpoint *endpoint, struct transfer *transfer)
     endpoint->spare[transfer->size_class] = transfer;
 }
 
+/* ---- First contact ---- */
+
+/* When two ranks connect to each other at once, the `net` provider may drop both connections, with
+ * whatever was sent on them. So until we have heard from a rank it gets only greetings, which are
+ * repeated, and may be lost. */
+struct greeting {
+    uint64_t token;
+    int32_t rank;
+    int32_t wants_answer;
+};
+
+static void insert_address(struct endpoint *self, struct remote *remote)
+{
+    if (remote->address != FI_ADDR_NOTAVAIL)
+        return;
+    descriptor_reserve_standard(); /* the first send may open a connection */
+    if (fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
+        check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
+}
+
+static bool send_greeting(struct endpoint *self, const struct remote *remote, bool wants_answer)
+{
+    struct greeting greeting = {self->token, self->rank, wants_answer};
+
+    return !self->failure && fi_inject(self->ep, &greeting, sizeof(greeting), remote->address) == 0;
+}
+
+static void greet(struct endpoint *self, struct remote *remote)
+{
+    int64_t now = clock_now();
+
+    if (now < remote->next_greeting || !send_greeting(self, remote, true))
+        return;
+    remote->next_greeting = now + (MILLISECOND << MIN(remote->greetings, MAX_GREETING_DOUBLINGS));
+    remote->greetings++;
+}
+
+/* The receive's owner then discards it, since it is too short for a header. */
+static void hear_greeting(struct endpoint *self, const struct transfer *receive)
+{
+    struct greeting greeting;
+
+    memcpy(&greeting, receive->data, sizeof(greeting));
+    if (greeting.token != self->token || greeting.rank < 0 || greeting.rank >= self->ranks)
+        return;
+
+    struct remote *remote = &self->remotes[greeting.rank];
+    remote->was_heard = true;
+    if (greeting.wants_answer && remote->has_name) {
+        insert_address(self, remote);
+        send_greeting(self, remote, false);
+    }
+}
+
 /* ---- Traffic ---- */
 
 static void count_waiting(struct endpoint *self, const struct transfer *transfer, int change)
@@ -317,6 +379,8 @@ static void finish_piece(struct endpoint *self, struct transfer *transfer, size_
     size_t expected = next_piece(self, transfer);
     size_t bytes = transfer->rank == RECEIVING ? received : expected;
 
+    if (transfer->rank == RECEIVING && transfer->tag == UNTAGGED && bytes == sizeof(struct greeting))
+        hear_greeting(self, transfer);
     transfer->moved += bytes;
     if (bytes == expected && transfer->moved < transfer->bytes)
         enqueue(self, transfer);
@@ -355,10 +419,10 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
     struct transfer *transfer;
     void *descriptor;
 
-    if (remote->address == FI_ADDR_NOTAVAIL) {
-        descriptor_reserve_standard(); /* the first send may open a connection */
-        if (fi_av_insert(self->addresses, remote->name, 1, &remote->address, 0, NULL) != 1)
-            check(self, -FI_EADDRNOTAVAIL, "use a peer's address");
+    insert_address(self, remote);
+    if (self->limits.needs_greeting && !remote->was_heard) {
+        greet(self, remote);
+        return;
     }
     while ((transfer = remote->waiting.first) && !self->failure &&
            !(self->is_shared && remote->posted >= MAX_SHARED_SENDS)) {

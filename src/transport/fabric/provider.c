@@ -18,6 +18,7 @@ struct provider {
     bool rdma;
     bool takes_unexpected; /* a long tagged message may come before its receive */
     bool signals_for_good;
+    bool needs_greeting;
 };
 
 /* Best first. */
@@ -26,7 +27,7 @@ static const struct provider providers[] = {
     {"efa", .rdma = true, .takes_unexpected = true},
     {"verbs;ofi_rxm", .rdma = true},
     {.name = "tcp"},
-    {"net", .takes_unexpected = true, .signals_for_good = true},
+    {"net", .takes_unexpected = true, .signals_for_good = true, .needs_greeting = true},
     {.name = "tcp;ofi_rxm"},
 };
 
@@ -134,6 +135,7 @@ struct provider_limits provider_limits(const struct fi_info *info)
     struct provider_limits limits = {.max_bytes = info->ep_attr->max_msg_size,
                                      .eager_bytes = SIZE_MAX,
                                      .signals_for_good = provider_named(name).signals_for_good,
+                                     .needs_greeting = provider_named(name).needs_greeting,
                                      .registers = info->domain_attr->mr_mode & FI_MR_LOCAL};
 
     if (strstr(name, "ofi_rxm")) {
