@@ -25,6 +25,10 @@ int LcalCommGetAsyncError(LcalCommPtr comm, int *code);
 /* Replaces LCCL_TIMEOUT on this rank, also for calls that are waiting. Any thread may call it. */
 int LcalCommSetTimeout(LcalCommPtr comm, double seconds);
 
+/* Gives the calls that this rank makes from now on a timeout of their own, which they keep whatever
+ * is set later. After 0, calls follow the communicator's again. */
+int LcalCommSetCallTimeout(LcalCommPtr comm, double seconds);
+
 /* Fails the calls of every rank, from any thread. The handle is still to be destroyed. */
 int LcalCommAbort(LcalCommPtr comm);
 

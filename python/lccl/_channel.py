@@ -96,6 +96,7 @@ class Request:
         self._sender = sender
         self._error: Exception | None = None
         self._unwanted = False  # somebody has given up waiting for it
+        self._is_unlimited = False  # the library will never time it out
         self._released: threading.Event | None = None  # for a call that is held back
         self._lock = threading.RLock()  # a stream tells its failure to only one thread
 
@@ -228,13 +229,16 @@ class Channel:
         keep: Sequence[object],
         then: Callable[[], None] | None = None,
         sender: "array[int] | None" = None,
+        timeout: float = 0,
     ) -> Request:
-        """Queues a call. Its buffers, `keep`, live until it ends. `then` runs if it succeeds."""
+        """Queues a call. Its buffers, `keep`, live until it ends. `then` runs if it succeeds.
+        A `timeout` replaces the communicator's."""
         request = Request(self, self._take_stream(), keep, then, sender)
+        request._is_unlimited = timeout >= library.MAX_SECONDS
         # Under the lock, or another thread's sweep would take the empty stream for a finished call.
         with request._lock:
             self.in_flight.add(request)
-            code = native.queue(self.handle, request._stream, function, *arguments)
+            code = native.queue(self.handle, request._stream, timeout, function, *arguments)
             if code:
                 request._end(code)
                 request.wait()
@@ -247,6 +251,7 @@ class Channel:
         keep: Sequence[object],
         before: Callable[[], None],
         then: Callable[[], None] | None,
+        timeout: float,
     ) -> tuple[Request, Callable[[], None]]:
         """Like `start`, but the call is queued, after `before`, only by the function returned."""
         request = Request(self, self._take_stream(), keep, then, None)
@@ -256,7 +261,9 @@ class Channel:
         def release() -> None:
             try:
                 before()
-                if code := native.queue(self.handle, request._stream, function, *arguments):
+                if code := native.queue(
+                    self.handle, request._stream, timeout, function, *arguments
+                ):
                     raise self.explain(code)
             except Exception as error:  # noqa: BLE001 - raised again by wait()
                 self.abort()  # the program has gone on, and peers would take its next call for this
@@ -299,9 +306,10 @@ class Channel:
     def abort(self) -> None:
         native.abort(self.handle)
 
-    def close(self, patience: float = math.inf) -> None:
+    def close(self, patience: float = math.inf, timeout: float = math.inf) -> None:
         """Lets calls in flight finish. It aborts those that may never: a receive with no sender
-        yet, a call whose wait was given up, and any that outlasts `patience` seconds.
+        yet, a call whose wait was given up, and any that outlasts `patience` seconds. Those
+        that have no timeout get `timeout`.
         Raises a failure that only the end shows, such as data that did not arrive."""
         if self.handle is None or self.is_inherited():
             return
@@ -309,7 +317,9 @@ class Channel:
         requests = list(self.in_flight)
         for request in requests:
             if request._sender is None and not request._unwanted:
-                request._advance_until(deadline)
+                limit = time.monotonic() + timeout if request._is_unlimited else math.inf
+                if not request._advance_until(min(deadline, limit)):
+                    break
         if not all(request._advance(WAIT_MS) for request in requests):
             self.abort()
             for request in requests:

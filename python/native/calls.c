@@ -101,16 +101,27 @@ static bool parse_call(PyObject *const *given, Py_ssize_t count, struct call *ca
     return true;
 }
 
+/* A timeout of 0 is the communicator's. The GIL keeps other threads' calls from getting this one.
+ */
 static PyObject *queue(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count)
 {
     struct call call = {0};
     LcalCommPtr comm;
     aclrtStream stream;
 
-    if (!parse_call(given + 2, count - 2, &call) || !to_pointer(given[0], &comm) ||
+    if (!parse_call(given + 3, count - 3, &call) || !to_pointer(given[0], &comm) ||
         !to_pointer(given[1], &stream))
         return NULL;
-    return PyLong_FromLong(submit(&call, comm, stream));
+
+    double timeout = PyFloat_AsDouble(given[2]);
+    if (PyErr_Occurred())
+        return NULL;
+    if (timeout == 0)
+        return PyLong_FromLong(submit(&call, comm, stream));
+
+    int code = LcalCommSetCallTimeout(comm, timeout) ?: submit(&call, comm, stream);
+    LcalCommSetCallTimeout(comm, 0);
+    return PyLong_FromLong(code);
 }
 
 /* ---- Making a call and waiting for it ---- */

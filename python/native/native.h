@@ -5,8 +5,8 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <string.h>
 #include <lcal_ext.h>
+#include <string.h>
 
 /* Each adds its part to the module, and returns -1 with an exception set if it cannot. */
 int add_calls(PyObject *module);

@@ -26,6 +26,18 @@ int LcalCommSetTimeout(LcalCommPtr handle, double seconds)
     return 0;
 }
 
+int LcalCommSetCallTimeout(LcalCommPtr handle, double seconds)
+{
+    struct comm *comm;
+
+    if (!(seconds >= 0 && seconds <= 1e9))
+        return REFUSE("seconds is %g; use 0 to 1e9", seconds);
+    TRY(comm_pin(handle, &comm));
+    comm->driver.call_timeout = seconds > 0 ? MAX((int64_t)(seconds * SECOND), 1) : 0;
+    handle_unpin(handle);
+    return 0;
+}
+
 int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
 {
     struct comm *comm;

@@ -37,6 +37,34 @@ def _name_groups() -> None:
     c10d.ProcessGroup.name = c10d.ProcessGroup._get_backend_name = name
 
 
+@functools.cache
+def _spare_outsiders() -> None:
+    """PyTorch crashes if a Python backend answers a split with None, so we answer before it asks."""
+    original, cpu = c10d.ProcessGroup.split_group, torch.device("cpu")
+
+    def split_group(group: Any, ranks: Sequence[int], *given: Any, **named: Any) -> Any:
+        is_ours = cpu in group._device_types and isinstance(group._get_backend(cpu), BackendLCCL)
+        if is_ours and ranks and group.rank() not in ranks:
+            return None
+        return original(group, ranks, *given, **named)
+
+    c10d.ProcessGroup.split_group = split_group
+
+
+@functools.cache
+def _go_unwrapped() -> None:
+    """TORCH_DISTRIBUTED_DEBUG=DETAIL puts a backend behind a wrapper that compares the ranks' calls.
+    That cannot reach a Python backend, and the library compares them anyway."""
+    module: Any = torch.distributed.distributed_c10d
+    original = module._create_process_group_wrapper
+
+    def wrap(wrapped_pg: Any, *given: Any, **named: Any) -> Any:
+        is_ours = isinstance(wrapped_pg, BackendLCCL)
+        return wrapped_pg if is_ours else original(wrapped_pg, *given, **named)
+
+    module._create_process_group_wrapper = wrap
+
+
 @untraced
 class BackendLCCL(Collectives, c10d.Backend):
     # PyTorch crashes on reading any of these that a class leaves out.
@@ -49,6 +77,8 @@ class BackendLCCL(Collectives, c10d.Backend):
         holders.see_through()
         views.let_through()
         _name_groups()
+        _spare_outsiders()
+        _go_unwrapped()
         self._timeout = timeout
         self._name = name
         self._group: Any = lambda: None
@@ -92,10 +122,8 @@ class BackendLCCL(Collectives, c10d.Backend):
         if size and size != "0" and self._group():
             self._recorder = c10d.FlightRecorderHook.attach(self._group())
 
-    def split(self, store: Any, ranks: Sequence[int], opts: Any) -> "BackendLCCL | None":
+    def split(self, store: Any, ranks: Sequence[int], opts: Any) -> "BackendLCCL":
         """As in Gloo, only the members take part."""
-        if self.rank() not in ranks:
-            return None
         part = BackendLCCL(list(ranks).index(self.rank()), len(ranks), opts._timeout, self._name)
         part.meet(store)
         return part

@@ -16,11 +16,11 @@ from torch._C._autograd import _profiler_enabled
 from lccl import _library as library
 from lccl import _native as native
 from lccl._channel import Channel
-from lccl._library import as_int
+from lccl._library import MAX_SECONDS, as_int
 from lccl._torch.order import Sequencer
 from lccl._torch.tensors import Staging, check_types, counts_of, is_block, measure
 from lccl._torch.tracing import profiled, untraced
-from lccl._torch.work import BackendError, Completer, Finished, Work, head_start
+from lccl._torch.work import BackendError, Completer, Finished, Transfer, Work, head_start
 
 Tensors = Sequence[Tensor]
 
@@ -270,7 +270,7 @@ class Collectives:
             if self._channel.rank == 0:
                 self._monitor(timeout, wait_all_ranks)
             else:
-                self.send([torch.empty(0)], 0, MONITOR_TAG).wait()
+                self.send([torch.empty(0)], 0, MONITOR_TAG).wait(timeout + self._timeout)
             native.run(self._channel, native.barrier)
         except BaseException:
             self.abort()
@@ -304,7 +304,8 @@ class Collectives:
         arguments = source.data_ptr(), source.nbytes, library.UINT8, *envelope
         staging.copy_in()
         with profiled(native.send):
-            return Work([self._channel.start(native.send, arguments, [source])], tensors, None)
+            request = self._channel.start(native.send, arguments, [source], timeout=MAX_SECONDS)
+        return Transfer(request, tensors, self, f"the send to rank {peer}, tag {tag},")
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         staging = Staging()
@@ -314,9 +315,10 @@ class Collectives:
         arguments = target.data_ptr(), target.nbytes, library.UINT8, *envelope, sender
         with profiled(native.recv):
             request = self._channel.start(
-                native.recv, arguments, [target], staging.copy_out, sender
+                native.recv, arguments, [target], staging.copy_out, sender, MAX_SECONDS
             )
-        return Work([request], tensors, None)
+        source = "any rank" if peer == library.ANY_PEER else f"rank {peer}"
+        return Transfer(request, tensors, self, f"the receive from {source}, tag {tag},")
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, library.ANY_PEER, tag)
@@ -332,7 +334,7 @@ class Collectives:
 
     def shutdown(self) -> None:
         try:
-            self._channel.close()
+            self._channel.close(timeout=self._timeout.total_seconds())
         finally:
             self._completer.stop()
 
@@ -350,7 +352,9 @@ class Collectives:
         with profiled(function):
             timeout = opts.timeout
             if opts.asyncOp or timeout > _NO_TIMEOUT:
-                request = self._order.start(function, arguments, keep, staging)
+                request = self._order.start(
+                    function, arguments, keep, staging, self._patience(timeout)
+                )
                 work = Work([request], outputs, self._completer)
                 if timeout > _NO_TIMEOUT:
                     # A barrier has no buffers, so it can go on after its caller has given up.
@@ -363,6 +367,12 @@ class Collectives:
             native.run(self._channel, function, *arguments)
             staging.copy_out()
             return Finished(outputs)
+
+    def _patience(self, timeout: timedelta) -> float:
+        """The library's timeout for a call that has one of its own, which a Work enforces."""
+        if timeout <= _NO_TIMEOUT:
+            return 0
+        return min(timeout.total_seconds() + self._timeout.total_seconds(), MAX_SECONDS)
 
     def _together(self, works: Sequence[Any], outputs: Tensors) -> Work:
         requests = [request for work in works for request in work.requests]

@@ -37,14 +37,17 @@ class Sequencer:
         arguments: tuple[object, ...],
         keep: Sequence[object],
         staging: Staging,
+        timeout: float,
     ) -> Request:
         then = staging.copy_out if staging.outputs else None
         if ahead := self._call_ahead(bool(staging.inputs)):
-            request, release = self._channel.hold(function, arguments, keep, staging.copy_in, then)
+            request, release = self._channel.hold(
+                function, arguments, keep, staging.copy_in, then, timeout
+            )
             self._enqueue(ahead, release)
         else:
             staging.copy_in()
-            request = self._channel.start(function, arguments, keep, then)
+            request = self._channel.start(function, arguments, keep, then, timeout=timeout)
         self._last, self.last_holds_back = request, bool(ahead or then)
         return request
 

@@ -35,6 +35,9 @@ def head_start(channel: Channel) -> float:
 class BackendError(library.Error, dist.DistBackendError):
     """An `lccl.Error` that handlers written for PyTorch's own backends catch too."""
 
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message.replace("raise LCCL_TIMEOUT", "raise the group's timeout"), code)
+
 
 class CompleterThread(threading.Thread):
     """Runs futures' callbacks. It must never wait for a future, which may be queued behind them."""
@@ -104,6 +107,8 @@ def _stop_completers() -> None:
 class Work(dist.Work):
     """Any number of requests, and the tensors that they produce."""
 
+    _title = "the LCCL call"
+
     def __init__(
         self, requests: Sequence[Request], outputs: Sequence[Any], completer: Completer | None
     ) -> None:
@@ -132,7 +137,7 @@ class Work(dist.Work):
         except TimeoutError:
             if give_up:
                 give_up()
-            message = f"the LCCL call has not finished after {seconds:g} s"
+            message = f"{self._title} has not finished after {seconds:g} s"
             raise BackendError(message, library.TIMEOUT) from None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
@@ -182,6 +187,20 @@ class Work(dist.Work):
     def complete(self) -> None:
         """Waits for the requests, then completes the future and runs its callbacks."""
         self._trigger.set_result(None)
+
+
+@untraced
+class Transfer(Work):
+    """A send or a receive. As in Gloo, the group's timeout runs only while somebody waits for it."""
+
+    def __init__(self, request: Request, tensors: Sequence[Any], group: Any, title: str) -> None:
+        super().__init__([request], tensors, None)
+        self._group = group
+        self._title = title
+
+    def _finish(self, seconds: float | None) -> None:
+        self.limit(self._group._timeout, self._group.abort)
+        super()._finish(seconds)
 
 
 @untraced

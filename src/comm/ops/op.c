@@ -301,17 +301,17 @@ static void set_obstacle(struct op *op, struct stream_point obstacle)
 static void investigate(struct op *op, int code)
 {
     const struct op_driver *driver = op->driver;
+    int64_t timeout = op->timeout ?: driver->options->timeout;
     char title[TITLE_BYTES];
 
-    if (!begin_watching(op) ||
-        (!code && !watchdog_is_due(op->entry->watchdog, driver->options->timeout)))
+    if (!begin_watching(op) || (!code && !watchdog_is_due(op->entry->watchdog, timeout)))
         return;
     if (!code && op->type->obstacle)
         set_obstacle(op, op->type->obstacle(op));
 
     struct watched watched = {.control = driver->control,
                               .transport = driver->transport,
-                              .timeout = driver->options->timeout,
+                              .timeout = timeout,
                               .peer = op->type->awaited(op),
                               .title = title_of(op, title),
                               .number = op->has_started ? op->entry->number : 0};

@@ -37,8 +37,9 @@ struct op_driver {
     struct transport *transport;
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     const struct options *options;
-    atomic_bool has_reported;  /* the program has been told of the communicator's failure */
-    atomic_bool has_lost_work; /* an operation has failed on a stream, which tells it later */
+    _Atomic int64_t call_timeout; /* for the operations that are opened now; 0 is the options' */
+    atomic_bool has_reported;     /* the program has been told of the communicator's failure */
+    atomic_bool has_lost_work;    /* an operation has failed on a stream, which tells it later */
     struct lost_work *_Atomic lost_work; /* the first such on each stream */
 
     struct op_entry *_Atomic latest; /* the entry that was taken last; they form a ring */
@@ -52,6 +53,7 @@ struct op {
     struct op_driver *driver;
     struct op_entry *entry;
     struct recording *recording; /* on the timeline, or null */
+    int64_t timeout;             /* 0 if it follows the communicator's */
     bool is_running;
     bool has_started;
     bool is_watched;
@@ -162,7 +164,8 @@ INLINE void op_free_entry(struct op_entry *entry)
 INLINE int op_open(struct op *op, const struct op_type *type, struct op_driver *driver,
                    struct stream *stream)
 {
-    *op = (struct op){type, driver, .is_running = !stream};
+    *op = (struct op){type, driver, .is_running = !stream,
+                      .timeout = atomic_load_explicit(&driver->call_timeout, memory_order_relaxed)};
     return op_take_entry(driver, stream, &op->entry);
 }
 

@@ -379,7 +379,8 @@ static void finish_piece(struct endpoint *self, struct transfer *transfer, size_
     size_t expected = next_piece(self, transfer);
     size_t bytes = transfer->rank == RECEIVING ? received : expected;
 
-    if (transfer->rank == RECEIVING && transfer->tag == UNTAGGED && bytes == sizeof(struct greeting))
+    if (transfer->rank == RECEIVING && transfer->tag == UNTAGGED &&
+        bytes == sizeof(struct greeting))
         hear_greeting(self, transfer);
     transfer->moved += bytes;
     if (bytes == expected && transfer->moved < transfer->bytes)

@@ -32,7 +32,7 @@ struct provider_limits {
     size_t unexpected_bytes; /* a tagged one up to this long may precede a receive of its length */
     bool signals_for_good;   /* a queue's descriptor stays ready after its first completion */
     bool registers;          /* local memory must be registered */
-    bool needs_greeting; /* what is sent before a peer has been heard from may be lost */
+    bool needs_greeting;     /* what is sent before a peer has been heard from may be lost */
 };
 
 struct provider_limits provider_limits(const struct fi_info *info);

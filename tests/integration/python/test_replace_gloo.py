@@ -119,3 +119,15 @@ def test_a_pytorch_that_defeats_it_stays_on_gloo_and_says_so() -> None:
                 dist.new_group(backend="lccl")
 
     run(1, body)
+
+
+def test_pytorchs_detailed_debugging_leaves_the_group_working():
+    def body(rank):
+        replace()
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        with world("gloo", rank, 2):
+            model = DistributedDataParallel(torch.nn.Linear(1, 1))
+            model(torch.tensor([2.0 * rank])).backward()
+            assert model.module.weight.grad == 1 and is_ours(dist.group.WORLD)
+
+    run(2, body)

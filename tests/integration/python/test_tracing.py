@@ -142,3 +142,13 @@ def test_a_group_splits_and_takes_the_dispatchers_operators() -> None:
         assert functional.wait_tensor(out).tolist() == [0, 1, 2]
 
     run_world(3, body)
+
+
+@needs_backends
+def test_a_rank_that_a_split_leaves_out_gets_no_group():
+    def body(rank):
+        part = dist.group.WORLD.split_group([0], group_name="first")
+        assert (part is None) == (rank == 1)
+        dist.barrier()
+
+    run_world(2, body)

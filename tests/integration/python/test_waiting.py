@@ -389,3 +389,53 @@ def test_the_world_can_be_made_again_on_the_same_store(tmp_path: Any) -> None:
             dist.destroy_process_group()
 
     run(2, body)
+
+
+@pytest.mark.parametrize("call", ["barrier", "allreduce", "irecv", "isend"])
+def test_the_groups_timeout_spares_patient_calls_and_transfers_that_nobody_awaits(call):
+    def body(rank):
+        group, tensor = dist.group.WORLD, torch.full((1 << 22,), rank + 1.0)
+        options = dist.BarrierOptions() if call == "barrier" else dist.AllreduceOptions()
+        options.timeout = timedelta(seconds=300)
+        start = {
+            "barrier": lambda: group.barrier(options),
+            "allreduce": lambda: group.allreduce([tensor], options),
+            "irecv": lambda: (dist.isend if rank else dist.irecv)(tensor, 1 - rank),
+            "isend": lambda: (dist.irecv if rank else dist.isend)(tensor, 1 - rank),
+        }[call]
+        if rank == 0:
+            group.set_timeout(timedelta(seconds=0.05))
+            work = start()
+            time.sleep(0.6)
+            group.set_timeout(timedelta(seconds=300))
+        meet()
+        (start() if rank else work).wait()
+        assert tensor[-1] == {"barrier": rank + 1, "allreduce": 3, "irecv": 2, "isend": 1}[call]
+
+    run_world(2, body)
+
+
+def test_a_receive_that_is_awaited_times_out_and_names_its_peer():
+    def body(rank):
+        if rank == 0:
+            dist.group.WORLD.set_timeout(timedelta(seconds=0.1))
+            with pytest.raises(dist.DistBackendError, match="from rank 1.* 0.1 s"):
+                dist.recv(torch.ones(1), 1)
+        meet()
+
+    run_world(2, body)
+
+
+def test_destroy_gives_up_a_send_that_nobody_receives():
+    def body(rank):
+        group = dist.new_group()
+        if rank == 0:
+            group.set_timeout(timedelta(seconds=0.1))
+            work = dist.isend(torch.ones(1 << 24), 1, group)
+            with suppress(lccl.Error):
+                dist.destroy_process_group(group)
+            with pytest.raises(dist.DistBackendError, match="aborted"):
+                work.wait()
+        meet()
+
+    run_world(2, body)
