@@ -151,7 +151,7 @@ static void skip_release(void *state, const char *cause)
 
 void comm_release(struct comm *comm)
 {
-    static const struct task_type type = {skip_release};
+    static const struct task_type type = {skip_release, .is_cleanup = true};
     struct task again = {poll_release, NULL, &comm, sizeof(struct comm *), 0, &type};
     int tries = 0;
 

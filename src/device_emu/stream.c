@@ -132,6 +132,8 @@ static int enqueue(struct stream *stream, const struct task *task, uint64_t *tic
         TRY(add_slot(stream));
     slot->poll = task->poll;
     slot->type = task->type;
+    if (!task->type || !task->type->is_cleanup)
+        stream->work_ticket = *ticket;
     slot->float_mode = float_mode_get();
     if (task->state_bytes)
         memcpy(slot->state, task->state, task->state_bytes);
@@ -322,7 +324,7 @@ bool stream_read_failure(struct stream *stream, uint64_t ticket, bool forget,
     if (failed)
         memcpy(text, stream->failure, ERROR_TEXT_BYTES);
     if (failed && forget) /* what was submitted during the wait is behind the failure too */
-        stream->failed_ticket = stream->submitted > ticket ? ticket + 1 : 0;
+        stream->failed_ticket = stream->work_ticket > ticket ? ticket + 1 : 0;
     stream_unlock(stream);
     return failed;
 }

@@ -28,6 +28,9 @@ struct task_type {
     task_skip *skip;
     /* Whether it may still run once main has returned and the exit handlers have run. */
     bool (*survives_exit)(const void *state);
+
+    /* The library queues it at any time, so it must not make a reported failure last longer. */
+    bool is_cleanup;
 };
 
 struct task {

@@ -48,6 +48,7 @@ struct stream {
     uint64_t slots;
     struct host_thread *host_thread;
     _Atomic uint64_t failed_ticket; /* the first task that failed or was skipped unreported, or 0 */
+    uint64_t work_ticket;           /* of the last task that is no clean-up */
     char failure[ERROR_TEXT_BYTES];
     uint64_t told_ticket;          /* the program has been told of the failures up to here */
     uint64_t heir_ticket;          /* the latest task that took on the failure of an event, */
