@@ -223,14 +223,15 @@ OUTLINE int leave_to_driver(struct collective_queue *queue, struct call call, co
                             void *output, struct op_entry *entry, int status)
 {
     bool has_started = status != NOT_STARTED;
-    struct collective_op self = {
-        {&collective_op_type, queue->driver, entry, .is_running = true, .has_started = has_started},
-        queue,
-        call,
-        input,
-        output,
-        .number = entry->number,
-        .has_begun = has_started};
+    struct collective_op self = {{&collective_op_type, queue->driver, entry,
+                                  .timeout = queue->driver->call_timeout, .is_running = true,
+                                  .has_started = has_started},
+                                 queue,
+                                 call,
+                                 input,
+                                 output,
+                                 .number = entry->number,
+                                 .has_begun = has_started};
 
     if (status < 0)
         status = op_conclude_turn(&self.op, status, false);
