@@ -24,15 +24,20 @@ from lccl._torch.work import BackendError, Finished
 c10d: Any = _distributed_c10d
 
 
+def _our_backend(group: Any) -> "BackendLCCL | None":
+    cpu = torch.device("cpu")
+    backend = group._get_backend(cpu) if cpu in group._device_types else None
+    return backend if isinstance(backend, BackendLCCL) else None
+
+
 @functools.cache
 def _name_groups() -> None:
     """PyTorch calls a group "custom" unless the backend is its own, and chooses devices by name."""
-    original, cpu = c10d.ProcessGroup.name, torch.device("cpu")
+    original = c10d.ProcessGroup.name
 
     def name(group: Any) -> str:
-        backend = group._get_backend(cpu) if cpu in group._device_types else None
-        is_ours = isinstance(backend, BackendLCCL) and original(group) == "custom"
-        return str(backend.name() if backend and is_ours else original(group))
+        backend = _our_backend(group)
+        return str(backend.name() if backend and original(group) == "custom" else original(group))
 
     c10d.ProcessGroup.name = c10d.ProcessGroup._get_backend_name = name
 
@@ -40,11 +45,10 @@ def _name_groups() -> None:
 @functools.cache
 def _spare_outsiders() -> None:
     """PyTorch crashes if a Python backend answers a split with None, so we answer before it asks."""
-    original, cpu = c10d.ProcessGroup.split_group, torch.device("cpu")
+    original = c10d.ProcessGroup.split_group
 
     def split_group(group: Any, ranks: Sequence[int], *given: Any, **named: Any) -> Any:
-        is_ours = cpu in group._device_types and isinstance(group._get_backend(cpu), BackendLCCL)
-        if is_ours and ranks and group.rank() not in ranks:
+        if _our_backend(group) and ranks and group.rank() not in ranks:
             return None
         return original(group, ranks, *given, **named)
 
