@@ -42,6 +42,19 @@ static void measure_crowding(const struct control_job *job, const struct peer_in
     }
 }
 
+static uint32_t slowest_link(const struct peer_info *infos, int size)
+{
+    uint32_t slowest = 0;
+
+    for (int rank = 0; rank < size; rank++) {
+        uint32_t mbits = infos[rank].transport.link_mbits;
+
+        if (mbits && (!slowest || mbits < slowest))
+            slowest = mbits;
+    }
+    return slowest;
+}
+
 int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
                         struct peer_summary *summary)
 {
@@ -52,6 +65,7 @@ int peer_info_summarise(const struct control_job *job, const struct peer_info *i
                          error_text());
     memcpy(summary->provider, infos[job->rank].transport.endpoint.provider,
            sizeof(summary->provider));
+    summary->link_mbits = slowest_link(infos, job->size);
     measure_crowding(job, infos, summary);
     return 0;
 }

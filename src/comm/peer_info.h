@@ -22,6 +22,7 @@ _Static_assert(MAX_RANKS / 2 * sizeof(struct peer_info) <= MAX_FRAME_BYTES, "a r
 struct peer_summary {
     double crowding;     /* the most ranks for each core anywhere */
     double own_crowding; /* and where this rank runs */
+    uint32_t link_mbits; /* the slowest of the links whose speed is known; or 0 */
     char provider[sizeof(((struct endpoint_info *)0)->provider)];
 };
 

@@ -170,3 +170,18 @@ int interface_choose(const char *filter, struct topology *topology, const struct
     free(candidates);
     return code;
 }
+
+uint32_t interface_speed(const struct interface *interface)
+{
+    char path[sizeof("/sys/class/net//speed") + IF_NAMESIZE];
+    char line[16];
+    long long mbits;
+
+    snprintf(path, sizeof(path), "/sys/class/net/%s/speed", interface->name);
+    FILE *file = fopen(path, "re");
+    bool known = file && fgets(line, sizeof(line), file) &&
+                 text_to_integer(text_trim(line), 1, INT32_MAX, &mbits);
+    if (file)
+        fclose(file);
+    return known ? (uint32_t)mbits : 0;
+}

@@ -25,6 +25,9 @@ struct interface {
 int interface_choose(const char *filter, struct topology *topology, const struct place *place,
                      struct interface *chosen);
 
+/* In Mbit/s; 0 if it is unknown, as for loopback. */
+uint32_t interface_speed(const struct interface *interface);
+
 /* One address of an interface. */
 struct interface_candidate {
     struct interface interface;

@@ -124,6 +124,7 @@ int transport_open(struct transport *transport, const struct transport_job *job,
         return 0;
 
     struct fabric_job fabric_job = fabric_job_of(transport, job->token);
+    info->link_mbits = interface_speed(job->site.interface);
     return fabric_open(&fabric_job, &job->site, &transport->fabric, &info->endpoint);
 }
 

@@ -47,6 +47,7 @@ struct transport_job {
 /* Plain data: ranks exchange it. */
 struct transport_info {
     uint64_t fd_socket;
+    uint32_t link_mbits; /* the speed of its link to other hosts; 0 if unknown, or loopback */
     struct endpoint_info endpoint;
 };
 
