@@ -14,6 +14,12 @@ int LcalCommAbort(LcalCommPtr handle)
     return 0;
 }
 
+/* Only 0 gives 0, which stands for a timeout that is not set. */
+static int64_t to_nanoseconds(double seconds)
+{
+    return MAX((int64_t)(seconds * SECOND), seconds > 0);
+}
+
 int LcalCommSetTimeout(LcalCommPtr handle, double seconds)
 {
     struct comm *comm;
@@ -21,7 +27,7 @@ int LcalCommSetTimeout(LcalCommPtr handle, double seconds)
     if (!(seconds > 0 && seconds <= 1e9))
         return REFUSE("seconds is %g; use more than 0, up to 1e9", seconds);
     TRY(comm_pin(handle, &comm));
-    comm->settings.options.timeout = MAX((int64_t)(seconds * SECOND), 1);
+    comm->settings.options.timeout = to_nanoseconds(seconds);
     handle_unpin(handle);
     return 0;
 }
@@ -33,7 +39,7 @@ int LcalCommSetCallTimeout(LcalCommPtr handle, double seconds)
     if (!(seconds >= 0 && seconds <= 1e9))
         return REFUSE("seconds is %g; use 0 to 1e9", seconds);
     TRY(comm_pin(handle, &comm));
-    comm->driver.call_timeout = seconds > 0 ? MAX((int64_t)(seconds * SECOND), 1) : 0;
+    comm->driver.call_timeout = to_nanoseconds(seconds);
     handle_unpin(handle);
     return 0;
 }
