@@ -18,6 +18,7 @@ enum {
 static _Thread_local struct sleeper {
     struct core_share core;
     bool is_listening;
+    bool stays_awake;
     int64_t look_within;
     struct doorbell_set doorbells;
 } sleeper;
@@ -122,10 +123,34 @@ static bool spin(struct waiter *waiter, struct core_share *core)
     return true;
 }
 
+void waiter_stay_awake(void)
+{
+    sleeper.stays_awake = true;
+}
+
+/* Where a thread would sleep instead of yielding, this one spins; but never against other waiters.
+ */
+static bool stay_awake(struct waiter *waiter, struct core_share *core)
+{
+    int64_t now = clock_now();
+
+    sleeper.stays_awake = sleeper.is_listening = waiter->is_drowsy = false;
+    if (!core_share_lets_spin(core)) {
+        if (!core_share_yield(core, now))
+            sched_yield();
+    } else if (now - waiter->yielded_at >= SPIN_TIME) {
+        core_share_yield(core, now);
+        waiter->yielded_at = now;
+    }
+    return true;
+}
+
 bool waiter_pause(struct waiter *waiter)
 {
     struct core_share *core = &sleeper.core;
 
+    if (sleeper.stays_awake)
+        return stay_awake(waiter, core);
     if (waiter->is_drowsy)
         return sleeper.is_listening ? fall_asleep(waiter) : begin_listening(waiter);
     return core_share_lets_spin(core) ? spin(waiter, core) : take_turns(waiter, core);

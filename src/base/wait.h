@@ -50,6 +50,10 @@ void waiter_listen(struct doorbell *bell);
 /* Bounds the next sleep. */
 void waiter_look_within(int64_t duration);
 
+/* For a look on the slow path that also serves something which rings no doorbell. The next pause is
+ * then short, and leads to the slow path again. */
+void waiter_stay_awake(void);
+
 /* Turns listening off for a look at other threads' work, or back on. Returns what it was. */
 bool waiter_set_listening(bool is_listening);
 
