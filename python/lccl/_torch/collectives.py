@@ -265,19 +265,15 @@ class Collectives:
     def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
         """As in Gloo, rank 0 hears from every other, and names those that do not come in time."""
         timeout = opts.timeout if opts.timeout >= _NO_TIMEOUT else self._timeout
-        self._channel.set_timeout((timeout + self._timeout).total_seconds())
         try:
             if self._channel.rank == 0:
                 self._monitor(timeout, wait_all_ranks)
             else:
                 self.send([torch.empty(0)], 0, MONITOR_TAG).wait(timeout + self._timeout)
-            native.run(self._channel, native.barrier)
+            self._channel.start(native.barrier, (), (), timeout=self._patience(timeout)).wait()
         except BaseException:
             self.abort()
             raise
-        finally:
-            if not self._channel.failure():
-                self._channel.set_timeout(self._timeout.total_seconds())
 
     def _monitor(self, timeout: timedelta, wait_all_ranks: bool) -> None:
         deadline = time.monotonic() + timeout.total_seconds()
@@ -305,7 +301,7 @@ class Collectives:
         staging.copy_in()
         with profiled(native.send):
             request = self._channel.start(native.send, arguments, [source], timeout=MAX_SECONDS)
-        return Transfer(request, tensors, self, f"the send to rank {peer}, tag {tag},")
+        return Transfer(request, tensors, self, "the send to", envelope)
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         staging = Staging()
@@ -317,8 +313,7 @@ class Collectives:
             request = self._channel.start(
                 native.recv, arguments, [target], staging.copy_out, sender, MAX_SECONDS
             )
-        source = "any rank" if peer == library.ANY_PEER else f"rank {peer}"
-        return Transfer(request, tensors, self, f"the receive from {source}, tag {tag},")
+        return Transfer(request, tensors, self, "the receive from", envelope)
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, library.ANY_PEER, tag)

@@ -107,8 +107,6 @@ def _stop_completers() -> None:
 class Work(dist.Work):
     """Any number of requests, and the tensors that they produce."""
 
-    _title = "the LCCL call"
-
     def __init__(
         self, requests: Sequence[Request], outputs: Sequence[Any], completer: Completer | None
     ) -> None:
@@ -125,6 +123,9 @@ class Work(dist.Work):
         """Gives it a timeout from now, after which a wait calls `give_up` and fails."""
         self._limit = timeout.total_seconds(), time.monotonic(), give_up
 
+    def _title(self) -> str:
+        return "the LCCL call"
+
     def _finish(self, seconds: float | None) -> None:
         """With no `seconds`, it waits up to its limit."""
         give_up, left = None, seconds
@@ -137,7 +138,7 @@ class Work(dist.Work):
         except TimeoutError:
             if give_up:
                 give_up()
-            message = f"{self._title} has not finished after {seconds:g} s"
+            message = f"{self._title()} has not finished after {seconds:g} s"
             raise BackendError(message, library.TIMEOUT) from None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
@@ -193,10 +194,23 @@ class Work(dist.Work):
 class Transfer(Work):
     """A send or a receive. As in Gloo, the group's timeout runs only while somebody waits for it."""
 
-    def __init__(self, request: Request, tensors: Sequence[Any], group: Any, title: str) -> None:
+    def __init__(
+        self,
+        request: Request,
+        tensors: Sequence[Any],
+        group: Any,
+        direction: str,
+        envelope: tuple[int, int],
+    ) -> None:
         super().__init__([request], tensors, None)
         self._group = group
-        self._title = title
+        self._direction = direction
+        self._envelope = envelope
+
+    def _title(self) -> str:
+        peer, tag = self._envelope
+        who = "any rank" if peer == library.ANY_PEER else f"rank {peer}"
+        return f"{self._direction} {who}, tag {tag},"
 
     def _finish(self, seconds: float | None) -> None:
         self.limit(self._group._timeout, self._group.abort)

@@ -4,6 +4,7 @@ that is supported, so it uses only what the oldest has."""
 import os
 import subprocess
 import sys
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -93,6 +94,19 @@ def test_a_monitored_barrier_names_all_who_are_missing() -> None:
             with pytest.raises(RuntimeError, match="Ranks 1, 2 failed to pass monitoredBarrier"):
                 dist.monitored_barrier(timeout=timedelta(seconds=0.1), wait_all_ranks=True)
             failed.set()
+
+    run(3, body)
+
+
+def test_a_monitored_barrier_waits_longer_than_its_group_would() -> None:
+    def body(rank: int) -> None:
+        replace()
+        with world("gloo", rank, 3):
+            group: Any = dist.group.WORLD._get_backend(torch.device("cpu"))
+            group.set_timeout(timedelta(seconds=0.1))
+            time.sleep(0.5 if rank == 2 else 0)
+            dist.monitored_barrier(timeout=timedelta(seconds=300))
+            group.set_timeout(timedelta(seconds=300))
 
     run(3, body)
 
