@@ -24,6 +24,8 @@ LAUNCHERS = (
 def _place_in_job() -> tuple[int, int]:
     for rank, size in LAUNCHERS:
         if rank in os.environ and size in os.environ:
+            if rank == "SLURM_PROCID" and "SLURM_STEP_ID" not in os.environ:
+                return 0, 1  # a batch script, whose tasks only srun would start
             return int(os.environ[rank]), int(os.environ[size])
     raise ValueError("pass rank and size, or start the program with torchrun, mpirun or srun")
 

@@ -35,6 +35,16 @@ def values(rank: int, count: int, dtype: Any = "f4") -> Any:
     return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
 
 
+@pytest.mark.parametrize(("step", "size"), [({}, 1), ({"SLURM_STEP_ID": "0"}, 2)])
+def test_a_slurm_batch_script_runs_alone_and_a_step_together(step: Any, size: int) -> None:
+    def body(rank: int) -> None:
+        os.environ.update(step, SLURM_PROCID=str(rank), SLURM_NTASKS="2", LCCL_INIT_TIMEOUT="60")
+        with lccl.Communicator() as comm:
+            assert (comm.rank, comm.size) == (rank, size)
+
+    run(size, body)
+
+
 def test_every_operator_matches_numpy_on_every_type() -> None:
     def body(rank: int) -> None:
         with lccl.Communicator(rank, 3) as comm:
