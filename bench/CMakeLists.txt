@@ -51,5 +51,9 @@ target_link_libraries(floors PRIVATE bench_harness Threads::Threads)
 add_executable(allocator_cost allocator_cost.c)
 target_link_libraries(allocator_cost PRIVATE bench_harness)
 
+# This one times the library's insides.
+add_executable(codec_cost codec_cost.c harness/fail.c)
+target_link_libraries(codec_cost PRIVATE lcal_objects)
+
 add_executable(call_cost call_cost.c)
 target_link_libraries(call_cost PRIVATE bench_harness Threads::Threads)

@@ -1,4 +1,5 @@
-/* This header defines the communicator's handle, the unique id and the result codes. */
+/* This header defines the communicator's handle, the unique id, the kinds of compression and the
+ * result codes. */
 #ifndef LCAL_TYPES_H
 #define LCAL_TYPES_H
 
@@ -10,6 +11,13 @@ typedef void *LcalCommPtr;
 typedef struct LcalUniqueId {
     char internal[LCAL_UNIQUE_ID_BYTES];
 } LcalUniqueId;
+
+/* How large sums travel between hosts. All but the first are lossy. */
+typedef enum LcalCompression {
+    LCAL_COMPRESS_NONE = 0,
+    LCAL_COMPRESS_BF16 = 1,
+    LCAL_COMPRESS_INT8 = 2
+} LcalCompression;
 
 /* After any code but LCAL_SUCCESS, LcalGetLastError() names the cause. */
 enum {

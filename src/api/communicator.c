@@ -44,6 +44,16 @@ int LcalCommSetCallTimeout(LcalCommPtr handle, double seconds)
     return 0;
 }
 
+int LcalCommSetCompression(LcalCommPtr handle, LcalCompression compression)
+{
+    struct comm *comm;
+
+    TRY(comm_find(handle, &comm));
+    if (!options_compression_name((int)compression))
+        return REFUSE("compression is %d; use LCAL_COMPRESS_NONE, _BF16 or _INT8", compression);
+    return comm_set_compression(comm, compression);
+}
+
 int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)
 {
     struct comm *comm;

@@ -16,6 +16,7 @@
 #include "base/text.h"
 
 static const char *const backends[] = {"auto", "window", "fabric", NULL};
+static const char *const compressions[] = {"none", "bf16", "int8", NULL};
 
 static bool parse_keyword(const char *value, const char *const *keywords, int *field)
 {
@@ -28,6 +29,21 @@ static bool parse_keyword(const char *value, const char *const *keywords, int *f
 static bool parse_backend(const char *value, void *field)
 {
     return parse_keyword(value, backends, field);
+}
+
+static bool parse_compression(const char *value, void *field)
+{
+    return parse_keyword(value, compressions, field);
+}
+
+static bool parse_gbits(const char *value, void *field)
+{
+    double gbits = 0;
+
+    if (*value && !(text_to_decimal(value, &gbits) && gbits >= 0.001 && gbits <= 10000))
+        return false;
+    *(int *)field = (int)(1000 * gbits);
+    return true;
 }
 
 static bool parse_level(const char *value, void *field)
@@ -98,6 +114,10 @@ static const struct option_row table[] = {
      "How long a host may be out of reach before its ranks count as lost"},
     {"LCCL_DETERMINISTIC", parse_switch, FIELD(deterministic), "off",
      "1/0, true/false, on/off or yes/no", "Every reduction is the left fold in rank order"},
+    {"LCCL_COMPRESS", parse_compression, FIELD(compression), "none", "none, bf16 or int8",
+     "The lossy format in which large sums travel between hosts"},
+    {"LCCL_LINK_SPEED", parse_gbits, FIELD(link_mbits), "", "Gbit/s, from 0.001 to 10000",
+     "Tells the cost model the network's speed, in place of what the interfaces report"},
     {"LCCL_DEBUG", parse_level, FIELD(debug), "warn", "none, warn, info or trace",
      "What is logged"},
     {"LCCL_DEBUG_FILE", parse_text, FIELD(debug_file), "", "a path; %h is the host, %p the process",
@@ -207,6 +227,11 @@ int64_t options_host_timeout(void)
 const char *options_backend_name(enum backend backend)
 {
     return backends[backend];
+}
+
+const char *options_compression_name(int compression)
+{
+    return (unsigned)compression < COUNT_OF(compressions) ? compressions[compression] : NULL;
 }
 
 const struct option_row *options_row(int index)

@@ -16,6 +16,8 @@ struct options {
     int backend; /* enum backend */
     int debug;   /* enum log_level */
     int deterministic;
+    int compression; /* LcalCompression */
+    int link_mbits;  /* 0 if unset */
     int replaces_gloo;
     int devices;
     int64_t init_timeout;
@@ -44,6 +46,9 @@ int options_read_devices(int *devices);
 int64_t options_host_timeout(void);
 
 const char *options_backend_name(enum backend backend);
+
+/* Null if there is no such LcalCompression. */
+const char *options_compression_name(int compression);
 
 /* One variable's row in the table. */
 struct option_row {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/options.h"
 #include "base/text.h"
 
 #define TYPES(X)                                                                                   \
@@ -46,7 +47,8 @@ void block_layouts_copy_arrays(struct block_layout *block_layouts, int size, int
 
 bool call_is_known(const struct call *call)
 {
-    return call->collective < COLLECTIVE_COUNT && type_name(call->type) && op_name(call->op);
+    return call->collective < COLLECTIVE_COUNT && type_name(call->type) && op_name(call->op) &&
+           options_compression_name(call->compression);
 }
 
 void call_add_fields(struct text *text, const struct call *call, const struct call *which)
@@ -75,6 +77,8 @@ void call_add_fields(struct text *text, const struct call *call, const struct ca
     }
     if (traits->rooted && (all || which->root))
         text_add(text, "%sroot %d", comma, (int)call->root);
+    if (all && call->compression)
+        text_add(text, ", compressed to %s", options_compression_name(call->compression));
 }
 
 const char *call_describe(const struct call *call, char buffer[CALL_TEXT_BYTES])

@@ -44,6 +44,7 @@ int comm_open_engines(struct comm *comm)
 
     core_share_count_crowded(comm->peers.own_crowding, 1);
     TRY(layout_build(comm->places, comm->size, &comm->layout));
+    comm->selector.link_mbits = comm->selector.link_mbits ?: comm->peers.link_mbits;
     if (!selector_fit(&comm->selector, &comm->layout, &comm->transport.shape, comm->peers.crowding))
         log_line(comm->rank == 0 ? LOG_WARN : LOG_INFO,
                  "LCCL_TUNING_FILE '%s' is for '%s', but this communicator is '%s', so it is not "

@@ -59,6 +59,11 @@ static void write_join_request(struct setup *setup)
     add_setting(&setting, selector_fingerprint(&comm->selector), "LCCL_ALGO", options->algorithm);
     add_setting(&setting, options->deterministic, "LCCL_DETERMINISTIC",
                 options->deterministic ? "1" : "0");
+    add_setting(&setting, options->compression, "LCCL_COMPRESS",
+                options_compression_name(options->compression));
+    snprintf(value, sizeof(value), "%g", options->link_mbits / 1e3);
+    add_setting(&setting, options->link_mbits, "LCCL_LINK_SPEED",
+                options->link_mbits ? value : "(unset)");
     snprintf(value, sizeof(value), "%.40s (contents %08x)", options->tuning_file, (uint32_t)tuning);
     add_setting(&setting, tuning, "LCCL_TUNING_FILE", tuning ? value : "(unset)");
     snprintf(value, sizeof(value), window % MIB ? "%zu bytes" : "%zu MiB",

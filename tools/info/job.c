@@ -95,18 +95,34 @@ void job_introduce(const struct job *job)
                                 transport_backend_name(&job->shape)));
 }
 
+static struct job_call complete_call(const struct job *job, struct call call, int64_t count,
+                                     uint64_t bytes)
+{
+    struct formats formats = formats_of_call(&call);
+
+    return (struct job_call){call,    count,
+                             bytes,   selector_choose_for_call(&job->selector, &call),
+                             formats, machine_for_formats(&job->selector.machine, &formats)};
+}
+
 struct job_call job_call(const struct job *job, enum collective collective, uint64_t size)
 {
     const struct collective_traits *traits = &collective_traits[collective];
     size_t unit = type_size(job->flags->type) * (traits->block_per_rank ? job->layout.size : 1);
     int64_t count = collective == BARRIER ? 0 : (int64_t)divide_up(size, unit);
-    struct call call =
-        call_make(collective, traits->uneven ? 0 : count, job->flags->type, job->flags->op, 0);
-    struct formats formats = formats_of_call(&call);
+    struct call call = call_make(collective, traits->uneven ? 0 : count, job->flags->type,
+                                 job->flags->op, traits->rooted ? MAX(job->flags->root, 0) : 0);
 
-    return (struct job_call){call,         count,
-                             count * unit, selector_choose_for_call(&job->selector, &call),
-                             formats,      machine_for_formats(&job->selector.machine, &formats)};
+    return complete_call(job, selector_apply_compression(&job->selector, call), count,
+                         count * unit);
+}
+
+struct job_call job_exact_call(const struct job *job, const struct job_call *call)
+{
+    struct call exact = call->call;
+
+    exact.compression = LCAL_COMPRESS_NONE;
+    return complete_call(job, exact, call->count, call->bytes);
 }
 
 struct slicing job_slice(const struct job *job, const struct job_call *call,
@@ -118,14 +134,4 @@ struct slicing job_slice(const struct job *job, const struct job_call *call,
     for (int rank = 0; rank < job->layout.size; rank++)
         counts[rank] = call->count;
     return slicing_for_call(&job->shape, plan, &call->call, block_layouts);
-}
-
-struct plan_key job_plan_key(const struct job *job, enum collective collective, int rank, int root)
-{
-    const int *vrank_of = job->layout.vrank_of;
-    struct formats formats = job_call(job, collective, 0).formats;
-
-    return (struct plan_key){collective, &job->layout, vrank_of[rank],
-                             collective_traits[collective].rooted ? vrank_of[MAX(root, 0)] : 0,
-                             .narrow_host_sums = formats_round_host_sums(&formats)};
 }

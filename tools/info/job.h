@@ -46,10 +46,11 @@ struct job_call {
 };
 
 struct job_call job_call(const struct job *job, enum collective collective, uint64_t size);
+
+/* The same call as it would be without compression. */
+struct job_call job_exact_call(const struct job *job, const struct job_call *call);
+
 struct slicing job_slice(const struct job *job, const struct job_call *call,
                          const struct plan *plan);
-
-/* For a rank and a root; the root is ignored where there is none. */
-struct plan_key job_plan_key(const struct job *job, enum collective collective, int rank, int root);
 
 #endif

@@ -13,6 +13,8 @@ static const char *chooser_of(const struct job *job, const struct job_call *call
     enum collective collective = call->call.collective;
     uint64_t bytes = call_bytes(&call->call, job->layout.size);
 
+    if (call->call.compression)
+        return "LCCL_COMPRESS";
     if (selector->forced[collective])
         return "LCCL_ALGO";
     return selector->is_tuned && tuning_find(&selector->tuning, collective, bytes) == call->choice
@@ -20,9 +22,32 @@ static const char *chooser_of(const struct job *job, const struct job_call *call
                : "the cost model";
 }
 
+static double predict(const struct algorithm *algorithm, const struct job_call *call)
+{
+    return call->machine.ranks > 1
+               ? algorithm->cost(&call->machine, call->call.collective, (double)call->bytes)
+               : 0;
+}
+
+static void show_compression(const struct job *job, const struct job_call *call)
+{
+    const char *name = options_compression_name(call->call.compression);
+    struct job_call exact = job_exact_call(job, call);
+    double exact_seconds = predict(exact.choice, &exact);
+    double gain = exact_seconds / predict(call->choice, call);
+
+    output_text("\nCompressed to %s at %.4g Gbit/s%s: %.2f times as fast as the exact %s (%s)\n",
+                name, call->machine.bandwidth * 8e-9,
+                job->selector.link_mbits ? "" : " (a guess; set LCCL_LINK_SPEED)", gain,
+                exact.choice->name, units_time(exact_seconds).text);
+    output_set("compression",
+               json_pack("{ss sf ss sf}", "format", name, "predicted_gain", gain, "exact_algorithm",
+                         exact.choice->name, "exact_predicted_seconds", exact_seconds));
+}
+
 static void show_predictions(const struct job *job, const struct job_call *call)
 {
-    const struct machine *machine = &call->machine;
+    struct job_call exact = job_exact_call(job, call);
     enum collective collective = call->call.collective;
     json_t *list = output_list("algorithms");
 
@@ -32,13 +57,16 @@ static void show_predictions(const struct job *job, const struct job_call *call)
 
         if (!algorithm->write[collective])
             continue;
-        bool allowed = selector_allows(&job->selector, algorithm, collective);
-        double seconds =
-            machine->ranks > 1 ? algorithm->cost(machine, collective, (double)call->bytes) : 0;
+        bool allowed = call->call.compression
+                           ? algorithm == call->choice
+                           : selector_allows(&job->selector, algorithm, collective);
+        double seconds = predict(algorithm, allowed ? call : &exact);
         output_text("%-14s %10s", algorithm->name, units_time(seconds).text);
         if (algorithm == call->choice)
             output_text("  chosen by %s", chooser_of(job, call));
-        output_text("%s\n", allowed ? "" : "  ruled out by LCCL_DETERMINISTIC");
+        output_text("%s\n", allowed                  ? ""
+                            : call->call.compression ? "  cannot compress"
+                                                     : "  ruled out by LCCL_DETERMINISTIC");
         json_array_append_new(list, json_pack("{ss sf sb}", "name", algorithm->name,
                                               "predicted_seconds", seconds, "allowed", allowed));
     }
@@ -72,7 +100,6 @@ static int show_counts(const struct job *job, const struct job_call *call,
     struct call_counts counts;
 
     counted.count = call->count;
-    counted.root = MAX(job->flags->root, 0);
     TRY(counts_of_call(&(struct counted_job){job->places, &job->layout, &job->shape}, algorithm,
                        &counted, &counts));
     json_t *object = json_object();
@@ -109,10 +136,13 @@ static json_t *show_format(const struct formats *formats, enum form form)
     return json_string(text);
 }
 
-static void show_formats(const struct formats *formats)
+static void show_formats(const struct job_call *call)
 {
-    static const char *const keys[] = {"inputs", "host_sums", "partial_results", "results"};
-    static const char *const titles[] = {"inputs", "hosts' sums", "partial results", "results"};
+    const struct formats *formats = &call->formats;
+    static const char *const keys[] = {"inputs", "host_sums", "partial_results", "results",
+                                       "compressed"};
+    static const char *const titles[] = {"inputs", "hosts' sums", "partial results", "results",
+                                         "between hosts"};
     json_t *object = json_object();
     char text[FORMAT_TEXT_BYTES];
 
@@ -120,6 +150,8 @@ static void show_formats(const struct formats *formats)
     for (enum form form = 0; form < FORM_COUNT; form++) {
         double bytes = (double)format_bytes(formats->of[form], FORMAT_TILE) / FORMAT_TILE;
 
+        if (form == (call->call.compression ? FORM_HOST_SUM : FORM_COMPRESSED))
+            continue;
         output_text("  %-16s %s, %g byte%s\n", titles[form],
                     format_describe(formats->of[form], text), bytes, bytes > 1 ? "s" : "");
         json_object_set_new(object, keys[form],
@@ -176,7 +208,7 @@ static int show_steps(const struct job *job, const struct job_call *call,
                       const struct algorithm *algorithm)
 {
     const struct flags *flags = job->flags;
-    struct plan_key key = job_plan_key(job, flags->collective, flags->rank, flags->root);
+    struct plan_key key = plan_key_for_call(&call->call, &job->layout, flags->rank);
     json_t *steps = json_array();
     struct plan plan;
 
@@ -209,8 +241,12 @@ int plan_run(const struct job *job)
     output_set("collective", json_string(traits->name));
     output_set("bytes", json_integer((json_int_t)call.bytes));
     if (traits->reduces)
-        show_formats(&call.formats);
+        show_formats(&call);
     show_predictions(job, &call);
+    if (call.call.compression)
+        show_compression(job, &call);
+    if (algorithm != call.choice)
+        call = job_exact_call(job, &call);
     TRY(show_counts(job, &call, algorithm));
     return show_steps(job, &call, algorithm);
 }

@@ -50,20 +50,33 @@ static struct range find_range(const struct job *job, enum collective collective
     return range;
 }
 
-static int prove_roots(const struct verification *verification, enum collective collective,
+static int prove_roots(const struct verification *verification, struct call call,
                        const struct algorithm *algorithm)
 {
-    bool rooted = collective_traits[collective].rooted;
+    bool rooted = collective_traits[call.collective].rooted;
 
     for (int turn = 0; turn < (rooted ? verification->roots : 1); turn++) {
         int root = verification->first_root + turn;
-        struct plan_key key = job_plan_key(verification->job, collective, 0, root);
+
+        call.root = root;
+        struct plan_key key = plan_key_for_call(&call, &verification->job->layout, 0);
         int code = checker_prove_variants(algorithm, &key);
 
         if (code)
             return rooted ? error_set(code, "with root %d, %s", root, error_text()) : code;
     }
     return 0;
+}
+
+/* Large calls have plans of their own if they are compressed. */
+static int prove_sizes(const struct verification *verification, enum collective collective,
+                       const struct algorithm *algorithm)
+{
+    struct job_call large = job_call(verification->job, collective, MAX_SIZE);
+
+    if (large.call.compression && algorithm == large.choice)
+        TRY(prove_roots(verification, large.call, algorithm));
+    return prove_roots(verification, job_exact_call(verification->job, &large).call, algorithm);
 }
 
 static int prove(struct verification *verification, enum collective collective,
@@ -74,7 +87,7 @@ static int prove(struct verification *verification, enum collective collective,
     /* Plans count blocks and not bytes, so these two share theirs, the costliest of all. */
     bool known = collective == ALLTOALLV && algorithm == verification->proved_alltoall &&
                  algorithm->write[ALLTOALLV] == algorithm->write[ALLTOALL];
-    int code = known ? 0 : prove_roots(verification, collective, algorithm);
+    int code = known ? 0 : prove_sizes(verification, collective, algorithm);
 
     if (code && code != LCAL_ERROR_INTERNAL)
         return code;

@@ -1,7 +1,8 @@
 /* Hierarchical: for large calls on many ranks. Every team shares its work out, as tiers.h draws it,
  * so with t tiers an AllReduce takes 2t steps of at most 7 messages, and about 2n bytes a rank.
  * It sends 2n(h-1)/h bytes out of each of h hosts; AllGather and ReduceScatter half of that.
- * Broadcast and Reduce pass from host to host in a chain, and cross each boundary once. */
+ * Broadcast and Reduce pass from host to host in a chain, and cross each boundary once.
+ * It is the one algorithm that can compress what crosses between hosts (compressed.c). */
 #include "collectives/algorithms/tiers.h"
 
 /* Few shares cross the network, so that messages there stay long however many ranks a host has. */
@@ -24,10 +25,9 @@ static void all_reduce(struct plan_builder *builder)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, max_shares_of(builder), true);
+    tiers_open(&tiers, builder, max_shares_of(builder), TOP_CUT_FOR_ALL);
     tiers_reduce_shares(&tiers);
-    top_reduce_scatter(&tiers);
-    top_all_gather(&tiers);
+    top_all_reduce(&tiers);
     tiers_spread_shares(&tiers);
 }
 

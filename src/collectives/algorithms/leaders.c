@@ -12,7 +12,7 @@ static void all_reduce(struct plan_builder *builder)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, 1, false);
+    tiers_open(&tiers, builder, 1, TOP_UNCUT);
     tiers_reduce_shares(&tiers);
     if (tiers.top && tiers.joins_hosts)
         doubling_all_reduce(builder, &tiers.top->team, tiers.top->takes);
@@ -45,7 +45,7 @@ static void gather(struct plan_builder *builder)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, 1, true);
+    tiers_open(&tiers, builder, 1, TOP_CUT_FOR_ALL);
     tiers_hand_blocks_up(&tiers);
     if (tiers.top)
         mesh_gather(builder, &tiers.top->team, 0);
@@ -55,7 +55,7 @@ static void scatter(struct plan_builder *builder)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, 1, true);
+    tiers_open(&tiers, builder, 1, TOP_CUT_FOR_ALL);
     if (tiers.top)
         mesh_scatter(builder, &tiers.top->team, 0);
     tiers_hand_blocks_down(&tiers);

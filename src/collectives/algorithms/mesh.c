@@ -6,7 +6,7 @@
 
 #define LONG_BLOCK (16 * KIB) /* from here a root's time is copying, however many peers it has */
 
-static void deal(struct plan_builder *builder, const struct team *team, enum form form)
+void mesh_deal(struct plan_builder *builder, const struct team *team, enum form form)
 {
     for (int offset = 1; offset < team->size; offset++)
         MOVE(builder, team_blocks(team, offset, 1), PEERS(SELF), PEERS(team_peer(team, offset)),
@@ -16,7 +16,7 @@ static void deal(struct plan_builder *builder, const struct team *team, enum for
 void mesh_reduce_scatter(struct plan_builder *builder, const struct team *team, enum form takes,
                          enum form gives)
 {
-    deal(builder, team, takes);
+    mesh_deal(builder, team, takes);
     MOVE(builder, team_blocks(team, 0, 1), team_all(builder, team), PEERS(SELF),
          gives == FORM_RESULT, takes, gives);
 }
@@ -46,7 +46,7 @@ void mesh_gather(struct plan_builder *builder, const struct team *team, int lead
 void mesh_scatter(struct plan_builder *builder, const struct team *team, int leader)
 {
     if (team->self == leader)
-        deal(builder, team, FORM_RESULT);
+        mesh_deal(builder, team, FORM_RESULT);
     else
         MOVE(builder, team_blocks(team, 0, 1), PEERS(team->members[leader]), PEERS(SELF),
              .final = true);
@@ -120,7 +120,7 @@ static void all_to_all(struct plan_builder *builder)
     const struct team *team = &builder->everyone;
 
     stage_a_block_for_each_local_peer(builder);
-    deal(builder, team, FORM_RESULT);
+    mesh_deal(builder, team, FORM_RESULT);
     MOVE(builder, team_blocks(team, 0, 1), PEERS(SELF), PEERS(SELF));
     collect(builder, team);
 }

@@ -17,11 +17,17 @@ void oneshot_reduce(struct plan_builder *builder, const struct team *team, int l
 void oneshot_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes);
 void oneshot_broadcast(struct plan_builder *builder, const struct team *team, int leader);
 
+void mesh_deal(struct plan_builder *builder, const struct team *team, enum form form);
 void mesh_reduce_scatter(struct plan_builder *builder, const struct team *team, enum form takes,
                          enum form gives);
 void mesh_all_gather(struct plan_builder *builder, const struct team *team);
 void mesh_gather(struct plan_builder *builder, const struct team *team, int leader);
 void mesh_scatter(struct plan_builder *builder, const struct team *team, int leader);
+
+/* The members are on different hosts. A Reduce ends at member 0, and member m + 1 owns the blocks
+ * that the bounds give to m. A compressed ReduceScatter is the mesh's. */
+void compressed_all_reduce(struct plan_builder *builder, const struct team *team);
+void compressed_reduce(struct plan_builder *builder, const struct team *team);
 
 void doubling_all_reduce(struct plan_builder *builder, const struct team *team, enum form takes);
 

@@ -108,8 +108,10 @@ static void deal_shares(struct tiers *tiers, int shares)
 
 static bool has_mesh_on_top(const struct tiers *tiers)
 {
-    return top_is_mesh(tiers->at[tiers->count - 1].inner->units,
-                       tiers->builder->key.narrow_host_sums);
+    const struct plan_key *key = &tiers->builder->key;
+
+    return key->compresses ||
+           top_is_mesh(tiers->at[tiers->count - 1].inner->units, key->narrow_host_sums);
 }
 
 /* The most blocks in any `part` shares. */
@@ -138,7 +140,7 @@ static void measure_plan(const struct tiers *tiers, int shares)
         builder->widest = MIN(builder->widest, FORM_HOST_SUM);
 }
 
-void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares, bool top_cuts)
+void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares, enum top_cut cut)
 {
     const struct layout *layout = builder->key.layout;
     int *starts = builder_list(builder);
@@ -154,9 +156,11 @@ void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_share
         tier->inner = &layout->tiers[height];
         tier->shares =
             !is_top ? MIN(level_fewest_members(tier->inner, tier->inner + 1), max_shares / shares)
-            : top_cuts ? tier->inner->units
-                       : 1;
-        tier->takes = form_entering_tier(height, is_top && tiers->joins_hosts);
+            : cut == TOP_UNCUT ? 1
+                               : tier->inner->units - (cut == TOP_CUT_FOR_ALL_BUT_ONE);
+        tier->takes = is_top && builder->key.compresses
+                          ? FORM_COMPRESSED
+                          : form_entering_tier(height, is_top && tiers->joins_hosts);
         shares *= tier->shares;
     }
     join_teams(tiers);
@@ -178,13 +182,14 @@ static int lower_tiers(const struct tiers *tiers)
 }
 
 /* A fold gives the form in which its result is next sent. The sender then holds the same value as
- * the receivers, even if it has been rounded. */
+ * the receivers, even if it has been rounded. But only what really leaves its host is compressed.
+ */
 static enum form form_leaving(const struct tiers *tiers, int height)
 {
     do
         height++;
     while (tiers->at[height].team.size == 1);
-    return tiers->at[height].takes;
+    return tiers->at[height].takes == FORM_COMPRESSED ? FORM_PARTIAL : tiers->at[height].takes;
 }
 
 void tiers_reduce_shares(const struct tiers *tiers)
@@ -260,7 +265,7 @@ void tiers_hand_blocks_down(const struct tiers *tiers)
 
 /* ---- The top tier ---- */
 
-void top_reduce_scatter(const struct tiers *tiers)
+static void top_reduce_scatter(const struct tiers *tiers)
 {
     if (tiers->top && has_mesh_on_top(tiers))
         mesh_reduce_scatter(tiers->builder, &tiers->top->team, tiers->top->takes, FORM_RESULT);
@@ -268,12 +273,22 @@ void top_reduce_scatter(const struct tiers *tiers)
         circulant_reduce_scatter(tiers->builder, &tiers->top->team, tiers->top->takes);
 }
 
-void top_all_gather(const struct tiers *tiers)
+static void top_all_gather(const struct tiers *tiers)
 {
     if (tiers->top && has_mesh_on_top(tiers))
         mesh_all_gather(tiers->builder, &tiers->top->team);
     else if (tiers->top)
         circulant_all_gather(tiers->builder, &tiers->top->team);
+}
+
+void top_all_reduce(const struct tiers *tiers)
+{
+    if (tiers->top && tiers->builder->key.compresses) {
+        compressed_all_reduce(tiers->builder, &tiers->top->team);
+        return;
+    }
+    top_reduce_scatter(tiers);
+    top_all_gather(tiers);
 }
 
 static void broadcast_down_tree(struct plan_builder *builder, const struct team *team,
@@ -316,7 +331,7 @@ void tiers_all_gather(struct plan_builder *builder, int max_shares)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, max_shares, true);
+    tiers_open(&tiers, builder, max_shares, TOP_CUT_FOR_ALL);
     tiers_hand_blocks_up(&tiers);
     top_all_gather(&tiers);
     tiers_spread_shares(&tiers);
@@ -326,7 +341,7 @@ void tiers_reduce_scatter(struct plan_builder *builder, int max_shares)
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, max_shares, true);
+    tiers_open(&tiers, builder, max_shares, TOP_CUT_FOR_ALL);
     tiers_reduce_shares(&tiers);
     top_reduce_scatter(&tiers);
     tiers_hand_blocks_down(&tiers);
@@ -336,7 +351,7 @@ void tiers_broadcast(struct plan_builder *builder, int (*parent_of)(int member))
 {
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, 1, false);
+    tiers_open(&tiers, builder, 1, TOP_UNCUT);
     if (tiers.top && tiers.joins_hosts)
         broadcast_down_tree(builder, &tiers.top->team, parent_of);
     else if (tiers.top)
@@ -346,11 +361,14 @@ void tiers_broadcast(struct plan_builder *builder, int (*parent_of)(int member))
 
 void tiers_reduce(struct plan_builder *builder, int max_shares, int (*parent_of)(int member))
 {
+    bool compresses = builder->key.compresses;
     struct tiers tiers;
 
-    tiers_open(&tiers, builder, max_shares, false);
+    tiers_open(&tiers, builder, max_shares, compresses ? TOP_CUT_FOR_ALL_BUT_ONE : TOP_UNCUT);
     tiers_reduce_shares(&tiers);
-    if (tiers.top && tiers.joins_hosts)
+    if (tiers.top && compresses)
+        compressed_reduce(builder, &tiers.top->team);
+    else if (tiers.top && tiers.joins_hosts)
         reduce_up_tree(builder, tiers.top, parent_of);
     else if (tiers.top)
         oneshot_reduce(builder, &tiers.top->team, 0,

@@ -33,10 +33,13 @@ struct tiers {
     struct tier at[MAX_TIERS];
 };
 
+/* Into how many shares the top tier cuts each that reaches it. */
+enum top_cut { TOP_UNCUT, TOP_CUT_FOR_ALL, TOP_CUT_FOR_ALL_BUT_ONE };
+
 /* Finds this rank's teams, and sets the plan's blocks, width and staging. The tiers under the top
- * cut the data into at most `max_shares` in all. If `top_cuts`, the top tier cuts each of those
- * again, into one for each member. */
-void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares, bool top_cuts);
+ * cut the data into at most `max_shares` in all. */
+void tiers_open(struct tiers *tiers, struct plan_builder *builder, int max_shares,
+                enum top_cut cut);
 
 /* These cover the tiers under the top. The first leaves each carrier with its team's fold of its
  * share. The other two start from finished shares, and give them to all ranks, or to the root. */
@@ -60,9 +63,8 @@ void tiers_reduce(struct plan_builder *builder, int max_shares, int (*parent_of)
 double tiers_cost(const struct machine *machine, enum collective collective, double n,
                   int max_shares, bool is_chain);
 
-/* The two phases of a top tier that cuts. */
-void top_reduce_scatter(const struct tiers *tiers);
-void top_all_gather(const struct tiers *tiers);
+/* Both phases of a top tier that cuts. */
+void top_all_reduce(const struct tiers *tiers);
 
 /* Whether the top tier cuts as a mesh, or else as a circulant. A mesh serves longer where hosts'
  * sums are narrower than other partial results, since it sends no others. */

@@ -14,6 +14,7 @@ struct load {
     double on_network; /* of the busiest's time; the rest overlaps with other slices' */
     double queueing;   /* for a host's network link, which its carriers share */
     double mean;
+    double on_link;         /* the bytes that the busiest host's link carries one way */
     bool leader_has_staged; /* it gives its result to all its teams at once */
 
     /* At the tier that has been reached. */
@@ -36,14 +37,22 @@ static double turns(const struct load *load)
     return ceil(load->slices / load->machine->lanes) * load->machine->turn;
 }
 
-/* The busiest member's time goes on messages of this part. `mean` is over the tier's members. */
-static void add(struct load *load, double hops, double part, double busiest, double mean)
+/* `mean` is over the tier's members. */
+static void add_work(struct load *load, double busiest, double mean)
 {
-    load->waits += hops * load->machine->prices[load->tier->reach].latency;
     load->busiest += busiest;
     load->mean += mean * load->tier->members * load->shares_below / load->machine->ranks;
+}
+
+/* The busiest member's time goes on messages of this part, of which `one_way` go the same way. */
+static void add(struct load *load, double hops, double part, double one_way, double busiest,
+                double mean)
+{
+    load->waits += hops * load->machine->prices[load->tier->reach].latency;
+    add_work(load, busiest, mean);
     if (load->tier->reach != CLUSTER)
         return;
+    load->on_link += load->shares_below * one_way * part * load->bytes;
     load->on_network += busiest;
     /* The other carriers' bytes, without their overheads. */
     load->queueing += (load->shares_below - 1) * busiest * (1 - work(load, 0) / work(load, part));
@@ -55,7 +64,7 @@ static void add_dealing(struct load *load, double shares, double part)
     double size = load->tier->largest;
     double each = work(load, part);
 
-    add(load, 1, part, (shares + size - 2) * each,
+    add(load, 1, part, size - 1, (shares + size - 2) * each,
         shares * (2 * (size - 1) * each + turns(load)) / size);
 }
 
@@ -70,7 +79,7 @@ static void add_spreading(struct load *load, double shares, double part)
     double saved = is_leader && load->leader_has_staged ? each - work(load, 0) : 0;
 
     load->leader_has_staged |= is_leader;
-    add(load, 1, part, sending - saved + (shares - 1) * each,
+    add(load, 1, part, size - 1, sending - saved + (shares - 1) * each,
         shares * (sending + (size - 1) * each) / size + turns(load));
 }
 
@@ -105,8 +114,23 @@ static void add_cutting_top(struct load *load, bool reduces, bool spreads)
         double part = growth * (size - 1) / size / steps;
         double each = 2 * steps * work(load, part);
 
-        add(load, steps, part, each, each);
+        add(load, steps, part, steps, each, each);
     }
+}
+
+/* Each part that travels is compressed at one end, and read back at the other. */
+static void add_compressing_top(struct load *load, enum collective collective)
+{
+    double size = load->tier->largest;
+    double owners = collective == REDUCE ? size - 1 : size;
+    double part = load->machine->growth[FORM_COMPRESSED] / owners;
+    double codings = 2 * (size - 1) / owners + (collective == ALLREDUCE ? 1 + 1 / size : 0);
+    double coding = codings * load->bytes * load->machine->codec_per_byte;
+
+    add_dealing(load, size, part);
+    if (collective == ALLREDUCE)
+        add_spreading(load, size, part);
+    add_work(load, coding, coding);
 }
 
 static void add_whole_exchange(struct load *load)
@@ -121,7 +145,7 @@ static void add_whole_exchange(struct load *load)
     }
     double growth = doubling_growth(load->machine, size, takes);
     double each = 2 * steps * work(load, growth);
-    add(load, steps, growth, each, each);
+    add(load, steps, growth, steps, each, each);
 }
 
 /* The first slice passes every hop before the rest can follow at the busiest member's pace. */
@@ -133,7 +157,7 @@ static void add_rooted_top(struct load *load, bool reduces, bool is_chain)
     double each = work(load, growth);
 
     if (load->tier->reach == CLUSTER)
-        add(load, depth, growth,
+        add(load, depth, growth, is_chain ? 1 : depth,
             (is_chain ? 2 : depth + 1) * each + 2 * (depth - 1) * each / load->slices, 2 * each);
     else if (reduces)
         add_dealing(load, 1, growth_at(load));
@@ -145,12 +169,14 @@ static void add_rooted_top(struct load *load, bool reduces, bool is_chain)
 static double count_slices(const struct machine *machine, int max_shares, bool top_cuts, double n)
 {
     const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
-    bool is_mesh = top_is_mesh(top->largest, has_narrow_sums(machine));
+    bool is_mesh = machine->codec_per_byte || top_is_mesh(top->largest, has_narrow_sums(machine));
     double cuts = !top_cuts ? 1 : is_mesh ? top->largest : 2;
     double shares = machine->tier_count > 1 ? MIN(machine->tiers->smallest, max_shares) : cuts;
     double slice = MIN(machine->shm_bytes * shares, machine->pool_bytes ?: INFINITY);
+    double remote = machine->fabric_bytes / machine->growth[FORM_COMPRESSED] *
+                    (machine->tier_count > 1 ? shares * cuts : cuts);
 
-    slice = MIN(slice, machine->fabric_bytes * (machine->tier_count > 1 ? shares * cuts : cuts));
+    slice = machine->codec_per_byte && machine->tier_count == 1 ? remote : MIN(slice, remote);
     return MAX(1, ceil(n / slice));
 }
 
@@ -160,7 +186,8 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
     const struct collective_traits *traits = &collective_traits[collective];
     const struct machine_tier *top = &machine->tiers[machine->tier_count - 1];
     bool spreads = traits->output == EVERY_BLOCK;
-    bool top_cuts = traits->block_per_rank || (max_shares > 1 && !traits->rooted);
+    bool top_cuts =
+        traits->block_per_rank || (max_shares > 1 && !traits->rooted) || machine->codec_per_byte;
     struct load load = {machine, count_slices(machine, max_shares, top_cuts, n), .shares_below = 1,
                         .bytes = n};
 
@@ -177,11 +204,13 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
         if (traits->block_per_rank && shares < load.tier->largest)
             add_dealing(&load, 1, 1.0 / load.tier->members);
         if (collective == REDUCE && shares > 1)
-            add(&load, 1, 1 / shares, (shares - 1) * work(&load, 1 / shares), 0);
+            add(&load, 1, 1 / shares, 0, (shares - 1) * work(&load, 1 / shares), 0);
         load.shares_below *= shares;
         load.bytes /= shares;
     }
-    if (traits->rooted && traits->block_per_rank)
+    if (machine->codec_per_byte)
+        add_compressing_top(&load, collective);
+    else if (traits->rooted && traits->block_per_rank)
         add_dealing(&load, 1, 1.0 / top->largest);
     else if (traits->rooted)
         add_rooted_top(&load, traits->reduces, is_chain);
@@ -198,5 +227,5 @@ double tiers_cost(const struct machine *machine, enum collective collective, dou
 
     /* A flow from or to a root waits once. Otherwise each lane waits for every slice. */
     return load.waits * (traits->rooted ? 1 : ceil(load.slices / machine->lanes)) +
-           MAX(alone, machine->crowding > 1 ? shared : 0);
+           MAX(MAX(alone, load.on_link / machine->bandwidth), machine->crowding > 1 ? shared : 0);
 }

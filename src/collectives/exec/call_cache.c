@@ -44,7 +44,7 @@ static int build_linked_plan(struct call_cache *cache, const struct algorithm *a
 
 static void evict(struct call_cache *cache, struct linked_plan **entry)
 {
-    cache->era++;
+    call_cache_forget_calls(cache);
     free_linked_plans(*entry);
     *entry = NULL;
 }
@@ -52,14 +52,7 @@ static void evict(struct call_cache *cache, struct linked_plan **entry)
 static int find_linked_plans(struct call_cache *cache, const struct call *call,
                              const struct algorithm *algorithm, struct linked_plan **found)
 {
-    const int *vrank_of = cache->layout->vrank_of;
-    struct formats formats = formats_of_call(call);
-    struct plan_key key = {.collective = call->collective,
-                           .layout = cache->layout,
-                           .self = vrank_of[cache->transport->rank],
-                           .root = collective_traits[call->collective].rooted ? vrank_of[call->root]
-                                                                              : 0,
-                           .narrow_host_sums = formats_round_host_sums(&formats)};
+    struct plan_key key = plan_key_for_call(call, cache->layout, cache->transport->rank);
     int index = 0;
 
     while (algorithms[index] != algorithm)
@@ -68,7 +61,8 @@ static int find_linked_plans(struct call_cache *cache, const struct call *call,
     if (!*table && !(*table = calloc(PLAN_CACHE, sizeof(struct linked_plan *))))
         return error_no_memory("a plan");
 
-    struct linked_plan **entry = &(*table)[(2 * key.root + key.narrow_host_sums) % PLAN_CACHE];
+    int kind = key.compresses ? 2 : key.narrow_host_sums;
+    struct linked_plan **entry = &(*table)[(PLANS_OF_A_ROOT * key.root + kind) % PLAN_CACHE];
     if (*entry && (*entry)->plan.key.root != key.root)
         evict(cache, entry);
     if (!*entry) {
@@ -88,10 +82,11 @@ static int find_linked_plans(struct call_cache *cache, const struct call *call,
     return 0;
 }
 
-int call_cache_compile(struct call_cache *cache, struct call call,
+int call_cache_compile(struct call_cache *cache, struct call given,
                        const struct block_layout *block_layouts, struct compiled_call *compiled)
 {
     const struct transport_shape *shape = &cache->transport->shape;
+    struct call call = selector_apply_compression(cache->selector, given);
     const struct algorithm *algorithm = selector_choose_for_call(cache->selector, &call);
     struct linked_plan *linked_plans;
     char text[CALL_TEXT_BYTES];
@@ -99,6 +94,7 @@ int call_cache_compile(struct call_cache *cache, struct call call,
     compiled->era = 0;
     TRY(find_linked_plans(cache, &call, algorithm, &linked_plans));
     TRY(compiled_call_build(compiled, linked_plans, shape->lanes, shape, &call, block_layouts));
+    compiled->given = given;
     compiled->era = cache->era;
     if (log_enabled(LOG_INFO))
         log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", cache->transport->rank,

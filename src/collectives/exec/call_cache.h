@@ -9,8 +9,8 @@
 
 enum { CALL_CACHE_BITS = 6, ROOT_CACHE = 64 };
 
-/* For each root, with and without narrow host sums. */
-enum { PLAN_CACHE = 2 * ROOT_CACHE };
+/* For each root: the usual plan, the one for narrow host sums, and the one that compresses. */
+enum { PLANS_OF_A_ROOT = 3, PLAN_CACHE = PLANS_OF_A_ROOT * ROOT_CACHE };
 
 struct call_cache {
     const struct layout *layout;
@@ -29,8 +29,14 @@ void call_cache_open(struct call_cache *cache, const struct layout *layout,
 void call_cache_close(struct call_cache *cache);
 
 /* Chooses the algorithm, and compiles the call. */
-int call_cache_compile(struct call_cache *cache, struct call call,
+int call_cache_compile(struct call_cache *cache, struct call given,
                        const struct block_layout *block_layouts, struct compiled_call *compiled);
+
+/* After a change to the selector. */
+static inline void call_cache_forget_calls(struct call_cache *cache)
+{
+    cache->era++;
+}
 
 static inline bool call_cache_knows(const struct call_cache *cache,
                                     const struct compiled_call *compiled)
@@ -57,7 +63,7 @@ INLINE int call_cache_find(struct call_cache *cache, struct call call,
         block_layouts ? &cache->spaced : &cache->calls[call_cache_index(&call)];
 
     *found = compiled;
-    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->call, &call))
+    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->given, &call))
         return 0;
     return call_cache_compile(cache, call, block_layouts, compiled);
 }

@@ -15,20 +15,32 @@ static size_t longest_block(const struct plan *plan, const struct block_layout *
     return longest;
 }
 
-/* The most elements of each block that a message of any of the plan's forms has room for. */
+static size_t capacity_in_lines(struct wire_format format, size_t room)
+{
+    return format_capacity(format, room >= CACHE_LINE ? room - room % CACHE_LINE : room);
+}
+
+/* The most elements of each block that a message of any of the plan's forms has room for. Where
+ * each host has one rank, a plan that compresses sends nothing else. */
 static size_t longest_piece(const struct transport_shape *shape, const struct plan *plan,
                             const struct call *call)
 {
+    const struct layout *layout = plan->key.layout;
     struct formats formats = formats_of_call(call);
-    size_t room = MIN(shape->shm_bytes / plan->width, shape->fabric_bytes / plan->remote_width);
+    size_t remote_room = shape->fabric_bytes / plan->remote_width;
+    size_t room = shape->shm_bytes / plan->width;
+    size_t piece = SIZE_MAX;
 
     if (shape->pool_bytes)
         room = MIN(room, shape->pool_bytes / plan->staged);
-    if (room >= CACHE_LINE)
-        room -= room % CACHE_LINE;
-    return MAX(MIN(format_capacity(formats.of[plan->widest], room),
-                   format_capacity(formats.of[FORM_RESULT], room)),
-               1);
+    if (plan->key.compresses)
+        piece = capacity_in_lines(formats.of[FORM_COMPRESSED], remote_room);
+    else
+        room = MIN(room, remote_room);
+    if (!plan->key.compresses || layout->levels[LEVEL_HOST].units < layout->size)
+        piece = MIN(piece, MIN(capacity_in_lines(formats.of[plan->widest], room),
+                               capacity_in_lines(formats.of[FORM_RESULT], room)));
+    return MAX(piece, 1);
 }
 
 /* Slices are as long as a message may be, and even. A flow from or to a root is cut finer, so that
@@ -48,6 +60,8 @@ struct slicing slicing_for_call(const struct transport_shape *shape, const struc
     if (traits->rooted && !transport_uses_fabric(shape))
         piece = MIN(piece, MAX(block / 4, MIN_PIPELINED / element));
     size_t unit = MIN(piece, block) * element >= 4 * CACHE_LINE ? CACHE_LINE / element : 1;
+    if (plan->key.compresses && piece >= FORMAT_TILE)
+        unit = FORMAT_TILE;
     ASSUME(unit > 0);
     slicing.piece = traits->uneven ? piece : piece / unit * unit;
     slicing.count = MAX(divide_up(block, slicing.piece), 1);

@@ -16,8 +16,9 @@ struct linked_plan {
 
 /* Starts zeroed, and can be worked out again for another call. */
 struct compiled_call {
+    struct call given; /* for the call cache, as is the era: the call as the program made it */
+    uint64_t era;
     struct call call;
-    uint64_t era; /* for the call cache */
     uint64_t signature;
     struct slicing slicing;
     struct formats formats;

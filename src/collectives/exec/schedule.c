@@ -136,7 +136,7 @@ static void choose_kernel(const struct writer *writer, const struct step *step,
     action->operand_size = writer->sizes[reads_wide ? OUTPUT : INPUT];
     action->result_size = writer->sizes[writes_wide ? OUTPUT : INPUT];
     action->divisor =
-        folds && step->final && call->op == LCCL_REDUCE_AVG ? writer->plan->key.layout->size : 1;
+        step_finishes(step) && call->op == LCCL_REDUCE_AVG ? writer->plan->key.layout->size : 1;
     if (action->wide_step)
         action->kernel = fold_find_wide();
     else if (action->result_size != action->operand_size)
@@ -172,7 +172,7 @@ static void write_action(const struct writer *writer, const struct step *step,
         .own = step->own,
         .copy = step_copy(step, run),
         .lending = step->lending,
-        .receives_final = step->final && step->operand_count == 1 && step->own < 0,
+        .receives_final = step->final && !step_finishes(step) && step->own < 0,
     };
     choose_kernel(writer, step, action);
     if (writer->traits->uneven)

@@ -1,5 +1,5 @@
 /* A wire format says how numbers are laid out in a message or a buffer. Partial results use formats
- * with more range or precision than the call's type.
+ * with more range or precision than the call's type, and compressed ones a format with less.
  *
  * Elements come in tiles of FORMAT_TILE, of which the last may be short. In some formats each tile
  * starts with a header, so an element need not take a whole number of bytes:
@@ -21,6 +21,7 @@ enum encoding {
     ENCODING_PLAIN,
     ENCODING_RANGE_BIT, /* the header has a bit for each element, set if it is scaled down */
     ENCODING_EXPONENT,  /* each element is followed by a 32-bit power of two to multiply it by */
+    ENCODING_SCALE,     /* the header has one factor for all the elements; see scaled_int8.h */
 };
 
 /* What a range bit multiplies by: enough for the sum of any job's inputs. */

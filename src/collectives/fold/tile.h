@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "collectives/fold/scaled_int8.h"
 #include "collectives/fold/simd.h"
 
 enum {
@@ -36,6 +37,10 @@ INLINE void copy_vectors(void *to, const void *from, int count)
 
 static void tile_read(struct wire_format format, const char *from, struct tile *tile)
 {
+    if (format.encoding == ENCODING_SCALE) {
+        tile->scaled = decode_scaled_int8(from, tile->singles);
+        return;
+    }
     tile->scaled = format.encoding == ENCODING_RANGE_BIT ? vector_read_word(from, 8) : 0;
     from += format.header_bytes;
     if (format.type == HCCL_DATA_TYPE_BFP16)
@@ -105,6 +110,10 @@ INLINE void encode_bfp16_tile(const struct tile *tile, char *to)
 
 static void tile_write(struct wire_format format, struct tile *tile, char *to)
 {
+    if (format.encoding == ENCODING_SCALE) {
+        encode_scaled_int8(tile->singles, tile->scaled, to);
+        return;
+    }
     if (format.encoding != ENCODING_RANGE_BIT)
         scale_up(tile, format.type == HCCL_DATA_TYPE_FP64);
     else if (is_narrow_float(format.type))

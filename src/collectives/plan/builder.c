@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "collectives/algorithms/algorithm.h"
+#include "collectives/call.h"
 
 enum { MAX_LISTS = 8 + 4 * MAX_TIERS, MIN_STAGED_MESSAGES = LINK_DEPTH };
 
@@ -184,13 +185,14 @@ void builder_move(struct plan_builder *builder, const struct move *move)
         return;
     }
 
+    bool passes_result = final && move->from.count == 1 && move->takes != FORM_COMPRESSED;
     struct step *step = &plan->steps[plan->step_count++];
     *step = (struct step){.peers = state->peer_count,
                           .runs = state->run_count,
                           .operand_count = move->from.count,
                           .own = (int16_t)index_of_self(move->from),
                           .inputs = move->inputs,
-                          .takes = final && move->from.count == 1 ? FORM_RESULT : move->takes,
+                          .takes = passes_result ? FORM_RESULT : move->takes,
                           .gives = form_given(move),
                           .final = final,
                           .may_push = final && !state->traits->transposes};
@@ -277,6 +279,19 @@ static void write_plan(struct builder_state *state, const struct algorithm *algo
     state->plan->remote_width = builder->remote_width ?: builder->width;
     state->plan->staged = MAX(builder->staged, MIN_STAGED_MESSAGES * builder->width);
     state->plan->widest = builder->widest;
+}
+
+struct plan_key plan_key_for_call(const struct call *call, const struct layout *layout, int rank)
+{
+    struct formats formats = formats_of_call(call);
+
+    return (struct plan_key){
+        call->collective,
+        layout,
+        layout->vrank_of[rank],
+        .root = collective_traits[call->collective].rooted ? layout->vrank_of[call->root] : 0,
+        .narrow_host_sums = formats_round_host_sums(&formats) && !call->compression,
+        .compresses = call->compression};
 }
 
 int plan_build(const struct algorithm *algorithm, const struct plan_key *key, struct plan *plan)

@@ -31,7 +31,8 @@ struct move {
     bool final; /* the result is finished; always so in a collective that does not reduce */
 
     /* Both ends of a message must name the same form. These start as FORM_INPUT, but a fold gives
-     * at least FORM_PARTIAL unless it names another, and what is final needs neither. */
+     * at least FORM_PARTIAL unless it names another, and what is final needs neither,
+     * unless it is made from a compressed sum. */
     enum form takes; /* from peers */
     enum form gives;
     unsigned inputs; /* a bit for each of `from` that sends its input, whatever `takes` says */

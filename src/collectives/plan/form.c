@@ -8,6 +8,7 @@
 #define PLAIN(type, bytes)     {HCCL_DATA_TYPE_##type, bytes, 0, ENCODING_PLAIN}
 #define RANGE_BIT(type, bytes) {HCCL_DATA_TYPE_##type, bytes, FORMAT_TILE / 8, ENCODING_RANGE_BIT}
 #define EXPONENT               {HCCL_DATA_TYPE_FP32, 8, 0, ENCODING_EXPONENT}
+#define SCALED_INT8            {HCCL_DATA_TYPE_INT8, 1, 2, ENCODING_SCALE}
 
 /* Any other reduction is arithmetic in the type itself, whose partial results need nothing more. */
 static const struct {
@@ -33,13 +34,45 @@ static const struct {
     {HCCL_DATA_TYPE_INT64,  LCCL_REDUCE_AVG,  PLAIN(INT128, 16),   PLAIN(INT128, 16)},
     {HCCL_DATA_TYPE_UINT64, LCCL_REDUCE_AVG,  PLAIN(INT128, 16),   PLAIN(INT128, 16)},
 };
+
+/* Like other partial results, they have the range that the reduction needs. */
+static const struct compressed_reduction {
+    LcalCompression compression;
+    HcclDataType type;
+    struct wire_format sum;
+    struct wire_format mean;
+} compressed_reductions[] = {
+    {LCAL_COMPRESS_BF16, HCCL_DATA_TYPE_FP32,  PLAIN(BFP16, 2), RANGE_BIT(BFP16, 2)},
+    {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_FP32,  SCALED_INT8,     SCALED_INT8},
+    {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_FP16,  SCALED_INT8,     SCALED_INT8},
+    {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_BFP16, SCALED_INT8,     SCALED_INT8},
+};
 /* clang-format on */
+
+static const struct wire_format *find_compressed(const struct call *call,
+                                                 LcalCompression compression)
+{
+    if (call->op != HCCL_REDUCE_SUM && call->op != LCCL_REDUCE_AVG)
+        return NULL;
+    for (int i = 0; i < COUNT_OF(compressed_reductions); i++) {
+        const struct compressed_reduction *row = &compressed_reductions[i];
+
+        if (row->compression == compression && row->type == call->type)
+            return call->op == HCCL_REDUCE_SUM ? &row->sum : &row->mean;
+    }
+    return NULL;
+}
+
+bool formats_can_compress(const struct call *call, LcalCompression compression)
+{
+    return !call->widens && find_compressed(call, compression);
+}
 
 struct formats formats_of_call(const struct call *call)
 {
     struct wire_format input = {call->type, type_size(call->type)};
     struct wire_format output = {call_output_type(call), type_size(call_output_type(call))};
-    struct formats formats = {{input, output, output, output}};
+    struct formats formats = {{input, output, output, output, output}};
 
     /* A widening call runs only on plans without partial results. */
     if (call->widens || !collective_traits[call->collective].reduces || call->collective == BARRIER)
@@ -50,6 +83,8 @@ struct formats formats_of_call(const struct call *call)
             formats.of[FORM_PARTIAL] = wide_reductions[i].partial;
         }
     }
+    if (call->compression)
+        formats.of[FORM_COMPRESSED] = *find_compressed(call, call->compression);
     return formats;
 }
 
@@ -57,7 +92,8 @@ const char *format_describe(struct wire_format format, char text[FORMAT_TEXT_BYT
 {
     static const char *const extras[] = {[ENCODING_PLAIN] = "",
                                          [ENCODING_RANGE_BIT] = " with a range bit",
-                                         [ENCODING_EXPONENT] = " with an exponent"};
+                                         [ENCODING_EXPONENT] = " with an exponent",
+                                         [ENCODING_SCALE] = " with a scale"};
 
     snprintf(text, FORMAT_TEXT_BYTES, "%s%s", type_name(format.type), extras[format.encoding]);
     return text;

@@ -5,13 +5,15 @@
 #define COLLECTIVES_PLAN_FORM_H
 
 #include "collectives/fold/format.h"
+#include "lcal_types.h"
 
 /* The first three are in order of size. */
 enum form {
-    FORM_INPUT,    /* one rank's contribution, as it was given */
-    FORM_HOST_SUM, /* a fold of one host's inputs: it keeps its range, but may be rounded */
-    FORM_PARTIAL,  /* any unfinished fold: it keeps its range and precision */
-    FORM_RESULT,   /* finished, and rounded to the output's type */
+    FORM_INPUT,      /* one rank's contribution, as it was given */
+    FORM_HOST_SUM,   /* a fold of one host's inputs: it keeps its range, but may be rounded */
+    FORM_PARTIAL,    /* any unfinished fold: it keeps its range and precision */
+    FORM_RESULT,     /* finished, and rounded to the output's type */
+    FORM_COMPRESSED, /* any sum on its way between hosts, in a call that gives up precision there */
     FORM_COUNT
 };
 
@@ -22,6 +24,9 @@ struct formats {
 struct call;
 
 struct formats formats_of_call(const struct call *call);
+
+/* Whether the call's type and operator have a compressed format of this kind. */
+bool formats_can_compress(const struct call *call, LcalCompression compression);
 
 /* Whether a host's sum is smaller than other partial results, which plans can exploit. */
 static inline bool formats_round_host_sums(const struct formats *formats)

@@ -40,9 +40,9 @@ struct step {
     int16_t own;     /* the index of SELF among the operands, or -1 */
     uint16_t inputs; /* a bit for each operand that arrives as FORM_INPUT, whatever `takes` says */
     uint8_t lending;
-    uint8_t takes : 2; /* the form of the peers' operands */
-    uint8_t gives : 2; /* the form of the result, unless it is final */
-    bool final : 1;    /* the result is finished, so AVG divides here */
+    uint8_t takes : 3; /* the form of the peers' operands */
+    uint8_t gives : 3; /* the form of the result, unless it is final */
+    bool final : 1;    /* the result is finished */
     bool may_push : 1; /* every recipient just keeps the result in its output */
 };
 
@@ -52,9 +52,13 @@ struct plan_key {
     const struct layout *layout;
     int self;
     int root;    /* 0 if there is none */
-    int variant; /* 0 or 1: slices alternate, and an algorithm may compiled call them differently */
+    int variant; /* 0 or 1: slices alternate, and an algorithm may route them differently */
     bool narrow_host_sums; /* they are smaller than other partial results */
+    bool compresses;       /* what crosses between hosts has FORM_COMPRESSED */
 };
+
+/* For variant 0 of one rank's plan. */
+struct plan_key plan_key_for_call(const struct call *call, const struct layout *layout, int rank);
 
 struct plan {
     struct plan_key key;
@@ -62,7 +66,7 @@ struct plan {
     int width;        /* no message has more blocks */
     int remote_width; /* nor has one that may cross the fabric more than this */
     int staged;       /* a pool must hold so many blocks of messages that are still unread */
-    enum form widest; /* no unfinished message has a later form */
+    enum form widest; /* no unfinished message has a later form, unless it is compressed */
     int scratch_blocks;
     int step_count;
     struct step *steps;
@@ -89,6 +93,12 @@ static inline const int16_t *step_recipients(const struct plan *plan, const stru
 static inline enum form step_result_form(const struct step *step)
 {
     return step->final ? FORM_RESULT : step->gives;
+}
+
+/* Whether the result was unfinished until this step, so that AVG divides here. */
+static inline bool step_finishes(const struct step *step)
+{
+    return step->final && (step->operand_count > 1 || step->takes == FORM_COMPRESSED);
 }
 
 /* Of an operand that comes from a peer. */

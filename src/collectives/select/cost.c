@@ -11,6 +11,7 @@ static const struct price usual_prices[REACH_COUNT] = {
 };
 
 #define CONTEXT_SWITCH 1.5e-6
+#define CODEC_PER_ELEMENT 0.3e-9
 #define COLD_LINK 0.04e-6
 #define LEADERS_BURDEN 0.4 /* of the time after the first slice; fitted to the simulator */
 
@@ -45,7 +46,8 @@ struct machine machine_describe(const struct layout *layout, const struct transp
         .pool_bytes = (double)shape->pool_bytes,
         .lanes = shape->lanes,
         .has_shm = shape->max_local_ranks > 1,
-        .growth = {1, 1, 1, 1}};
+        .bandwidth = 1 / usual_prices[CLUSTER].per_byte,
+        .growth = {1, 1, 1, 1, 1}};
 
     /* Where ranks take turns on the cores, a message waits for its receiver's turn, and a link's
      * state has left the caches by then. */
@@ -70,6 +72,9 @@ struct machine machine_for_formats(const struct machine *machine, const struct f
     for (enum form form = 0; form < FORM_COUNT; form++)
         fitted.growth[form] = (double)format_bytes(formats->of[form], FORMAT_TILE) /
                               (double)format_bytes(formats->of[FORM_INPUT], FORMAT_TILE);
+    fitted.codec_per_byte = fitted.growth[FORM_COMPRESSED] < 1
+                                ? CODEC_PER_ELEMENT / formats->of[FORM_INPUT].element_bytes
+                                : 0;
     return fitted;
 }
 
@@ -77,11 +82,13 @@ struct machine cost_with_growth(const struct machine *machine, enum collective c
                                 enum form widest, double growth)
 {
     struct machine loaded = *machine;
+    double mean_growth = collective == ALLREDUCE ? (growth + 1) / 2 : growth;
 
     if (machine->ranks > 2)
         loaded.message_bytes /= machine->growth[widest];
     for (enum reach reach = GROUP; reach < REACH_COUNT; reach++)
-        loaded.prices[reach].per_byte *= collective == ALLREDUCE ? (growth + 1) / 2 : growth;
+        loaded.prices[reach].per_byte *= mean_growth;
+    loaded.bandwidth /= mean_growth;
     return loaded;
 }
 
@@ -97,6 +104,13 @@ static double work(const struct machine *machine, enum reach reach, double share
 
     return messages_for(machine, bytes) * price->overhead +
            bytes * price->per_byte * (reach == CLUSTER ? sharers : 1);
+}
+
+/* The time of work during which a host's link carries `bytes` one way, if it goes that far. */
+static double within_link(const struct machine *machine, enum reach reach, double bytes,
+                          double time)
+{
+    return reach == CLUSTER ? MAX(time, bytes / machine->bandwidth) : time;
 }
 
 double cost_of_waiting(const struct machine *machine, enum reach reach, double bytes)
@@ -121,20 +135,24 @@ static double sending_locally(const struct machine *machine, enum reach reach, d
 
 double cost_of_round(const struct machine *machine, enum reach reach, double sharers, double bytes)
 {
+    double busy = turns(machine, bytes) + 2 * work(machine, reach, sharers, bytes);
+
     return cost_of_waiting(machine, reach, bytes) +
-           machine->crowding * (turns(machine, bytes) + 2 * work(machine, reach, sharers, bytes));
+           within_link(machine, reach, sharers * bytes, machine->crowding * busy);
 }
 
 double cost_of_exchange(const struct machine *machine, double bytes, bool alike)
 {
     double local = machine->sharing - 1;
     double remote = machine->ranks - machine->sharing;
+    double busy = turns(machine, bytes) +
+                  sending_locally(machine, machine->host_reach, local, bytes, alike) +
+                  local * work(machine, machine->host_reach, 1, bytes) +
+                  2 * remote * work(machine, CLUSTER, machine->sharing, bytes);
 
     return cost_of_waiting(machine, machine->reach, bytes) +
-           machine->crowding * (turns(machine, bytes) +
-                                sending_locally(machine, machine->host_reach, local, bytes, alike) +
-                                local * work(machine, machine->host_reach, 1, bytes) +
-                                2 * remote * work(machine, CLUSTER, machine->sharing, bytes));
+           within_link(machine, machine->reach, remote * machine->sharing * bytes,
+                       machine->crowding * busy);
 }
 
 double cost_saved_by_fusing(const struct machine *machine, double bytes)
@@ -156,10 +174,12 @@ double cost_of_fan(const struct machine *machine, double bytes, bool outward)
         sending_locally(machine, machine->host_reach, machine->sharing - 1, bytes, outward) +
         (machine->ranks - machine->sharing) * work(machine, CLUSTER, 1, bytes);
     double receiving = work(machine, machine->reach, 1, bytes);
+    double mean = (sending + (machine->ranks - 1) * receiving) / machine->ranks;
 
     return cost_of_waiting(machine, machine->reach, bytes) +
            work(machine, machine->reach, 1, MIN(bytes, machine->message_bytes)) +
-           uneven(machine, sending, (sending + (machine->ranks - 1) * receiving) / machine->ranks);
+           within_link(machine, machine->reach, (machine->ranks - machine->sharing) * bytes,
+                       uneven(machine, sending, mean));
 }
 
 static int depth_of(int members, int children)
@@ -186,7 +206,9 @@ double cost_of_flow(const struct machine *machine, int children, double bytes)
                       (turns(machine, bytes) + 2 * work(machine, machine->reach, 1, bytes));
 
     return cost_of_waiting(machine, machine->reach, bytes) -
-           cost_of_waiting(machine, machine->reach, slice) + hops + 2 * rest + queueing;
+           cost_of_waiting(machine, machine->reach, slice) + hops +
+           within_link(machine, machine->reach, MIN(children, machine->hosts - 1) * (bytes - slice),
+                       2 * rest + queueing);
 }
 
 double cost_of_leading(const struct machine *machine, double bytes)
@@ -210,8 +232,9 @@ double cost_of_halving(const struct machine *machine, enum reach reach, int memb
 
         time += cost_of_waiting(machine, reach, widest) +
                 machine->crowding * turns(machine, widest) +
-                passes * machine->crowding * slices *
-                    work(machine, reach, sharers, bytes * sent / members / slices);
+                within_link(machine, reach, sharers * bytes * sent / members,
+                            passes * machine->crowding * slices *
+                                work(machine, reach, sharers, bytes * sent / members / slices));
     }
     return time;
 }

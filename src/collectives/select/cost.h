@@ -1,5 +1,6 @@
 /* The cost model predicts a call's time under each algorithm. A message costs each end an overhead
  * and a time for each byte, and arrives a latency later; the prices depend on how far it goes.
+ * Nothing is faster than the busiest host's network link allows.
  * Times are in seconds. The model uses only what every rank knows, so that all choose alike. */
 #ifndef COLLECTIVES_SELECT_COST_H
 #define COLLECTIVES_SELECT_COST_H
@@ -43,7 +44,9 @@ struct machine {
     double pool_bytes;
     int lanes;
     bool has_shm;
+    double bandwidth; /* of a host's network link in bytes a second; at first, what a core feeds */
     double growth[FORM_COUNT]; /* bytes in each form for a byte of input; 1 until a call is given */
+    double codec_per_byte; /* of input, to compress it or to read it back; 0 if the call does not */
 };
 
 struct machine machine_describe(const struct layout *layout, const struct transport_shape *shape,

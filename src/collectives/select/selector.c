@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+#define MIN_COMPRESSED (64 * KIB) /* a shorter call waits for latency more than for bytes */
+
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective)
 {
@@ -57,10 +59,39 @@ int selector_force(struct selector *selector, const char *setting)
     return 0;
 }
 
+static bool can_compress(enum collective collective)
+{
+    return collective == ALLREDUCE || collective == REDUCESCATTER || collective == REDUCE;
+}
+
+int selector_set_compression(struct selector *selector, LcalCompression compression)
+{
+    const char *name = options_compression_name(compression);
+
+    if (compression && selector->deterministic)
+        return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                         "sums that are compressed to %s depend on where the ranks are, which "
+                         "LCCL_DETERMINISTIC forbids; drop that or LCCL_COMPRESS",
+                         name);
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        const struct algorithm *forced = selector->forced[collective];
+
+        if (compression && can_compress(collective) && forced && forced != &hierarchical_algorithm)
+            return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
+                             "LCCL_ALGO forces %s for %s, which cannot compress to %s; use auto or "
+                             "hierarchical, or drop LCCL_COMPRESS",
+                             forced->name, collective_traits[collective].name, name);
+    }
+    selector->compression = compression;
+    return 0;
+}
+
 int selector_configure(struct selector *selector, const struct options *options)
 {
     selector->deterministic = options->deterministic;
+    selector->link_mbits = options->link_mbits;
     TRY(selector_force(selector, options->algorithm));
+    TRY(selector_set_compression(selector, options->compression));
     return tuning_load(options->tuning_file, &selector->tuning);
 }
 
@@ -77,6 +108,8 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
                   const struct transport_shape *shape, double crowding)
 {
     selector->machine = machine_describe(layout, shape, crowding);
+    if (selector->link_mbits)
+        selector->machine.bandwidth = selector->link_mbits * 1e6 / 8;
     snprintf(selector->shape, sizeof(selector->shape), "ranks=%d hosts=%d groups=%d backend=%s",
              layout->size, selector->machine.hosts, layout->levels[layout->group_level].units,
              transport_backend_name(shape));
@@ -133,16 +166,34 @@ static const struct algorithm *choose(const struct selector *selector,
     return cheapest(selector, machine, collective, bytes, false);
 }
 
+/* It does not ask whether compressing pays, so that a program can know which results are exact. */
+static bool wants_compression(const struct selector *selector, enum collective collective,
+                              uint64_t bytes)
+{
+    return selector->compression && can_compress(collective) && selector->machine.hosts > 1 &&
+           bytes >= MIN_COMPRESSED;
+}
+
+struct call selector_apply_compression(const struct selector *selector, struct call call)
+{
+    if (wants_compression(selector, call.collective, call_bytes(&call, selector->machine.ranks)) &&
+        formats_can_compress(&call, selector->compression))
+        call.compression = selector->compression;
+    return call;
+}
+
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes)
 {
-    return choose(selector, &selector->machine, collective, bytes);
+    return wants_compression(selector, collective, bytes)
+               ? &hierarchical_algorithm
+               : choose(selector, &selector->machine, collective, bytes);
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,
                                                enum collective collective, uint64_t bytes)
 {
-    const struct algorithm *usual = selector_choose(selector, collective, bytes);
+    const struct algorithm *usual = choose(selector, &selector->machine, collective, bytes);
 
     return usual->rank_ordered ? usual
                                : cheapest(selector, &selector->machine, collective, bytes, true);
@@ -155,6 +206,8 @@ const struct algorithm *selector_choose_for_call(const struct selector *selector
     struct machine machine = machine_for_formats(&selector->machine, &formats);
     size_t bytes = call_bytes(call, machine.ranks);
 
+    if (call->compression)
+        return &hierarchical_algorithm;
     return call->widens ? selector_choose_direct(selector, call->collective, bytes)
                         : choose(selector, &machine, call->collective, bytes);
 }

@@ -9,6 +9,8 @@
 
 struct selector {
     bool deterministic;
+    LcalCompression compression;
+    uint32_t link_mbits; /* of the slowest host's network link; 0 if unknown */
     const struct algorithm *forced[COLLECTIVE_COUNT];
     struct tuning tuning;
     bool is_tuned; /* that fits this job; if not, it may still fit a part of a split */
@@ -19,6 +21,9 @@ struct selector {
 /* Reads the settings, which needs no peer. */
 int selector_configure(struct selector *selector, const struct options *options);
 int selector_force(struct selector *selector, const char *setting);
+
+/* Refuses a compression that the other settings rule out. */
+int selector_set_compression(struct selector *selector, LcalCompression compression);
 
 /* Equal for values of LCCL_ALGO that say the same. */
 uint64_t selector_fingerprint(const struct selector *selector);
@@ -31,8 +36,10 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective);
 
-/* For a call whose data travels as its type throughout, as an FP32 sum does. `bytes` is the size of
- * the larger buffer. */
+/* The call with its compression filled in. */
+struct call selector_apply_compression(const struct selector *selector, struct call call);
+
+/* For an FP32 sum, or a call that only moves data. `bytes` is the size of the larger buffer. */
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes);
 
@@ -40,7 +47,7 @@ const struct algorithm *selector_choose(const struct selector *selector, enum co
 const struct algorithm *selector_choose_direct(const struct selector *selector,
                                                enum collective collective, uint64_t bytes);
 
-/* For any call. */
+/* For any call, whose compression has been applied. */
 const struct algorithm *selector_choose_for_call(const struct selector *selector,
                                                  const struct call *call);
 

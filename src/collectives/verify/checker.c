@@ -14,15 +14,16 @@ enum { WORTH_A_THREAD = 128, MAX_STEPS_FOR_A_THREAD = 20 * 1000 * 1000 };
 
 /* A block's contents. Each contribution is a random token; all zero means unwritten. */
 struct value {
-    uint64_t sum;           /* of the tokens, so that one missing or counted twice shows */
-    uint64_t order : 44;    /* a fingerprint of how they were folded and rounded */
-    uint64_t host : 13;     /* that they all come from, or SEVERAL_HOSTS */
-    uint64_t roundings : 3; /* the most that any of them has been through */
-    uint64_t form : 2;
+    uint64_t sum;              /* of the tokens, so that one missing or counted twice shows */
+    uint64_t order : 41;       /* a fingerprint of how they were folded and rounded */
+    uint64_t host : 13;        /* that they all come from, or SEVERAL_HOSTS */
+    uint64_t roundings : 3;    /* the most that any of them has been through */
+    uint64_t compressions : 2; /* likewise */
+    uint64_t form : 3;
     uint64_t fault : 2; /* the first on their way */
 };
 
-enum { SEVERAL_HOSTS = (1 << 13) - 1, MAX_ROUNDINGS_COUNTED = 7 };
+enum { SEVERAL_HOSTS = (1 << 13) - 1, MAX_ROUNDINGS_COUNTED = 7, MAX_COMPRESSIONS = 2 };
 
 /* These are reported with the outputs that they spoil. */
 enum fault { SOUND, MISREAD, FOLD_AS_INPUT, ROUNDED_ACROSS_HOSTS };
@@ -82,13 +83,19 @@ static struct value token(const struct check *check, int vrank, int block)
     return (struct value){token, token | 1, check->host_of[vrank]};
 }
 
+static uint64_t fingerprint(uint64_t first, uint64_t second)
+{
+    return hash_add(first, second) >> 23 | 1;
+}
+
 static struct value fold(struct value left, struct value right)
 {
     return (struct value){.sum = left.sum + right.sum,
-                          .order = hash_add(hash_add(1, left.order), right.order) >> 20 | 1,
+                          .order = fingerprint(hash_add(1, left.order), right.order),
                           .host = left.host == right.host ? left.host : SEVERAL_HOSTS,
                           .roundings =
                               left.roundings > right.roundings ? left.roundings : right.roundings,
+                          .compressions = MAX((int)left.compressions, (int)right.compressions),
                           .form = FORM_PARTIAL,
                           .fault = left.fault ? left.fault : right.fault};
 }
@@ -118,10 +125,14 @@ static struct value write_as(struct value value, enum form form)
         value = with_fault(value, FOLD_AS_INPUT);
     if (form == FORM_HOST_SUM && value.host == SEVERAL_HOSTS)
         value = with_fault(value, ROUNDED_ACROSS_HOSTS);
-    if (form != FORM_PARTIAL && value.form == FORM_PARTIAL)
+    if (form == FORM_COMPRESSED && value.form != form) {
+        value.compressions += value.compressions <= MAX_COMPRESSIONS;
+        value.order = fingerprint(3, value.order);
+    } else if (form != FORM_PARTIAL && value.form == FORM_PARTIAL) {
         value.roundings += value.roundings < MAX_ROUNDINGS_COUNTED;
+    }
     if (form == FORM_HOST_SUM && value.form == FORM_PARTIAL)
-        value.order = hash_add(2, value.order) >> 20 | 1;
+        value.order = fingerprint(2, value.order);
     value.form = form;
     return value;
 }
@@ -189,7 +200,7 @@ static int fold_block(struct check *check, const struct turn *turn, const struct
             operand = read_as(operand, peer == SELF ? run->form : step_operand_form(step, i));
         result = i ? fold(result, operand) : operand;
     }
-    if (step->final && step->operand_count > 1)
+    if (step_finishes(step))
         result = finish(result);
     if (check->traits->reduces)
         result = write_as(result, step_result_form(step));
@@ -275,9 +286,15 @@ static int try_step(struct check *check, const struct turn *turn)
 
     if (width > (step->recipient_count ? MIN(plan->width, plan->blocks) : plan->blocks))
         return FLAW("moves %d blocks, more than the plan's width", width);
-    for (int i = 0; width > plan->remote_width && i < step->recipient_count; i++)
-        if (check->host_of[step_recipients(plan, step)[i]] != check->host_of[plan->key.self])
+    for (int i = 0; i < step->recipient_count; i++) {
+        bool leaves_host =
+            check->host_of[step_recipients(plan, step)[i]] != check->host_of[plan->key.self];
+
+        if (leaves_host && width > plan->remote_width)
             return FLAW("sends %d blocks to another host, more than the plan allows", width);
+        if ((step_result_form(step) == FORM_COMPRESSED) != (leaves_host && plan->key.compresses))
+            return FLAW("compresses other messages than those that it should");
+    }
     for (int i = 0; i < step->operand_count; i++) {
         const struct message *message = turn->received[i];
 
@@ -331,6 +348,9 @@ static int check_precision(const struct check *check, struct value value, int vr
     if (value.roundings > allowed)
         return FLAW("position %d has block %d with an input rounded %d times, over the limit of %d",
                     vrank, block, (int)value.roundings, allowed);
+    if (value.compressions > MAX_COMPRESSIONS)
+        return FLAW("position %d has block %d with an input compressed more than twice", vrank,
+                    block);
     if (value.fault)
         return FLAW("position %d has block %d with a part that %s", vrank, block,
                     faults[value.fault]);
@@ -413,7 +433,8 @@ static int open_rank(const struct check *check, const struct plan *plan, struct 
         plan->widest != check->plans->widest)
         return FLAW("position %d would cut other slices than position 0", plan->key.self);
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->recipient_count && !step->final && step->gives > plan->widest)
+        if (step->recipient_count && !step->final && step->gives != FORM_COMPRESSED &&
+            step->gives > plan->widest)
             return FLAW("position %d sends a wider form than its slices allow for", plan->key.self);
     *rank = (struct rank){holding_of(plan, check->traits->input),
                           holding_of(plan, check->traits->output), plan->key.self,

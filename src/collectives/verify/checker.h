@@ -3,9 +3,10 @@
  *
  * Every output must hold exactly the right contributions, folded in the same order on every rank
  * and finished once. Both ends of a message must agree on its form. No input may be rounded more
- * than twice, in its host's sum and at the end; on one host, only at the end. Nothing may deadlock,
- * read unwritten data or be left over. That must hold in place and out of place, and whether
- * messages are staged, lent or pushed. */
+ * than twice, in its host's sum and at the end; on one host, only at the end. A plan that
+ * compresses does so to all that leaves a host and to nothing else, and to no input more than
+ * twice. Nothing may deadlock, read unwritten data or be left over. That must hold in place and out
+ * of place, and whether messages are staged, lent or pushed. */
 #ifndef COLLECTIVES_VERIFY_CHECKER_H
 #define COLLECTIVES_VERIFY_CHECKER_H
 

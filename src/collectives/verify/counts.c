@@ -141,12 +141,9 @@ static int count_rank(struct counter *counter, const struct algorithm *algorithm
 {
     const struct call *call = counter->call;
     const struct layout *layout = counter->job->layout;
-    struct plan_key key = {call->collective, layout, vrank,
-                           .narrow_host_sums = formats_round_host_sums(&counter->formats)};
+    struct plan_key key = plan_key_for_call(call, layout, layout->rank_at[vrank]);
     size_t bytes = call_bytes(call, layout->size);
 
-    if (collective_traits[call->collective].rooted)
-        key.root = layout->vrank_of[call->root];
     do {
         struct plan plan;
 

@@ -50,6 +50,15 @@ static enum reach reach_between(const struct rank *rank, const struct rank *peer
     return rank->host != peer->host ? CLUSTER : rank->group != peer->group ? HOST : GROUP;
 }
 
+/* How many of a step's operands and result are compressed. */
+static int codings_of(const struct step *step)
+{
+    int read = step->operand_count > 1 ? step->operand_count - 1 : 1;
+
+    return (step->takes == FORM_COMPRESSED ? read : 0) +
+           (step_result_form(step) == FORM_COMPRESSED);
+}
+
 /* In shared memory, data for several peers is written only once. A step without peers is a copy. */
 static double work_of(const struct timing *timing, const struct turn *turn, double bytes)
 {
@@ -73,7 +82,8 @@ static double work_of(const struct timing *timing, const struct turn *turn, doub
             to_shm && written ? 0 : bytes * machine->growth[form] * machine->prices[reach].per_byte;
         written |= to_shm;
     }
-    return work ? work : bytes * machine->prices[GROUP].per_byte;
+    return (work ?: bytes * machine->prices[GROUP].per_byte) +
+           codings_of(step) * bytes * machine->codec_per_byte;
 }
 
 /* Steps come in the order of `now`, so a queue is never idle while it has something to do. */
@@ -187,7 +197,7 @@ int simulator_time(const struct simulator *simulator, double bytes, size_t slice
 struct simulator simulator_for(const struct machine *machine)
 {
     return (struct simulator){
-        .machine = *machine, .bandwidth = 1 / machine->prices[CLUSTER].per_byte, .max_steps = 2e6};
+        .machine = *machine, .bandwidth = machine->bandwidth, .max_steps = 2e6};
 }
 
 int simulator_load(struct simulator *simulator, const struct algorithm *algorithm,

@@ -2,10 +2,10 @@
  * rank.
  *
  * A rank does one step at a time, whichever lane it is on, and pays the prices of cost.h for each
- * message that it takes or gives, at the size that the machine's `growth` gives its form. A message
- * arrives a latency later, and its slot is free a latency after it is taken. A host's ranks queue
- * for its cores, and for its network link in each direction. The network between the links never
- * congests, and all ranks start together. */
+ * message that it takes or gives, at the size that the machine's `growth` gives its form, and for
+ * compressing. A message arrives a latency later, and its slot is free a latency after it is taken.
+ * A host's ranks queue for its cores, and for its network link in each direction. The network
+ * between the links never congests, and all ranks start together. */
 #ifndef COLLECTIVES_VERIFY_SIMULATOR_H
 #define COLLECTIVES_VERIFY_SIMULATOR_H
 
