@@ -336,6 +336,17 @@ static int fail(struct op *op)
     return fault_as_error(op->driver, title_of(op, title));
 }
 
+/* A stream's turns may be taken by any thread, where the program does not expect its callback. */
+static void call_back(const struct op *op)
+{
+    const struct op_driver *driver = op->driver;
+
+    if (!driver->wait_callback || op->entry->stream)
+        return;
+    driver->wait_callback(driver->wait_context);
+    waiter_stay_awake();
+}
+
 int op_conclude_turn(struct op *op, int status, bool check_deadline)
 {
     struct control *control = op->driver->control;
@@ -352,6 +363,8 @@ int op_conclude_turn(struct op *op, int status, bool check_deadline)
     if (op->recording)
         recording_note_turn(op->recording, outcome,
                             outcome == PROGRESS_STUCK ? MAX(op->type->awaited(op), NO_PEER) : 0);
+    if (outcome == PROGRESS_STUCK && check_deadline)
+        call_back(op);
     if (outcome > PROGRESS_DONE)
         return status == OP_BUSY ? PROGRESS_MOVED : outcome;
     if (op->type->end)

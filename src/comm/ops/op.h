@@ -42,6 +42,9 @@ struct op_driver {
     atomic_bool has_lost_work;    /* an operation has failed on a stream, which tells it later */
     struct lost_work *_Atomic lost_work; /* the first such on each stream */
 
+    void (*wait_callback)(void *context); /* the program's, or null */
+    void *wait_context;
+
     struct op_entry *_Atomic latest; /* the entry that was taken last; they form a ring */
     struct op_entry first;
     pthread_mutex_t growing;
