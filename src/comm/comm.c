@@ -11,6 +11,7 @@ int comm_read_settings(struct comm_settings *settings)
     settings->window_bytes = DEFAULT_WINDOW_MIB * MIB;
     settings->join_timeout = settings->options.init_timeout;
     settings->default_device = -1;
+    settings->fabric_choice = 0;
     return 0;
 }
 

@@ -18,6 +18,7 @@ struct comm_settings {
     size_t window_bytes;
     int64_t join_timeout;
     int default_device; /* whose default stream the null stream is; -1 for none */
+    int fabric_choice;  /* the first worth trying (provider.h); a shrink keeps what init found */
 };
 
 struct comm {

@@ -97,8 +97,10 @@ static void on_close(void *owner, struct connection *connection)
     struct control_mux *mux = owner;
     struct mux_peer *peer = connection->peer < 0 ? NULL : &mux->peers[connection->peer];
 
-    if (peer && peer->connection == connection)
+    if (peer && peer->connection == connection) {
         peer->connection = NULL;
+        peer->connect_errno = connection->cause;
+    }
     if (peer && connection->state == CONNECTION_FAILED_HERE)
         peer->local_errno = connection->cause;
     for (struct control *control = mux->controls; control; control = control->next) {

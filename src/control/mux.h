@@ -38,6 +38,7 @@ struct mux_peer {
     struct socket_address address;
     struct connection *connection; /* the one that this rank initiated */
     int local_errno;               /* errno, if the last attempt to reach it failed at this end */
+    int connect_errno;             /* why the last attempt ended, or 0 if it was hung up on */
     int64_t connect_tried_at;
     void *gathered; /* what it sent in init, until that is taken */
     size_t gathered_bytes;

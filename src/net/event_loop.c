@@ -29,11 +29,12 @@ void event_loop_init(struct event_loop *loop, const struct secret *secret,
     *loop = (struct event_loop){.calls = calls,
                                 .owner = owner,
                                 .secret = *secret,
-                                .listeners = {-1, -1},
                                 .polled = -1,
                                 .extra_input = -1,
                                 .host_timeout = options_host_timeout(),
                                 .next_host_check = NEVER};
+    for (int i = 0; i < LISTENER_COUNT; i++)
+        loop->listeners[i] = -1;
     tls_hold(secret->tls);
 }
 
@@ -43,6 +44,8 @@ int event_loop_listen(struct event_loop *loop, struct socket_address *address)
         &loop->listeners[address->any.sa_family == AF_UNIX ? LISTENER_LOCAL : LISTENER_TCP];
     char text[SOCKET_TEXT_BYTES];
 
+    while (*listener >= 0)
+        listener++;
     *listener = socket_listen(address);
     if (*listener >= 0)
         return 0;

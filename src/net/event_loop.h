@@ -8,7 +8,9 @@
 #include "net/connection.h"
 #include "net/poll_list.h"
 
-enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT };
+/* A loop may listen on several TCP addresses. The first has LISTENER_TCP. */
+enum { MAX_TCP_LISTENERS = 8 };
+enum { LISTENER_LOCAL, LISTENER_TCP, LISTENER_COUNT = LISTENER_TCP + MAX_TCP_LISTENERS };
 
 struct event_loop_calls {
     void (*on_frame)(void *owner, struct connection *connection, const struct frame *frame);
