@@ -207,15 +207,19 @@ static bool remove_ended(struct event_loop *loop)
     return removed;
 }
 
-/* The connections come first, and then the listeners. */
-static bool add_polls(const struct event_loop *loop, struct poll_list *polls, bool accepts)
+/* The connections come first, and then the listeners up to the last that is open: poll refuses a
+ * list that is longer than the limit on descriptors, even if most of it is blank. */
+static bool add_polls(struct event_loop *loop, struct poll_list *polls, bool accepts)
 {
     bool fits = true;
 
     for (int i = 0; i < loop->count; i++)
         fits &= poll_list_add(polls, loop->connections[i]->socket,
                               POLLIN | (connection_has_output(loop->connections[i]) ? POLLOUT : 0));
-    for (int i = 0; i < LISTENER_COUNT; i++)
+    loop->polled_listeners = LISTENER_COUNT;
+    while (loop->polled_listeners && loop->listeners[loop->polled_listeners - 1] < 0)
+        loop->polled_listeners--;
+    for (int i = 0; i < loop->polled_listeners; i++)
         fits &= poll_list_add(polls, accepts ? loop->listeners[i] : -1, POLLIN);
     return fits && (loop->extra_input < 0 || poll_list_add(polls, loop->extra_input, POLLIN));
 }
@@ -243,7 +247,7 @@ bool event_loop_dispatch(struct event_loop *loop, const struct poll_list *polls)
     bool has_news = false;
 
     loop->polled = -1;
-    for (int i = 0; polled >= 0 && i < polled + LISTENER_COUNT; i++) {
+    for (int i = 0; polled >= 0 && i < polled + loop->polled_listeners; i++) {
         if (!polls->at[loop->first_poll + i].revents)
             continue;
         has_news = true;

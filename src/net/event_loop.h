@@ -32,6 +32,7 @@ struct event_loop {
     struct connection **connections;
     int first_poll; /* its place in the list that it was prepared for, */
     int polled;     /* and its connections there; -1 if it is in no list */
+    int polled_listeners;
     struct poll_list own_polls;
 };
 
