@@ -53,7 +53,7 @@ int comm_open_engines(struct comm *comm)
                  comm->settings.options.tuning_file, comm->selector.tuning.shape,
                  comm->selector.shape);
     comm->driver = (struct op_driver){&comm->control, &comm->transport, comm->timeline,
-                                      &comm->settings.options};
+                                      &comm->settings.options, &queue->flight_recorder};
     op_driver_open(&comm->driver);
     queue->rank = comm->rank;
     queue->size = comm->size;
@@ -81,7 +81,7 @@ int comm_attach(struct comm *comm)
     size_t window_bytes = comm->settings.window_bytes;
 
     TRY(transport_attach(&comm->transport));
-    control_set_doorbells(&comm->control, comm->transport.doorbells);
+    control_attach(&comm->control, comm->transport.doorbells, &comm->collectives.submitted);
     comm->window = transport_window(&comm->transport, comm->rank);
     if (has_peer_on_other_node(comm))
         topology_bind_memory(comm->memory_node, comm->window, window_bytes);

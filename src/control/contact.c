@@ -63,6 +63,32 @@ void contact_broadcast_if_idle(struct control *control, uint32_t type, const voi
     }
 }
 
+static const char *describe_outcome(const struct mux_peer *peer)
+{
+    const struct connection *connection = peer->connection;
+
+    if (connection && connection->was_authenticated)
+        return NULL;
+    if (connection && connection->state < CONNECTION_ENDED && !connection_is_cut_off(connection))
+        return "its host accepted, but the process has not answered";
+    if (!peer->connect_failed)
+        return connection ? "no reply" : NULL;
+    if (peer->connect_errno == EACCES)
+        return "denied, by a firewall or by another job or user";
+    return peer->connect_errno ? strerror(peer->connect_errno) : "the other end hung up";
+}
+
+void contact_explain_attempt(const struct control *control, int rank)
+{
+    const struct mux_peer *peer = contact_peer(control, rank);
+    const char *outcome = describe_outcome(peer);
+    char address[SOCKET_TEXT_BYTES];
+
+    if (outcome)
+        error_format("%s (rank %d tried %s: %s)", error_text(), control->job.rank,
+                     socket_describe(&peer->address, address), outcome);
+}
+
 int contact_reach(struct control *control, int rank)
 {
     const struct mux_peer *peer = contact_peer(control, rank);
@@ -74,10 +100,12 @@ int contact_reach(struct control *control, int rank)
     if (peer->local_errno)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s",
                             control_name(control, rank).text);
-    if (control->contacts[rank].presence != PEER_PRESENT)
-        return error_set(LCAL_ERROR_PEER_LOST,
-                         "%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
-                         control_name(control, rank).text);
+    if (control->contacts[rank].presence != PEER_PRESENT) {
+        error_format("%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
+                     control_name(control, rank).text);
+        contact_explain_attempt(control, rank);
+        return LCAL_ERROR_PEER_LOST;
+    }
     control_mux_connect(control->mux, control->contacts[rank].mux_rank);
     return CONTACT_CONNECTING;
 }

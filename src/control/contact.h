@@ -71,6 +71,10 @@ void contact_broadcast_if_idle(struct control *control, uint32_t type, const voi
 enum { CONTACT_CONNECTING = 1 };
 int contact_reach(struct control *control, int rank);
 
+/* Adds to the thread's error which address was tried and what came of it, if the latest attempt to
+ * connect has not succeeded. */
+void contact_explain_attempt(const struct control *control, int rank);
+
 /* Asks for its status, unless that query is still open. */
 void contact_query(struct control *control, int rank);
 

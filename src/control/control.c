@@ -34,8 +34,8 @@ static struct suspect chief_suspect(const struct control *control)
     struct stall chief = {NEVER, .suspect.rank = -1};
 
     for (const struct stall *stall = control->stalls;
-         stall < control->stalls + MAX_STALLS && !chief.is_collective; stall++)
-        if (stall->since && (stall->is_collective || stall->since < chief.since))
+         stall < control->stalls + MAX_STALLS && !chief.number; stall++)
+        if (stall->since && stall->peer >= 0 && (stall->number || stall->since < chief.since))
             chief = *stall;
     return chief.suspect;
 }
@@ -110,6 +110,14 @@ void control_inquire(struct control *control, int rank, int64_t max_age, struct 
     pthread_mutex_unlock(&control->mux->lock);
 }
 
+int control_explain_attempt(struct control *control, int rank, int code)
+{
+    pthread_mutex_lock(&control->mux->lock);
+    contact_explain_attempt(control, rank);
+    pthread_mutex_unlock(&control->mux->lock);
+    return code;
+}
+
 /* The old connection stays open, since the peer would take its end for a death. */
 void control_query_anew(struct control *control, int rank)
 {
@@ -139,7 +147,7 @@ bool control_is_explaining_mismatch(struct control *control)
 void control_set_stall(struct control *control, int *ticket, struct stall stall)
 {
     pthread_mutex_lock(&control->mux->lock);
-    for (int i = !stall.is_collective; !*ticket && i < MAX_STALLS; i++)
+    for (int i = !stall.number; !*ticket && i < MAX_STALLS; i++)
         if (!control->stalls[i].since)
             *ticket = i + 1;
     if (*ticket)
@@ -162,10 +170,12 @@ void control_set_shrink_state(struct control *control, const struct shrink_state
     pthread_mutex_unlock(&control->mux->lock);
 }
 
-void control_set_doorbells(struct control *control, struct doorbell *doorbells)
+void control_attach(struct control *control, struct doorbell *doorbells,
+                    const _Atomic uint64_t *submitted)
 {
     pthread_mutex_lock(&control->mux->lock);
     control->doorbells = doorbells;
+    control->submitted = submitted;
     pthread_mutex_unlock(&control->mux->lock);
 }
 
@@ -224,7 +234,7 @@ void control_learn(struct control *control, int rank, const struct listen_addres
 int control_start(struct control *control)
 {
     TRY(leave_watch_exit());
-    return control->job.size == 1 ? 0 : control_thread_serve(control->mux);
+    return control_thread_serve(control->mux);
 }
 
 int control_open_part(struct control *control, const struct control_job *job,
@@ -252,11 +262,13 @@ static int await_connection(struct control *control, int rank, const struct cont
 
     while ((status = contact_reach(control, rank)) == CONTACT_CONNECTING) {
         TRY(control_failure(parent));
-        if (clock_now() >= deadline)
-            return error_set(LCAL_ERROR_TIMEOUT,
-                             "pid %d on %.35s has not accepted a connection in time; look there, "
-                             "or raise LCCL_INIT_TIMEOUT",
-                             control->job.members[rank].pid, control->job.members[rank].name);
+        if (clock_now() >= deadline) {
+            error_format("pid %d on %.35s has not accepted a connection in time; look there, or "
+                         "raise LCCL_INIT_TIMEOUT",
+                         control->job.members[rank].pid, control->job.members[rank].name);
+            contact_explain_attempt(control, rank);
+            return LCAL_ERROR_TIMEOUT;
+        }
         control_mux_await(control->mux, clock_now() + RECONNECT_PAUSE);
     }
     return status;

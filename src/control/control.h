@@ -6,7 +6,7 @@
  * see its death (failure_detector.h), and flood the first failure to everyone. A rank also knows
  * where every other listens, so it can ask any of them for its status, even if the ranks between
  * them are gone. The watchdog (watchdog.h) and shrink do that. The control thread also compares the
- * ranks' calls (audit.h).
+ * ranks' calls (audit.h), and collects their state for `lccl-info status` (survey.h).
  *
  * All functions are thread-safe, and none but control_leave and control_connect_part waits for a
  * peer. */
@@ -52,14 +52,16 @@ struct status {
     int32_t is_out;              /* it has been told that others went on without it */
 };
 
+enum { MAX_STALLS = 16, STALL_TITLE_BYTES = 100 };
+
 /* One of this rank's waits that does not move. */
 struct stall {
-    int64_t since; /* 0 if there is none */
-    bool is_collective;
+    int64_t since;   /* 0 if there is none */
+    uint64_t number; /* of the collective call; 0 for any other wait */
+    int peer;        /* -1 if no one peer is awaited, and then there is no suspect either */
     struct suspect suspect;
+    char title[STALL_TITLE_BYTES];
 };
-
-enum { MAX_STALLS = 16 };
 
 enum presence { PEER_PRESENT, PEER_LEFT, PEER_VANISHED };
 
@@ -93,7 +95,8 @@ struct control {
     struct control **place;  /* the pointer to this one in that list */
     int16_t *rank_of;        /* by the mux's rank; -1 if it is not in this communicator */
     struct fault fault;
-    struct doorbell *doorbells; /* this rank's, by traffic; null in init */
+    struct doorbell *doorbells;        /* this rank's, by traffic; null in init */
+    const _Atomic uint64_t *submitted; /* its count of collective calls; likewise */
     struct audit audit;
     struct status own; /* but for the calls and the suspect */
     struct stall stalls[MAX_STALLS];
@@ -129,8 +132,9 @@ int control_open_part(struct control *control, const struct control_job *job,
                       const struct control *parent, const int *parent_ranks);
 int control_connect_part(struct control *control, const struct control *parent, int64_t deadline);
 
-/* From here on a fault wakes this rank's sleepers. */
-void control_set_doorbells(struct control *control, struct doorbell *doorbells);
+/* From here on a fault wakes this rank's sleepers, and a survey tells of its queued calls. */
+void control_attach(struct control *control, struct doorbell *doorbells,
+                    const _Atomic uint64_t *submitted);
 
 /* Tells the control peers that init has succeeded here, which proves that every rank was ready. */
 void control_announce_formed(struct control *control);
@@ -175,6 +179,10 @@ static inline int control_failure(const struct control *control)
 
 /* Reports what is known, and asks the peer again if its answer is older than `max_age`. */
 void control_inquire(struct control *control, int rank, int64_t max_age, struct report *report);
+
+/* If the rank could not be connected to, adds to the thread's error which address was tried and
+ * what came of it. Returns `code`. */
+int control_explain_attempt(struct control *control, int rank, int code);
 
 /* Sends the open query again on a new connection. After an outage, TCP may take many seconds to
  * send again on the old one. */

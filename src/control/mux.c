@@ -79,8 +79,15 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
 
     if (connection->peer < 0) {
         on_hello(mux, connection, frame);
-    } else if (frame->type == MUX_ALLGATHER) {
+        return;
+    }
+    survey_forget_silence(&mux->peers[connection->peer].survey);
+    if (frame->type == MUX_ALLGATHER) {
         on_allgather(mux, &mux->peers[connection->peer], frame);
+    } else if (frame->type == MUX_QUESTION) {
+        survey_on_question(mux, connection->peer, frame);
+    } else if (frame->type == MUX_ANSWERS) {
+        survey_on_answers(mux, frame);
     } else if (frame->type == MUX_DISCONNECT && !connection->is_initiator) {
         connection->peer = -1; /* so its end is no death */
         connection_hang_up(connection);
@@ -97,9 +104,12 @@ static void on_close(void *owner, struct connection *connection)
     struct control_mux *mux = owner;
     struct mux_peer *peer = connection->peer < 0 ? NULL : &mux->peers[connection->peer];
 
+    if (peer && connection->was_authenticated)
+        survey_forget_silence(&peer->survey);
     if (peer && peer->connection == connection) {
         peer->connection = NULL;
         peer->connect_errno = connection->cause;
+        peer->connect_failed = !connection->was_authenticated;
     }
     if (peer && connection->state == CONNECTION_FAILED_HERE)
         peer->local_errno = connection->cause;
@@ -289,6 +299,7 @@ void control_mux_release(struct control_mux *mux)
         return;
     for (int rank = 0; rank < mux->size; rank++)
         free(mux->peers[rank].gathered);
+    record_queue_expire(&mux->surveys.answers, NEVER);
     pthread_cond_destroy(&mux->changed);
     pthread_mutex_destroy(&mux->lock);
     free(mux->peers);

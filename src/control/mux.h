@@ -15,6 +15,7 @@
 
 #include "base/clock.h"
 #include "control/control.h"
+#include "control/survey.h"
 #include "net/event_loop.h"
 
 #define RECONNECT_PAUSE (20 * MILLISECOND)
@@ -25,6 +26,8 @@ enum {
     MUX_ALLGATHER,  /* see bootstrap/allgather.c */
     MUX_DISCONNECT, /* the initiator needs the connection no more, and hangs up */
     MUX_CLOSING,    /* the sender has left its last communicator */
+    MUX_QUESTION,   /* see survey.h */
+    MUX_ANSWERS,
     MUX_FRAME_TYPES,
 };
 
@@ -39,9 +42,11 @@ struct mux_peer {
     struct connection *connection; /* the one that this rank initiated */
     int local_errno;               /* errno, if the last attempt to reach it failed at this end */
     int connect_errno;             /* why the last attempt ended, or 0 if it was hung up on */
+    bool connect_failed;           /* it ended before it was authenticated */
     int64_t connect_tried_at;
     void *gathered; /* what it sent in init, until that is taken */
     size_t gathered_bytes;
+    struct survey_peer survey;
 };
 
 struct control_mux {
@@ -57,9 +62,11 @@ struct control_mux {
     void *by_token;           /* a search tree of the same */
     int64_t next_audit;       /* of any of them */
     int holders;              /* those that have not been closed */
+    struct surveys surveys;
 
     /* The control thread's. */
     bool is_served;
+    void *nameplate;
     struct control_mux *next;
 };
 

@@ -6,6 +6,8 @@
 #include "base/descriptor.h"
 #include "base/fork.h"
 #include "base/thread.h"
+#include "control/nameplate.h"
+#include "control/status_socket.h"
 
 #define PAUSE_WITHOUT_MEMORY (20 * MILLISECOND)
 
@@ -15,6 +17,7 @@ static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER; /* the thread's, b
 static struct control_mux *muxes;
 static pthread_t thread;
 static int wakeup = -1;
+static struct status_socket status_socket;
 
 static void forget_in_child(void)
 {
@@ -24,7 +27,7 @@ static void forget_in_child(void)
 }
 RUN_IN_FORKED_CHILD(forget_in_child)
 
-/* Returns the deadline. */
+/* Returns the deadline. The wakeup comes first in the list, and the status socket last. */
 static int64_t prepare(struct poll_list *polls)
 {
     int64_t deadline = NEVER;
@@ -35,10 +38,14 @@ static int64_t prepare(struct poll_list *polls)
     for (struct control_mux *mux = muxes; mux; mux = mux->next) {
         pthread_mutex_lock(&mux->lock);
         int64_t due = control_mux_advance(mux);
-        deadline = MIN(deadline, MIN(due, event_loop_prepare(&mux->loop, polls)));
+        int64_t survey_due = survey_advance(mux, &status_socket.results);
+        int64_t loop_due = event_loop_prepare(&mux->loop, polls);
+        deadline = MIN(MIN(deadline, due), MIN(survey_due, loop_due));
         pthread_mutex_unlock(&mux->lock);
     }
-    return deadline;
+
+    int64_t status_due = status_socket_prepare(&status_socket, polls);
+    return MIN(deadline, status_due);
 }
 
 static void dispatch(const struct poll_list *polls)
@@ -51,6 +58,8 @@ static void dispatch(const struct poll_list *polls)
             pthread_cond_broadcast(&mux->changed);
         pthread_mutex_unlock(&mux->lock);
     }
+    if (polls->count && polls->at[polls->count - 1].revents)
+        status_socket_serve(&status_socket, muxes);
 }
 
 static void *run(void *unused)
@@ -71,15 +80,22 @@ static void *run(void *unused)
     return unused;
 }
 
+static void close_descriptors(void)
+{
+    descriptor_close(&wakeup);
+    status_socket_close(&status_socket);
+}
+
 static int start(void)
 {
     wakeup = descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (wakeup < 0)
         return error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd");
+    status_socket_open(&status_socket);
 
     int code = thread_start(&thread, "lccl-control", run, NULL);
     if (code)
-        descriptor_close(&wakeup);
+        close_descriptors();
     return code;
 }
 
@@ -105,6 +121,7 @@ int control_thread_serve(struct control_mux *mux)
     if (!code) {
         mux->next = muxes;
         muxes = mux;
+        mux->nameplate = nameplate_make(mux->token, mux->rank, mux->size);
         set_served(mux, true);
     }
     pthread_mutex_unlock(&list_lock);
@@ -125,9 +142,10 @@ void control_thread_drop(struct control_mux *mux)
     *place = mux->next;
     set_served(mux, false);
     pthread_mutex_unlock(&list_lock);
+    nameplate_remove(mux->nameplate);
     if (!muxes) {
         pthread_join(thread, NULL);
-        descriptor_close(&wakeup);
+        close_descriptors();
     }
     pthread_mutex_unlock(&life_lock);
 }

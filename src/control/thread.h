@@ -1,4 +1,5 @@
-/* The control thread serves all of the process's muxes (mux.h). It runs while there is one. */
+/* The control thread serves all of the process's muxes (mux.h). It runs while there is one,
+ * and for that time it also answers `lccl-info status` (status_socket.h). */
 #ifndef CONTROL_THREAD_H
 #define CONTROL_THREAD_H
 

@@ -49,6 +49,14 @@ static int64_t ask_interval(const struct watchdog *watchdog)
     return CLAMP((clock_now() - watchdog->stalled_since) / 8, MIN_ASK_INTERVAL, MAX_ASK_INTERVAL);
 }
 
+static void publish_stall(struct watchdog *watchdog, const struct watched *watched, int peer)
+{
+    struct stall stall = {watchdog->stalled_since, watched->number, peer, watchdog->suspect};
+
+    snprintf(stall.title, sizeof(stall.title), "%s", watched->title);
+    control_set_stall(watched->control, &watchdog->ticket, stall);
+}
+
 static void raise_about_call(const struct watched *watched, int code)
 {
     error_format("%s: %s", watched->title, error_text());
@@ -118,10 +126,11 @@ static int blame(const struct watchdog *watchdog, const struct watched *watched)
             "waits for something else, and has not made the call that its peers are in,",
     };
 
-    return error_set(LCAL_ERROR_TIMEOUT, "%s %s in %g s; look there, or raise LCCL_TIMEOUT",
-                     control_name(watched->control, watchdog->suspect.rank).text,
-                     reasons[CLAMP(watchdog->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
-                     clock_seconds(watched->timeout));
+    error_format("%s %s in %g s; look there, or raise LCCL_TIMEOUT",
+                 control_name(watched->control, watchdog->suspect.rank).text,
+                 reasons[CLAMP(watchdog->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
+                 clock_seconds(watched->timeout));
+    return control_explain_attempt(watched->control, watchdog->suspect.rank, LCAL_ERROR_TIMEOUT);
 }
 
 static int blame_departed(const struct watched *watched, const struct report *peer)
@@ -129,10 +138,12 @@ static int blame_departed(const struct watched *watched, const struct report *pe
     if (peer->presence == PEER_LEFT)
         return audit_blame_departure(
             watched->control, &(struct departure){watched->peer, peer->status.calls.finished});
-    if (peer->presence == PEER_PRESENT)
-        return failure_detector_blame_host(watched->control, watched->peer);
-    return error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
-                     control_name(watched->control, watched->peer).text);
+
+    int code = peer->presence == PEER_PRESENT
+                   ? failure_detector_blame_host(watched->control, watched->peer)
+                   : error_set(LCAL_ERROR_PEER_LOST, "%s has died or left; see its output",
+                               control_name(watched->control, watched->peer).text);
+    return control_explain_attempt(watched->control, watched->peer, code);
 }
 
 static bool is_gone(const struct report *peer)
@@ -151,9 +162,7 @@ static int judge_stall(struct watchdog *watchdog, const struct watched *watched,
         return blame_departed(watched, peer);
 
     watchdog->suspect = find_suspect(watched, peer);
-    control_set_stall(
-        watched->control, &watchdog->ticket,
-        (struct stall){watchdog->stalled_since, watched->number != 0, watchdog->suspect});
+    publish_stall(watchdog, watched, watched->peer);
     if (stalled >= watched->timeout)
         return blame(watchdog, watched);
     if (stalled < TIME_FOR_DEATH_NOTICE)
@@ -190,6 +199,7 @@ static int judge_open_wait(struct watchdog *watchdog, const struct watched *watc
     int64_t stalled = clock_now() - watchdog->stalled_since;
     bool from_any = watched->peer == WATCHDOG_ANY_PEER;
 
+    publish_stall(watchdog, watched, -1);
     watchdog->departed += from_any && have_all_peers_left(watchdog, watched->control);
     if (watchdog->departed > CHECKS_AFTER_DEPARTURE)
         return error_set(LCAL_ERROR_PEER_LOST,

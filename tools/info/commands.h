@@ -8,9 +8,10 @@
 /* The output is complete, and says what is wrong. */
 enum { FOUND_FAULT = 1 };
 
-/* These two must work however bad the settings are, so they are given no open job. */
+/* These three must work however bad the settings are, so they are given no open job. */
 int summary_run(struct job *job, const struct flags *flags);
 int env_run(void);
+int status_run(void);
 
 int topo_run(const struct job *job);
 int plan_run(const struct job *job);

@@ -20,6 +20,7 @@ static const struct {
               "each algorithm's predicted time, the choice, its work, and one rank's steps"},
     [VERIFY] = {"verify", "prove the plans that the job could choose"},
     [SIMULATE] = {"simulate", "simulated time against size and number of hosts"},
+    [STATUS] = {"status", "your running jobs on this host: who waits for whom, and who is late"},
 };
 
 enum key {
@@ -47,7 +48,7 @@ enum key {
 
 enum {
     ANY = (1 << COMMAND_COUNT) - 1,
-    JOBS = ANY - (1 << ENV),
+    JOBS = ANY - (1 << ENV) - (1 << STATUS),
     CALLS = 1 << PLAN | 1 << VERIFY | 1 << SIMULATE,
     FIRST_KEY = 256, /* for getopt_long, past the letters */
 };
@@ -94,7 +95,8 @@ void flags_print_help(void)
 {
     printf("Usage: lccl-info [COMMAND] [FLAG]...\n"
            "Shows what LCCL would decide for a job, without starting one. The LCCL_ variables\n"
-           "apply as they would to the job. Defaults are in parentheses.\n\nCommands:\n");
+           "apply as they would to the job. Only status looks at jobs that run.\n"
+           "Defaults are in parentheses.\n\nCommands:\n");
     for (int command = 0; command < COMMAND_COUNT; command++)
         printf("  %-10s%s\n", commands[command].name, commands[command].help);
     for (const struct flag *flag = table; flag < table + KEY_COUNT; flag++) {

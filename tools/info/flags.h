@@ -5,7 +5,7 @@
 #include "collectives/algorithms/algorithm.h"
 #include "collectives/call.h"
 
-enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, COMMAND_COUNT };
+enum command { SUMMARY, ENV, TOPO, PLAN, VERIFY, SIMULATE, STATUS, COMMAND_COUNT };
 
 enum { MAX_ITEMS = 64, UNSET = -1, EVERY_ROOT = -2 };
 

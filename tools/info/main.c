@@ -1,4 +1,5 @@
-/* lccl-info: shows what the library would decide for a job, using the library's own code. */
+/* lccl-info: shows what the library would decide for a job, using the library's own code,
+ * and how running jobs stand. */
 #include <stdlib.h>
 
 #include "commands.h"
@@ -12,6 +13,8 @@ static int run(struct job *job, const struct flags *flags)
         return summary_run(job, flags);
     if (flags->command == ENV)
         return env_run();
+    if (flags->command == STATUS)
+        return status_run();
     TRY(job_open(job, flags));
     switch (flags->command) {
     case TOPO:

@@ -50,12 +50,9 @@ json_t *output_list(const char *key)
     return json_object_get(report, key);
 }
 
-struct printable output_printable(const char *text)
+char *output_make_printable(char *text)
 {
-    struct printable copy;
-
-    snprintf(copy.text, sizeof(copy.text), "%s", text);
-    for (char *next = copy.text; *next;) {
+    for (char *next = text; *next;) {
         wchar_t character;
         int length = mbtowc(&character, next, strlen(next));
 
@@ -64,5 +61,14 @@ struct printable output_printable(const char *text)
         else
             *next++ = '?';
     }
+    return text;
+}
+
+struct printable output_printable(const char *text)
+{
+    struct printable copy;
+
+    snprintf(copy.text, sizeof(copy.text), "%s", text);
+    output_make_printable(copy.text);
     return copy;
 }

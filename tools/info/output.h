@@ -23,6 +23,7 @@ struct printable {
 };
 
 struct printable output_printable(const char *text);
+char *output_make_printable(char *text); /* in place */
 
 static inline const char *output_plural(long long count)
 {

@@ -323,6 +323,16 @@ static void investigate(struct op *op, int code)
         watchdog_check(op->entry->watchdog, &watched);
 }
 
+/* Only a wait that has come to the watchdog is timed, so a call that is on time reads no clock. */
+static void note_delay(const struct op *op)
+{
+    int64_t since = op->entry->watchdog->stalled_since;
+
+    if (since && op->has_started && op->entry->number)
+        flight_recorder_add_delay(op->driver->flight_recorder, op->entry->number,
+                                  clock_now() - since);
+}
+
 static int fail(struct op *op)
 {
     char title[TITLE_BYTES];
@@ -357,6 +367,7 @@ int op_conclude_turn(struct op *op, int status, bool check_deadline)
 
     int outcome = !is_stuck ? status : control_failed(control) ? fail(op) : PROGRESS_STUCK;
     if (op->is_watched && outcome != PROGRESS_STUCK) {
+        note_delay(op);
         watchdog_note_progress(op->entry->watchdog, control);
         set_obstacle(op, (struct stream_point){0});
     }

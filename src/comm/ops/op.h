@@ -37,6 +37,7 @@ struct op_driver {
     struct transport *transport;
     struct timeline *timeline; /* null unless LCCL_TRACE_FILE is set */
     const struct options *options;
+    struct flight_recorder *flight_recorder;
     _Atomic int64_t call_timeout; /* for the operations that are opened now; 0 is the options' */
     atomic_bool has_reported;     /* the program has been told of the communicator's failure */
     atomic_bool has_lost_work;    /* an operation has failed on a stream, which tells it later */
@@ -101,7 +102,7 @@ struct op_type {
     enum traffic traffic; /* whose doorbell announces what it waits for */
 };
 
-/* `driver` has its first four fields filled in, and is zeroed otherwise. */
+/* `driver` has its first five fields filled in, and is zeroed otherwise. */
 void op_driver_open(struct op_driver *driver);
 void op_driver_close(struct op_driver *driver); /* also takes a zeroed one */
 

@@ -1,6 +1,7 @@
 /* The bootstrap server and the exchange of peer infos, for more ranks than a small machine has the
  * memory to link. Ranks are threads that claim to be on several hosts, and open no transport.
- * LCCL_TEST_RANKS sets their number. */
+ * LCCL_TEST_RANKS sets their number. Where the job can have a network namespace of its own,
+ * `lccl-info status` surveys it too. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include "bootstrap/server.h"
 #include "comm/peer_info.h"
 #include "integration/scale/crowd.h"
-#include "support/job.h"
+#include "integration/status/ask.h"
 
 TestSuite(bootstrap, .timeout = TEST_SECONDS);
 
@@ -18,6 +19,7 @@ enum { IN_A_PROCESS = 16 };
 struct plot {
     int size;
     int on_a_host;
+    bool is_surveyed;
     struct bootstrap_address server_address;
 };
 
@@ -27,9 +29,22 @@ struct actor {
     pthread_t thread;
 };
 
-static void exchange_peer_info(const struct join_request *own, struct bootstrap_client *client,
-                               struct control *control, const struct secret *secret, uint64_t token)
+/* The job is healthy only if every rank has answered. */
+static void survey(int size)
 {
+    int64_t began = clock_now();
+    struct answer answer = ask("");
+
+    dprintf(STDOUT_FILENO, "lccl-info status took %.2f s for %d ranks\n",
+            clock_seconds(clock_now() - began), size);
+    CHECK_SAYS(answer, ", %d ranks, 0 collective calls: healthy\n", size);
+}
+
+static void exchange_peer_info(const struct plot *plot, const struct join_request *own,
+                               struct bootstrap_client *client, struct control *control,
+                               uint64_t token)
+{
+    const struct secret *secret = &plot->server_address.secret;
     struct member *members = calloc(own->size, sizeof(*members));
     struct peer_info *infos = calloc(own->size, sizeof(*infos));
     struct control_job job = {own->rank, own->size, token, members, &(struct flight_recorder){0}};
@@ -54,6 +69,8 @@ static void exchange_peer_info(const struct join_request *own, struct bootstrap_
     free(infos);
     CHECK_OK(control_start(control));
     CHECK_OK(bootstrap_barrier(client, BOOTSTRAP_CONNECTED));
+    if (plot->is_surveyed && own->rank == 0)
+        survey(own->size);
     CHECK_OK(bootstrap_barrier(client, BOOTSTRAP_FINISHED));
     control_close(control);
     free(members);
@@ -80,8 +97,7 @@ static void *act(void *argument)
         CHECK(reply.max_on_one_host == plot->on_a_host);
         for (int rank = 0; rank < plot->size; rank++)
             CHECK(rank_set_has(&reply.on_this_host, rank) == (rank / plot->on_a_host == host));
-        exchange_peer_info(&own, &client, &(struct control){0}, &plot->server_address.secret,
-                           reply.token);
+        exchange_peer_info(plot, &own, &client, &(struct control){0}, reply.token);
     }
     bootstrap_leave(&client, 0);
     return NULL;
@@ -125,10 +141,13 @@ static void stage(const struct rank *self)
 
 Test(bootstrap, hundreds_of_ranks_on_uneven_hosts_get_every_info)
 {
-    struct plot plot = {atoi(getenv("LCCL_TEST_RANKS") ?: "300"), 64};
+    struct plot plot = {atoi(getenv("LCCL_TEST_RANKS") ?: "300"), 64,
+                        network_allowed() && access(PROGRAMS "/lccl-info", X_OK) == 0};
 
     cr_assert(plot.size >= plot.on_a_host && plot.size <= MAX_RANKS);
-    cr_assert(job_run(stage, (struct job){2, .seconds = JOB_SECONDS, .argument = &plot}));
+    cr_assert(job_run(stage, (struct job){2, JOB_MIXED, .namespaces = plot.is_surveyed,
+                                          .cold_fabric = true, .seconds = JOB_SECONDS,
+                                          .argument = &plot}));
 }
 
 Test(bootstrap, a_host_with_257_ranks_is_refused_on_every_rank)
