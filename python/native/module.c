@@ -24,7 +24,7 @@ PyMODINIT_FUNC PyInit__native(void)
     static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "lccl._native", NULL, -1};
     PyObject *module = PyModule_Create(&definition);
 
-    if (module && (add_calls(module) || add_life(module) || add_memory(module)))
+    if (module && (add_calls(module) || add_jax(module) || add_life(module) || add_memory(module)))
         Py_CLEAR(module);
     return module;
 }

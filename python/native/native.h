@@ -10,6 +10,7 @@
 
 /* Each adds its part to the module, and returns -1 with an exception set if it cannot. */
 int add_calls(PyObject *module);
+int add_jax(PyObject *module);
 int add_life(PyObject *module);
 int add_memory(PyObject *module);
 

@@ -1,0 +1,102 @@
+"""A communicator for each group of devices that XLA's collectives use.
+
+When a device first uses a group, XLA splits MPI's world, and tells only the group's first device
+and this one's place. A real split would need every process to make the same splits in the same
+order. They do not if a mesh leaves some out, or a branch is taken by only some, and would then hang
+or sum over the wrong devices. So we read the groups from each program before it runs. The members
+of a new one join a communicator, and XLA is made to ask for it while it is the only one on offer.
+"""
+
+import threading
+import zlib
+from array import array
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from jax._src import compiler
+from jax._src.lib import xla_client
+
+from lccl import _native as native
+from lccl._channel import unique_id
+from lccl._communicator import Communicator
+from lccl._jax import hlo
+
+# A small program that uses the group of all its replicas. XLA would drop a sum over just one.
+FIRST_USE = """
+func.func @main() -> tensor<{size}xi32> {{
+  %mine = stablehlo.constant dense<0> : tensor<1xi32>
+  %all = "stablehlo.all_gather"(%mine)
+    {{all_gather_dim = 0 : i64, replica_groups = dense<[{replicas}]> : tensor<1x{size}xi64>}}
+    : (tensor<1xi32>) -> tensor<{size}xi32>
+  return %all : tensor<{size}xi32>
+}}
+"""
+
+
+class Groups:
+    def __init__(self, world: Communicator) -> None:
+        self._world = world
+        self._made: dict[tuple[int, ...], list[Communicator]] = {}  # by the devices' ids
+        self._lock = threading.Lock()
+
+    def connect(self, client: Any, executable: Any, devices: Sequence[Any]) -> None:
+        """Every process of a program calls this, and goes through its groups in the same order."""
+        text = "\n".join(module.to_string() for module in executable.hlo_modules())
+        for places in hlo.groups_of(text, len(devices)):
+            members = [devices[place] for place in places]
+            if any(device.process_index == self._world.rank for device in members):
+                self._make(client, members)
+
+    def abort(self) -> None:
+        self._world.abort()
+        for communicators in list(self._made.values()):
+            for communicator in communicators:
+                communicator.abort()
+
+    def _make(self, client: Any, members: Sequence[Any]) -> None:
+        name = tuple(device.id for device in members)
+        with self._lock:
+            if name not in self._made:
+                owners = [device.process_index for device in members]
+                communicators = self._join(owners, tag=zlib.crc32(array("q", name)) >> 1)
+                _hand_over(client, members, communicators)
+                self._made[name] = communicators
+
+    def _join(self, owners: Sequence[int], tag: int) -> list[Communicator]:
+        """Each device of this process is a rank."""
+        id = self._share_id(sorted(set(owners)), tag)
+        ranks = [rank for rank, owner in enumerate(owners) if owner == self._world.rank]
+        with ThreadPoolExecutor(len(ranks)) as threads:
+            return list(threads.map(lambda rank: Communicator(rank, len(owners), id=id), ranks))
+
+    def _share_id(self, processes: Sequence[int], tag: int) -> bytes:
+        """It waits for the late as a collective does, and notices the dead, which init would not."""
+        leader, *others = processes
+        if self._world.rank != leader:
+            self._world.send(b"", leader, tag=tag)
+            self._world.recv(received := bytearray(native.UNIQUE_ID_BYTES), leader, tag=tag)
+            return bytes(received)
+        for process in others:
+            self._world.recv(bytearray(), process, tag=tag)
+        id = unique_id()
+        for process in others:
+            self._world.send(id, process, tag=tag)
+        return id
+
+
+def _hand_over(client: Any, members: Sequence[Any], communicators: Sequence[Communicator]) -> None:
+    size = len(members)
+    options = compiler.get_compile_options(size, 1, np.array(members).reshape(size, 1))
+    text = FIRST_USE.format(replicas=list(range(size)), size=size)
+    program = client.compile_and_load(text, xla_client.DeviceList(tuple(members)), options)
+    by_key = array("Q", [0] * size)
+    for communicator in communicators:
+        by_key[communicator.rank] = communicator._channel.handle or 0
+    native.jax_offer(members[0].id, by_key, size)
+    try:
+        for result in program.execute_sharded([]).disassemble_into_single_device_arrays()[0]:
+            result.block_until_ready()
+    finally:
+        native.jax_offer(0, None, 0)
