@@ -16,6 +16,11 @@ extern "C" {
 const char *LcalGetLastError(void);
 const char *LcalGetErrorString(int code);
 
+enum { LCAL_LOG_WARN = 1, LCAL_LOG_INFO = 2, LCAL_LOG_TRACE = 3 };
+
+/* Adds a line to the library's log, if LCCL_DEBUG let that level through at the latest init. */
+int LcalLog(int level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* Gives major * 10000 + minor * 100 + patch. */
 int LcalGetVersion(int *version);
 
@@ -28,6 +33,11 @@ int LcalCommSetTimeout(LcalCommPtr comm, double seconds);
 /* Gives the calls that this rank makes from now on a timeout of their own, which they keep whatever
  * is set later. After 0, calls follow the communicator's again. */
 int LcalCommSetCallTimeout(LcalCommPtr comm, double seconds);
+
+/* While a call on comm's null stream waits, its thread calls this again and again, and does not
+ * sleep. That keeps another library's transfers moving. The callback must not block, or use comm.
+ * Set it while no call on comm is under way; null removes it. A split's parts start without one. */
+int LcalCommSetWaitCallback(LcalCommPtr comm, void (*callback)(void *context), void *context);
 
 /* Fails the calls of every rank, from any thread. The handle is still to be destroyed. */
 int LcalCommAbort(LcalCommPtr comm);

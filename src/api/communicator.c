@@ -1,4 +1,5 @@
-/* These entry points cover a communicator's life after init: abort, split, shrink, destroy. */
+/* These entry points cover a communicator's life after init: abort, waits, split, shrink, destroy.
+ */
 #include "api/comm_handle.h"
 #include "base/log.h"
 #include "control/leave.h"
@@ -52,6 +53,16 @@ int LcalCommSetCompression(LcalCommPtr handle, LcalCompression compression)
     if (!options_compression_name((int)compression))
         return REFUSE("compression is %d; use LCAL_COMPRESS_NONE, _BF16 or _INT8", compression);
     return comm_set_compression(comm, compression);
+}
+
+int LcalCommSetWaitCallback(LcalCommPtr handle, void (*callback)(void *context), void *context)
+{
+    struct comm *comm;
+
+    TRY(comm_find(handle, &comm));
+    comm->driver.wait_callback = callback;
+    comm->driver.wait_context = context;
+    return 0;
 }
 
 int LcalCommSplit(LcalCommPtr handle, int color, int key, LcalCommPtr *part)

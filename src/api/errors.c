@@ -1,5 +1,8 @@
-/* Errors and the version. */
+/* Errors, the log and the version. */
+#include <stdarg.h>
+
 #include "api/comm_handle.h"
+#include "base/log.h"
 #include "lcal_ext.h"
 
 const char *LcalGetLastError(void)
@@ -28,6 +31,24 @@ const char *LcalGetErrorString(int code)
 
     return code <= 0 && code > -COUNT_OF(meanings) && meanings[-code] ? meanings[-code]
                                                                       : "unknown code";
+}
+
+int LcalLog(int level, const char *format, ...)
+{
+    static const enum log_level levels[] = {
+        [LCAL_LOG_WARN] = LOG_WARN, [LCAL_LOG_INFO] = LOG_INFO, [LCAL_LOG_TRACE] = LOG_TRACE};
+    va_list arguments;
+
+    if (level < LCAL_LOG_WARN || level > LCAL_LOG_TRACE)
+        return REFUSE("level is %d; use LCAL_LOG_WARN, LCAL_LOG_INFO or LCAL_LOG_TRACE", level);
+    TRY(require(format, "format"));
+
+    char line[2 * ERROR_TEXT_BYTES];
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    log_line(levels[level], "%s", line);
+    return 0;
 }
 
 int LcalGetVersion(int *version)

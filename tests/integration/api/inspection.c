@@ -178,3 +178,18 @@ JOB_TEST(inspection, each_process_gets_its_own_log_file, .size = 2,
     CHECK_SAYS(line, own);
     fclose(file);
 }
+
+JOB_TEST(inspection, the_program_can_write_to_the_log, 1,
+         .environment = ENVIRONMENT("LCCL_DEBUG=info"))
+{
+    int log = files_provide("LCCL_DEBUG_FILE", "");
+    LcalCommPtr comm = rank_join(self);
+
+    CHECK_OK(LcalLog(LCAL_LOG_INFO, "%d of %s", 3, "100%s"));
+    CHECK_OK(LcalLog(LCAL_LOG_TRACE, "too fine"));
+    const char *text = files_read(log);
+    CHECK_SAYS(text, "] 3 of 100%s\n");
+    CHECK(!strstr(text, "too fine"));
+    CHECK_ERROR(LcalLog(0, "no level"), LCAL_ERROR_PARA_CHECK_FAIL, "level is 0");
+    CHECK_OK(LcclCommDestroy(comm));
+}
