@@ -6,6 +6,7 @@ include(GNUInstallDirs)
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(LCCL_PROGRAMS "Build the bench programs and examples" ${top_level})
 option(LCCL_TESTS "Build the tests, if Criterion is installed" ${top_level})
+option(LCCL_MPI "Build the preload for MPI programs, if an MPI is found" ${top_level})
 option(LCCL_WERROR "Treat warnings as errors" OFF)
 set(LCCL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -35,6 +36,10 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(src)
 include(cmake/install.cmake)
+
+if(LCCL_MPI)
+  add_subdirectory(adapters/mpi)
+endif()
 
 if(LCCL_PROGRAMS)
   add_subdirectory(bench)

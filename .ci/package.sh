@@ -47,11 +47,22 @@ use_programs() { # PREFIX
     done
 }
 
+use_preload() { # PREFIX
+    local preload
+    preload=$(find "$1" -name liblcal_mpi.so)
+    if readelf -d "$preload" | grep -E 'NEEDED.*(mpi|lcal)'; then
+        return 1
+    fi
+    ldd "${preload%.so}_core.so" | grep -F "liblcal.so.0 => $1/" >/dev/null
+    "$source/tests/integration/mpi/run.sh" mpirun "$preload" "$build/bin/mpi_cases" >/dev/null
+}
+
 echo "An install, moved afterwards"
 cmake --install "$build" --prefix "$scratch/first" >/dev/null
 mv first moved
 use_library "$scratch/moved"
 use_programs "$scratch/moved"
+use_preload "$scratch/moved"
 
 echo "Each header alone, as C11 and as C++11"
 read -ra mpi < <(mpicc --showme:compile)
@@ -72,6 +83,7 @@ apt-get install --simulate ./packages/*.deb >/dev/null
 dpkg-deb --extract packages/*.deb root
 use_library "$scratch/root/usr"
 use_programs "$scratch/root/usr"
+use_preload "$scratch/root/usr"
 
 echo "The library alone, from the tarball, by clang, for a user who is not root"
 cpack --config "$build/CPackSourceConfig.cmake" -B packages >/dev/null
@@ -84,7 +96,7 @@ if ((EUID == 0)); then
     as_user+=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 fi
 "${as_user[@]}" cmake -S . -B build -DCMAKE_C_COMPILER=clang -DLCCL_WERROR=ON \
-    -DLCCL_PROGRAMS=OFF -DLCCL_TESTS=OFF >/dev/null
+    -DLCCL_PROGRAMS=OFF -DLCCL_TESTS=OFF -DLCCL_MPI=OFF >/dev/null
 if grep -E '^(MPI|JANSSON|CRITERION)_' user/build/CMakeCache.txt; then
     exit 1
 fi

@@ -1,7 +1,7 @@
 # The targets `package` (a .deb) and `package_source` (a tarball).
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PACKAGE_CONTACT "The LCCL project")
-set(CPACK_PACKAGE_DESCRIPTION "The library liblcal, its headers and the bench programs.")
+set(CPACK_PACKAGE_DESCRIPTION "The library liblcal, its headers, the preload for MPI and the bench programs.")
 set(CPACK_STRIP_FILES ON)
 
 set(CPACK_GENERATOR DEB)
