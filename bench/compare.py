@@ -158,6 +158,7 @@ def run_case(
         floors.append(programs.floors(list(case.sizes)))
         for peer in peers_for(case, programs.peers):
             rival = f"LCCL on {case.rival_type}" if case.rival_type else peer.kind.title
+            rival += " with the preload" if case.preload else ""
             progress.advance(f"{case.title}: {rival}, launch {launch}")
             if rival in failed:
                 continue

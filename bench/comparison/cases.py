@@ -29,6 +29,7 @@ class Case:
     hosts: tuple[int, ...] = ()  # the ranks of each, all on 2 cores, against Open MPI
     busy: bool = False  # a spinning process shares each rank's core, against Open MPI 4
     rival_type: str | None = None  # against LCCL itself on this type
+    preload: bool = False  # against Open MPI's calls when liblcal_mpi.so takes them
 
     @property
     def in_namespaces(self) -> bool:
@@ -58,6 +59,8 @@ CASES = {
     ),
     "2-hosts": Case("2 hosts of 24 ranks, all on 2 cores", sizes=GRID[2:], hosts=(24, 24)),
     "4-hosts": Case("4 hosts of 8 ranks, all on 2 cores", sizes=GRID[2:], hosts=(8, 8, 8, 8)),
+    "preload": Case("Direct calls, against the preload", preload=True),
+    "preload-16-ranks": Case("The preload, 16 ranks on 2 cores", hosts=(16,), preload=True),
     "narrow": Case(
         "FP16 and BFP16 sums, against FP32 of the same bytes",
         flags=("--datatype", "half,bfloat16"),

@@ -104,6 +104,6 @@ class Peer:
 def peers_for(case: Case, peers: list[Peer]) -> list[Peer]:
     if case.in_namespaces or case.busy:
         return [peer for peer in peers if peer.name == "openmpi4"]
-    if case.tcp or case.hosts:
+    if case.tcp or case.hosts or case.preload:
         return [peer for peer in peers if peer.kind.btl][:1]
     return peers[:1] if case.rival_type else peers

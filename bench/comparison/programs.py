@@ -92,7 +92,14 @@ class Programs:
         if case.in_namespaces:
             hosts = " ".join(map(str, case.hosts))
             return [str(BENCH / "across_namespaces.sh"), self.harness(peer), hosts]
-        return [*self.launcher(peer, case, ranks), self.harness(peer)]
+        preload = ["-x", f"LD_PRELOAD={self.preload()}"] if case.preload else []
+        return [*self.launcher(peer, case, ranks), *preload, self.harness(peer)]
+
+    def preload(self) -> Path:
+        library = self.build / "lib/liblcal_mpi.so"
+        if not library.exists():
+            raise ComparisonError(f"{library} does not exist: build the target lcal_mpi")
+        return library
 
     def bound_cpus(self, peer: Peer, case: Case, ranks: int) -> set[int]:
         """Asks the launcher where it puts the ranks. A core may be several CPUs."""
