@@ -16,7 +16,7 @@ else()
   message(STATUS "The bench programs are built without MPI, so without --compare-mpi")
 endif()
 
-foreach(name all_reduce all_gather reduce_scatter broadcast reduce alltoall sendrecv)
+foreach(name all_reduce all_gather reduce_scatter broadcast reduce gather scatter alltoall sendrecv)
   string(REPLACE "_" "" collective ${name})
   add_executable(${name}_perf perf.c)
   target_compile_definitions(${name}_perf PRIVATE BENCH_COLLECTIVE="${collective}")
@@ -50,6 +50,9 @@ target_link_libraries(floors PRIVATE bench_harness Threads::Threads)
 
 add_executable(allocator_cost allocator_cost.c)
 target_link_libraries(allocator_cost PRIVATE bench_harness)
+
+add_executable(compress_perf compress_perf.c)
+target_link_libraries(compress_perf PRIVATE bench_harness m)
 
 # This one times the library's insides.
 add_executable(codec_cost codec_cost.c harness/fail.c)

@@ -34,11 +34,11 @@ static inline int launch_read_number(const char *text)
 static inline LcalCommPtr launch_join(int *rank, int *size)
 {
     /* Slurm comes last, because the others are often started inside its jobs. */
-    static const char *const variables[][2] = {
-        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, /* Open MPI */
-        {"RANK", "WORLD_SIZE"},                           /* torchrun */
-        {"PMI_RANK", "PMI_SIZE"},                         /* MPICH */
-        {"SLURM_PROCID", "SLURM_NTASKS"},
+    static const char *const variables[][3] = {
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},  /* Open MPI */
+        {"RANK", "WORLD_SIZE"},                            /* torchrun */
+        {"PMI_RANK", "PMI_SIZE"},                          /* MPICH */
+        {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_ID"}, /* a batch script lacks the third */
     };
     LcalCommPtr comm;
 
@@ -48,7 +48,7 @@ static inline LcalCommPtr launch_join(int *rank, int *size)
         const char *rank_text = getenv(variables[i][0]);
         const char *size_text = getenv(variables[i][1]);
 
-        if (rank_text && size_text) {
+        if (rank_text && size_text && (!variables[i][2] || getenv(variables[i][2]))) {
             *rank = launch_read_number(rank_text);
             *size = launch_read_number(size_text);
             break;

@@ -32,6 +32,8 @@ namespace Lcal
 {
 using ::CommArgs;
 using ::LCAL_MAX_RANK_SIZE;
+
+enum ExtraFlag : uint32_t { RDMA = LCAL_FLAG_FABRIC, DETERMINISTIC = LCAL_FLAG_DETERMINISTIC };
 } // namespace Lcal
 #endif
 

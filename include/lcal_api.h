@@ -12,6 +12,10 @@
 #include "lcal_types.h"
 
 #ifdef __cplusplus
+extern "C++" {
+#include <string> /* LCAL programs count on it */
+}
+
 extern "C" {
 #endif
 #pragma GCC visibility push(default)

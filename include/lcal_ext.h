@@ -209,6 +209,10 @@ typedef struct LcalChoice {
  * the choice for an FP32 sum. */
 int LcalCommGetChoice(LcalCommPtr comm, const char *collective, int64_t bytes, LcalChoice *choice);
 
+/* How such a reduction would travel between hosts; LCAL_COMPRESS_NONE if it would be exact. */
+int LcalCommGetCompression(LcalCommPtr comm, const char *collective, int64_t bytes,
+                           HcclDataType dataType, HcclReduceOp op, LcalCompression *compression);
+
 /* The collective's algorithms, from index 0; null past the last. */
 const char *LcalGetAlgorithmName(const char *collective, int index);
 

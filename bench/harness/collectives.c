@@ -40,6 +40,16 @@ static int lccl_reduce(const struct call *c)
     return LcclReduce(c->send, c->recv, c->count, c->type, c->op, c->root, c->comm, c->stream);
 }
 
+static int lccl_gather(const struct call *c)
+{
+    return LcclGather(c->send, c->recv, c->count, c->type, c->root, c->comm, c->stream);
+}
+
+static int lccl_scatter(const struct call *c)
+{
+    return LcclScatter(c->send, c->recv, c->count, c->type, c->root, c->comm, c->stream);
+}
+
 static int lccl_alltoall(const struct call *c)
 {
     return LcclAlltoAll(c->send, c->recv, c->count, c->type, c->comm, c->stream);
@@ -124,6 +134,22 @@ static int mpi_reduce(const struct call *c)
                       mpi_ops[c->op], c->root, MPI_COMM_WORLD);
 }
 
+static int mpi_gather(const struct call *c)
+{
+    return MPI_Gather(c->rank == c->root ? mpi_input(c) : c->send, (int)c->count,
+                      mpi_types[c->type], c->recv, (int)c->count, mpi_types[c->type], c->root,
+                      MPI_COMM_WORLD);
+}
+
+static int mpi_scatter(const struct call *c)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI's macro
+    void *output = c->in_place && c->rank == c->root ? MPI_IN_PLACE : c->recv;
+
+    return MPI_Scatter(c->send, (int)c->count, mpi_types[c->type], output, (int)c->count,
+                       mpi_types[c->type], c->root, MPI_COMM_WORLD);
+}
+
 static int mpi_alltoall(const struct call *c)
 {
     return MPI_Alltoall(mpi_input(c), (int)c->count, mpi_types[c->type], c->recv, (int)c->count,
@@ -164,6 +190,12 @@ static struct origin from_root(const struct call *c, int block)
     return (struct origin){c->root, 0};
 }
 
+static struct origin share_from_root(const struct call *c, int block)
+{
+    (void)block;
+    return (struct origin){c->root, c->rank};
+}
+
 static struct origin transposed(const struct call *c, int block)
 {
     return (struct origin){block, c->rank};
@@ -186,6 +218,10 @@ const struct collective collectives[] = {
      .mpi = IF_MPI(mpi_broadcast)},
     {"reduce", .reduces = true, .rooted = true, .only_root_receives = true, .origin = reduced_whole,
      .lccl = lccl_reduce, .mpi = IF_MPI(mpi_reduce)},
+    {"gather", .rooted = true, .only_root_receives = true, .recv_per_rank = true, .bus_passes = 1,
+     .origin = from_each_rank, .lccl = lccl_gather, .mpi = IF_MPI(mpi_gather)},
+    {"scatter", .rooted = true, .send_per_rank = true, .bus_passes = 1, .origin = share_from_root,
+     .lccl = lccl_scatter, .mpi = IF_MPI(mpi_scatter)},
     {"alltoall", .send_per_rank = true, .recv_per_rank = true, .bus_passes = 1,
      .origin = transposed, .lccl = lccl_alltoall, .mpi = IF_MPI(mpi_alltoall)},
     {"sendrecv", .two_buffers = true, .point_to_point = true, .origin = from_previous,

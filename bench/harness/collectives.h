@@ -45,6 +45,11 @@ struct collective {
 /* Ends with a null name. */
 extern const struct collective collectives[];
 
+static inline bool collective_has_one_place(const struct collective *collective)
+{
+    return collective->one_buffer || collective->two_buffers;
+}
+
 /* Blocks in the larger buffer. */
 int collective_blocks(const struct collective *collective, int ranks);
 double collective_bus_factor(const struct collective *collective, int ranks);

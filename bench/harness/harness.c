@@ -44,13 +44,13 @@ static void run_point(struct sweep *sweep, const struct point *point)
     struct side sides[2] = {{sweep->job->comm, &sweep->buffers, point->type}};
     int side_count = 1 + find_rival(sweep, point, &sides[1]);
     struct result results[2] = {0};
-    struct row row = {.point = *point};
+    struct row row = {*point, measure_compression(point, &sides[0])};
 
     for (int place = 0; place < PLACES; place++) {
         if (!options_has(sweep->job->options->places, place) ||
-            (place == IN_PLACE && point->collective->two_buffers))
+            (point->collective->two_buffers && place == IN_PLACE && results[0].seconds == 0))
             continue;
-        if (!point->collective->one_buffer || results[0].seconds == 0)
+        if (!collective_has_one_place(point->collective) || results[0].seconds == 0)
             measure_point(sweep->job, point, place, sides, side_count, results);
         row.ours[place] = results[0];
         row.rival[place] = results[1];
@@ -106,6 +106,16 @@ static void sweep_types(struct sweep *sweep, const struct collective *collective
             sweep_ops(sweep, (struct point){.collective = collective, .type = type});
 }
 
+static void sweep_collectives(struct sweep *sweep)
+{
+    const struct options *options = sweep->job->options;
+
+    for (int row = 0; collectives[row].name; row++)
+        if (options_has(options->collectives, row) &&
+            !(options->tuning_file && collectives[row].point_to_point))
+            sweep_types(sweep, &collectives[row]);
+}
+
 static bool run_rank(const struct job *job)
 {
     const struct options *options = job->options;
@@ -118,10 +128,8 @@ static bool run_rank(const struct job *job)
             bytes = options->sizes[i];
     sweep.buffers = buffers_allocate(bytes, options->device_memory);
     sweep.mpi_buffers = mpi_apart ? buffers_allocate(bytes, false) : sweep.buffers;
-    for (int row = 0; collectives[row].name; row++)
-        if (options_has(options->collectives, row) &&
-            !(options->tuning_file && collectives[row].point_to_point))
-            sweep_types(&sweep, &collectives[row]);
+    for (int cycle = 0; !options->cycles || cycle<options->cycles; cycle += options->cycles> 0)
+        sweep_collectives(&sweep);
     if (mpi_apart)
         buffers_free(&sweep.mpi_buffers);
     buffers_free(&sweep.buffers);

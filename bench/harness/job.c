@@ -6,9 +6,10 @@
 #include <string.h>
 
 #include "fail.h"
+#include "lcal_ext.h"
 
 #ifdef BENCH_MPI
-#include "lcal_mpi.h"
+#include <mpi.h>
 #endif
 
 /* The innermost first: mpirun and torchrun are often started inside a Slurm job. */
@@ -22,10 +23,24 @@ static const struct launcher {
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL, true},
     {"mpiexec", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", true},
     {"torchrun", "RANK", "WORLD_SIZE", NULL, false},
-    {"srun", "SLURM_PROCID", "SLURM_NTASKS", NULL, false},
+    {"srun", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_ID", false}, /* not a batch script */
     {0},
 };
 
+/* Scripts for nccl-tests count on srun's MPI plug-in to bring the hosts together. */
+static bool srun_needs_mpi(void)
+{
+    const char *hosts = getenv("SLURM_STEP_NUM_NODES");
+
+    if (getenv("LCAL_COMM_ID") || !hosts || strcmp(hosts, "1") == 0)
+        return false;
+    if (!collectives[0].mpi || !(getenv("PMIX_RANK") || getenv("PMI_RANK")))
+        fail(EXIT_USAGE, "the step has %s hosts, which cannot find each other: set LCAL_COMM_ID%s",
+             hosts, collectives[0].mpi ? ", or give srun --mpi=pmix" : "");
+    return true;
+}
+
+/* The job as this process's first rank sees it. */
 static struct job find_job(const struct options *options)
 {
     struct job job = {options, JOB_THREADS, "threads", .ranks = options->threads};
@@ -36,36 +51,44 @@ static struct job find_job(const struct options *options)
 
         if (!rank || !ranks || (launcher->mark && !getenv(launcher->mark)))
             continue;
-        if (options->threads > 1 && strcmp(ranks, "1") == 0)
+        int processes =
+            options_parse_integer(launcher->ranks, ranks, 1, INT_MAX / options->threads);
+        if (options->threads > 1 && processes == 1)
             break;
-        if (options->threads > 1)
-            fail(EXIT_USAGE, "-t runs alone, but %s is %s: drop -t, or start a single process",
-                 launcher->ranks, ranks);
-        job.kind = launcher->mpi && collectives[0].mpi ? JOB_MPI : JOB_DOMAIN;
+        bool has_mpi = launcher->mpi || (strcmp(launcher->name, "srun") == 0 && srun_needs_mpi());
+        job.kind = has_mpi && collectives[0].mpi ? JOB_MPI : JOB_DOMAIN;
         job.launcher = launcher->name;
-        job.ranks = options_parse_integer(launcher->ranks, ranks, 1, INT_MAX);
-        job.rank = options_parse_integer(launcher->rank, rank, 0, job.ranks - 1);
+        job.ranks = processes * options->threads;
+        job.rank = options_parse_integer(launcher->rank, rank, 0, processes - 1) * options->threads;
         break;
     }
     return job;
 }
 
-static int connect_ranks(const struct job *job, LcalCommPtr *comm)
+static int connect_ranks(const struct job *job, LcalUniqueId id, LcalCommPtr *comm)
 {
-#ifdef BENCH_MPI
-    if (job->kind == JOB_MPI)
-        return LcalCommInitMpi(MPI_COMM_WORLD, comm);
-#endif
-    if (job->kind == JOB_THREADS)
-        return LcalCommInitThread(job->rank, job->ranks, "bench", comm);
-    return LcalCommInitRankLocal(job->ranks, job->rank, comm);
+    int code = job->kind == JOB_MPI       ? LcalCommInitRank(id, job->ranks, job->rank, comm)
+               : job->kind == JOB_THREADS ? LcalCommInitThread(job->rank, job->ranks, "bench", comm)
+                                          : LcalCommInitRankLocal(job->ranks, job->rank, comm);
+
+    return code || !job->options->timeout ? code : LcalCommSetTimeout(*comm, job->options->timeout);
+}
+
+/* Rank 0's is the one to share. */
+static LcalUniqueId make_id(const struct job *job)
+{
+    LcalUniqueId id = {0};
+
+    if (job->kind == JOB_MPI && job->rank == 0)
+        fail_on_error(LcalGetUniqueId(&id, 0), "LcalGetUniqueId");
+    return id;
 }
 
 /* Threads share one environment, so one of them writes it while the others wait. */
 static void set_algorithm(const struct job *job, const char *algorithm)
 {
     job_barrier(job);
-    if (job->kind != JOB_THREADS || job->rank == 0)
+    if (job->rank % job->options->threads == 0)
         setenv("LCCL_ALGO", algorithm, true);
     job_barrier(job);
 }
@@ -73,13 +96,17 @@ static void set_algorithm(const struct job *job, const char *algorithm)
 int job_connect_forced(const struct job *job, const char *algorithm, LcalCommPtr *comm)
 {
     set_algorithm(job, algorithm);
-    return connect_ranks(job, comm);
+
+    LcalUniqueId id = make_id(job);
+    fail_on_error(LcclBroadcast(&id, sizeof(id), HCCL_DATA_TYPE_UINT8, 0, job->comm, NULL),
+                  "sharing an id");
+    return connect_ranks(job, id, comm);
 }
 
 static void agree(const struct job *job, double *values, int count, HcclReduceOp op)
 {
 #ifdef BENCH_MPI
-    if (job->kind == JOB_MPI) {
+    if (job->kind == JOB_MPI && job->options->threads == 1) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI's macro
         MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE,
                       op == HCCL_REDUCE_MAX ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);
@@ -133,7 +160,7 @@ static void *run_rank(void *argument)
     struct rank *rank = argument;
     struct job *job = &rank->job;
 
-    fail_on_error(connect_ranks(job, &job->comm), "init");
+    fail_on_error(connect_ranks(job, job->id, &job->comm), "init");
     if (job->options->stream)
         fail_on_error(aclrtCreateStream(&job->stream), "aclrtCreateStream");
     rank->passed = rank->body(job);
@@ -146,7 +173,7 @@ static void *run_rank(void *argument)
 
 static bool run_threads(const struct rank *model)
 {
-    int count = model->job.ranks;
+    int count = model->job.options->threads;
     struct rank *ranks = fail_on_null(calloc(count, sizeof(*ranks)), count * sizeof(*ranks));
     bool passed = true;
 
@@ -154,7 +181,7 @@ static bool run_threads(const struct rank *model)
         int error;
 
         ranks[i] = *model;
-        ranks[i].job.rank = i;
+        ranks[i].job.rank += i;
         error = pthread_create(&ranks[i].thread, NULL, run_rank, &ranks[i]);
         if (error)
             fail(EXIT_FAILURE, "cannot start the thread of rank %d: %s", i, strerror(error));
@@ -169,32 +196,44 @@ static bool run_threads(const struct rank *model)
 
 static bool run_process(struct rank *rank)
 {
-#ifdef BENCH_MPI
-    if (rank->job.kind == JOB_MPI) {
-        int ranks;
-
-        MPI_Init(NULL, NULL);
-        MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-        if (ranks != rank->job.ranks)
-            fail(EXIT_FAILURE, "%s started %d ranks but MPI sees %d: use the launcher of %s",
-                 rank->job.launcher, rank->job.ranks, ranks, job_mpi_version(&rank->job));
-        run_rank(rank);
-        MPI_Finalize();
-        return rank->passed;
-    }
-#endif
+    if (rank->job.options->threads > 1)
+        return run_threads(rank);
     run_rank(rank);
     return rank->passed;
 }
+
+#ifdef BENCH_MPI
+static bool run_process_on_mpi(struct rank *rank)
+{
+    struct job *job = &rank->job;
+    int processes;
+
+    MPI_Init(NULL, NULL);
+    MPI_Comm_size(MPI_COMM_WORLD, &processes);
+    if (processes * job->options->threads != job->ranks)
+        fail(EXIT_FAILURE, "%s started %d processes but MPI sees %d: use the launcher of %s",
+             job->launcher, job->ranks / job->options->threads, processes, job_mpi_version(job));
+    job->id = make_id(job);
+    MPI_Bcast(&job->id, sizeof(job->id), MPI_BYTE, 0, MPI_COMM_WORLD);
+
+    bool passed = run_process(rank);
+    MPI_Finalize();
+    return passed;
+}
+#endif
 
 bool job_run(const struct options *options, bool (*body)(const struct job *job))
 {
     struct rank rank = {.job = find_job(options), .body = body};
 
-    if (options->compare_mpi && rank.job.kind != JOB_MPI)
-        fail(EXIT_USAGE, "--compare-mpi needs ranks that mpirun started");
+    if (options->compare_mpi && (rank.job.kind != JOB_MPI || options->threads > 1))
+        fail(EXIT_USAGE, "--compare-mpi needs ranks that mpirun started, without -t or -g");
     if (options->root >= rank.job.ranks)
         fail(EXIT_USAGE, "--root cannot be %d: the ranks are 0 to %d", options->root,
              rank.job.ranks - 1);
-    return rank.job.kind == JOB_THREADS ? run_threads(&rank) : run_process(&rank);
+#ifdef BENCH_MPI
+    if (rank.job.kind == JOB_MPI)
+        return run_process_on_mpi(&rank);
+#endif
+    return run_process(&rank);
 }

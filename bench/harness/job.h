@@ -4,6 +4,7 @@
 
 #include "options.h"
 
+/* How the ranks meet: as the threads of a lone process, through MPI, or in a domain. */
 enum job_kind { JOB_THREADS, JOB_MPI, JOB_DOMAIN };
 
 /* One rank's view. */
@@ -13,6 +14,7 @@ struct job {
     const char *launcher;
     int rank;
     int ranks;
+    LcalUniqueId id; /* in a job on MPI: for the next communicator */
     LcalCommPtr comm;
     aclrtStream stream; /* null without --stream */
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "fail.h"
+#include "lcal_ext.h"
 #include "pattern.h"
 #include "timing.h"
 
@@ -19,6 +20,7 @@ struct runner {
     const struct type *type;
     int (*function)(const struct call *call);
     struct call call;
+    LcalCompression compression;
     int64_t send_count;
     int recv_blocks;
     int64_t phase; /* where in its pattern the latest input starts */
@@ -27,6 +29,17 @@ struct runner {
     double rounds[MAX_ROUNDS];
     struct pattern input;
 };
+
+LcalCompression measure_compression(const struct point *point, const struct side *side)
+{
+    LcalCompression compression = LCAL_COMPRESS_NONE;
+
+    if (side->comm && point->op)
+        fail_on_error(LcalCommGetCompression(side->comm, point->collective->name, point->bytes,
+                                             side->type->code, point->op->code, &compression),
+                      "LcalCommGetCompression");
+    return compression;
+}
 
 static void runner_init(struct runner *runner, const struct job *job, const struct point *point,
                         enum place place, const struct side *side)
@@ -38,6 +51,7 @@ static void runner_init(struct runner *runner, const struct job *job, const stru
     runner->job = job;
     runner->point = point;
     runner->type = side->type;
+    runner->compression = measure_compression(point, side);
     runner->function = side->comm ? collective->lccl : collective->mpi;
     *call = (struct call){
         .send = side->buffers->send,
@@ -58,8 +72,9 @@ static void runner_init(struct runner *runner, const struct job *job, const stru
         bool scatters = collective->send_per_rank && !collective->recv_per_rank;
 
         call->send = gathers ? own_block : side->buffers->recv;
-        /* MPI leaves a rank's share at the start of the buffer. */
-        call->recv = scatters && side->comm ? own_block : side->buffers->recv;
+        /* MPI leaves a rank's share of a reduction at the start of the buffer. */
+        call->recv =
+            scatters && (side->comm || !collective->reduces) ? own_block : side->buffers->recv;
     }
     runner->send_count = call->count * (collective->send_per_rank ? job->ranks : 1);
     runner->recv_blocks = collective->recv_per_rank ? job->ranks : 1;
@@ -100,11 +115,15 @@ static void check_latest_call(struct runner *runner)
 
     for (int block = 0; receives && block < runner->recv_blocks; block++) {
         struct origin origin = runner->point->collective->origin(call, block);
+        int64_t first = runner->phase + origin.block * call->count;
+        const char *found = (char *)call->recv + block * call->count * runner->type->size;
 
         pattern_make(&expected, runner->type, runner->point->op, origin.rank, job->ranks);
         runner->wrong +=
-            pattern_count_wrong(&expected, runner->phase + origin.block * call->count, call->count,
-                                (char *)call->recv + block * call->count * runner->type->size);
+            runner->compression
+                ? pattern_count_beyond_bound(runner->type, runner->point->op, job->ranks,
+                                             runner->compression, first, call->count, found)
+                : pattern_count_wrong(&expected, first, call->count, found);
     }
     if (!call->in_place)
         runner->wrong +=
@@ -181,11 +200,25 @@ static double run_round(struct runner *runner)
     return seconds / calls;
 }
 
+static void average_over_ranks(const struct job *job, double *times, int count)
+{
+    enum average average = job->options->average;
+    double factor = average == AVERAGE_LEAST  ? -1
+                    : average == AVERAGE_MEAN ? 1.0 / job->ranks
+                                              : average == AVERAGE_GREATEST || job->rank == 0;
+
+    for (int i = 0; i < count; i++)
+        times[i] *= factor;
+    (average == AVERAGE_MEAN ? job_sum : job_max)(job, times, count);
+    for (int i = 0; i < count; i++)
+        times[i] = fabs(times[i]);
+}
+
 static struct result conclude(struct runner *runner, int rounds)
 {
     double wrong = (double)runner->wrong;
 
-    job_max(runner->job, runner->rounds, rounds);
+    average_over_ranks(runner->job, runner->rounds, rounds);
     job_sum(runner->job, &wrong, 1);
     return (struct result){
         .seconds = timing_median(runner->rounds, rounds),

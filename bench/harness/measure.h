@@ -28,6 +28,8 @@ struct result {
     int64_t wrong;  /* elements, over all ranks */
 };
 
+LcalCompression measure_compression(const struct point *point, const struct side *side);
+
 /* Collective. Gives every rank the same result for each side. */
 void measure_point(const struct job *job, const struct point *point, enum place place,
                    const struct side *sides, int side_count, struct result *results);

@@ -10,7 +10,7 @@
 
 #include "fail.h"
 
-enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256, MAX_ROUND_MS = 10000 };
+enum { MAX_SIZES = 1 << 20, MAX_THREADS = 256, MAX_ROUND_MS = 10000, MAX_TIMEOUT = 1000000000 };
 static const int64_t max_size = INT64_C(1) << 46;
 
 enum {
@@ -21,10 +21,14 @@ enum {
     STREAM,
     ROUNDS,
     ROUND_MS,
+    SHOW_CHOICE,
     COMPARE_MPI,
     COMPARE_TYPE,
     TUNE
 };
+
+/* For the flags of nccl-tests that mean nothing on a CPU. */
+#define NO_EFFECT "changes nothing: "
 
 static const struct flag {
     int key;
@@ -44,17 +48,28 @@ static const struct flag {
     {PLACE, "place", "LIST", "out, in, or all: out of place and in place (all)"},
     {MEMORY, "memory", "KIND", "malloc or device (malloc)"},
     {STREAM, "stream", NULL, "call on a created stream, and synchronise it each time"},
-    {'t', "nthreads", "N", "run alone, with N threads as the ranks (1)"},
-    {'g', "ngpus", "1", "a rank has one device"},
+    {'y', "stream_null", "0|1", "0 is the same as --stream (1)"},
+    {'t', "nthreads", "N", "N ranks in each process, as threads (1)"},
+    {'g', "ngpus", "N", "N times as many of those (1)"},
     {'n', "iters", "N", "calls in a round (as many as take 3 ms, or --round-ms)"},
+    {'m', "agg_iters", "N", "N times as many calls as -n gives (1)"},
     {ROUND_MS, "round-ms", "N", "aim at rounds of N ms, and extend any under half of that"},
     {ROUNDS, "rounds", "N", "rounds, whose median is shown (9; down to 3 for long calls)"},
     {'w', "warmup_iters", "N", "calls before the rounds (1)"},
     {'c', "check", "N", "check N calls and the last timed one; 0 checks none (1)"},
+    {'a', "average", "0|1|2|3", "the time of rank 0, or the mean, least or greatest (3)"},
+    {'N', "run_cycles", "N", "do it all N times; 0 for no end (1)"},
+    {'T', "timeout", "SECONDS", "for a call that does not move; 0 for LCCL_TIMEOUT (0)"},
+    {SHOW_CHOICE, "show-algorithm", NULL, "add columns for the algorithm and the backend"},
     {COMPARE_MPI, "compare-mpi", NULL, "time MPI's call too, in alternating rounds"},
     {COMPARE_TYPE, "compare-type", "TYPE", "time the same bytes as TYPE too, likewise"},
     {TUNE, "write-tuning", "FILE", "time every algorithm, and write FILE for LCCL_TUNING_FILE"},
     {'J', "output_file", "FILE", "write the results as JSON too"},
+    {'z', "blocking", "N", NO_EFFECT "each call ends before the next begins"},
+    {'p', "parallel_init", "N", NO_EFFECT "ranks always join side by side"},
+    {'C', "report_cputime", "N", NO_EFFECT "all times are taken on the CPU"},
+    {'G', "cudagraph", "N", NO_EFFECT "there are no CUDA graphs"},
+    {'R', "local_register", "N", NO_EFFECT "buffers need no registering"},
     {'h', "help", NULL, "print this text"},
 };
 enum { FLAGS = sizeof(flags) / sizeof(flags[0]) };
@@ -95,7 +110,7 @@ static _Noreturn void print_help(const char *collective)
         int width = flag->key <= UCHAR_MAX ? printf("  -%c, ", flag->key) : printf("      ");
 
         width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
-        printf("%*s%s\n", 27 - width, "", flag->help);
+        printf("%*s%s\n", 28 - width, "", flag->help);
     }
     printf("\nCollectives: %s\n", names_joined(NAMES(collectives)));
     printf("Types: %s\n", names_joined(NAMES(types)));
@@ -146,7 +161,7 @@ static int64_t parse_size(const char *what, const char *text)
 
     if (unit) {
         bytes *= 1 << 10 * (unit - units + 1);
-        end++;
+        end += 1 + (strcasecmp(end + 1, "B") == 0);
     }
     if (!isdigit((unsigned char)*text) || *end || bytes > (double)max_size)
         fail(EXIT_USAGE, "%s cannot be '%s': give a size such as 8, 64K, 1.5M or 2G, up to 65536G",
@@ -176,6 +191,13 @@ static void add_size(struct options *options, int64_t size)
 /* -1 stands for a flag that was not given. */
 struct range {
     int64_t first, last, factor, step;
+};
+
+/* What is combined once all flags are read. */
+struct parts {
+    struct range range;
+    int ranks_a_thread;
+    int calls_an_iteration;
 };
 
 static void add_range(struct options *options, struct range range)
@@ -209,9 +231,19 @@ static void add_range(struct options *options, struct range range)
     }
 }
 
-static void apply_flag(struct options *options, struct range *range, const struct flag *flag,
+static void add_remark(struct options *options, const struct flag *flag)
+{
+    size_t length = strlen(options->remarks);
+
+    if (!strstr(options->remarks, flag->help))
+        snprintf(options->remarks + length, sizeof(options->remarks) - length, "# -%c %s\n",
+                 flag->key, flag->help);
+}
+
+static void apply_flag(struct options *options, struct parts *parts, const struct flag *flag,
                        char *value)
 {
+    struct range *range = &parts->range;
     char what[32];
 
     snprintf(what, sizeof(what), "--%s", flag->name);
@@ -259,8 +291,25 @@ static void apply_flag(struct options *options, struct range *range, const struc
         options->threads = options_parse_integer(what, value, 1, MAX_THREADS);
         break;
     case 'g':
-        if (strcmp(value, "1") != 0)
-            fail(EXIT_USAGE, "%s can only be 1: for more ranks in a process, use -t", what);
+        parts->ranks_a_thread = options_parse_integer(what, value, 1, MAX_THREADS);
+        break;
+    case 'y':
+        options->stream = !options_parse_integer(what, value, 0, 1);
+        break;
+    case 'm':
+        parts->calls_an_iteration = options_parse_integer(what, value, 1, INT_MAX);
+        break;
+    case 'a':
+        options->average = options_parse_integer(what, value, AVERAGE_FIRST_RANK, AVERAGE_GREATEST);
+        break;
+    case 'N':
+        options->cycles = options_parse_integer(what, value, 0, INT_MAX);
+        break;
+    case 'T':
+        options->timeout = options_parse_integer(what, value, 0, MAX_TIMEOUT);
+        break;
+    case SHOW_CHOICE:
+        options->shows_choice = true;
         break;
     case 'n':
         options->calls = options_parse_integer(what, value, 1, INT_MAX);
@@ -290,7 +339,21 @@ static void apply_flag(struct options *options, struct range *range, const struc
     case 'J':
         options->json_file = value;
         break;
+    default:
+        options_parse_integer(what, value, 0, INT_MAX);
+        add_remark(options, flag);
     }
+}
+
+static void combine_parts(struct options *options, const struct parts *parts)
+{
+    options->threads *= parts->ranks_a_thread;
+    if (options->threads > MAX_THREADS)
+        fail(EXIT_USAGE, "-t and -g make %d ranks in a process, over the limit of %d",
+             options->threads, MAX_THREADS);
+    if (__builtin_mul_overflow(options->calls, parts->calls_an_iteration, &options->calls))
+        fail(EXIT_USAGE, "-n and -m make over %d calls in a round", INT_MAX);
+    add_range(options, parts->range);
 }
 
 static void check_reduction(const struct options *options)
@@ -315,6 +378,8 @@ static void check_combinations(const struct options *options)
     if (tune && (__builtin_popcount(options->types) > 1 || __builtin_popcount(options->ops) > 1 ||
                  __builtin_popcount(options->places) > 1 || options->root == ROOT_ALL))
         fail(EXIT_USAGE, "--write-tuning takes a single --datatype, --op, --root and --place");
+    if (tune && options->cycles != 1)
+        fail(EXIT_USAGE, "--write-tuning takes a single cycle");
     for (int i = 1; tune && i < options->size_count; i++)
         if (options->sizes[i] < options->sizes[i - 1])
             fail(EXIT_USAGE, "--write-tuning needs --sizes in rising order");
@@ -362,20 +427,22 @@ struct options options_parse(int argc, char **argv, const char *collective)
         .ops = 1U << parse_name("the operator", "sum", NAMES(ops)),
         .root = ROOT_ROTATES,
         .threads = 1,
+        .cycles = 1,
+        .average = AVERAGE_GREATEST,
         .round_seconds = 0.003,
         .warmup_calls = 1,
         .checked_calls = 1,
     };
-    struct range range = {-1, -1, -1, -1};
+    struct parts parts = {{-1, -1, -1, -1}, 1, 1};
 
     for (const struct flag *flag; (flag = next_flag(argc, argv));) {
         if (flag->key == 'h')
             print_help(collective);
-        apply_flag(&options, &range, flag, optarg);
+        apply_flag(&options, &parts, flag, optarg);
     }
     if (!options.places)
         options.places = 1U << OUT_OF_PLACE | (options.tuning_file ? 0 : 1U << IN_PLACE);
-    add_range(&options, range);
+    combine_parts(&options, &parts);
     check_combinations(&options);
     return options;
 }

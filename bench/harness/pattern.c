@@ -222,3 +222,63 @@ int64_t pattern_count_wrong(const struct pattern *pattern, int64_t first, int64_
     }
     return wrong;
 }
+
+/* ---- Compressed results, whose bound is in docs/compression.md ---- */
+
+enum { BOUND_DIVISOR = 120, INT8_NEIGHBOURS = 63 };
+
+/* An infinity or a NaN comes out as a number too large to pass. */
+static double float_decode(const struct type *type, uint64_t bits)
+{
+    int sign_bit = 8 * (int)type->size - 1;
+    int min_exponent = 2 - (1 << (sign_bit - type->fraction_bits - 1));
+    uint64_t magnitude = bits & ~(UINT64_C(1) << sign_bit);
+    int above_least = (int)fmax((double)(magnitude >> type->fraction_bits) - 1, 0);
+    double digits = (double)(magnitude - ((uint64_t)above_least << type->fraction_bits));
+
+    return ldexp(bits == magnitude ? digits : -digits,
+                 min_exponent + above_least - type->fraction_bits);
+}
+
+/* Adds a rank's largest input within `reach` elements of each position. */
+static void add_sizes(struct position at, int rank, int reach, double *sums)
+{
+    double sizes[PATTERN_PERIOD];
+
+    for (at.index = 0; at.index < PATTERN_PERIOD; at.index++)
+        sizes[at.index] = fabs(float_input(&at, rank));
+    for (int index = 0; index < PATTERN_PERIOD; index++) {
+        double largest = 0;
+
+        for (int near = index - reach; near <= index + reach; near++)
+            largest = fmax(largest, sizes[(near + PATTERN_PERIOD) % PATTERN_PERIOD]);
+        sums[index] += largest;
+    }
+}
+
+int64_t pattern_count_beyond_bound(const struct type *type, const struct op *op, int ranks,
+                                   LcalCompression compression, int64_t first, int64_t count,
+                                   const void *buffer)
+{
+    struct position at = {type, op->code, 0, ranks};
+    double expected[PATTERN_PERIOD], bounds[PATTERN_PERIOD] = {0};
+    int64_t wrong = 0;
+
+    for (int rank = 0; rank < ranks; rank++)
+        add_sizes(at, rank, compression == LCAL_COMPRESS_INT8 ? INT8_NEIGHBOURS : 0, bounds);
+    for (; at.index < PATTERN_PERIOD; at.index++) {
+        double *bound = &bounds[at.index];
+
+        expected[at.index] = float_result(&at);
+        *bound /= BOUND_DIVISOR * (op->code == LCCL_REDUCE_AVG ? ranks : 1);
+        *bound += ldexp(fabs(expected[at.index]) + *bound, -type->fraction_bits - 1);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = (first + i) % PATTERN_PERIOD;
+        uint64_t bits = 0;
+
+        memcpy(&bits, (const char *)buffer + i * type->size, type->size);
+        wrong += fabs(float_decode(type, bits) - expected[index]) > bounds[index];
+    }
+    return wrong;
+}

@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "lcal_types.h"
 #include "types.h"
 
 enum { PATTERN_PERIOD = 1031, PATTERN_CHUNK = 1024, PATTERN_WIDEST = 16 };
@@ -29,5 +30,10 @@ void pattern_make(struct pattern *pattern, const struct type *type, const struct
 void pattern_write(const struct pattern *pattern, int64_t first, int64_t count, void *buffer);
 int64_t pattern_count_wrong(const struct pattern *pattern, int64_t first, int64_t count,
                             const void *buffer);
+
+/* The same for a compressed sum or mean: counts the elements whose error is over the bound. */
+int64_t pattern_count_beyond_bound(const struct type *type, const struct op *op, int ranks,
+                                   LcalCompression compression, int64_t first, int64_t count,
+                                   const void *buffer);
 
 #endif

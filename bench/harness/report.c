@@ -11,6 +11,7 @@
 
 static const char *const place_titles[] = {"out-of-place", "in-place"};
 static const char *const place_keys[] = {"out_of_place", "in_place"};
+static const char *const compression_names[] = {"none", "bf16", "int8"};
 
 static const char *rival_name(const struct options *options)
 {
@@ -57,11 +58,22 @@ static void qualify_choice(struct report *report, const struct point *point)
     bool is_narrow_float = point->type->kind == TYPE_FLOAT && point->type->size < sizeof(float);
 
     if (report->choice_qualified || report->job->ranks <= 2 || !point->op ||
+        !report->job->options->shows_choice ||
         !(is_narrow_float || point->op->code == LCCL_REDUCE_AVG))
         return;
     printf("# The algorithm shown is that of a float sum; lccl-info plan --type --op has the "
            "others\n");
     report->choice_qualified = true;
+}
+
+static void remark_on_compression(struct report *report, LcalCompression compression)
+{
+    if (compression != report->compression)
+        printf(compression
+                   ? "# From here on sums are compressed to %s, and checked against its bound\n"
+                   : "# From here on results are exact\n",
+               compression_names[compression]);
+    report->compression = compression;
 }
 
 struct report report_open(const struct job *job)
@@ -80,6 +92,7 @@ struct report report_open(const struct job *job)
            options->device_memory ? "device" : "malloc", options->stream ? "created" : "null",
            options->checked_calls ? "on" : "off");
     printf("# Shape: %s\n", shape_of(job));
+    fputs(options->remarks, stdout);
     if (options->compare_mpi)
         printf("# MPI: %s, on malloc memory\n", job_mpi_version(job));
     if (rival_name(options))
@@ -92,26 +105,30 @@ void report_heading(const struct report *report, const struct collective *collec
 {
     const struct options *options = report->job->options;
     const char *rival = rival_name(options);
+    int choice_width = options->shows_choice ? 21 : 0;
 
     if (report->job->rank != 0)
         return;
     printf("#\n# %s%s%s\n", collective->name,
            collective->rooted && options->root == ROOT_ROTATES ? "; the root rotates" : "",
-           collective->one_buffer ? "; it has one buffer, so both halves show the same calls" : "");
+           collective->one_buffer    ? "; it has one buffer, so both halves show the same calls"
+           : collective->two_buffers ? "; it cannot be in place, so both halves show the same calls"
+                                     : "");
     printf("#%71s%32s", place_titles[OUT_OF_PLACE], place_titles[IN_PLACE]);
     if (rival)
-        printf("%49s%18s", place_titles[OUT_OF_PLACE], place_titles[IN_PLACE]);
+        printf("%*s%18s", 28 + choice_width, place_titles[OUT_OF_PLACE], place_titles[IN_PLACE]);
     printf("\n#%11s %11s %9s %6s %5s", "size", "count", "type", "redop", "root");
     for (int place = 0; place < PLACES; place++)
         printf(" %10s %7s %7s %6s", "time", "algbw", "busbw", "#wrong");
-    printf(" %12s %7s", "algo", "backend");
+    if (options->shows_choice)
+        printf(" %12s %7s", "algo", "backend");
     for (int place = 0; rival && place < PLACES; place++)
         printf(" %10s %6s", rival, "ratio");
     printf("\n#%11s %11s %22s", "(B)", "(elements)", "");
     for (int place = 0; place < PLACES; place++)
         printf(" %10s %7s %7s %6s", "(us)", "(GB/s)", "(GB/s)", "");
     if (rival)
-        printf(" %31s %17s", "(us)", "(us)");
+        printf(" %*s %17s", 10 + choice_width, "(us)", "(us)");
     printf("\n");
 }
 
@@ -173,7 +190,8 @@ static void add_rival(struct report *report, const struct row *row, enum place p
 void report_row(struct report *report, const struct row *row)
 {
     const struct point *point = &row->point;
-    bool same_calls = point->collective->one_buffer && row->ours[OUT_OF_PLACE].seconds > 0;
+    bool same_calls =
+        collective_has_one_place(point->collective) && row->ours[OUT_OF_PLACE].seconds > 0;
     int64_t rival_wrong = 0;
     LcalChoice choice;
     json_t *object;
@@ -187,7 +205,9 @@ void report_row(struct report *report, const struct row *row)
         return;
     choice = choice_at(report->job, point);
     qualify_choice(report, point);
+    remark_on_compression(report, row->compression);
     object = describe_point(point, choice);
+    json_object_set_new(object, "compression", json_string(compression_names[row->compression]));
     printf("%12" PRId64 " %11" PRId64 " %9s %6s %5d", point->bytes, point->count, point->type->name,
            point->op ? point->op->name : "none", point->root);
     for (int place = 0; place < PLACES; place++) {
@@ -195,7 +215,8 @@ void report_row(struct report *report, const struct row *row)
 
         json_object_set_new(object, place_keys[place], ours ? ours : json_null());
     }
-    printf(" %12s %7s", choice.algorithm, choice.backend);
+    if (report->job->options->shows_choice)
+        printf(" %12s %7s", choice.algorithm, choice.backend);
     for (int place = 0; rival_name(report->job->options) && place < PLACES; place++)
         add_rival(report, row, place, json_object_get(object, place_keys[place]));
     printf("\n");

@@ -9,6 +9,7 @@
 
 struct row {
     struct point point;
+    LcalCompression compression;
     struct result ours[PLACES];
     struct result rival[PLACES]; /* under --compare-mpi or --compare-type */
 };
@@ -20,6 +21,7 @@ struct report {
     int64_t wrong;
     int64_t rival_wrong;
     bool choice_qualified;
+    LcalCompression compression; /* of the latest row */
     double bus_bandwidth_sum;
     int measured;
     double log_ratio_sum[PLACES];

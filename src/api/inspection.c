@@ -1,4 +1,5 @@
 /* Calls that look at a communicator, or at what the library would choose, and change nothing. */
+#include "api/buffers.h"
 #include "api/comm_handle.h"
 #include "comm/dfx.h"
 #include "lcal_ext.h"
@@ -49,19 +50,41 @@ int LcalCommGetAsyncError(LcalCommPtr handle, int *code)
     return 0;
 }
 
+static int read_question(const char *collective, int64_t bytes, enum collective *which)
+{
+    TRY(require(collective, "collective"));
+    TRY(collective_parse(collective, which));
+    return bytes < 0 ? REFUSE("bytes is negative") : 0;
+}
+
 int LcalCommGetChoice(LcalCommPtr handle, const char *collective, int64_t bytes, LcalChoice *choice)
 {
     struct comm *comm;
     enum collective which;
 
     TRY(comm_find(handle, &comm));
-    TRY(require(collective, "collective"));
     TRY(require(choice, "choice"));
-    TRY(collective_parse(collective, &which));
-    if (bytes < 0)
-        return REFUSE("bytes is negative");
+    TRY(read_question(collective, bytes, &which));
     choice->algorithm = selector_choose(&comm->selector, which, bytes)->name;
     choice->backend = transport_backend_name(&comm->transport.shape);
+    return 0;
+}
+
+int LcalCommGetCompression(LcalCommPtr handle, const char *collective, int64_t bytes,
+                           HcclDataType dataType, HcclReduceOp op, LcalCompression *compression)
+{
+    struct comm *comm;
+    enum collective which;
+
+    TRY(comm_find(handle, &comm));
+    TRY(require(compression, "compression"));
+    TRY(read_question(collective, bytes, &which));
+    TRY(check_reduction(dataType, op));
+
+    int64_t blocks = collective_traits[which].block_per_rank ? comm->size : 1;
+    struct call call =
+        call_make(which, bytes / blocks / (int64_t)type_size(dataType), dataType, op, 0);
+    *compression = selector_apply_compression(&comm->selector, call).compression;
     return 0;
 }
 

@@ -28,6 +28,10 @@ Test(flags, a_bad_one_is_named)
         {"-o band", "take integers"},
         {"-t 2 -r 2", "the ranks are 0 to 1"},
         {"-t 0", "--nthreads cannot be '0'"},
+        {"-t 20 -g 20", "make 400 ranks in a process"},
+        {"-a 4", "--average cannot be '4'"},
+        {"-G some", "--cudagraph cannot be 'some'"},
+        {"-n 100000 -m 100000", "calls in a round"},
         {"--memory disk", "choose from malloc, device"},
         {"-t 2 --compare-mpi", "--compare-mpi needs"},
         {"--write-tuning file -d all", "a single --datatype"},
@@ -40,6 +44,17 @@ Test(flags, a_bad_one_is_named)
 
         assert_says(output, cases[i][1]);
     }
+}
+
+Test(flags, those_of_nccl_tests_work_or_get_a_remark)
+{
+    char *output =
+        shell_run(0, "all_reduce_perf -e 8 -t 2 -g 3 -z 1 -a 1 -m 2 -p 1 -G 1 -T 100 -N 1 "
+                     "-C 1 -R 1 -y 0" BRIEFLY);
+
+    assert_says(output, "6 ranks (threads), malloc memory, created stream");
+    assert_says(output, "# -G changes nothing: there are no CUDA graphs\n");
+    assert_says(output, "Out of bounds values : 0 OK");
 }
 
 Test(flags, a_json_path_that_cannot_be_written_fails_before_measuring)

@@ -35,9 +35,25 @@ static double number(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
-Test(table, has_the_columns_of_nccl_tests_then_algorithm_and_backend)
+Test(table, has_the_thirteen_fields_of_nccl_tests_in_every_program)
 {
-    char *output = shell_run(0, "LCCL_ALGO=ring all_reduce_perf -t 2 -b 8 -e 1K -f 8" BRIEFLY);
+    char *output = shell_run(0, "all_reduce_perf --collective all -g 2 -e 8" BRIEFLY);
+
+    cr_assert_str_eq(column(output, ALGO - 1), "0 0 0 0 0 0 0 0 0");
+    cr_assert_str_eq(column(output, ALGO), "");
+    cr_assert_null(strstr(output, "N/A"));
+}
+
+Test(table, each_cycle_has_its_rows)
+{
+    cr_assert_str_eq(column(shell_run(0, "all_reduce_perf -N 3 -b 1KB -e 1KB" BRIEFLY), SIZE),
+                     "1024 1024 1024");
+}
+
+Test(table, a_flag_adds_algorithm_and_backend)
+{
+    char *output = shell_run(
+        0, "LCCL_ALGO=ring all_reduce_perf --show-algorithm -t 2 -b 8 -e 1K -f 8" BRIEFLY);
 
     cr_assert_str_eq(column(output, SIZE), "8 64 512");
     cr_assert_str_eq(column(output, COUNT), "2 16 128");
@@ -73,14 +89,14 @@ Test(table, every_root_gets_a_row)
 
 Test(table, json_bandwidths_follow_from_size_and_time)
 {
-    static const double bus_factors[] = {1.5, 0.75, 0.75, 1, 1, 0.75, 1};
+    static const double bus_factors[] = {1.5, 0.75, 0.75, 1, 1, 0.75, 0.75, 0.75, 1};
     json_t *document;
 
     shell_run(0, "all_reduce_perf -t 4 --collective all --sizes 64K -J out.json" BRIEFLY);
     document = json_load_file("out.json", 0, NULL);
     cr_assert_eq(number(document, "ranks"), 4);
-    cr_assert_eq(json_array_size(json_object_get(document, "rows")), 7);
-    for (int i = 0; i < 7; i++) {
+    cr_assert_eq(json_array_size(json_object_get(document, "rows")), 9);
+    for (int i = 0; i < 9; i++) {
         json_t *row = json_array_get(json_object_get(document, "rows"), i);
         json_t *timing = json_object_get(row, "out_of_place");
         double algbw = 65536 / number(timing, "time_us") / 1e3;
@@ -103,14 +119,14 @@ Test(table, the_mean_ratio_to_mpi_is_geometric)
 
     assert_says(output, "# Geometric mean ratio");
     document = json_load_file("out.json", 0, NULL);
-    for (int i = 0; i < 14; i++) {
+    for (int i = 0; i < 18; i++) {
         json_t *row = json_array_get(json_object_get(document, "rows"), i);
         json_t *ours = json_object_get(row, "out_of_place");
 
         product *= number(json_object_get(ours, "rival"), "time_us") / number(ours, "time_us");
     }
     cr_assert_float_eq(number(json_object_get(document, "mean_ratio"), "out_of_place") /
-                           pow(product, 1.0 / 14),
+                           pow(product, 1.0 / 18),
                        1, 1e-4);
     json_decref(document);
 }

@@ -18,7 +18,8 @@ Test(tuning, the_library_follows_the_file_that_is_written)
 {
     shell_run(0, "all_reduce_perf -t 2" TUNE);
     shell_run(0, "sed -i 's/^allreduce 0 .*/allreduce 0 tree/' tuned");
-    shell_run(0, "LCCL_TUNING_FILE=tuned all_reduce_perf -t 2 -e 8" BRIEFLY "| grep ' tree '");
+    shell_run(0, "LCCL_TUNING_FILE=tuned all_reduce_perf -t 2 -e 8 --show-algorithm" BRIEFLY
+                 "| grep ' tree '");
 }
 
 Test(tuning, only_the_collectives_own_rules_are_replaced)

@@ -13,7 +13,7 @@ start() {
     local ranks=() status=0
     for rank in 0 1 2 3; do
         if [[ $launcher == srun ]]; then
-            SLURM_JOB_ID=$$ SLURM_PROCID=$rank SLURM_NTASKS=4 "$program" &
+            SLURM_JOB_ID=$$ SLURM_STEP_ID=0 SLURM_PROCID=$rank SLURM_NTASKS=4 "$program" &
         else # as inside a Slurm job of one task
             SLURM_PROCID=0 SLURM_NTASKS=1 TORCHELASTIC_RUN_ID=$$ RANK=$rank WORLD_SIZE=4 "$program" &
         fi

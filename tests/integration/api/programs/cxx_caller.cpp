@@ -1,13 +1,16 @@
 // What only C++ programs see: reference parameters, a default argument and the namespace.
+#include "lcal_ext.h"
+
+static const std::string named_without_an_include;
+
 #include <cstdio>
 #include <cstdlib>
-
-#include "lcal_ext.h"
 
 #define REQUIRE(condition) require(condition, #condition)
 
 static_assert(Lcal::LCAL_ERROR_PARA_CHECK_FAIL == -3, "the codes are in the namespace");
 static_assert(Lcal::LCAL_MAX_RANK_SIZE == 128, "so is the size of peerMems");
+static_assert(Lcal::ExtraFlag::RDMA == 1 && Lcal::ExtraFlag::DETERMINISTIC == 8, "and the flags");
 
 static void require(bool holds, const char *condition)
 {

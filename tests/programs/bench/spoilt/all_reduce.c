@@ -20,6 +20,8 @@ int __wrap_LcclAllReduce(void *send, void *recv, int64_t count, HcclDataType typ
     calls++;
     if (strcmp(how, "output") == 0 || (strcmp(how, "later") == 0 && calls > 2))
         ((float *)recv)[count - 1] += 1;
+    if (strcmp(how, "much") == 0)
+        ((float *)recv)[count - 1] += 3;
     if (strcmp(how, "input") == 0)
         ((float *)send)[0] += 1;
     return code;
