@@ -11,36 +11,13 @@ program=$(realpath "${1:?usage: $0 BUILD RANKS_BY_HOST [BENCH_FLAG...]}")
 if [[ -d $program ]]; then program+=/bin/all_reduce_perf; fi
 read -ra ranks_by_host <<<"${2:?give the ranks on each host, such as \"3 2 2\"}"
 shift 2
-network=198.18.0
-prefix=lccl-bench-$$
-scratch=$(mktemp -d)
-made=()
 
-clean_up() {
-    for name in "${made[@]}"; do ip netns delete "$name"; done
-    rm -rf "$scratch"
-}
-trap clean_up EXIT
-
-add_namespace() {
-    ip netns add "$1"
-    made+=("$1")
-    ip -n "$1" link set lo up
-}
-
-add_namespace "$prefix"
-ip -n "$prefix" link add wire type bridge
-ip -n "$prefix" address add "$network.254/24" dev wire
-ip -n "$prefix" link set wire up
+# shellcheck source=bench/namespaces.sh
+source "$(dirname "$0")/namespaces.sh"
+make_hosts "${#ranks_by_host[@]}" 1500
 hosts=
 for index in "${!ranks_by_host[@]}"; do
-    address=$network.$((index + 1))
-    add_namespace "$prefix-$address"
-    ip -n "$prefix" link add "port$index" type veth peer wire netns "$prefix-$address"
-    ip -n "$prefix" link set "port$index" master wire up
-    ip -n "$prefix-$address" address add "$address/24" dev wire
-    ip -n "$prefix-$address" link set wire up
-    hosts+=${hosts:+,}$address:${ranks_by_host[index]}
+    hosts+=${hosts:+,}$network.$((index + 1)):${ranks_by_host[index]}
 done
 
 # Stands in for ssh. Open MPI tells hosts apart by their names.

@@ -1,5 +1,6 @@
-/* How fast one core compresses FP32 and reads it back, in GB/s of FP32: for a slice that stays in
- * the caches, and for 16 MiB. */
+/* How fast one core compresses normally distributed FP32 and reads it back, in GB/s of FP32: for a
+ * slice that stays in the caches, and for 16 MiB. */
+#include <math.h>
 #include <stdio.h>
 
 #include "base/options.h"
@@ -42,7 +43,7 @@ static void measure(LcalCompression compression, size_t count, char *values, cha
     struct wire_format plain = formats.of[FORM_INPUT], compressed = formats.of[FORM_COMPRESSED];
 
     for (size_t i = 0; i < count; i++)
-        ((float *)values)[i] = (float)(drand48() - 0.5);
+        ((float *)values)[i] = (float)(sqrt(-2 * log(1 - drand48())) * cos(2 * M_PI * drand48()));
 
     double encoding = time_conversion(plain, values, compressed, codes, count);
     double decoding = time_conversion(compressed, codes, plain, values, count);

@@ -1,25 +1,27 @@
 """Collective communication for CPUs.
 
 PyTorch programs need no import: `init_process_group("lccl")` finds the backend. The names here are
-the direct interface.
+the direct interface, and `set_compression` for PyTorch's groups.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Communicator", "Error", "Request", "empty", "unique_id"]
+__all__ = ["Communicator", "Error", "Request", "empty", "set_compression", "unique_id"]
 
 if TYPE_CHECKING:
     from lccl._channel import Request, unique_id
     from lccl._communicator import Communicator
     from lccl._library import Error
     from lccl._memory import empty
+    from lccl._torch.compression import set_compression
 else:
     _HOMES = {
         "Communicator": "_communicator",
         "Error": "_library",
         "Request": "_channel",
         "empty": "_memory",
+        "set_compression": "_torch.compression",
         "unique_id": "_channel",
     }
 

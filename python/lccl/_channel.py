@@ -16,7 +16,7 @@ import warnings
 from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from lccl import _library as library
 from lccl import _native as native
@@ -27,6 +27,7 @@ EXIT_PATIENCE = 1.0  # seconds for calls in flight when the interpreter exits
 WINDOW_MIB = 1  # the least: Python has no use for the window
 
 T = TypeVar("T")
+Compression = Literal["none", "bf16", "int8"]  # in the order of LcalCompression
 
 _open_channels: set["Channel"] = set()
 
@@ -52,7 +53,7 @@ def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> N
 
 
 def _make_handle(function: Callable[[], tuple[int, int]], parent: "Channel | None" = None) -> int:
-    """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
+    """Ctrl-C aborts the `parent` of a split or the like, as it would in any blocking collective."""
     outcome: Future[int] = Future()
     try:
         _start_thread("lccl-init", lambda: library.checked(function()), outcome)
@@ -221,6 +222,12 @@ class Channel:
     def set_timeout(self, seconds: float) -> None:
         if code := native.set_timeout(self.handle, min(seconds, library.MAX_SECONDS)):
             raise self.explain(code)
+
+    def set_compression(self, compression: Compression) -> None:
+        names = get_args(Compression)
+        if compression not in names:
+            raise ValueError(f"the compression is {compression!r}; use one of {names}")
+        _make_handle(lambda: native.set_compression(self.handle, names.index(compression)), self)
 
     def start(
         self,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from lccl import _library as library
 from lccl import _native as native
 from lccl._buffers import Element, locate, refuse_operator
-from lccl._channel import Channel, Request
+from lccl._channel import Channel, Compression, Request
 from lccl._library import as_int
 
 Operator = Literal["sum", "prod", "max", "min", "avg", "band", "bor", "bxor"]
@@ -234,6 +234,10 @@ class Communicator:
         return self._channel.start(native.recv, arguments, [pin], sender=sender)
 
     # ---- Life ----
+
+    def set_compression(self, compression: Compression) -> None:
+        """Collective. Later large sums travel between hosts in this format, which loses precision."""
+        self._channel.set_compression(compression)
 
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":
         """Collective. Ranks of one colour get a communicator, ordered by key and then by rank."""

@@ -101,6 +101,16 @@ static PyObject *set_timeout(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyLong_FromLong(LcalCommSetTimeout(comm, seconds));
 }
 
+static PyObject *set_compression(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    LcalCommPtr comm;
+    int compression;
+
+    if (!PyArg_ParseTuple(arguments, "O&i", to_pointer, &comm, &compression))
+        return NULL;
+    return made(WITHOUT_GIL(LcalCommSetCompression(comm, compression)), NULL);
+}
+
 static int find_failure(LcalCommPtr comm)
 {
     int failure = 0;
@@ -163,6 +173,7 @@ int add_life(PyObject *module)
         {"shrink", shrink, METH_VARARGS},
         {"place", place, METH_O},
         {"set_timeout", set_timeout, METH_VARARGS},
+        {"set_compression", set_compression, METH_VARARGS},
         {"failure", failure, METH_O},
         {"abort", abort_comm, METH_O},
         {"destroy", destroy, METH_O},

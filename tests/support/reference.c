@@ -33,7 +33,7 @@ static int exponent_bias(struct format format)
     return (int)ones(format.bits - format.fraction_bits - 2);
 }
 
-static double decode_float(HcclDataType type, uint64_t bits)
+double reference_decode(HcclDataType type, uint64_t bits)
 {
     struct format format = formats[type];
     int bias = exponent_bias(format);
@@ -125,7 +125,7 @@ static double fold_unbounded(struct operation operation, const struct fold *fold
     struct unbounded result = {0};
     for (int s = 0; s < fold->source_count; s++) {
         struct unbounded next = make_unbounded(
-            decode_float(operation.from, element(operation.from, fold->sources[s], index)), 0,
+            reference_decode(operation.from, element(operation.from, fold->sources[s], index)), 0,
             is_single);
         result = s ? combine_unbounded(operation.op, result, next, is_single) : next;
     }
@@ -141,7 +141,7 @@ static uint64_t fold_floats(struct operation operation, const struct fold *fold,
     double result = 0;
     for (int s = 0; s < fold->source_count; s++) {
         double next =
-            decode_float(operation.from, element(operation.from, fold->sources[s], index));
+            reference_decode(operation.from, element(operation.from, fold->sources[s], index));
         result = s ? combine_floats(operation.op, result, next) : next;
         result = is_single ? (float)result : result;
     }

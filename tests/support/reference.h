@@ -16,6 +16,9 @@ size_t reference_size(HcclDataType type);
 /* The bits of the value of the type that is nearest to this one. */
 uint64_t reference_encode(HcclDataType type, double value);
 
+/* For a floating-point type. */
+double reference_decode(HcclDataType type, uint64_t bits);
+
 /* The bits of element `index` of each target. */
 uint64_t reference_fold(struct operation operation, const struct fold *fold, size_t index);
 

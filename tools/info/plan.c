@@ -74,11 +74,12 @@ static void show_predictions(const struct job *job, const struct job_call *call)
     output_set("chosen_by", json_string(chooser_of(job, call)));
 }
 
-static void show_numa_bytes(const struct call_counts *counts)
+static void show_numa_bytes(const struct call_counts *counts, bool is_compressed)
 {
     if (counts->numa_nodes > 1)
-        output_text("Between %d NUMA nodes: %s; the least possible is %s\n", counts->numa_nodes,
+        output_text("Between %d NUMA nodes: %s; the least possible%s is %s\n", counts->numa_nodes,
                     units_size((uint64_t)counts->numa_bytes).text,
+                    is_compressed ? " without compression" : "",
                     units_size((uint64_t)counts->least_numa_bytes).text);
     output_set("numa", json_pack("{si sf sf}", "nodes", counts->numa_nodes, "bytes",
                                  counts->numa_bytes, "least_bytes", counts->least_numa_bytes));
@@ -112,7 +113,7 @@ static int show_counts(const struct job *job, const struct job_call *call,
             json_pack("{sf sf}", "most", counts.most[count], "mean", counts.mean[count]));
     }
     output_set("counts", object);
-    show_numa_bytes(&counts);
+    show_numa_bytes(&counts, counted.compression);
     return 0;
 }
 

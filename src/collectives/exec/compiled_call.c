@@ -5,6 +5,8 @@
 #define LENDING_PAYS (4 * KIB)
 #define MIN_PIPELINED (32 * KIB)
 
+enum { COMPRESSED_SLICES = 32 };
+
 static size_t longest_block(const struct plan *plan, const struct block_layout *block_layouts)
 {
     int64_t longest = 0;
@@ -43,8 +45,15 @@ static size_t longest_piece(const struct transport_shape *shape, const struct pl
     return MAX(piece, 1);
 }
 
+static size_t least_compressed_piece(const struct plan *plan, const struct call *call)
+{
+    return format_capacity(formats_of_call(call).of[FORM_COMPRESSED],
+                           MIN_PIPELINED / plan->remote_width);
+}
+
 /* Slices are as long as a message may be, and even. A flow from or to a root is cut finer, so that
- * its receivers can start early. Uneven blocks are all cut alike, as ranks know only their own. */
+ * its receivers can start early; and so is a compressed call, so that the link is kept busy
+ * meanwhile. Uneven blocks are all cut alike, as ranks know only their own. */
 struct slicing slicing_for_call(const struct transport_shape *shape, const struct plan *plan,
                                 const struct call *call, const struct block_layout *block_layouts)
 {
@@ -59,6 +68,8 @@ struct slicing slicing_for_call(const struct transport_shape *shape, const struc
 
     if (traits->rooted && !transport_uses_fabric(shape))
         piece = MIN(piece, MAX(block / 4, MIN_PIPELINED / element));
+    if (plan->key.compresses)
+        piece = MIN(piece, MAX(block / COMPRESSED_SLICES, least_compressed_piece(plan, call)));
     size_t unit = MIN(piece, block) * element >= 4 * CACHE_LINE ? CACHE_LINE / element : 1;
     if (plan->key.compresses && piece >= FORMAT_TILE)
         unit = FORMAT_TILE;

@@ -15,13 +15,13 @@
 
 #include "base/arithmetic.h"
 
-enum { FORMAT_TILE = 64 };
+enum { FORMAT_TILE = 64, FORMAT_SCALE_BYTES = 4 };
 
 enum encoding {
     ENCODING_PLAIN,
     ENCODING_RANGE_BIT, /* the header has a bit for each element, set if it is scaled down */
     ENCODING_EXPONENT,  /* each element is followed by a 32-bit power of two to multiply it by */
-    ENCODING_SCALE,     /* the header has one factor for all the elements; see scaled_int8.h */
+    ENCODING_SCALE,     /* the header has what to multiply the elements by; see scaled_int8.h */
 };
 
 /* What a range bit multiplies by: enough for the sum of any job's inputs. */

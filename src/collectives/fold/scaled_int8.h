@@ -1,8 +1,11 @@
 /* This file converts between a tile and INT8 with a scale, the smaller of the compressed formats.
- * An element is its code, from -126 to 126, times the tile's step. The step is the least that the
- * 16-bit header can state and that lets the codes reach the largest finite element:
+ * An element is its code, from -126 to 126, times a step: the least that the header can state and
+ * that lets the codes reach the tile's largest finite element.
  *
- *     | is rare: 1 | exponent, biased by 255: 9 | fraction: 6 |
+ * A layer of tiny gradients can end in the same tile in which one of large gradients begins. So the
+ * elements at one edge of a tile may have a finer step:
+ *
+ *     | header | edge: step / 2^shift | the rest: step |
  *
  * A tile is rare if FP32 cannot do its arithmetic, or if it has an infinity or a NaN, which get the
  * three codes that are left. The loops for all other tiles are left to the compiler to vectorise.
@@ -16,40 +19,49 @@
 #include "collectives/fold/format.h"
 #include "collectives/fold/vector.h"
 
-enum { LARGEST_CODE = 126, INFINITE_CODE = 127, NAN_CODE = -128, RARE_TILE = 0x8000 };
+struct scale {
+    uint16_t step; /* | is rare: 1 | exponent, biased by 255: 9 | fraction: 6 | */
+    int8_t edge;   /* so many first elements, or if negative last ones */
+    uint8_t shift;
+};
 
-/* How a header lies in the bits of a double. */
-enum { STEP_SHIFT = 52 - 6, STEP_REBIAS = (1023 - 255) << 6 };
+_Static_assert(sizeof(struct scale) == FORMAT_SCALE_BYTES, "it is the header");
+
+enum { LARGEST_CODE = 126, INFINITE_CODE = 127, NAN_CODE = -128, RARE_TILE = 0x8000 };
+enum { STEP_FRACTION_BITS = 6, MIN_EDGE_SHIFT = 4, MIN_EDGE_WORTH = 48 };
+
+/* How a step lies in the bits of a double. */
+enum { STEP_PLACE = 52 - STEP_FRACTION_BITS, STEP_REBIAS = (1023 - 255) << STEP_FRACTION_BITS };
 
 /* Between these, a step and its inverse are normal numbers, and no code overflows. */
 #define LEAST_USUAL 0x1p-100F
 #define GREATEST_USUAL 0x1p127F
 
-#define BITS_AS(type, value)                                                                       \
-    ((union {                                                                                      \
-         __typeof__(value) from;                                                                   \
-         type to;                                                                                  \
-     }){value}                                                                                     \
-         .to)
+/* Adding this leaves the nearest integer in a float's lowest bits. */
+#define ROUNDER 0x1.8p23F
 
-INLINE uint16_t header_for(double largest)
+INLINE uint16_t step_for(double largest)
 {
     uint64_t bits = BITS_AS(uint64_t, largest * (1.0 / LARGEST_CODE));
 
-    return (uint16_t)(divide_up(bits, UINT64_C(1) << STEP_SHIFT) - STEP_REBIAS);
+    return (uint16_t)(divide_up(bits, UINT64_C(1) << STEP_PLACE) - STEP_REBIAS);
 }
 
-INLINE double step_of(uint16_t header)
+INLINE double step_value(uint16_t step, int shift)
 {
-    return BITS_AS(double, (uint64_t)((header & ~RARE_TILE) + STEP_REBIAS) << STEP_SHIFT);
+    uint64_t bits = (step & ~RARE_TILE) + STEP_REBIAS - (shift << STEP_FRACTION_BITS);
+
+    return BITS_AS(double, bits << STEP_PLACE);
 }
 
-INLINE double full_value(const float *values, uint64_t scaled, int i)
+/* ---- Rare tiles ---- */
+
+INLINE double full_value(const any_float *values, uint64_t scaled, int i)
 {
     return scaled >> i & 1 ? values[i] * FORMAT_RANGE_SCALE : values[i];
 }
 
-OUTLINE uint16_t encode_rare_tile(const float *values, uint64_t scaled, int8_t *codes)
+OUTLINE struct scale encode_rare_tile(const any_float *values, uint64_t scaled, int8_t *codes)
 {
     double largest = 0x1p-149;
 
@@ -57,26 +69,26 @@ OUTLINE uint16_t encode_rare_tile(const float *values, uint64_t scaled, int8_t *
         if (isfinite(values[i]))
             largest = MAX(largest, fabs(full_value(values, scaled, i)));
 
-    uint16_t header = header_for(largest);
-    for (int i = 0; i < FORMAT_TILE; i++)
-        codes[i] =
-            (int8_t)(isnan(values[i])   ? NAN_CODE
-                     : isinf(values[i]) ? copysign(INFINITE_CODE, values[i])
-                                        : rint(full_value(values, scaled, i) / step_of(header)));
-    return header | RARE_TILE;
+    uint16_t step = step_for(largest);
+    for (int i = 0; i < FORMAT_TILE; i++) {
+        double code = rint(full_value(values, scaled, i) / step_value(step, 0));
+
+        codes[i] = (int8_t)(isnan(code) ? NAN_CODE : CLAMP(code, -INFINITE_CODE, INFINITE_CODE));
+    }
+    return (struct scale){step | RARE_TILE};
 }
 
-/* Returns the range bits. */
-OUTLINE uint64_t decode_rare_tile(uint16_t header, const int8_t *codes, float *values)
+/* Returns the range bits. A NaN is all ones, as everywhere. */
+OUTLINE uint64_t decode_rare_tile(uint16_t step, const int8_t *codes, any_float *values)
 {
     uint64_t scaled = 0;
 
     for (int i = 0; i < FORMAT_TILE; i++) {
-        double value = codes[i] * step_of(header);
+        double value = codes[i] * step_value(step, 0);
         bool is_too_large = fabs(value) >= 0x1p128;
 
         if (abs(codes[i]) > LARGEST_CODE) {
-            values[i] = codes[i] == NAN_CODE ? NAN : copysignf(INFINITY, codes[i]);
+            values[i] = codes[i] == NAN_CODE ? BITS_AS(float, -1) : copysignf(INFINITY, codes[i]);
             continue;
         }
         values[i] = (float)(is_too_large ? value / FORMAT_RANGE_SCALE : value);
@@ -85,42 +97,88 @@ OUTLINE uint64_t decode_rare_tile(uint16_t header, const int8_t *codes, float *v
     return scaled;
 }
 
-/* Adding this leaves the nearest integer in a float's lowest bits. */
-#define ROUNDER 0x1.8p23F
+/* ---- All others ---- */
 
-INLINE void encode_scaled_int8(const float *restrict values, uint64_t scaled, char *restrict to)
+/* An edge is the better, the longer and finer it is, and the more the sizes jump at its end.
+ * `inward` is 1 or -1. The search stops at the largest element, if not before. */
+INLINE void try_edges(const any_float *outermost, int inward, int32_t largest, int *best,
+                      struct scale *scale)
 {
-    int8_t *codes = (int8_t *)to + sizeof(uint16_t);
-    int32_t largest_bits = 0; /* sizes are in the order of their bits, with NaN last */
-    uint16_t header;
+    int32_t largest_at_edge = size_bits(*outermost);
+    int shift = (largest - largest_at_edge) >> 23;
+
+    for (int count = 1; shift >= MIN_EDGE_SHIFT; count++) {
+        int32_t with_next = MAX(largest_at_edge, size_bits(outermost[(ptrdiff_t)count * inward]));
+        int next_shift = (largest - with_next) >> 23;
+        int worth = count * shift * (shift - next_shift);
+
+        if (largest_at_edge && worth > *best) {
+            *best = worth;
+            *scale = (struct scale){scale->step, (int8_t)(count * inward), shift};
+        }
+        largest_at_edge = with_next;
+        shift = next_shift;
+    }
+}
+
+INLINE int edge_start(struct scale scale)
+{
+    return scale.edge < 0 ? FORMAT_TILE + scale.edge : 0;
+}
+
+INLINE int8_t code_for(float steps)
+{
+    return (int8_t)BITS_AS(int32_t, steps + ROUNDER);
+}
+
+INLINE struct scale encode_usual_tile(const any_float *restrict values, int32_t largest,
+                                      int8_t *restrict codes)
+{
+    struct scale scale = {step_for(BITS_AS(float, largest))};
+    float inverse = 1 / (float)step_value(scale.step, 0);
+    int best = MIN_EDGE_WORTH - 1;
 
     for (int i = 0; i < FORMAT_TILE; i++)
-        largest_bits = MAX(largest_bits, BITS_AS(int32_t, values[i]) & INT32_MAX);
+        codes[i] = code_for(values[i] * inverse);
+    try_edges(values, 1, largest, &best, &scale);
+    try_edges(values + FORMAT_TILE - 1, -1, largest, &best, &scale);
+    for (int i = edge_start(scale), end = i + abs(scale.edge); i < end; i++)
+        codes[i] = code_for((float)(values[i] / step_value(scale.step, scale.shift)));
+    return scale;
+}
 
-    float largest = largest_bits ? BITS_AS(float, largest_bits) : 1;
-    if (!scaled && largest >= LEAST_USUAL && largest <= GREATEST_USUAL) {
-        header = header_for(largest);
-        float inverse = 1 / (float)step_of(header);
-        for (int i = 0; i < FORMAT_TILE; i++)
-            codes[i] = (int8_t)BITS_AS(int32_t, values[i] * inverse + ROUNDER);
-    } else {
-        header = encode_rare_tile(values, scaled, codes);
-    }
-    memcpy(to, &header, sizeof(header));
+INLINE void encode_scaled_int8(const any_float *values, uint64_t scaled, char *to)
+{
+    int8_t *codes = (int8_t *)to + sizeof(struct scale);
+    struct scale scale = {0};
+    int32_t largest = 0;
+
+    for (int i = 0; i < FORMAT_TILE; i++)
+        largest = MAX(largest, size_bits(values[i]));
+    if (!scaled && largest >= size_bits(LEAST_USUAL) && largest <= size_bits(GREATEST_USUAL))
+        scale = encode_usual_tile(values, largest, codes);
+    else if (largest)
+        scale = encode_rare_tile(values, scaled, codes);
+    else
+        memset(codes, 0, FORMAT_TILE);
+    memcpy(to, &scale, sizeof(scale));
 }
 
 /* Returns the range bits. */
-INLINE uint64_t decode_scaled_int8(const char *restrict from, float *restrict values)
+INLINE uint64_t decode_scaled_int8(const char *restrict from, any_float *restrict values)
 {
-    const int8_t *codes = (const int8_t *)from + sizeof(uint16_t);
-    uint16_t header = (uint16_t)vector_read_word(from, sizeof(header));
+    const int8_t *codes = (const int8_t *)from + sizeof(struct scale);
+    struct scale scale;
 
-    if (header & RARE_TILE)
-        return decode_rare_tile(header, codes, values);
+    memcpy(&scale, from, sizeof(scale));
+    if (scale.step & RARE_TILE)
+        return decode_rare_tile(scale.step, codes, values);
 
-    float step = (float)step_of(header);
+    float step = (float)step_value(scale.step, 0);
     for (int i = 0; i < FORMAT_TILE; i++)
         values[i] = (float)codes[i] * step;
+    for (int i = edge_start(scale), end = i + abs(scale.edge); i < end; i++)
+        values[i] = (float)(codes[i] * step_value(scale.step, scale.shift));
     return 0;
 }
 

@@ -29,6 +29,16 @@ INLINE void widen_tile(HcclDataType type, const char *from, struct tile *tile)
         tile->vectors[v] = widen(type, from + v * VECTOR_BYTES / 4 * simd_element_bytes(type));
 }
 
+/* A NaN of all ones stays so. */
+INLINE void decode_bfp16_tile(const char *restrict from, any_float *restrict values)
+{
+    for (int i = 0; i < FORMAT_TILE; i++) {
+        uint32_t half = ((const any_half *)from)[i];
+
+        values[i] = BITS_AS(float, half << 16 | -(uint32_t)(half == UINT16_MAX));
+    }
+}
+
 INLINE void copy_vectors(void *to, const void *from, int count)
 {
     for (int at = 0; at < count * VECTOR_BYTES; at += VECTOR_BYTES)
@@ -44,7 +54,7 @@ static void tile_read(struct wire_format format, const char *from, struct tile *
     tile->scaled = format.encoding == ENCODING_RANGE_BIT ? vector_read_word(from, 8) : 0;
     from += format.header_bytes;
     if (format.type == HCCL_DATA_TYPE_BFP16)
-        widen_tile(HCCL_DATA_TYPE_BFP16, from, tile);
+        decode_bfp16_tile(from, tile->singles);
     else if (format.type == HCCL_DATA_TYPE_FP16)
         widen_tile(HCCL_DATA_TYPE_FP16, from, tile);
     else if (format.type == HCCL_DATA_TYPE_FP32)
@@ -97,14 +107,13 @@ INLINE void encode_tile(HcclDataType type, const struct tile *tile, char *to)
 }
 
 /* A tile's elements are in order, whereas simd_encode takes the even and the odd ones. */
-INLINE void encode_bfp16_tile(const struct tile *tile, char *to)
+INLINE void encode_bfp16_tile(const any_float *restrict values, char *restrict to)
 {
-    for (int v = 0; v < SINGLE_VECTORS; v++) {
-        vector bits = tile->vectors[v];
-        vector rounded = (bits + 0x7fff + (bits >> 16 & 1)) | where_nan(HCCL_DATA_TYPE_FP32, bits);
-        u16_elements halves = __builtin_convertvector(rounded >> 16, u16_elements);
+    for (int i = 0; i < FORMAT_TILE; i++) {
+        uint32_t bits = BITS_AS(uint32_t, values[i]);
+        uint32_t nan = -(uint32_t)(size_bits(values[i]) > size_bits(INFINITY));
 
-        memcpy(to + v * sizeof(halves), &halves, sizeof(halves));
+        ((any_half *)to)[i] = ((bits + 0x7fff + (bits >> 16 & 1)) | nan) >> 16;
     }
 }
 
@@ -122,7 +131,7 @@ static void tile_write(struct wire_format format, struct tile *tile, char *to)
         memcpy(to, &tile->scaled, sizeof(tile->scaled));
     to += format.header_bytes;
     if (format.type == HCCL_DATA_TYPE_BFP16)
-        encode_bfp16_tile(tile, to);
+        encode_bfp16_tile(tile->singles, to);
     else if (format.type == HCCL_DATA_TYPE_FP16)
         encode_tile(HCCL_DATA_TYPE_FP16, tile, to);
     else if (format.type == HCCL_DATA_TYPE_FP32)

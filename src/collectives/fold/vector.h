@@ -33,6 +33,23 @@ typedef uint16_t u16_elements __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint64_t u64_elements __attribute__((vector_size(VECTOR_BYTES * 2)));
 typedef double f64_elements __attribute__((vector_size(VECTOR_BYTES * 2)));
 
+/* For loops that the compiler vectorises. A program's buffer need not be aligned. */
+typedef float any_float __attribute__((aligned(1), may_alias));
+typedef uint16_t any_half __attribute__((aligned(1), may_alias));
+
+#define BITS_AS(type, value)                                                                       \
+    ((union {                                                                                      \
+         __typeof__(value) from;                                                                   \
+         type to;                                                                                  \
+     }){value}                                                                                     \
+         .to)
+
+/* Sizes are in the order of these bits, with NaN last. */
+INLINE int32_t size_bits(float value)
+{
+    return BITS_AS(int32_t, value) & INT32_MAX;
+}
+
 /* What vector extensions say badly or not at all. Each instruction set defines these. */
 INLINE vector vector_from_fp16(u16_elements halves);
 INLINE vector vector_to_fp16(vector first, vector second); /* to nearest even */

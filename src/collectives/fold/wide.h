@@ -121,6 +121,27 @@ static void sum_singles(const struct tile_range *range, char *to)
     sum_floats(HCCL_DATA_TYPE_FP32, SINGLE_VECTORS, range, to);
 }
 
+/* Most of a compressed call's work only converts from FP32 or back, which needs no struct tile. */
+static void compress_singles(const struct tile_range *range, char *to)
+{
+    const any_float *values = (const any_float *)source_tile(range, 0);
+
+    if (range->wide->result.encoding == ENCODING_SCALE)
+        encode_scaled_int8(values, 0, to);
+    else
+        encode_bfp16_tile(values, to);
+}
+
+static void expand_singles(const struct tile_range *range, char *to)
+{
+    const char *from = source_tile(range, 0);
+
+    if (source_format(range, 0).encoding != ENCODING_SCALE)
+        decode_bfp16_tile(from, (any_float *)to);
+    else if (decode_scaled_int8(from, (any_float *)to))
+        sum_singles(range, to);
+}
+
 static void sum_doubles(const struct tile_range *range, char *to)
 {
     sum_floats(HCCL_DATA_TYPE_FP64, DOUBLE_VECTORS, range, to);
@@ -260,6 +281,16 @@ DEFINE_MEAN(UINT64, uint64_t, __int128, __int128)
 
 /* ---- The whole fold ---- */
 
+INLINE bool is_plain(struct wire_format format, HcclDataType type)
+{
+    return format.type == type && format.encoding == ENCODING_PLAIN;
+}
+
+INLINE bool is_compressed(struct wire_format format)
+{
+    return format.encoding == ENCODING_SCALE || is_plain(format, HCCL_DATA_TYPE_BFP16);
+}
+
 static tile_fold *choose_tile_fold(const struct wide_fold *wide)
 {
     static tile_fold *const sums[FOLD_TYPES] = {
@@ -270,6 +301,13 @@ static tile_fold *choose_tile_fold(const struct wide_fold *wide)
         [HCCL_DATA_TYPE_FP16] = sum_singles, [HCCL_DATA_TYPE_BFP16] = sum_singles,
         [HCCL_DATA_TYPE_FP32] = sum_singles, [HCCL_DATA_TYPE_FP64] = sum_doubles};
 
+    if (wide->type == HCCL_DATA_TYPE_FP32 && wide->fold.source_count == 1 &&
+        wide->fold.divisor == 1) {
+        if (is_plain(wide->formats[0], HCCL_DATA_TYPE_FP32) && is_compressed(wide->result))
+            return compress_singles;
+        if (is_compressed(wide->formats[0]) && is_plain(wide->result, HCCL_DATA_TYPE_FP32))
+            return expand_singles;
+    }
     return wide->multiplies ? multiply_singles : sums[wide->type];
 }
 

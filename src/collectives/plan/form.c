@@ -8,7 +8,7 @@
 #define PLAIN(type, bytes)     {HCCL_DATA_TYPE_##type, bytes, 0, ENCODING_PLAIN}
 #define RANGE_BIT(type, bytes) {HCCL_DATA_TYPE_##type, bytes, FORMAT_TILE / 8, ENCODING_RANGE_BIT}
 #define EXPONENT               {HCCL_DATA_TYPE_FP32, 8, 0, ENCODING_EXPONENT}
-#define SCALED_INT8            {HCCL_DATA_TYPE_INT8, 1, 2, ENCODING_SCALE}
+#define SCALED_INT8            {HCCL_DATA_TYPE_INT8, 1, FORMAT_SCALE_BYTES, ENCODING_SCALE}
 
 /* Any other reduction is arithmetic in the type itself, whose partial results need nothing more. */
 static const struct {

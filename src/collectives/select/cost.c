@@ -204,11 +204,11 @@ double cost_of_flow(const struct machine *machine, int children, double bytes)
     /* Where cores are shared, every slice of every rank queues for one. */
     double queueing = (machine->crowding - 1) *
                       (turns(machine, bytes) + 2 * work(machine, machine->reach, 1, bytes));
+    double on_link = MIN(children, machine->hosts - 1) * (bytes + (far - 1) * slice);
 
     return cost_of_waiting(machine, machine->reach, bytes) -
-           cost_of_waiting(machine, machine->reach, slice) + hops +
-           within_link(machine, machine->reach, MIN(children, machine->hosts - 1) * (bytes - slice),
-                       2 * rest + queueing);
+           cost_of_waiting(machine, machine->reach, slice) +
+           within_link(machine, machine->reach, on_link, hops + 2 * rest + queueing);
 }
 
 double cost_of_leading(const struct machine *machine, double bytes)

@@ -137,6 +137,18 @@ Test(info, plan_names_the_algorithm_and_slices_that_a_real_job_logs)
     }
 }
 
+Test(info, plan_simulate_and_verify_know_of_compression)
+{
+#define COMPRESSED "LCCL_COMPRESS=int8 LCCL_LINK_SPEED=1 lccl-info "
+    expect_says(0, COMPRESSED "plan --ranks 2 --ranks-per-host 1 --size 16M",
+                "Compressed to int8 at 1 Gbit/s: 3.7");
+    expect_says(0, COMPRESSED "plan --ranks 2 --ranks-per-host 1",
+                "send to rank 1 as INT8 with a scale");
+    expect_says(0, COMPRESSED "simulate --hosts 2 --ranks-per-host 1 --sizes 16M",
+                " ms  chosen, compressed to int8");
+    expect_says(0, COMPRESSED "verify --ranks 7 --ranks-per-host 3", " 0 flawed");
+}
+
 Test(info, plan_shows_the_format_of_each_delivery)
 {
     expect_says(0, "lccl-info plan --ranks 4 --type fp16 --algorithm ring",

@@ -255,3 +255,22 @@ Test(damage, ranks_that_count_on_different_room_in_their_pools_are_found)
     plans[2].staged++;
     expect_flaw("position 2 would cut other slices");
 }
+
+Test(damage, an_exact_message_between_hosts_is_found_in_a_plan_that_compresses)
+{
+    job = job_even(RANKS, RANKS);
+    plans = plans_of("hierarchical", (struct plan_key){ALLREDUCE, &job.layout, .compresses = true});
+    assert_ok(checker_check(plans, false));
+    plans[0].steps[0].gives = FORM_INPUT;
+    expect_flaw("compresses other messages than those that it should");
+}
+
+Test(damage, a_sum_that_is_compressed_at_every_hop_is_found)
+{
+    start_on_hosts("ring", REDUCE, RANKS);
+    for (struct plan *plan = plans; plan < plans + RANKS; plan++) {
+        plan->key.compresses = true;
+        plan->steps->takes = plan->steps->gives = FORM_COMPRESSED;
+    }
+    expect_flaw("compressed more than twice");
+}

@@ -27,11 +27,17 @@ static void prove_all(struct job job, int first_root, int roots)
             if (algorithms[i]->write[collective])
                 prove_collective(algorithms[i], (struct plan_key){collective, &job.layout},
                                  first_root, roots);
-    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        if (hierarchical_algorithm.write[collective] && collective_traits[collective].reduces)
+    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        if (!hierarchical_algorithm.write[collective] || !collective_traits[collective].reduces)
+            continue;
+        prove_collective(&hierarchical_algorithm,
+                         (struct plan_key){collective, &job.layout, .narrow_host_sums = true}, 0,
+                         1);
+        if (job.layout.levels[LEVEL_HOST].units > 1)
             prove_collective(&hierarchical_algorithm,
-                             (struct plan_key){collective, &job.layout, .narrow_host_sums = true},
-                             0, 1);
+                             (struct plan_key){collective, &job.layout, .compresses = true},
+                             first_root, roots);
+    }
     layout_free(&job.layout);
 }
 

@@ -164,3 +164,32 @@ Test(selector, a_tuning_file_cannot_break_deterministic_mode)
     expect_choice(ALLREDUCE, MIB, "mesh oneshot");
     expect_choice(ALLGATHER, MIB, "ring");
 }
+
+Test(selector, a_slow_link_makes_a_smaller_call_spare_the_network)
+{
+    fit(8, 8);
+    expect_choice(ALLREDUCE, 4 * KIB, "doubling leaders");
+    selector.link_mbits = 100;
+    fit(8, 8);
+    expect_choice(ALLREDUCE, 4 * KIB, "mesh ring circulant hierarchical");
+}
+
+static double predicted_gain(LcalCompression compression, uint32_t link_mbits)
+{
+    struct call call = call_make(ALLREDUCE, 4 * MIB, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, 0);
+
+    selector.link_mbits = link_mbits;
+    fit(4, 4);
+    call.compression = compression;
+    struct formats formats = formats_of_call(&call);
+    struct machine machine = machine_for_formats(&selector.machine, &formats);
+    return hierarchical_algorithm.cost(&selector.machine, ALLREDUCE, 16 * MIB) /
+           hierarchical_algorithm.cost(&machine, ALLREDUCE, 16 * MIB);
+}
+
+Test(selector, compression_is_predicted_to_gain_its_ratio_only_on_a_slow_link)
+{
+    cr_expect_float_eq(predicted_gain(LCAL_COMPRESS_BF16, 1000), 2, 0.02);
+    cr_expect_float_eq(predicted_gain(LCAL_COMPRESS_INT8, 1000), 256.0 / 68, 0.04);
+    cr_expect_lt(predicted_gain(LCAL_COMPRESS_BF16, 100000), 1.2);
+}
