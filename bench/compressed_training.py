@@ -8,7 +8,7 @@ Python manual's text that comes with the interpreter.
 import argparse
 import statistics
 import time
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -20,9 +20,11 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.lr_scheduler import OneCycleLR
 
 WIDTH, LAYERS, CONTEXT = 256, 4, 32
 HELD_OUT = 16384  # characters, on which the final loss is taken
+STEPS_A_TURN = 5  # the runs take turns, since a machine's speed drifts
 HOOK = "Gloo, bf16 hook"
 COLOURS = {
     "Gloo": "#777777",
@@ -31,18 +33,6 @@ COLOURS = {
     "LCCL bf16": "#4f7fd0",
     "LCCL int8": "#0b3d91",
 }
-
-
-@dataclass
-class Run:
-    name: str
-    seconds: list[float]  # of each step
-    losses: list[float]  # likewise
-    final_loss: float
-
-    @property
-    def step_ms(self) -> float:
-        return 1e3 * statistics.median(self.seconds)
 
 
 class Transformer(nn.Module):
@@ -65,40 +55,55 @@ class Transformer(nn.Module):
         return nn.functional.cross_entropy(self.head(state).flatten(0, 1), windows[:, 1:].flatten())
 
 
+def bf16_hook(group: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """DDP refuses the hook by its name where there is no GPU, but it works."""
+    return bf16_compress_hook(group, bucket)
+
+
 def wrap(name: str, model: nn.Module) -> DistributedDataParallel:
     library, _, setting = name.partition(" ")
     group = dist.new_group(backend="lccl" if library == "LCCL" else "gloo")
     wrapped = DistributedDataParallel(model, process_group=group, gradient_as_bucket_view=True)
     if name == HOOK:
-        wrapped.register_comm_hook(group, bf16_compress_hook)
+        wrapped.register_comm_hook(group, bf16_hook)
     elif setting:
         compression: Any = setting
         lccl.set_compression(compression, group)
     return wrapped
 
 
-def train(name: str, text: Tensor, steps: int, batch: int) -> Run:
-    windows = text[HELD_OUT:].unfold(0, CONTEXT + 1, 1)
-    torch.manual_seed(0)
-    model = Transformer()
-    wrapped = wrap(name, model)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, steps, pct_start=0.1)
-    seconds, losses = [], []
+class Run:
+    def __init__(self, name: str, text: Tensor, steps: int, batch: int) -> None:
+        torch.manual_seed(0)
+        self.name = name
+        self.seconds: list[float] = []  # of each step
+        self.losses: list[float] = []
+        self._text, self._batch = text, batch
+        self._model = wrap(name, Transformer())
+        self._optimizer = torch.optim.AdamW(self._model.parameters(), fused=True)
+        self._schedule = OneCycleLR(self._optimizer, 1e-3, steps, pct_start=0.1)
+        self._chance = torch.Generator().manual_seed(dist.get_rank())
 
-    torch.manual_seed(1 + dist.get_rank())
-    for _ in range(steps):
+    def step(self) -> None:
+        windows = self._text[HELD_OUT:].unfold(0, CONTEXT + 1, 1)
+        batch = windows[torch.randint(len(windows), (self._batch,), generator=self._chance)]
         start = time.perf_counter()
-        optimizer.zero_grad()
-        loss = wrapped(windows[torch.randint(len(windows), (batch,))])
+        self._optimizer.zero_grad()
+        loss = self._model(batch)
         loss.backward()
-        optimizer.step()
-        schedule.step()
-        seconds.append(time.perf_counter() - start)
-        losses.append(loss.item())
-    with torch.no_grad():
-        final_loss = model(text[:HELD_OUT].unfold(0, CONTEXT + 1, CONTEXT)).item()
-    return Run(name, seconds, losses, final_loss)
+        self._optimizer.step()
+        self._schedule.step()
+        self.seconds.append(time.perf_counter() - start)
+        self.losses.append(loss.item())
+
+    @property
+    def step_ms(self) -> float:
+        return 1e3 * statistics.median(self.seconds)
+
+    @cached_property
+    def final_loss(self) -> float:
+        with torch.no_grad():
+            return float(self._model.module(self._text[:HELD_OUT].unfold(0, CONTEXT + 1, CONTEXT)))
 
 
 def draw(runs: list[Run], path: Path) -> None:
@@ -130,7 +135,11 @@ def main() -> None:
 
     dist.init_process_group("gloo")
     text = torch.tensor(list("".join(topics.values()).encode()))
-    runs = [train(name, text, options.steps, options.batch) for name in COLOURS]
+    runs = [Run(name, text, options.steps, options.batch) for name in COLOURS]
+    for done in range(0, options.steps, STEPS_A_TURN):
+        for run in runs:
+            for _ in range(min(STEPS_A_TURN, options.steps - done)):
+                run.step()
     if dist.get_rank() == 0:
         hook = next(run for run in runs if run.name == HOOK)
         print(f"{'':16}{'step (ms)':>10}{'steps over the hook':>21}{'final loss':>12}")

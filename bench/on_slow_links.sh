@@ -26,7 +26,7 @@ done
 
 export WORLD_SIZE=${#namespaces[@]} MASTER_ADDR=$network.1 MASTER_PORT=29500 OMP_NUM_THREADS=1
 export LCAL_COMM_ID=$network.1:29600 LCCL_SECRET=$prefix LCCL_LINK_SPEED=$gbits
-export LCCL_SOCKET_IFNAME==wire GLOO_SOCKET_IFNAME=wire
+export LCCL_SOCKET_IFNAME='=wire' GLOO_SOCKET_IFNAME=wire
 ranks=()
 for rank in "${!namespaces[@]}"; do
     RANK=$rank ip netns exec "${namespaces[rank]}" timeout --foreground 1800 "$@" &

@@ -11,7 +11,7 @@ def set_compression(compression: Compression, group: dist.ProcessGroup | None = 
     """Collective. The group's later large sums travel between hosts in this format, which loses
     precision. Without a group it is the default one. A rank outside the group does nothing."""
     group = group or dist.distributed_c10d._get_default_group()
-    if group == dist.GroupMember.NON_GROUP_MEMBER:
+    if dist.get_rank(group) < 0:
         return
     backend = group._get_backend(torch.device("cpu"))
     if not isinstance(backend, Collectives):
