@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 
-enum { MAX_CONNECTIONS = 8, TYPES = 13, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
+enum { MAX_CONNECTIONS = 8, TYPES = 15, LONGEST_FRAME = 4096, FIRST_ENDING = 0x100 - 4 };
 
 /* The bytes that follow it start the frame, and zeros make up the rest. */
 struct event {
