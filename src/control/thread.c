@@ -121,7 +121,7 @@ int control_thread_serve(struct control_mux *mux)
     if (!code) {
         mux->next = muxes;
         muxes = mux;
-        mux->nameplate = nameplate_make(mux->token, mux->rank, mux->size);
+        mux->nameplate = nameplate_make(NAMEPLATE_MEMBER, mux->token, mux->rank, mux->size);
         set_served(mux, true);
     }
     pthread_mutex_unlock(&list_lock);

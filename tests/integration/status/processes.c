@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "api/comm_handle.h"
+#include "control/mux.h"
 #include "control/status_socket.h"
 #include "integration/status/ask.h"
 #include "support/certificates.h"
@@ -180,6 +182,40 @@ STATUS_TEST(processes, busy_ranks_with_no_free_descriptor_answer_and_go_on, 5, O
     }
     CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
     CHECK_OK(LcclCommDestroy(comm));
+}
+
+/* Minutes of `watch`, without the pauses. */
+static void survey_often(LcalCommPtr handle)
+{
+    struct comm *comm;
+
+    CHECK_OK(comm_find(handle, &comm));
+
+    struct control_mux *mux = comm->control.mux;
+    pthread_mutex_lock(&mux->lock);
+    while (mux->peers[mux->rank].survey.number < 1000) {
+        mux->surveys.is_wanted = true;
+        mux->surveys.not_before = 0;
+        control_mux_await(mux, clock_now() + 200 * MICROSECOND);
+    }
+    pthread_mutex_unlock(&mux->lock);
+}
+
+STATUS_TEST(processes, questions_leave_a_stopped_rank_room_for_a_goodbye, 2, ON_A_HOST_OF_ITS_OWN)
+{
+    LcalCommPtr comm = rank_join(self);
+
+    if (self->rank == 1) {
+        raise(SIGSTOP);
+        AWAIT(internals_control_connections(comm) == 0);
+        CHECK_OK(faults_async_error(comm));
+        CHECK_OK(LcclCommDestroy(comm));
+        return;
+    }
+    faults_await_stop(self, 1);
+    survey_often(comm);
+    CHECK_OK(LcclCommDestroy(comm));
+    kill(rank_pid(self, 1), SIGCONT);
 }
 
 /* ---- The socket itself ---- */

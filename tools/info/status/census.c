@@ -91,8 +91,7 @@ struct family *census_add(struct census *census, const struct record *record)
 
 void census_add_stopped(struct census *census, uint64_t token, int rank, int size, pid_t pid)
 {
-    bool is_sound = rank >= 0 && rank < size && size <= MAX_RANKS;
-    struct family *family = is_sound ? census_family(census, token, size) : NULL;
+    struct family *family = census_family(census, token, size);
 
     if (!family)
         return;
@@ -333,5 +332,6 @@ static void free_family(void *node)
 void census_free(struct census *census)
 {
     tdestroy(census->by_token, free_family);
+    free(census->joiners);
     free(census->mute_pids);
 }

@@ -49,8 +49,18 @@ struct family {
     struct family_rank ranks[];
 };
 
+/* A rank on this host that is in init. */
+struct joiner {
+    int size;
+    int rank;
+    pid_t pid;
+    int64_t waited;
+};
+
 /* Starts zeroed. */
 struct census {
+    struct joiner *joiners;
+    int joiner_count;
     struct family *families;
     void *by_token;
     int *mute_pids; /* of processes that neither answer nor show their ranks */

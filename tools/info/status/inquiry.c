@@ -234,6 +234,9 @@ static int open_talks(struct inquiry *inquiry, const struct process *processes, 
 
 int inquiry_run(struct census *census)
 {
+    processes_add_joiners(
+        census); /* first, so that a rank that ends init meanwhile is not missed */
+
     struct inquiry inquiry = {census, clock_now()};
     struct process *processes = NULL;
     int count;

@@ -5,7 +5,7 @@
 
 #include "census.h"
 
-/* Returns within about 4 s. */
+/* Returns within 4.3 s. */
 int inquiry_run(struct census *census);
 
 #endif

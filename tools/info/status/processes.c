@@ -1,13 +1,18 @@
 #include "processes.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "control/nameplate.h"
 #include "control/status_socket.h"
+
+#define TIME_TO_LIST (500 * MILLISECOND)
 
 enum { PATH_BYTES = 64, LINE_BYTES = 512 };
 
@@ -29,6 +34,8 @@ static char *read_line_of(pid_t pid, const char *name, char *line, int bytes)
         fclose(file);
     return line;
 }
+
+/* ---- Status sockets ---- */
 
 /* Anyone can give a socket any name, and a container has pids of its own. */
 static bool holds_socket(pid_t pid, int descriptor, const char *inode)
@@ -94,26 +101,97 @@ bool process_is_stopped(const struct process *process)
     return process->is_visible && name_end && strncasecmp(name_end, ") T", 3) == 0;
 }
 
-bool process_add_stopped_ranks(const struct process *process, struct census *census)
+/* ---- Nameplates ---- */
+
+struct nameplate {
+    char kind;
+    unsigned long long value;
+    int rank;
+    int size;
+    pid_t pid;
+};
+
+/* The process's next one of that kind. Closes `maps` after the last; that may also be null. */
+static bool read_nameplate(FILE *maps, pid_t pid, enum nameplate_kind kind, struct nameplate *plate)
 {
-    FILE *maps = process->is_visible ? open_file_of(process->pid, "maps") : NULL;
     char line[LINE_BYTES];
-    bool has_any = false;
 
     while (maps && fgets(line, sizeof(line), maps)) {
-        unsigned long long token;
-        int rank, size, pid;
-
-        /* NOLINTNEXTLINE(cert-err34-c): the census checks the numbers */
-        if (sscanf(line, "%*[^/]/memfd:" NAMEPLATE, &token, &rank, &size, &pid) == 4 &&
-            pid == process->pid) {
-            census_add_stopped(census, token, rank, size, pid);
-            has_any = true;
-        }
+        /* NOLINTNEXTLINE(cert-err34-c): the numbers are checked */
+        if (sscanf(line, "%*[^/]/memfd:" NAMEPLATE, &plate->kind, &plate->value, &plate->rank,
+                   &plate->size, &plate->pid) == 5 &&
+            plate->kind == (char)kind && plate->pid == pid && plate->rank >= 0 &&
+            plate->rank < plate->size && plate->size <= MAX_RANKS)
+            return true;
     }
     if (maps)
         fclose(maps);
+    return false;
+}
+
+bool process_add_stopped_ranks(const struct process *process, struct census *census)
+{
+    FILE *maps = process->is_visible ? open_file_of(process->pid, "maps") : NULL;
+    bool has_any = false;
+
+    for (struct nameplate plate; read_nameplate(maps, process->pid, NAMEPLATE_MEMBER, &plate);) {
+        census_add_stopped(census, plate.value, plate.rank, plate.size, plate.pid);
+        has_any = true;
+    }
     return has_any;
+}
+
+static bool is_ours(pid_t pid)
+{
+    char path[PATH_BYTES];
+    struct stat own, theirs, owner;
+
+    snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
+    return lstat(path, &owner) == 0 && owner.st_uid == geteuid() && stat(path, &theirs) == 0 &&
+           stat("/proc/self/ns/net", &own) == 0 && theirs.st_ino == own.st_ino;
+}
+
+static void *list_joiners(void *list)
+{
+    DIR *folder = opendir("/proc");
+    struct nameplate plate;
+    long long pid;
+
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (!text_to_integer(entry->d_name, 1, INT_MAX, &pid) || !is_ours((pid_t)pid))
+            continue;
+
+        FILE *maps = open_file_of((pid_t)pid, "maps");
+        while (read_nameplate(maps, (pid_t)pid, NAMEPLATE_JOINING, &plate)) {
+            struct joiner joiner = {plate.size, plate.rank, plate.pid,
+                                    (int64_t)(clock_now() - plate.value)};
+
+            fwrite(&joiner, sizeof(joiner), 1, list);
+        }
+    }
+    if (folder)
+        closedir(folder);
+    return NULL;
+}
+
+/* In a thread, since reading the maps of any process that hangs on a file system would hang too. */
+void processes_add_joiners(struct census *census)
+{
+    static char *joiners;
+    static size_t bytes;
+    struct timespec deadline = clock_timespec(clock_now() + TIME_TO_LIST);
+    FILE *list = open_memstream(&joiners, &bytes);
+    pthread_t thread;
+
+    if (!list || thread_start(&thread, "lccl-list", list_joiners, list) != 0)
+        return;
+    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
+        fputs("lccl-info: /proc is slow, so ranks that are in init may be missing\n", stderr);
+    flockfile(list);
+    fflush(list);
+    census->joiners = memcpy(census_allocate(bytes, 1), joiners, bytes);
+    census->joiner_count = (int)(bytes / sizeof(*census->joiners));
+    funlockfile(list);
 }
 
 struct program_name process_program(pid_t pid)

@@ -1,5 +1,5 @@
 /* This module finds the user's LCCL processes in this network namespace, and reads what /proc shows
- * of one that does not answer. */
+ * of those that cannot answer. */
 #ifndef INFO_STATUS_PROCESSES_H
 #define INFO_STATUS_PROCESSES_H
 
@@ -20,6 +20,9 @@ bool process_is_stopped(const struct process *process);
 
 /* Adds its ranks to the census as stopped. False if it shows none. */
 bool process_add_stopped_ranks(const struct process *process, struct census *census);
+
+/* Adds the ranks that are in init. Takes at most half a second. */
+void processes_add_joiners(struct census *census);
 
 /* Empty if it is unknown. */
 struct program_name {

@@ -100,14 +100,14 @@ static struct entry *list_entries(const struct census *census, const struct fami
 }
 
 /* In ascending order, and each once. */
-static void insert_pid(json_t *pids, pid_t pid)
+static void insert_in_order(json_t *list, int number)
 {
-    size_t place = json_array_size(pids);
+    size_t place = json_array_size(list);
 
-    while (place && json_integer_value(json_array_get(pids, place - 1)) > pid)
+    while (place && json_integer_value(json_array_get(list, place - 1)) > number)
         place--;
-    if (!place || json_integer_value(json_array_get(pids, place - 1)) != pid)
-        json_array_insert_new(pids, place, json_integer(pid));
+    if (!place || json_integer_value(json_array_get(list, place - 1)) != number)
+        json_array_insert_new(list, place, json_integer(number));
 }
 
 static json_t *list_local_pids(const struct census *census, const struct family *job)
@@ -117,7 +117,7 @@ static json_t *list_local_pids(const struct census *census, const struct family 
     for (const struct family *family = census->families; family; family = family->next)
         for (int rank = 0; family->job == job && rank < family->size; rank++)
             if (family->ranks[rank].local_pid)
-                insert_pid(pids, family->ranks[rank].local_pid);
+                insert_in_order(pids, family->ranks[rank].local_pid);
     return pids;
 }
 
@@ -167,6 +167,54 @@ static bool report_job(const struct census *census, const struct family *job, js
     return has_fault;
 }
 
+/* ---- Ranks in init ---- */
+
+static int compare_sizes(const void *one, const void *other)
+{
+    return ((const struct joiner *)one)->size - ((const struct joiner *)other)->size;
+}
+
+/* They have no token yet, so those with the same size are taken for one job. */
+static json_t *report_init(const struct joiner *joiners, int count)
+{
+    struct program_name program = process_program(joiners->pid);
+    json_t *pids = json_array();
+    json_t *ranks = json_array();
+    bool chosen[MAX_RANKS] = {false};
+    char buffer[ERROR_TEXT_BYTES];
+    struct text names = text_over(buffer, sizeof(buffer));
+    int64_t longest = 0;
+
+    for (const struct joiner *joiner = joiners; joiner < joiners + count; joiner++) {
+        insert_in_order(pids, joiner->pid);
+        insert_in_order(ranks, joiner->rank);
+        chosen[joiner->rank] = true;
+        longest = MAX(longest, joiner->waited);
+    }
+    text_add_ranks(&names, chosen, joiners->size);
+    output_text("Job %s, on this host as ", output_make_printable(program.text));
+    print_pids(pids);
+    output_text("\n  In init for %d s: %s of %d. Ranks on other hosts cannot be asked yet.\n",
+                (int)(longest / SECOND), buffer, joiners->size);
+    return json_pack("{ss so si so sf}", "program", program.text, "pids", pids, "size",
+                     joiners->size, "ranks", ranks, "seconds", clock_seconds(longest));
+}
+
+static void report_inits(const struct census *census, bool follows_jobs)
+{
+    json_t *inits = output_list("inits");
+    struct joiner *joiners = census->joiners;
+
+    if (joiners)
+        qsort(joiners, census->joiner_count, sizeof(*joiners), compare_sizes);
+    for (int first = 0, end = 0; joiners && first < census->joiner_count; first = end) {
+        while (end < census->joiner_count && joiners[end].size == joiners[first].size)
+            end++;
+        output_text("%s", first || follows_jobs ? "\n" : "");
+        json_array_append_new(inits, report_init(joiners + first, end - first));
+    }
+}
+
 bool report_write(const struct census *census)
 {
     json_t *jobs = output_list("jobs");
@@ -176,15 +224,18 @@ bool report_write(const struct census *census)
     for (const struct family *family = census->families; family; family = family->next)
         if (family->job == family)
             has_fault |= report_job(census, family, jobs);
+    report_inits(census, json_array_size(jobs));
+
+    bool has_listed = json_array_size(jobs) || census->joiner_count;
     for (int i = 0; i < census->mute_count; i++)
-        insert_pid(mute, census->mute_pids[i]);
+        insert_in_order(mute, census->mute_pids[i]);
     if (census->mute_count) {
-        output_text("%sNo answer from ", json_array_size(jobs) ? "\n" : "");
+        output_text("%sNo answer from ", has_listed ? "\n" : "");
         print_pids(mute);
         output_text(": stopped, and in a container or otherwise hidden.\n");
-    } else if (!json_array_size(jobs)) {
-        output_text("You have no LCCL job on this host. One shows once all its ranks have joined, "
-                    "to its own user\nin its own network namespace.\n");
+    } else if (!has_listed) {
+        output_text("You have no LCCL job on this host. Other users' jobs, and those in "
+                    "containers, are not shown.\n");
     }
     return has_fault;
 }
