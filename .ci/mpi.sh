@@ -26,12 +26,13 @@ on_rank_1='[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 1 ] || export "$0"; exec "$
 
 compile_guests() { # FLAG...
     cc -shared -fPIC "$tests/guests/profiler.c" "$@" -o profiler.so
+    cc -shared -fPIC "$tests/guests/timeouts.c" -I"$source/include" -o timeouts.so
     cc "$tests/guests/uses_lccl.c" -I"$source/include" "$@" -L"$build/lib" \
         -Wl,-rpath,"$build/lib" -llcal -o uses_lccl
 }
 
 check_legal_programs() { # RANKS
-    is_as_expected "$1" "$cases" busy_latecomer late_rank fork
+    is_as_expected "$1" "$cases" busy_latecomer fork
     uses_lccl "$1" "$cases" passive_target files short_lived many_alive
     is_as_expected 4 LCCL_DETERMINISTIC=1 sh -c "$on_rank_1" LCCL_HOSTID=other \
         "$cases" rank_order
@@ -45,6 +46,22 @@ check_legal_programs() { # RANKS
     says 'MPI rank 0: took 3 calls'
     uses_lccl "$1" "$python" "$tests/guests/objects.py"
     uses_lccl 2 "$python" -m mpi4py.bench ringtest
+}
+
+check_a_long_wait() {
+    local job seen=false
+    is_as_expected 2 LD_PRELOAD="$preload $scratch/timeouts.so" "$cases" late_rank &
+    job=$!
+    for _ in {1..200}; do
+        "$build/bin/lccl-info" status >status.txt 2>&1 || true
+        grep -E 'AllReduce.*rank 0.* for rank 1 .*has not made the call' status.txt && seen=true && break
+        sleep 0.2
+    done
+    touch go
+    wait "$job"
+    rm go
+    $seen || give_up "lccl-info status does not name the late rank: $(cat status.txt)"
+    says 'may wait for 31 years'
 }
 
 check_mistakes() {
@@ -89,6 +106,7 @@ read -ra flags < <(mpicc --showme:compile | tr '\n' ' ' && mpicc --showme:link)
 compile_guests "${flags[@]}"
 mpifort "$tests/guests/sums.f90" -o sums
 check_legal_programs 3
+check_a_long_wait
 check_mistakes
 check_that_mpi_takes_over
 succeeds 2 "$cases" missing_call
@@ -112,10 +130,11 @@ echo "MPICH"
 mpirun=$mpich/bin/mpiexec.hydra foreign_preload=$preload preload=$scratch/for_mpich/lib/liblcal_mpi.so
 cases=$scratch/mpi_cases python=$mpich/bin/python
 flags=(-I"$mpich/include" -L"$mpich/lib" "-Wl,-rpath,$mpich/lib" -lmpi)
-cc -O1 -pthread "$tests"/*.c "${flags[@]}" -o "$cases"
+cc -O1 -D_GNU_SOURCE -pthread "$tests"/*.c "${flags[@]}" -lm -o "$cases"
 compile_guests "${flags[@]}"
 gfortran "$tests/guests/sums.f90" -lmpifort "${flags[@]}" -o sums
 "$tests/run.sh" "$mpirun" "$preload" "$cases"
 check_legal_programs 2
+check_a_long_wait
 check_mistakes
 check_that_mpi_takes_over

@@ -216,6 +216,25 @@ bool connect_world(struct shadow *shadow)
 
 /* ---- Other communicators ---- */
 
+/* A process that was spawned or connected to may not have the preload. Comparing groups may take
+ * time in the square of their size, but a duplicate of the world usually has the very same one. */
+static bool is_within_world(MPI_Comm comm)
+{
+    MPI_Group own, all, strangers = MPI_GROUP_EMPTY;
+    int count = 1;
+
+    PMPI_Comm_group(comm, &own);
+    PMPI_Comm_group(MPI_COMM_WORLD, &all);
+    if (own != all)
+        PMPI_Group_difference(own, all, &strangers);
+    PMPI_Group_size(strangers, &count);
+    if (strangers != MPI_GROUP_EMPTY)
+        PMPI_Group_free(&strangers);
+    PMPI_Group_free(&all);
+    PMPI_Group_free(&own);
+    return count == 0;
+}
+
 /* Half of them are left to the program and its MPI. */
 static bool has_descriptors_to_spare(void)
 {
@@ -257,6 +276,10 @@ bool shadow_consider_connecting(struct shadow *shadow, int64_t bytes, bool round
     static atomic_bool has_warned;
     bool is_needed = rounds && is_deterministic;
 
+    if (!shadow->has_voted && !is_within_world(shadow->comm)) {
+        shadow->is_excluded = true;
+        return false;
+    }
     shadow->work += 1 + bytes / BYTES_A_WORK;
     if (shadow->has_voted && !is_needed && shadow->work < WORK_FOR_CONNECTION)
         return false;

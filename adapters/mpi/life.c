@@ -40,23 +40,6 @@ static void leave_slot(const struct shadow *shadow)
 
 /* ---- Making shadows ---- */
 
-/* A process that was spawned or connected to may not have the preload. */
-static bool is_within_world(MPI_Comm comm)
-{
-    MPI_Group own, all, strangers;
-    int count = 1;
-
-    PMPI_Comm_group(comm, &own);
-    PMPI_Comm_group(MPI_COMM_WORLD, &all);
-    PMPI_Group_difference(own, all, &strangers);
-    PMPI_Group_size(strangers, &count);
-    if (strangers != MPI_GROUP_EMPTY)
-        PMPI_Group_free(&strangers);
-    PMPI_Group_free(&all);
-    PMPI_Group_free(&own);
-    return count == 0;
-}
-
 static void describe(MPI_Comm comm, struct shadow *shadow)
 {
     int is_inter = true;
@@ -107,20 +90,13 @@ static bool is_made_by_program(MPI_Comm comm)
     return comm != MPI_COMM_WORLD && comm != MPI_COMM_SELF && comm != MPI_COMM_NULL;
 }
 
-/* Comparing groups may take time in the square of their size, so it is done once, and not for a
- * communicator that is only freed. */
 struct shadow *shadow_look_up(MPI_Comm comm)
 {
     if (!is_running || !is_made_by_program(comm))
         return is_running && comm == MPI_COMM_WORLD ? &world : NULL;
 
-    struct shadow *leaving = find_dying(comm);
-    struct shadow *shadow = leaving ?: find_or_make(comm);
-    if (!shadow)
-        return NULL;
-    if (!shadow->has_voted && !shadow->is_excluded)
-        shadow->is_excluded = !is_within_world(comm);
-    if (!leaving)
+    struct shadow *shadow = find_dying(comm);
+    if (!shadow && (shadow = find_or_make(comm)))
         take_slot(shadow);
     return shadow;
 }

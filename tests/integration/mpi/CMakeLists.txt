@@ -6,11 +6,11 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(mpi_cases ${sources})
-target_link_libraries(mpi_cases PRIVATE MPI::MPI_C Threads::Threads)
+target_link_libraries(mpi_cases PRIVATE MPI::MPI_C Threads::Threads m)
 add_dependencies(mpi_cases lcal_mpi)
 
 # .ci/mpi.sh compiles copies of its own. These keep the sources under the build's checks.
-add_library(mpi_guests OBJECT guests/profiler.c guests/uses_lccl.c)
+add_library(mpi_guests OBJECT guests/profiler.c guests/timeouts.c guests/uses_lccl.c)
 target_link_libraries(mpi_guests PRIVATE lcal MPI::MPI_C)
 
 # The flags that keep a launch on loopback are those of Open MPI 4.

@@ -1,8 +1,12 @@
 /* Runs the cases that its arguments name, in order. */
+#include <fenv.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "cases.h"
+
+/* Many numerical programs have these on. */
+enum { TRAPS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW };
 
 int rank, size;
 void *const in_place = MPI_IN_PLACE; // NOLINT(performance-no-int-to-ptr): MPI's macro
@@ -73,10 +77,14 @@ int main(int argc, char **argv)
 {
     int provided;
 
+#ifdef OPEN_MPI /* MPICH's own init divides by zero */
+    feenableexcept(TRAPS);
+#endif
     if (argc > 1 && strcmp(argv[1], "threads") == 0)
         MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     else
         MPI_Init(&argc, &argv);
+    feenableexcept(TRAPS);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     for (int argument = 1; argument < argc; argument++) {

@@ -98,10 +98,11 @@ void case_passive_target(void)
     CHECK(counter == (rank == 0 ? ACCESSES : 0));
 }
 
+/* Rank 1 comes once there is a file `go`, or after a minute. */
 void case_late_rank(void)
 {
-    if (rank == 1)
-        sleep(2);
+    for (int looks = 0; rank == 1 && looks < 6000 && access("go", F_OK) != 0; looks++)
+        usleep(10000);
     check_sum(WORLD);
     expect_taken(true);
 }
