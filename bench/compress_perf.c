@@ -77,7 +77,7 @@ static void compare(const struct job *job, const struct data *data)
 {
     static const char *const names[COMPRESSIONS] = {"none", "bf16", "int8"};
     int rounds = job->options->rounds ?: USUAL_ROUNDS;
-    double times[COMPRESSIONS][MAX_ROUNDS], errors[COMPRESSIONS];
+    double times[COMPRESSIONS][MAX_ROUNDS], errors[COMPRESSIONS] = {0};
     double limit = wire_limit(job, data->count * (int64_t)sizeof(float));
 
     for (int round = 0; round < rounds; round++) {

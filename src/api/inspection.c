@@ -81,9 +81,8 @@ int LcalCommGetCompression(LcalCommPtr handle, const char *collective, int64_t b
     TRY(read_question(collective, bytes, &which));
     TRY(check_reduction(dataType, op));
 
-    int64_t blocks = collective_traits[which].block_per_rank ? comm->size : 1;
-    struct call call =
-        call_make(which, bytes / blocks / (int64_t)type_size(dataType), dataType, op, 0);
+    struct call call = call_make(which, 1, dataType, op, 0);
+    call.count = bytes / (int64_t)MAX(call_bytes(&call, comm->size), 1);
     *compression = selector_apply_compression(&comm->selector, call).compression;
     return 0;
 }
