@@ -15,6 +15,7 @@
 #include "bootstrap/allgather.h"
 #include "comm/comm.h"
 #include "comm/dfx.h"
+#include "control/nameplate.h"
 
 struct setup {
     struct comm *comm;
@@ -223,7 +224,9 @@ static int create(struct setup *setup, const struct comm_settings *settings, int
     setup->comm = comm;
     setup->options = &comm->settings.options;
 
+    void *nameplate = nameplate_make(NAMEPLATE_JOINING, clock_now(), rank, size);
     int code = set_up(setup);
+    nameplate_remove(nameplate);
     if (setup->topology)
         topology_close(setup->topology);
     free(setup->infos);

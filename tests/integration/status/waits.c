@@ -249,6 +249,20 @@ STATUS_TEST(waits, a_failed_communicator_shows_its_error, 3, ON_A_HOST_OF_ITS_OW
     LcclCommDestroy(comm);
 }
 
+STATUS_TEST(waits, ranks_that_wait_in_init_are_listed, 4, ON_A_HOST_OF_ITS_OWN)
+{
+    LcalUniqueId id = rank_share_id(self, 0);
+    LcalCommPtr comm;
+
+    if (self->rank == 2)
+        ask_until("In init for * s: ranks 0-1, 3 of 4.");
+    CHECK_OK(LcalCommInitRank(id, self->size, self->rank, &comm));
+    rank_barrier(self);
+    if (self->rank == 2)
+        CHECK(!says(ask(""), "In init"));
+    finish(comm);
+}
+
 STATUS_TEST(waits, ranks_that_have_finished_are_no_trouble, 12, ON_A_HOST_OF_ITS_OWN)
 {
     LcalCommPtr comm = faults_join(self);
