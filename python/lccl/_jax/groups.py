@@ -7,6 +7,7 @@ or sum over the wrong devices. So we read the groups from each program before it
 of a new one join a communicator, and XLA is made to ask for it while it is the only one on offer.
 """
 
+import functools
 import threading
 import zlib
 from array import array
@@ -57,6 +58,8 @@ class Groups:
 
     def _make(self, client: Any, members: Sequence[Any]) -> None:
         name = tuple(device.id for device in members)
+        if name in self._made:  # without waiting for a thread that waits for another group
+            return
         with self._lock:
             if name not in self._made:
                 owners = [device.process_index for device in members]
@@ -65,11 +68,14 @@ class Groups:
                 self._made[name] = communicators
 
     def _join(self, owners: Sequence[int], tag: int) -> list[Communicator]:
-        """Each device of this process is a rank."""
+        """Each device of this process is a rank. A lone one needs no pool, which Python would
+        refuse to a program that is ending."""
         id = self._share_id(sorted(set(owners)), tag)
-        ranks = [rank for rank, owner in enumerate(owners) if owner == self._world.rank]
-        with ThreadPoolExecutor(len(ranks)) as threads:
-            return list(threads.map(lambda rank: Communicator(rank, len(owners), id=id), ranks))
+        first, *others = (rank for rank, owner in enumerate(owners) if owner == self._world.rank)
+        join = functools.partial(Communicator, size=len(owners), id=id)
+        with ThreadPoolExecutor(len(owners)) as threads:
+            joining = threads.map(join, others)
+            return [join(first), *joining]
 
     def _share_id(self, processes: Sequence[int], tag: int) -> bytes:
         """It waits for the late as a collective does, and notices the dead, which init would not."""

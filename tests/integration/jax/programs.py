@@ -219,18 +219,34 @@ def resharding():
 def many_at_once():
     """Programs that do not depend on each other, with work that XLA spreads over its threads."""
     mesh = mesh_of()
-    rows, eye = values(SIZE, 64, 64), np.eye(64, dtype="f4")
+    rows, eye = values(mesh.size, 64, 64), np.eye(64, dtype="f4")
     run = on_rows(lambda row: [lax.psum((row + i) @ eye, "x") for i in range(4)], mesh)
-    inputs = [put(rows + turn, mesh) for turn in range(50)]
+    turns = 20  # with several devices in a process XLA stalls past 32, on Gloo too
+    inputs = [put(rows + turn, mesh) for turn in range(turns)]
     for turn, outputs in enumerate([run(rows) for rows in inputs]):
         for i, found in enumerate(outputs):
-            check(found, [(rows + turn + i).sum(0)] * SIZE)
+            check(found, [(rows + turn + i).sum(0)] * mesh.size)
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(check_collectives, mesh, "x", [values(SIZE, SIZE)], ["pmax"]).result()
+        thread.submit(one_sum).result()
 
 
 def one_sum():
     check_collectives(mesh_of(), "x", [values(jax.device_count(), 4)], ["psum"])
+
+
+def other_ways_in():
+    from jax.experimental import multihost_utils, serialize_executable
+
+    mesh, rows = mesh_of(order=list(reversed(range(SIZE)))), values(SIZE, 4)
+    lowered = on_rows(lambda row: lax.psum(row, "x"), mesh).lower(put(rows, mesh))
+    saved = serialize_executable.serialize(lowered.compile())
+    run = serialize_executable.deserialize_and_load(*saved, execution_devices=[*mesh.devices])
+    check(run(put(rows, mesh)), [rows.sum(0)] * SIZE)
+    if RANK == 1:  # compiling waits for nobody
+        on_rows(lambda row: lax.psum(row, "x"), mesh_of()).lower(rows).compile().cost_analysis()
+    assert multihost_utils.process_allgather(RANK).tolist() == list(range(SIZE))
+    total = jax.pmap(lambda x: lax.psum(x, "x"), "x")(np.ones(1))
+    assert total.addressable_data(0) == SIZE
 
 
 def start_again():
@@ -252,6 +268,10 @@ def with_torch():
     assert tensor.eq(SIZE).all()
     print(type(work).__module__)
     dist.destroy_process_group()
+
+
+def too_late_for_the_library():
+    os.environ["MPITRAMPOLINE_LIB"] = "/absent/liblccl_jax.so"
 
 
 def last_dies():

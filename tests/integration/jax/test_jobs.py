@@ -61,8 +61,12 @@ def test_float16_and_float8_work_too():
     run_job(2, "small_floats")
 
 
+def test_saved_programs_pmap_and_jaxs_own_helpers_work():
+    run_job(2, "other_ways_in")
+
+
 def test_a_process_may_have_several_devices():
-    run_job(2, "resharding", "collectives", JAX_NUM_CPU_DEVICES="4")
+    run_job(2, "resharding", "collectives", "many_at_once", JAX_NUM_CPU_DEVICES="4")
 
 
 @pytest.mark.parametrize("before", [["one_sum"], []], ids=["in a collective", "before the first"])
@@ -80,6 +84,17 @@ def test_an_exception_in_one_process_ends_the_job():
 def test_different_calls_are_named():
     with started(2, "last_differs") as processes:
         assert re.search(r"LCCL: (?=.*sum)(?=.*max)", wait_for_error(processes[0]), re.IGNORECASE)
+
+
+def test_a_process_that_lccl_run_did_not_start_is_missed():
+    wrapper = "sh", "-c", '[ "$RANK" = 1 ] || set lccl-run "$@"; exec "$@"', "sh"
+    with started(2, "one_sum", wrapper=wrapper, LCCL_INIT_TIMEOUT="0.5") as processes:
+        assert "Did lccl-run start every process?" in wait_for_error(processes[0])
+
+
+def test_a_job_that_must_stay_on_gloo_says_so():
+    logs = run_job(2, "too_late_for_the_library", "one_sum", wrapper=["env"])
+    assert "JAX RUNS WITHOUT LCCL: jaxlib did not load" in logs[0]
 
 
 def test_a_process_may_use_pytorch_too_under_torchrun():
