@@ -39,6 +39,8 @@ endforeach()
 if(MPI_C_FOUND)
   add_executable(wait_cost wait_cost.c)
   target_link_libraries(wait_cost PRIVATE bench_harness MPI::MPI_C)
+  add_executable(mpi_patterns mpi_patterns.c)
+  target_link_libraries(mpi_patterns PRIVATE MPI::MPI_C)
 endif()
 
 add_executable(put_perf put_perf.c)
