@@ -9,7 +9,7 @@
 #include "processes.h"
 
 #define TIME_TO_ASK (3800 * MILLISECOND)
-#define TIME_TO_REPLY (2 * SECOND) /* for a process that /proc does not show as stopped */
+#define TIME_TO_REPLY (3500 * MILLISECOND) /* for a process that /proc does not show as stopped */
 #define TIME_FOR_STOPPED (200 * MILLISECOND)
 #define RESEND_INTERVAL (250 * MILLISECOND)
 #define READ_INTERVAL (10 * MILLISECOND)
@@ -200,6 +200,7 @@ static void converse(struct inquiry *inquiry)
             goes_on |= advance_talk(inquiry, &inquiry->talks[i], now);
             polls[i] = (struct pollfd){inquiry->talks[i].socket, POLLIN};
         }
+        inquiry->census->is_complete = !goes_on;
         if (!goes_on)
             break;
         poll(polls, inquiry->count, READ_INTERVAL / MILLISECOND);
@@ -234,8 +235,8 @@ static int open_talks(struct inquiry *inquiry, const struct process *processes, 
 
 int inquiry_run(struct census *census)
 {
-    processes_add_joiners(
-        census); /* first, so that a rank that ends init meanwhile is not missed */
+    /* First, so that a rank that ends init meanwhile is not missed. */
+    processes_add_joiners(census);
 
     struct inquiry inquiry = {census, clock_now()};
     struct process *processes = NULL;

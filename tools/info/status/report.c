@@ -237,5 +237,9 @@ bool report_write(const struct census *census)
         output_text("You have no LCCL job on this host. Other users' jobs, and those in "
                     "containers, are not shown.\n");
     }
+    output_set("complete", json_boolean(census->is_complete));
+    if (!census->is_complete)
+        output_text("\nTime ran out before every rank was heard, so a silent one may only be "
+                    "overloaded. Ask again.\n");
     return has_fault;
 }
