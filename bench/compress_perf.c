@@ -1,7 +1,7 @@
 /* Times an FP32 AllReduce with each compression, in alternating rounds, and measures its error.
  * The inputs are normally distributed, and every stretch of them has a scale of its own, from 1e-6
- * to 1e3. It takes the flags -b, --rounds and -n of the perf programs. With LCCL_LINK_SPEED it
- * compares each time with the least in which that link could carry the exact call. */
+ * to 1e3. With LCCL_LINK_SPEED it compares each time with the least in which that link
+ * could carry the exact call. */
 #include <math.h>
 #include <stdio.h>
 
@@ -9,7 +9,7 @@
 #include "harness/timing.h"
 #include "lcal_ext.h"
 
-enum { COMPRESSIONS = 3, STRETCH = 50000, USUAL_ROUNDS = 7 };
+enum { COMPRESSIONS = 3, STRETCH = 50000, ROUNDS = 7, CALLS_A_ROUND = 2 };
 
 struct data {
     int64_t count;
@@ -70,40 +70,41 @@ static double wire_limit(const struct job *job, int64_t bytes)
 
     fail_on_error(LcalCommGetLevels(job->comm, job->rank, &levels), "LcalCommGetLevels");
     double hosts = levels.hostInJob.count;
+    if (hosts == 1)
+        fail(EXIT_USAGE, "the job has one host, where nothing is compressed");
     return gbits ? 2 * (hosts - 1) / hosts * 8 * (double)bytes / strtod(gbits, NULL) / 1e3 : 0;
 }
 
 static void compare(const struct job *job, const struct data *data)
 {
     static const char *const names[COMPRESSIONS] = {"none", "bf16", "int8"};
-    int rounds = job->options->rounds ?: USUAL_ROUNDS;
-    double times[COMPRESSIONS][MAX_ROUNDS], errors[COMPRESSIONS] = {0};
+    double times[COMPRESSIONS][ROUNDS], errors[COMPRESSIONS] = {0};
     double limit = wire_limit(job, data->count * (int64_t)sizeof(float));
 
-    for (int round = 0; round < rounds; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         for (LcalCompression each = 0; (int)each < COMPRESSIONS; each++) {
             fail_on_error(LcalCommSetCompression(job->comm, each), "LcalCommSetCompression");
-            times[each][round] = time_calls(job, data, job->options->calls ?: 2);
+            times[each][round] = time_calls(job, data, CALLS_A_ROUND);
             if (round == 0)
                 errors[each] = worst_error(data);
         }
     }
     if (job->rank != 0)
         return;
-    printf("%-6s %10s %12s %12s %22s\n", "format", "time (ms)", "over none", "over limit",
+    printf("%-6s %10s %12s %12s %22s\n", "format", "time (ms)", "over none", "over wire",
            "worst RMS error (%)");
     for (int each = 0; each < COMPRESSIONS; each++) {
-        double time = timing_median(times[each], rounds);
+        double time = timing_median(times[each], ROUNDS);
 
         printf("%-6s %10.2f %12.2f %12.2f %22.4f\n", names[each], time / 1e3,
-               timing_median(times[0], rounds) / time, limit / time, 100 * errors[each]);
+               timing_median(times[0], ROUNDS) / time, limit / time, 100 * errors[each]);
     }
 }
 
 static bool run_rank(const struct job *job)
 {
-    size_t count = job->options->sizes[0] / sizeof(float);
-    size_t bytes = count * sizeof(float);
+    size_t bytes = job->options->sizes[0];
+    size_t count = bytes / sizeof(float);
     struct data data = {(int64_t)count, fail_on_null(malloc(bytes), bytes),
                         fail_on_null(malloc(bytes), bytes),
                         fail_on_null(malloc(2 * bytes), 2 * bytes)};
@@ -118,11 +119,10 @@ static bool run_rank(const struct job *job)
 
 int main(int argc, char **argv)
 {
-    struct options options = options_parse(argc, argv, "allreduce");
+    if (argc != 2)
+        fail(EXIT_USAGE, "give the call's size in MiB, as in compress_perf 16");
 
-    if (options.sizes[0] < 64 << 10 || options.sizes[0] > 1 << 30)
-        fail(EXIT_USAGE, "give a size from 64K to 1G, as in -b 16M");
-    job_run(&options, run_rank);
-    free(options.sizes);
+    int64_t bytes = (int64_t)options_parse_integer("the size in MiB", argv[1], 1, 1024) << 20;
+    job_run(&(struct options){.sizes = &bytes, .threads = 1}, run_rank);
     return EXIT_SUCCESS;
 }

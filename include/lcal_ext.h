@@ -58,9 +58,8 @@ int LcalCommShrinkWithFlags(LcalCommPtr comm, uint32_t flags, LcalCommPtr *survi
  * negative colour gets a null handle. A part costs little, and fails and ends by itself. */
 int LcalCommSplit(LcalCommPtr comm, int color, int key, LcalCommPtr *part);
 
-/* Collective. Replaces LCCL_COMPRESS for the calls after it, and for later parts and survivors. It
- * waits for the calls before it. If the ranks name different compressions, all get
- * LCAL_ERROR_MISMATCH and nothing changes. */
+/* Replaces LCCL_COMPRESS for the calls that this rank makes or prepares from now on, and for later
+ * parts and survivors. Ranks that make a reduction under different compressions get a mismatch. */
 int LcalCommSetCompression(LcalCommPtr comm, LcalCompression compression);
 
 /* ---- Init by configuration ---- */

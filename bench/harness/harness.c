@@ -136,13 +136,27 @@ static bool run_rank(const struct job *job)
     return report_close(&sweep.report);
 }
 
+/* With these nccl-tests times several groups at once, so our figures would mean something else. */
+static void refuse_split(void)
+{
+    const char *mask = getenv("NCCL_TESTS_SPLIT_MASK");
+    const char *rule = getenv("NCCL_TESTS_SPLIT");
+
+    if ((mask && strtoul(mask, NULL, 16)) || (rule && *rule))
+        fail(EXIT_USAGE,
+             "NCCL_TESTS_SPLIT and NCCL_TESTS_SPLIT_MASK are not supported: unset them");
+}
+
 int harness_main(int argc, char **argv, const char *collective)
 {
     struct options options = options_parse(argc, argv, collective);
     bool passed;
 
-    if (options.tuning_file)
-        unsetenv("LCCL_ALGO"); /* the job's own communicator stands for auto */
+    refuse_split();
+    if (options.tuning_file) {
+        unsetenv("LCCL_ALGO");     /* the job's own communicator stands for auto */
+        unsetenv("LCCL_COMPRESS"); /* a tuning file is for exact calls */
+    }
     passed = job_run(&options, run_rank);
     free(options.sizes);
     if (fflush(stdout) != 0 || ferror(stdout))

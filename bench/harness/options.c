@@ -173,7 +173,7 @@ static int parse_root(const char *what, const char *text)
 {
     if (strcasecmp(text, "all") == 0)
         return ROOT_ALL;
-    if (strcasecmp(text, "rotate") == 0)
+    if (strcasecmp(text, "rotate") == 0 || strcmp(text, "-1") == 0)
         return ROOT_ROTATES;
     return options_parse_integer(what, text, 0, INT_MAX);
 }
@@ -217,7 +217,7 @@ static void add_range(struct options *options, struct range range)
         range.factor = range.step < 0 ? 2 : 1;
     if (range.step < 0)
         range.step = 1 << 20; /* as nccl-tests steps under -f 1 */
-    if (range.step == 0)
+    if (range.step == 0 && range.factor == 1)
         fail(EXIT_USAGE, "--stepbytes cannot be 0");
     if (range.first > range.last)
         fail(EXIT_USAGE, "--minbytes (%lld) is above --maxbytes (%lld)", (long long)range.first,

@@ -53,7 +53,7 @@ def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> N
 
 
 def _make_handle(function: Callable[[], tuple[int, int]], parent: "Channel | None" = None) -> int:
-    """Ctrl-C aborts the `parent` of a split or the like, as it would in any blocking collective."""
+    """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
     outcome: Future[int] = Future()
     try:
         _start_thread("lccl-init", lambda: library.checked(function()), outcome)
@@ -227,7 +227,8 @@ class Channel:
         names = get_args(Compression)
         if compression not in names:
             raise ValueError(f"the compression is {compression!r}; use one of {names}")
-        _make_handle(lambda: native.set_compression(self.handle, names.index(compression)), self)
+        if code := native.set_compression(self.handle, names.index(compression)):
+            raise self.explain(code)
 
     def start(
         self,

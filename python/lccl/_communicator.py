@@ -236,7 +236,7 @@ class Communicator:
     # ---- Life ----
 
     def set_compression(self, compression: Compression) -> None:
-        """Collective. Later large sums travel between hosts in this format, which loses precision."""
+        """Later large sums travel between hosts in this lossy format. All ranks must agree."""
         self._channel.set_compression(compression)
 
     def split(self, color: int | None, key: int = 0) -> "Communicator | None":

@@ -108,7 +108,7 @@ static PyObject *set_compression(PyObject *Py_UNUSED(module), PyObject *argument
 
     if (!PyArg_ParseTuple(arguments, "O&i", to_pointer, &comm, &compression))
         return NULL;
-    return made(WITHOUT_GIL(LcalCommSetCompression(comm, compression)), NULL);
+    return PyLong_FromLong(LcalCommSetCompression(comm, compression));
 }
 
 static int find_failure(LcalCommPtr comm)

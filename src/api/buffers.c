@@ -2,6 +2,8 @@
 
 int refuse_reduction(HcclDataType type, HcclReduceOp op)
 {
+    if (!type_name(type))
+        return REFUSE("dataType is %d, which is no HcclDataType", (int)type);
     if (!op_name(op))
         return REFUSE("op is %d, which is no HcclReduceOp", (int)op);
     if (!fold_find(type, HCCL_REDUCE_SUM))

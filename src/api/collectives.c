@@ -61,6 +61,8 @@ INLINE int check_call(const struct comm *comm, struct arguments given, struct ca
         TRY(check_uneven(comm, given));
     *call = call_make(given.collective, traits->uneven ? 0 : given.count, given.type, given.op,
                       given.root);
+    if (traits->reduces && given.collective != BARRIER)
+        call->compression = comm->selector.compression;
     return check_buffers(comm, call, given.block_layouts, given.send, given.receive);
 }
 

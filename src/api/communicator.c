@@ -52,7 +52,9 @@ int LcalCommSetCompression(LcalCommPtr handle, LcalCompression compression)
     TRY(comm_find(handle, &comm));
     if (!options_compression_name((int)compression))
         return REFUSE("compression is %d; use LCAL_COMPRESS_NONE, _BF16 or _INT8", compression);
-    return comm_set_compression(comm, compression);
+    TRY(selector_set_compression(&comm->selector, compression));
+    comm->settings.options.compression = compression;
+    return 0;
 }
 
 int LcalCommSetWaitCallback(LcalCommPtr handle, void (*callback)(void *context), void *context)

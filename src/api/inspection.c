@@ -82,6 +82,7 @@ int LcalCommGetCompression(LcalCommPtr handle, const char *collective, int64_t b
     TRY(check_reduction(dataType, op));
 
     struct call call = call_make(which, 1, dataType, op, 0);
+    call.compression = comm->selector.compression;
     call.count = bytes / (int64_t)MAX(call_bytes(&call, comm->size), 1);
     *compression = selector_apply_compression(&comm->selector, call).compression;
     return 0;

@@ -205,6 +205,8 @@ static int describe(const struct comm *comm, const LcclOperation *operation,
     const struct collective_traits *traits = &collective_traits[collectives[operation->kind]];
     *call = call_make(collectives[operation->kind], traits->uneven ? 0 : operation->count,
                       operation->dataType, traits->reduces ? operation->op : 0, 0);
+    if (traits->reduces)
+        call->compression = comm->selector.compression;
     TRY(check_types(operation, call));
     for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++) {
         const struct block_layout *layout = &tilings[buffer].layout;

@@ -45,6 +45,22 @@ void block_layouts_copy_arrays(struct block_layout *block_layouts, int size, int
             *arrays[i] = memcpy(buffer + i * size, *arrays[i], size * sizeof(*buffer));
 }
 
+static bool arrays_equal(const int64_t *array, const int64_t *other, int size)
+{
+    return array && other ? memcmp(array, other, size * sizeof(*array)) == 0 : array == other;
+}
+
+bool block_layouts_equal(const struct block_layout *block_layouts,
+                         const struct block_layout *others, int size)
+{
+    for (enum buffer buffer = INPUT; buffer <= OUTPUT; buffer++)
+        if (block_layouts[buffer].stride != others[buffer].stride ||
+            !arrays_equal(block_layouts[buffer].counts, others[buffer].counts, size) ||
+            !arrays_equal(block_layouts[buffer].starts, others[buffer].starts, size))
+            return false;
+    return true;
+}
+
 bool call_is_known(const struct call *call)
 {
     return call->collective < COLLECTIVE_COUNT && type_name(call->type) && op_name(call->op) &&
@@ -75,10 +91,12 @@ void call_add_fields(struct text *text, const struct call *call, const struct ca
         text_add(text, "%s%s%s", comma, all ? "" : "operator ", op_name(call->op));
         comma = ", ";
     }
-    if (traits->rooted && (all || which->root))
+    if (traits->rooted && (all || which->root)) {
         text_add(text, "%sroot %d", comma, (int)call->root);
-    if (all && call->compression)
-        text_add(text, ", compressed to %s", options_compression_name(call->compression));
+        comma = ", ";
+    }
+    if (all ? call->compression : which->compression)
+        text_add(text, "%scompression %s", comma, options_compression_name(call->compression));
 }
 
 const char *call_describe(const struct call *call, char buffer[CALL_TEXT_BYTES])

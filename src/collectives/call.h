@@ -19,7 +19,7 @@ struct call {
             uint64_t type : 8;        /* HcclDataType */
             uint64_t op : 8;          /* HcclReduceOp */
             uint64_t widens : 4;      /* the output has the type's wide counterpart */
-            uint64_t compression : 4; /* LcalCompression; none until the selector has seen it */
+            uint64_t compression : 4; /* LcalCompression; see selector_apply_compression */
             uint64_t root : 32;
         };
         uint64_t kind; /* the above as one word */
@@ -74,6 +74,10 @@ struct block_layout {
  * there. */
 enum { BLOCK_LAYOUT_ARRAYS = 4 };
 void block_layouts_copy_arrays(struct block_layout *block_layouts, int size, int64_t *buffer);
+
+/* Compares two pairs of an input's and an output's. */
+bool block_layouts_equal(const struct block_layout *block_layouts,
+                         const struct block_layout *others, int size);
 
 /* The elements from the start of a rank's input or output to the end of its last block.
  * `block_layouts` has the input's and the output's, or is null. */

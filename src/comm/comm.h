@@ -61,9 +61,6 @@ int comm_allocate(const struct comm_settings *settings, int rank, int size, stru
 int comm_open_engines(struct comm *comm);
 int comm_attach(struct comm *comm);
 
-/* Collective. */
-int comm_set_compression(struct comm *comm, LcalCompression compression);
-
 /* A negative colour gives null. */
 int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 

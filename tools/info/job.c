@@ -113,6 +113,7 @@ struct job_call job_call(const struct job *job, enum collective collective, uint
     struct call call = call_make(collective, traits->uneven ? 0 : count, job->flags->type,
                                  job->flags->op, traits->rooted ? MAX(job->flags->root, 0) : 0);
 
+    call.compression = job->selector.compression;
     return complete_call(job, selector_apply_compression(&job->selector, call), count,
                          count * unit);
 }

@@ -31,6 +31,14 @@ static double predict(const struct algorithm *algorithm, const struct job_call *
 
 static void show_compression(const struct job *job, const struct job_call *call)
 {
+    struct call given = call->call;
+
+    given.compression = job->selector.compression;
+    if (!call->call.compression) {
+        output_text("\nThe call stays exact: %s\n", selector_why_exact(&job->selector, &given));
+        return;
+    }
+
     const char *name = options_compression_name(call->call.compression);
     struct job_call exact = job_exact_call(job, call);
     double exact_seconds = predict(exact.choice, &exact);
@@ -241,13 +249,12 @@ int plan_run(const struct job *job)
     output_text(traits->rooted ? ", root %d\n" : "\n", MAX(job->flags->root, 0));
     output_set("collective", json_string(traits->name));
     output_set("bytes", json_integer((json_int_t)call.bytes));
+    struct job_call shown = algorithm == call.choice ? call : job_exact_call(job, &call);
     if (traits->reduces)
-        show_formats(&call);
+        show_formats(&shown);
     show_predictions(job, &call);
-    if (call.call.compression)
+    if (job->selector.compression)
         show_compression(job, &call);
-    if (algorithm != call.choice)
-        call = job_exact_call(job, &call);
-    TRY(show_counts(job, &call, algorithm));
-    return show_steps(job, &call, algorithm);
+    TRY(show_counts(job, &shown, algorithm));
+    return show_steps(job, &shown, algorithm);
 }

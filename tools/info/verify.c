@@ -131,10 +131,14 @@ int verify_run(const struct job *job)
     bool every_root = flags->root == EVERY_ROOT ||
                       (flags->root == UNSET && flags->ranks <= MAX_RANKS_FOR_EVERY_ROOT);
     struct verification verification = {job, MAX(flags->root, 0), every_root ? flags->ranks : 1};
+    const char *compression = options_compression_name(job->selector.compression);
 
     job_introduce(job);
     output_text(every_root ? "Roots: all\n" : "Root: rank %d\n", verification.first_root);
     output_set("root", every_root ? json_string("all") : json_integer(verification.first_root));
+    if (job->selector.compression)
+        output_text("Plans: exact, and compressed to %s where that applies\n", compression);
+    output_set("compression", json_string(compression));
     verification.proofs = output_list("proofs");
     output_text("\n%-15s %-13s %-21s %s\n", "Collective", "Algorithm", "Chosen within", "Result");
     for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++)

@@ -8,8 +8,8 @@ from lccl._torch.collectives import Collectives
 
 
 def set_compression(compression: Compression, group: dist.ProcessGroup | None = None) -> None:
-    """Collective. The group's later large sums travel between hosts in this format, which loses
-    precision. Without a group it is the default one. A rank outside the group does nothing."""
+    """The group's later large sums travel between hosts in this lossy format. All its ranks must
+    agree. Without a group it is the default one. A rank outside the group does nothing."""
     group = group or dist.distributed_c10d._get_default_group()
     if dist.get_rank(group) < 0:
         return

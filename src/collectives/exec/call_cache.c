@@ -1,6 +1,7 @@
 #include "collectives/exec/call_cache.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 
@@ -44,7 +45,7 @@ static int build_linked_plan(struct call_cache *cache, const struct algorithm *a
 
 static void evict(struct call_cache *cache, struct linked_plan **entry)
 {
-    call_cache_forget_calls(cache);
+    cache->era++;
     free_linked_plans(*entry);
     *entry = NULL;
 }
@@ -95,11 +96,28 @@ int call_cache_compile(struct call_cache *cache, struct call given,
     TRY(find_linked_plans(cache, &call, algorithm, &linked_plans));
     TRY(compiled_call_build(compiled, linked_plans, shape->lanes, shape, &call, block_layouts));
     compiled->given = given;
+    compiled->signature = call_hash(&given);
     compiled->era = cache->era;
     if (log_enabled(LOG_INFO))
         log_line(LOG_INFO, "rank %d: %s: algorithm %s, %zu slices", cache->transport->rank,
                  call_describe(&call, text), algorithm->name, compiled->slicing.count);
     return 0;
+}
+
+int call_cache_find_spaced(struct call_cache *cache, struct call call,
+                           const struct block_layout *block_layouts)
+{
+    int size = cache->layout->size;
+
+    if (call_cache_knows(cache, &cache->spaced) && call_equals(&cache->spaced.given, &call) &&
+        block_layouts_equal(cache->spaced_layouts, block_layouts, size))
+        return 0;
+    if (!cache->spaced_arrays &&
+        !(cache->spaced_arrays = calloc(size, BLOCK_LAYOUT_ARRAYS * sizeof(int64_t))))
+        return error_no_memory("a call's counts");
+    memcpy(cache->spaced_layouts, block_layouts, sizeof(cache->spaced_layouts));
+    block_layouts_copy_arrays(cache->spaced_layouts, size, cache->spaced_arrays);
+    return call_cache_compile(cache, call, block_layouts, &cache->spaced);
 }
 
 void call_cache_open(struct call_cache *cache, const struct layout *layout,
@@ -114,6 +132,7 @@ void call_cache_open(struct call_cache *cache, const struct layout *layout,
 void call_cache_close(struct call_cache *cache)
 {
     compiled_call_free(&cache->spaced);
+    free(cache->spaced_arrays);
     for (int i = 0; i < COUNT_OF(cache->calls); i++)
         compiled_call_free(&cache->calls[i]);
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)

@@ -18,8 +18,13 @@ struct call_cache {
     struct transport *transport;
     uint64_t era; /* from 1; a new one voids every compiled call */
     struct compiled_call calls[1 << CALL_CACHE_BITS];
-    struct compiled_call
-        spaced; /* for the latest call that has block layouts and no compiled call of its own */
+
+    /* The latest call that has block layouts and no compiled call of its own, with copies of them.
+     */
+    struct compiled_call spaced;
+    struct block_layout spaced_layouts[OUTPUT + 1];
+    int64_t *spaced_arrays;
+
     struct linked_plan **linked_plans[COLLECTIVE_COUNT][ALGORITHM_COUNT]; /* PLAN_CACHE, or null */
 };
 
@@ -31,12 +36,6 @@ void call_cache_close(struct call_cache *cache);
 /* Chooses the algorithm, and compiles the call. */
 int call_cache_compile(struct call_cache *cache, struct call given,
                        const struct block_layout *block_layouts, struct compiled_call *compiled);
-
-/* After a change to the selector. */
-static inline void call_cache_forget_calls(struct call_cache *cache)
-{
-    cache->era++;
-}
 
 static inline bool call_cache_knows(const struct call_cache *cache,
                                     const struct compiled_call *compiled)
@@ -55,6 +54,9 @@ static inline size_t call_cache_index(const struct call *call)
            (1 << CALL_CACHE_BITS);
 }
 
+int call_cache_find_spaced(struct call_cache *cache, struct call call,
+                           const struct block_layout *block_layouts);
+
 /* The compiled call is valid until the next lookup. */
 INLINE int call_cache_find(struct call_cache *cache, struct call call,
                            const struct block_layout *block_layouts, struct compiled_call **found)
@@ -63,9 +65,11 @@ INLINE int call_cache_find(struct call_cache *cache, struct call call,
         block_layouts ? &cache->spaced : &cache->calls[call_cache_index(&call)];
 
     *found = compiled;
-    if (!block_layouts && call_cache_knows(cache, compiled) && call_equals(&compiled->given, &call))
+    if (block_layouts)
+        return call_cache_find_spaced(cache, call, block_layouts);
+    if (call_cache_knows(cache, compiled) && call_equals(&compiled->given, &call))
         return 0;
-    return call_cache_compile(cache, call, block_layouts, compiled);
+    return call_cache_compile(cache, call, NULL, compiled);
 }
 
 #endif

@@ -21,6 +21,7 @@ enum encoding {
     ENCODING_PLAIN,
     ENCODING_RANGE_BIT, /* the header has a bit for each element, set if it is scaled down */
     ENCODING_EXPONENT,  /* each element is followed by a 32-bit power of two to multiply it by */
+    ENCODING_CLAMPED,   /* as plain, but no finite number is rounded to infinity */
     ENCODING_SCALE,     /* the header has what to multiply the elements by; see scaled_int8.h */
 };
 

@@ -37,9 +37,6 @@ enum { STEP_PLACE = 52 - STEP_FRACTION_BITS, STEP_REBIAS = (1023 - 255) << STEP_
 #define LEAST_USUAL 0x1p-100F
 #define GREATEST_USUAL 0x1p127F
 
-/* Adding this leaves the nearest integer in a float's lowest bits. */
-#define ROUNDER 0x1.8p23F
-
 INLINE uint16_t step_for(double largest)
 {
     uint64_t bits = BITS_AS(uint64_t, largest * (1.0 / LARGEST_CODE));
@@ -71,7 +68,7 @@ OUTLINE struct scale encode_rare_tile(const any_float *values, uint64_t scaled, 
 
     uint16_t step = step_for(largest);
     for (int i = 0; i < FORMAT_TILE; i++) {
-        double code = rint(full_value(values, scaled, i) / step_value(step, 0));
+        double code = round(full_value(values, scaled, i) / step_value(step, 0));
 
         codes[i] = (int8_t)(isnan(code) ? NAN_CODE : CLAMP(code, -INFINITE_CODE, INFINITE_CODE));
     }
@@ -126,9 +123,10 @@ INLINE int edge_start(struct scale scale)
     return scale.edge < 0 ? FORMAT_TILE + scale.edge : 0;
 }
 
+/* The nearest, whatever the program's rounding mode. */
 INLINE int8_t code_for(float steps)
 {
-    return (int8_t)BITS_AS(int32_t, steps + ROUNDER);
+    return (int8_t)(int32_t)(steps + copysignf(0.5F, steps));
 }
 
 INLINE struct scale encode_usual_tile(const any_float *restrict values, int32_t largest,

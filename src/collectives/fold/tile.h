@@ -13,6 +13,8 @@ enum {
     DOUBLE_VECTORS = 2 * SINGLE_VECTORS
 };
 
+#define LARGEST_BFP16 0x1.fep127F
+
 /* FP64 is held as it is, and every other type as FP32. */
 struct tile {
     union {
@@ -107,13 +109,16 @@ INLINE void encode_tile(HcclDataType type, const struct tile *tile, char *to)
 }
 
 /* A tile's elements are in order, whereas simd_encode takes the even and the odd ones. */
-INLINE void encode_bfp16_tile(const any_float *restrict values, char *restrict to)
+INLINE void encode_bfp16_tile(const any_float *restrict values, bool clamps, char *restrict to)
 {
+    int32_t rounded_below = size_bits(clamps ? LARGEST_BFP16 : INFINITY);
+
     for (int i = 0; i < FORMAT_TILE; i++) {
         uint32_t bits = BITS_AS(uint32_t, values[i]);
         uint32_t nan = -(uint32_t)(size_bits(values[i]) > size_bits(INFINITY));
+        uint32_t rounds = -(uint32_t)(size_bits(values[i]) < rounded_below);
 
-        ((any_half *)to)[i] = ((bits + 0x7fff + (bits >> 16 & 1)) | nan) >> 16;
+        ((any_half *)to)[i] = ((bits + ((0x7fff + (bits >> 16 & 1)) & rounds)) | nan) >> 16;
     }
 }
 
@@ -126,12 +131,12 @@ static void tile_write(struct wire_format format, struct tile *tile, char *to)
     if (format.encoding != ENCODING_RANGE_BIT)
         scale_up(tile, format.type == HCCL_DATA_TYPE_FP64);
     else if (is_narrow_float(format.type))
-        scale_down(tile, format.type == HCCL_DATA_TYPE_FP16 ? 0x1.ffcp15F : 0x1.fep127F);
+        scale_down(tile, format.type == HCCL_DATA_TYPE_FP16 ? 0x1.ffcp15F : LARGEST_BFP16);
     if (format.encoding == ENCODING_RANGE_BIT)
         memcpy(to, &tile->scaled, sizeof(tile->scaled));
     to += format.header_bytes;
     if (format.type == HCCL_DATA_TYPE_BFP16)
-        encode_bfp16_tile(tile->singles, to);
+        encode_bfp16_tile(tile->singles, format.encoding == ENCODING_CLAMPED, to);
     else if (format.type == HCCL_DATA_TYPE_FP16)
         encode_tile(HCCL_DATA_TYPE_FP16, tile, to);
     else if (format.type == HCCL_DATA_TYPE_FP32)

@@ -129,7 +129,7 @@ static void compress_singles(const struct tile_range *range, char *to)
     if (range->wide->result.encoding == ENCODING_SCALE)
         encode_scaled_int8(values, 0, to);
     else
-        encode_bfp16_tile(values, to);
+        encode_bfp16_tile(values, true, to);
 }
 
 static void expand_singles(const struct tile_range *range, char *to)
@@ -281,14 +281,14 @@ DEFINE_MEAN(UINT64, uint64_t, __int128, __int128)
 
 /* ---- The whole fold ---- */
 
-INLINE bool is_plain(struct wire_format format, HcclDataType type)
+INLINE bool is_plain_fp32(struct wire_format format)
 {
-    return format.type == type && format.encoding == ENCODING_PLAIN;
+    return format.type == HCCL_DATA_TYPE_FP32 && format.encoding == ENCODING_PLAIN;
 }
 
 INLINE bool is_compressed(struct wire_format format)
 {
-    return format.encoding == ENCODING_SCALE || is_plain(format, HCCL_DATA_TYPE_BFP16);
+    return format.encoding == ENCODING_SCALE || format.encoding == ENCODING_CLAMPED;
 }
 
 static tile_fold *choose_tile_fold(const struct wide_fold *wide)
@@ -301,11 +301,10 @@ static tile_fold *choose_tile_fold(const struct wide_fold *wide)
         [HCCL_DATA_TYPE_FP16] = sum_singles, [HCCL_DATA_TYPE_BFP16] = sum_singles,
         [HCCL_DATA_TYPE_FP32] = sum_singles, [HCCL_DATA_TYPE_FP64] = sum_doubles};
 
-    if (wide->type == HCCL_DATA_TYPE_FP32 && wide->fold.source_count == 1 &&
-        wide->fold.divisor == 1) {
-        if (is_plain(wide->formats[0], HCCL_DATA_TYPE_FP32) && is_compressed(wide->result))
+    if (wide->fold.source_count == 1 && wide->fold.divisor == 1) {
+        if (is_plain_fp32(wide->formats[0]) && is_compressed(wide->result))
             return compress_singles;
-        if (is_compressed(wide->formats[0]) && is_plain(wide->result, HCCL_DATA_TYPE_FP32))
+        if (is_compressed(wide->formats[0]) && is_plain_fp32(wide->result))
             return expand_singles;
     }
     return wide->multiplies ? multiply_singles : sums[wide->type];

@@ -8,6 +8,7 @@
 #define PLAIN(type, bytes)     {HCCL_DATA_TYPE_##type, bytes, 0, ENCODING_PLAIN}
 #define RANGE_BIT(type, bytes) {HCCL_DATA_TYPE_##type, bytes, FORMAT_TILE / 8, ENCODING_RANGE_BIT}
 #define EXPONENT               {HCCL_DATA_TYPE_FP32, 8, 0, ENCODING_EXPONENT}
+#define CLAMPED_BFP16          {HCCL_DATA_TYPE_BFP16, 2, 0, ENCODING_CLAMPED}
 #define SCALED_INT8            {HCCL_DATA_TYPE_INT8, 1, FORMAT_SCALE_BYTES, ENCODING_SCALE}
 
 /* Any other reduction is arithmetic in the type itself, whose partial results need nothing more. */
@@ -42,30 +43,29 @@ static const struct compressed_reduction {
     struct wire_format sum;
     struct wire_format mean;
 } compressed_reductions[] = {
-    {LCAL_COMPRESS_BF16, HCCL_DATA_TYPE_FP32,  PLAIN(BFP16, 2), RANGE_BIT(BFP16, 2)},
+    {LCAL_COMPRESS_BF16, HCCL_DATA_TYPE_FP32,  CLAMPED_BFP16,   RANGE_BIT(BFP16, 2)},
     {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_FP32,  SCALED_INT8,     SCALED_INT8},
     {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_FP16,  SCALED_INT8,     SCALED_INT8},
     {LCAL_COMPRESS_INT8, HCCL_DATA_TYPE_BFP16, SCALED_INT8,     SCALED_INT8},
 };
 /* clang-format on */
 
-static const struct wire_format *find_compressed(const struct call *call,
-                                                 LcalCompression compression)
+static const struct wire_format *find_compressed(const struct call *call)
 {
     if (call->op != HCCL_REDUCE_SUM && call->op != LCCL_REDUCE_AVG)
         return NULL;
     for (int i = 0; i < COUNT_OF(compressed_reductions); i++) {
         const struct compressed_reduction *row = &compressed_reductions[i];
 
-        if (row->compression == compression && row->type == call->type)
+        if (row->compression == call->compression && row->type == call->type)
             return call->op == HCCL_REDUCE_SUM ? &row->sum : &row->mean;
     }
     return NULL;
 }
 
-bool formats_can_compress(const struct call *call, LcalCompression compression)
+bool formats_can_compress(const struct call *call)
 {
-    return !call->widens && find_compressed(call, compression);
+    return !call->widens && find_compressed(call);
 }
 
 struct formats formats_of_call(const struct call *call)
@@ -84,7 +84,7 @@ struct formats formats_of_call(const struct call *call)
         }
     }
     if (call->compression)
-        formats.of[FORM_COMPRESSED] = *find_compressed(call, call->compression);
+        formats.of[FORM_COMPRESSED] = *find_compressed(call);
     return formats;
 }
 
@@ -93,6 +93,7 @@ const char *format_describe(struct wire_format format, char text[FORMAT_TEXT_BYT
     static const char *const extras[] = {[ENCODING_PLAIN] = "",
                                          [ENCODING_RANGE_BIT] = " with a range bit",
                                          [ENCODING_EXPONENT] = " with an exponent",
+                                         [ENCODING_CLAMPED] = "",
                                          [ENCODING_SCALE] = " with a scale"};
 
     snprintf(text, FORMAT_TEXT_BYTES, "%s%s", type_name(format.type), extras[format.encoding]);

@@ -25,8 +25,8 @@ struct call;
 
 struct formats formats_of_call(const struct call *call);
 
-/* Whether the call's type and operator have a compressed format of this kind. */
-bool formats_can_compress(const struct call *call, LcalCompression compression);
+/* Whether the call's type and operator have a format for its compression. */
+bool formats_can_compress(const struct call *call);
 
 /* Whether a host's sum is smaller than other partial results, which plans can exploit. */
 static inline bool formats_round_host_sums(const struct formats *formats)

@@ -71,7 +71,7 @@ int selector_set_compression(struct selector *selector, LcalCompression compress
     if (compression && selector->deterministic)
         return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                          "sums that are compressed to %s depend on where the ranks are, which "
-                         "LCCL_DETERMINISTIC forbids; drop that or LCCL_COMPRESS",
+                         "LCCL_DETERMINISTIC forbids; choose one of the two",
                          name);
     for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
         const struct algorithm *forced = selector->forced[collective];
@@ -79,7 +79,7 @@ int selector_set_compression(struct selector *selector, LcalCompression compress
         if (compression && can_compress(collective) && forced && forced != &hierarchical_algorithm)
             return error_set(LCAL_ERROR_PARA_CHECK_FAIL,
                              "LCCL_ALGO forces %s for %s, which cannot compress to %s; use auto or "
-                             "hierarchical, or drop LCCL_COMPRESS",
+                             "hierarchical, or no compression",
                              forced->name, collective_traits[collective].name, name);
     }
     selector->compression = compression;
@@ -167,27 +167,36 @@ static const struct algorithm *choose(const struct selector *selector,
 }
 
 /* It does not ask whether compressing pays, so that a program can know which results are exact. */
-static bool wants_compression(const struct selector *selector, enum collective collective,
-                              uint64_t bytes)
+const char *selector_why_exact(const struct selector *selector, const struct call *call)
 {
-    return selector->compression && can_compress(collective) && selector->machine.hosts > 1 &&
-           bytes >= MIN_COMPRESSED;
+    if (!call->compression)
+        return "no compression is set";
+    if (!can_compress(call->collective))
+        return "only AllReduce, ReduceScatter and Reduce are compressed";
+    if (!formats_can_compress(call))
+        return "the compression does not take its type and operator";
+    if (selector->machine.hosts == 1)
+        return "the job has one host";
+    return call_bytes(call, selector->machine.ranks) < MIN_COMPRESSED ? "it is under 64 KiB" : NULL;
 }
 
 struct call selector_apply_compression(const struct selector *selector, struct call call)
 {
-    if (wants_compression(selector, call.collective, call_bytes(&call, selector->machine.ranks)) &&
-        formats_can_compress(&call, selector->compression))
-        call.compression = selector->compression;
+    if (selector_why_exact(selector, &call))
+        call.compression = LCAL_COMPRESS_NONE;
     return call;
 }
 
 const struct algorithm *selector_choose(const struct selector *selector, enum collective collective,
                                         uint64_t bytes)
 {
-    return wants_compression(selector, collective, bytes)
-               ? &hierarchical_algorithm
-               : choose(selector, &selector->machine, collective, bytes);
+    struct call sum = call_make(collective, 1, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, 0);
+
+    sum.count = (int64_t)(bytes / MAX(call_bytes(&sum, selector->machine.ranks), 1));
+    sum.compression = selector->compression;
+    return selector_why_exact(selector, &sum)
+               ? choose(selector, &selector->machine, collective, bytes)
+               : &hierarchical_algorithm;
 }
 
 const struct algorithm *selector_choose_direct(const struct selector *selector,

@@ -9,8 +9,8 @@
 
 struct selector {
     bool deterministic;
-    LcalCompression compression;
-    uint32_t link_mbits; /* of the slowest host's network link; 0 if unknown */
+    LcalCompression compression; /* for the calls that are submitted from now on */
+    uint32_t link_mbits;         /* of the slowest host's network link; 0 if unknown */
     const struct algorithm *forced[COLLECTIVE_COUNT];
     struct tuning tuning;
     bool is_tuned; /* that fits this job; if not, it may still fit a part of a split */
@@ -36,7 +36,9 @@ bool selector_fit(struct selector *selector, const struct layout *layout,
 bool selector_allows(const struct selector *selector, const struct algorithm *algorithm,
                      enum collective collective);
 
-/* The call with its compression filled in. */
+/* A reduction is submitted with the communicator's compression, on which all ranks must agree. The
+ * first of these says why that does not apply to it, or gives null; the second then clears it. */
+const char *selector_why_exact(const struct selector *selector, const struct call *call);
 struct call selector_apply_compression(const struct selector *selector, struct call call);
 
 /* For an FP32 sum, or a call that only moves data. `bytes` is the size of the larger buffer. */

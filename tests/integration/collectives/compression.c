@@ -170,6 +170,7 @@ static void check_sum(const struct sum *sum, const struct rank *self, LcalCommPt
     if (self->rank == 0)
         work_out(sum, self->size, board->expected);
     write_input(sum, self->rank, input, spare);
+    rank_barrier(self);
     CHECK_OK(LcalCommSetCompression(comm, sum->compression));
     CHECK_OK(call(sum, self, input, output, comm));
     if (sum->collective != REDUCE || self->rank == sum->root)
@@ -258,8 +259,6 @@ JOB_TEST(compression, the_variable_holds_until_it_is_replaced_on_mixed_links, 4,
     CHECK_SHARE(comm, 68.0 / 256);
     CHECK_OK(LcalCommSetCompression(comm, LCAL_COMPRESS_BF16));
     CHECK_SHARE(comm, 0.5);
-    CHECK_ERROR(LcalCommSetCompression(comm, self->rank == 2), LCAL_ERROR_MISMATCH,
-                "rank 0 asks for compression none, but rank 2 for bf16");
     CHECK_ERROR(LcalCommSetCompression(comm, 3), LCAL_ERROR_PARA_CHECK_FAIL, "compression is 3");
     CHECK_OK(LcalCommSplit(comm, 0, 0, &part));
     CHECK_OK(LcalCommSetCompression(comm, LCAL_COMPRESS_NONE));
@@ -307,6 +306,19 @@ JOB_TEST(compression, ranks_that_disagree_fail_init, 2,
 
     CHECK_ERROR(LcalCommInitRank(rank_share_id(self, 0), 2, self->rank, &comm), LCAL_ERROR_MISMATCH,
                 "LCCL_COMPRESS=bf16");
+}
+
+JOB_TEST(compression, ranks_that_disagree_later_get_a_mismatch_from_any_reduction, 3)
+{
+    LcalCommPtr comm = rank_join(self);
+    float value = 1;
+
+    CHECK_OK(LcalCommSetCompression(comm, self->rank == 2));
+    CHECK_OK(LcclBarrier(comm, NULL));
+    rank_barrier(self);
+    CHECK_ERROR(LcclAllReduce(&value, &value, 1, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, comm, NULL),
+                LCAL_ERROR_MISMATCH, "compression bf16, but ranks 0-1 passed compression none");
+    LcclCommDestroy(comm);
 }
 
 JOB_TEST(compression, it_is_refused_with_deterministic_mode_and_with_another_algorithm, 1)

@@ -239,3 +239,21 @@ Test(rooted_and_uneven, every_algorithm_agrees_with_the_reference_on_five_mixed)
 {
     cr_assert(job_run(every_algorithm_agrees_with_the_reference, (struct job){5, JOB_MIXED}));
 }
+
+JOB_TEST(rooted_and_uneven, a_repeated_call_heeds_arrays_that_changed_in_place, 2)
+{
+    int64_t counts[] = {1, 1}, starts[] = {0, 1};
+    int32_t mine[] = {self->rank + 1, self->rank + 1}, all[3] = {0};
+    static const int32_t wanted[][3] = {{1, 2, 0}, {1, 2, 0}, {1, 0, 2}, {1, 1, 2}};
+    LcalCommPtr comm = rank_join(self);
+
+    for (int round = 0; round < 4; round++) {
+        starts[1] = round < 2 ? 1 : 2;
+        counts[0] = round < 3 ? 1 : 2;
+        memset(all, 0, sizeof(all));
+        CHECK_OK(LcclAllGatherV(mine, counts[self->rank], all, counts, starts, HCCL_DATA_TYPE_INT32,
+                                comm, NULL));
+        CHECK(memcmp(all, wanted[round], sizeof(all)) == 0);
+    }
+    CHECK_OK(LcclCommDestroy(comm));
+}

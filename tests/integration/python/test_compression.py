@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import run, run_world
+from ranks import meet, run, run_world
 
 
 def inputs(rank):
@@ -26,8 +26,10 @@ def test_a_communicator_changes_its_compression():
                 assert least <= error_of(total, 2) <= most
             with pytest.raises(ValueError, match="'int4'; use one of"):
                 comm.set_compression("int4")
-            with pytest.raises(lccl.Error, match="none, but rank 1 for int8"):
-                comm.set_compression("int8" if rank else "none")
+            comm.set_compression("int8" if rank else "none")
+            meet()
+            with pytest.raises(lccl.Error, match="compression int8, but .* compression none"):
+                comm.all_reduce(total)
 
     run(2, body, hosts=2)
 

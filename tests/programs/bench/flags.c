@@ -57,6 +57,11 @@ Test(flags, those_of_nccl_tests_work_or_get_a_remark)
     assert_says(output, "Out of bounds values : 0 OK");
 }
 
+Test(flags, a_split_of_nccl_tests_is_refused)
+{
+    assert_says(shell_run(2, "NCCL_TESTS_SPLIT_MASK=0x7 all_reduce_perf"), "not supported");
+}
+
 Test(flags, a_json_path_that_cannot_be_written_fails_before_measuring)
 {
     char *output = shell_run(1, "all_reduce_perf -J missing/out.json");

@@ -7,7 +7,7 @@ SHELL_SUITE(tuning);
 
 Test(tuning, every_algorithm_is_timed)
 {
-    char *output = shell_run(0, "all_reduce_perf -t 2" TUNE "| grep ' gap$'");
+    char *output = shell_run(0, "LCCL_COMPRESS=int8 all_reduce_perf -t 2" TUNE "| grep ' gap$'");
 
     cr_assert(LcalGetAlgorithmName("allreduce", 0));
     for (int i = 0; LcalGetAlgorithmName("allreduce", i); i++)

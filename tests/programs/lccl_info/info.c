@@ -144,6 +144,8 @@ Test(info, plan_simulate_and_verify_know_of_compression)
                 "Compressed to int8 at 1 Gbit/s: 3.7");
     expect_says(0, COMPRESSED "plan --ranks 2 --ranks-per-host 1",
                 "send to rank 1 as INT8 with a scale");
+    expect_says(0, COMPRESSED "plan --ranks 2 --ranks-per-host 1 --size 65532",
+                "stays exact: it is under 64 KiB");
     expect_says(0, COMPRESSED "simulate --hosts 2 --ranks-per-host 1 --sizes 16M",
                 " ms  chosen, compressed to int8");
     expect_says(0, COMPRESSED "verify --ranks 7 --ranks-per-host 3", " 0 flawed");

@@ -1,5 +1,6 @@
 /* Compressing FP32 and reading it back, in every instruction set. */
 #include <criterion/criterion.h>
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@ TestSuite(codecs, .timeout = 120);
 enum { COUNT = 3 * FORMAT_TILE + 5 };
 
 static const struct wire_format fp32 = {HCCL_DATA_TYPE_FP32, 4};
-static const struct wire_format bf16 = {HCCL_DATA_TYPE_BFP16, 2};
+static const struct wire_format bf16 = {HCCL_DATA_TYPE_BFP16, 2, 0, ENCODING_CLAMPED};
 static const struct wire_format int8 = {HCCL_DATA_TYPE_INT8, 1, FORMAT_SCALE_BYTES, ENCODING_SCALE};
 
 static float given[COUNT], found[COUNT];
@@ -64,6 +65,27 @@ Test(codecs, int8_is_within_half_a_step_at_every_size_that_fp32_has)
         round_trip(int8);
         expect_within(0, COUNT, ldexp(1.97, exponent) / 248 + FLT_TRUE_MIN / 2.0);
     }
+}
+
+Test(codecs, so_it_is_in_every_rounding_mode)
+{
+    static const int modes[] = {FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO, FE_TONEAREST};
+
+    for (int i = 0; i < COUNT_OF(modes); i++) {
+        fesetround(modes[i]);
+        fill(0, COUNT, 1);
+        given[0] = INFINITY;
+        round_trip(int8);
+        expect_within(1, COUNT, 1.0 / 248);
+    }
+}
+
+Test(codecs, bf16_keeps_the_largest_numbers_finite)
+{
+    for (int i = 0; i < COUNT; i++)
+        given[i] = (i % 2 ? FLT_MAX : -FLT_MAX) * (1 - (float)i / 10000);
+    round_trip(bf16);
+    expect_within(0, COUNT, FLT_MAX / 256.0);
 }
 
 Test(codecs, tiny_values_keep_their_precision_wherever_large_ones_begin_or_end)
