@@ -59,10 +59,13 @@ INLINE int check_call(const struct comm *comm, struct arguments given, struct ca
         TRY(check_rank(comm, "root", given.root));
     if (traits->uneven)
         TRY(check_uneven(comm, given));
-    *call = call_make(given.collective, traits->uneven ? 0 : given.count, given.type, given.op,
-                      given.root);
-    if (traits->reduces && given.collective != BARRIER)
-        call->compression = comm->selector.compression;
+    bool may_compress = traits->reduces && given.collective != BARRIER;
+    *call = (struct call){.count = traits->uneven ? 0 : given.count,
+                          .collective = given.collective,
+                          .type = given.type,
+                          .op = given.op,
+                          .compression = may_compress ? comm->selector.compression : 0,
+                          .root = given.root};
     return check_buffers(comm, call, given.block_layouts, given.send, given.receive);
 }
 

@@ -15,12 +15,12 @@ struct call {
     int64_t count; /* as passed: of one rank's block, if each rank has one; 0 if uneven */
     union {
         struct {
-            uint64_t collective : 8;  /* enum collective */
-            uint64_t type : 8;        /* HcclDataType */
-            uint64_t op : 8;          /* HcclReduceOp */
-            uint64_t widens : 4;      /* the output has the type's wide counterpart */
-            uint64_t compression : 4; /* LcalCompression; see selector_apply_compression */
-            uint64_t root : 32;
+            uint64_t collective : 8;   /* enum collective */
+            uint64_t type : 8;         /* HcclDataType */
+            uint64_t op : 8;           /* HcclReduceOp */
+            uint64_t widens : 8;       /* the output has the type's wide counterpart */
+            uint64_t compression : 16; /* LcalCompression; see selector_apply_compression */
+            uint64_t root : 16;
         };
         uint64_t kind; /* the above as one word */
     };
