@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(lccl VERSION 0.1.0 DESCRIPTION "Collective communication for CPUs" LANGUAGES C)
+project(lccl VERSION 0.2.0 DESCRIPTION "Collective communication for CPUs" LANGUAGES C)
 
 include(GNUInstallDirs)
 
