@@ -35,7 +35,8 @@ typedef struct LcalTopoPlugin {
     const char *(*locate)(int localRank, int localSize, LcalTopoPlace *place);
 
     /* How far a network interface or RDMA device is from a place: smaller is nearer, negative is
-     * unknown. May be null. */
+     * unknown. An unknown device is asked for again by its PCI address, such as "0000:3b:00.0", if
+     * it has one. May be null. */
     int (*nicDistance)(const LcalTopoPlace *place, const char *name);
 } LcalTopoPlugin;
 

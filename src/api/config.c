@@ -102,9 +102,9 @@ static int check_listener(int listener, const struct bootstrap_address *address)
         protocol != IPPROTO_TCP || getsockname(listener, &bound.any, &bound.length) < 0)
         return REFUSE("config.listenSocket is %d, which is not a TCP socket; use -1 for none",
                       listener);
-    if (socket_port(&bound) != socket_port(&address->tcp))
+    if (socket_port(&bound) != socket_port(address->tcp))
         return REFUSE("config.listenSocket is bound to port %d, but config.address has port %d",
-                      socket_port(&bound), socket_port(&address->tcp));
+                      socket_port(&bound), socket_port(address->tcp));
     return 0;
 }
 

@@ -15,6 +15,8 @@
 #include "base/log.h"
 #include "base/text.h"
 
+enum { PREFIX_LENGTH = sizeof("LCCL_") - 1 };
+
 static const char *const backends[] = {"auto", "window", "fabric", NULL};
 static const char *const compressions[] = {"none", "bf16", "int8", NULL};
 
@@ -85,6 +87,21 @@ static bool parse_host_timeout(const char *value, void *field)
     return parse_seconds(value, field) && *(int64_t *)field >= 2 * SECOND;
 }
 
+static bool parse_ports(const char *value, void *field)
+{
+    char low_text[OPTION_TEXT_BYTES];
+    size_t length = strcspn(value, "-");
+    long long low = 0;
+    long long high = 0;
+
+    snprintf(low_text, sizeof(low_text), "%.*s", (int)length, value);
+    if (*value && !(value[length] && text_to_integer(low_text, 1, UINT16_MAX, &low) &&
+                    text_to_integer(value + length + 1, low, UINT16_MAX, &high)))
+        return false;
+    *(struct port_range *)field = (struct port_range){(int)low, (int)high};
+    return true;
+}
+
 static bool parse_text(const char *value, void *field)
 {
     memcpy(field, value, strlen(value) + 1);
@@ -104,8 +121,10 @@ static const struct option_row table[] = {
     {"LCCL_HOSTID", parse_text, FIELD(host_id), "", "any text",
      "Ranks with different values count as different hosts"},
     {"LCCL_SOCKET_IFNAME", parse_text, FIELD(interfaces), "",
-     "a list of prefixes; ^ excludes them, = makes them exact names",
+     "a list of prefixes, addresses or subnets; ^ excludes them, = makes names exact",
      "The network interfaces that may be used"},
+    {"LCCL_PORT_RANGE", parse_ports, FIELD(ports), "", "LOW-HIGH, with ports from 1 to 65535",
+     "The ports that LCCL and libfabric may listen on"},
     {"LCCL_INIT_TIMEOUT", parse_seconds, FIELD(init_timeout), "120",
      "seconds, above 0 and up to 1e9", "How long init waits for the other ranks"},
     {"LCCL_TIMEOUT", parse_seconds, FIELD(timeout), "1800", "seconds, above 0 and up to 1e9",
@@ -177,16 +196,31 @@ static bool first_sight_of(const char *variable)
     return false;
 }
 
-static void warn_of_unknown_names(void)
+/* The setting that a name would be with the other of our two prefixes, or null. */
+static const struct option_row *find_near_miss(const char *name, size_t length)
 {
-    for (char **variable = environ; variable && *variable; variable++) {
-        size_t length = strcspn(*variable, "=");
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if (strlen(table[i].name) == length &&
+            memcmp(table[i].name + PREFIX_LENGTH, name + PREFIX_LENGTH, length - PREFIX_LENGTH) ==
+                0)
+            return &table[i];
+    return NULL;
+}
 
-        if (strncmp(*variable, "LCCL_", 5) == 0 && !find_option(*variable, length) &&
-            first_sight_of(*variable))
-            log_line(LOG_WARN, "%.*s is not a setting of LCCL, and is ignored", (int)length,
-                     *variable);
-    }
+/* Other LCAL_ names are left alone, since Ascend's library has some. */
+static void warn_if_unknown(const char *variable)
+{
+    size_t length = strcspn(variable, "=");
+    bool is_lccl = strncmp(variable, "LCCL_", PREFIX_LENGTH) == 0;
+
+    if ((!is_lccl && strncmp(variable, "LCAL_", PREFIX_LENGTH) != 0) ||
+        find_option(variable, length))
+        return;
+
+    const struct option_row *meant = find_near_miss(variable, length);
+    if ((is_lccl || meant) && first_sight_of(variable))
+        log_line(LOG_WARN, "%.*s is not a setting of LCCL, and is ignored%s%s", (int)length,
+                 variable, meant ? "; use " : "", meant ? meant->name : "");
 }
 
 /* Gloo's variable has exact names. */
@@ -205,7 +239,8 @@ int options_read(struct options *options)
         TRY(read_option(&table[i], (char *)options + table[i].field));
     follow_gloo_interfaces(options);
     TRY(log_configure(options->debug, options->debug_file));
-    warn_of_unknown_names();
+    for (char **variable = environ; variable && *variable; variable++)
+        warn_if_unknown(*variable);
     return 0;
 }
 
@@ -222,6 +257,15 @@ int64_t options_host_timeout(void)
     int64_t timeout;
 
     return read_option(find_option(name, strlen(name)), &timeout) ? NEVER : timeout;
+}
+
+struct port_range options_ports(void)
+{
+    static const char name[] = "LCCL_PORT_RANGE";
+    struct port_range ports = {0};
+
+    read_option(find_option(name, strlen(name)), &ports);
+    return ports;
 }
 
 const char *options_backend_name(enum backend backend)

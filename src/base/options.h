@@ -11,6 +11,11 @@ enum backend { BACKEND_AUTO, BACKEND_WINDOW, BACKEND_FABRIC };
 
 enum { OPTION_TEXT_BYTES = 1024, OPTION_MAX_DEVICES = 4096 };
 
+struct port_range {
+    int low;
+    int high; /* both 0 if the kernel chooses */
+};
+
 /* Texts are trimmed, and empty when unset. The layer that uses a text checks it. */
 struct options {
     int backend; /* enum backend */
@@ -23,6 +28,7 @@ struct options {
     int64_t init_timeout;
     _Atomic int64_t timeout; /* a communicator's may change */
     int64_t host_timeout;
+    struct port_range ports;
     char algorithm[OPTION_TEXT_BYTES];
     char topology[OPTION_TEXT_BYTES];
     char host_id[OPTION_TEXT_BYTES];
@@ -35,7 +41,8 @@ struct options {
     char trace_file[OPTION_TEXT_BYTES];
 };
 
-/* Reads them all, points the log where they say, and warns once of each unknown LCCL_ name. */
+/* Reads them all, points the log where they say, and warns once of each unknown LCCL_ name,
+ * and of each that has LCAL_ for LCCL_. */
 int options_read(struct options *options);
 
 /* LCCL_DEVICES alone, for the runtime, which works before any init. */
@@ -44,6 +51,9 @@ int options_read_devices(int *devices);
 /* LCCL_HOST_TIMEOUT alone, for connections that belong to no communicator yet. A bad value, which
  * options_read refuses, gives NEVER. */
 int64_t options_host_timeout(void);
+
+/* LCCL_PORT_RANGE likewise. A bad value gives no range. */
+struct port_range options_ports(void);
 
 const char *options_backend_name(enum backend backend);
 

@@ -15,6 +15,7 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/ports.h"
 
 enum { FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, BACKLOG = 4096 };
 
@@ -44,6 +45,25 @@ struct socket_address socket_tcp(const struct sockaddr *address, int port)
 int socket_port(const struct socket_address *address)
 {
     return ntohs(address->v4.sin_port);
+}
+
+bool socket_is_same_host(const struct sockaddr *one, const struct sockaddr *other)
+{
+    if (one->sa_family != other->sa_family)
+        return false;
+    if (one->sa_family == AF_INET6)
+        return IN6_ARE_ADDR_EQUAL(&((const struct sockaddr_in6 *)one)->sin6_addr,
+                                  &((const struct sockaddr_in6 *)other)->sin6_addr);
+    return one->sa_family == AF_INET && ((const struct sockaddr_in *)one)->sin_addr.s_addr ==
+                                            ((const struct sockaddr_in *)other)->sin_addr.s_addr;
+}
+
+bool socket_is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return address->sa_family == AF_INET &&
+           ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
 const char *socket_host(const struct socket_address *address, char text[SOCKET_TEXT_BYTES])
@@ -78,7 +98,7 @@ static int open_socket(const struct socket_address *address)
     return result;
 }
 
-int socket_listen(struct socket_address *address)
+static int listen_at(struct socket_address *address)
 {
     int listener = open_socket(address);
 
@@ -87,6 +107,22 @@ int socket_listen(struct socket_address *address)
          getsockname(listener, &address->any, &address->length) < 0))
         descriptor_close(&listener);
     return listener;
+}
+
+int socket_listen(struct socket_address *address)
+{
+    if (address->any.sa_family == AF_UNIX || socket_port(address))
+        return listen_at(address);
+    for (struct port_search search = ports_search(); ports_next(&search);) {
+        struct socket_address candidate = socket_tcp(&address->any, search.port);
+        int listener = listen_at(&candidate);
+
+        if (listener >= 0)
+            *address = candidate;
+        if (listener >= 0 || errno != EADDRINUSE)
+            return listener;
+    }
+    return -1;
 }
 
 int socket_borrow_listener(int bound)
@@ -114,6 +150,31 @@ int socket_connect(const struct socket_address *address)
 int socket_accept(int listener)
 {
     return descriptor_own(accept4(listener, NULL, NULL, FLAGS));
+}
+
+struct socket_address socket_own_address(int connection)
+{
+    struct socket_address own = {.length = sizeof(own.v6)};
+
+    if (getsockname(connection, &own.any, &own.length) < 0 || own.any.sa_family == AF_UNIX)
+        return (struct socket_address){0};
+    if (own.any.sa_family == AF_INET || !IN6_IS_ADDR_V4MAPPED(&own.v6.sin6_addr))
+        return own;
+    return (struct socket_address){
+        .v4 = {AF_INET, own.v6.sin6_port, {own.v6.sin6_addr.s6_addr32[3]}},
+        .length = sizeof(own.v4)};
+}
+
+/* Connecting a datagram socket only looks up the route. */
+struct socket_address socket_route_source(const struct socket_address *target)
+{
+    int probe = descriptor_own(socket(target->any.sa_family, SOCK_DGRAM | FLAGS, 0));
+    struct socket_address source = {0};
+
+    if (probe >= 0 && connect(probe, &target->any, target->length) == 0)
+        source = socket_own_address(probe);
+    descriptor_close(&probe);
+    return source;
 }
 
 bool socket_is_same_user(int connection)

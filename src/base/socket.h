@@ -26,17 +26,24 @@ struct socket_address socket_local(uint64_t name);
 /* `address` is IPv4 or IPv6. */
 struct socket_address socket_tcp(const struct sockaddr *address, int port);
 int socket_port(const struct socket_address *address);
+bool socket_is_same_host(const struct sockaddr *one, const struct sockaddr *other);
+bool socket_is_loopback(const struct sockaddr *address);
 const char *socket_host(const struct socket_address *address, char text[SOCKET_TEXT_BYTES]);
 const char *socket_describe(const struct socket_address *address, char text[SOCKET_TEXT_BYTES]);
 
-/* These return a descriptor, or -1 with errno set. Listening fills in a port of 0. A TCP connection
- * may still be under way. */
+/* These return a descriptor, or -1 with errno set. Listening fills in a port of 0, as
+ * ports.h allows. A TCP connection may still be under way. */
 int socket_listen(struct socket_address *address);
 int socket_connect(const struct socket_address *address);
 int socket_accept(int listener);
 
 /* A second descriptor for the program's bound TCP socket, which now listens and never blocks. */
 int socket_borrow_listener(int bound);
+
+/* The address of this end of a connection, and the one that a connection to `target` would have.
+ * They have length 0 if there is none. Neither sends anything. */
+struct socket_address socket_own_address(int connection);
+struct socket_address socket_route_source(const struct socket_address *target);
 
 /* Whether the other end of a Unix socket belongs to this process's user. */
 bool socket_is_same_user(int connection);

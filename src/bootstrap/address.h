@@ -7,6 +7,7 @@
 #include "bootstrap/launcher.h"
 #include "lcal_types.h"
 #include "net/auth.h"
+#include "net/event_loop.h"
 
 enum server_starter {
     STARTED_ALREADY,  /* by whoever made the id */
@@ -16,11 +17,12 @@ enum server_starter {
 
 struct bootstrap_address {
     enum server_starter starter;
-    uint64_t local_name;       /* of its Unix socket */
-    struct socket_address tcp; /* of length 0 if it has none */
-    bool is_local;             /* on this machine, so reached by the Unix socket */
-    bool is_shared;            /* other jobs may have it first, so a refusal is not final */
-    const int *listener;       /* the program's socket, bound to `tcp` already; or null */
+    uint64_t local_name; /* of its Unix socket */
+    int tcp_count;
+    struct socket_address tcp[MAX_TCP_LISTENERS]; /* best first, and all with one port */
+    bool is_local;       /* on this machine, so reached by the Unix socket */
+    bool is_shared;      /* other jobs may have it first, so a refusal is not final */
+    const int *listener; /* the program's socket, bound to `tcp` already; or null */
     struct secret secret;
 
     struct launch launch; /* of this rank, where other launches may come too; or else zeros */
@@ -31,7 +33,7 @@ struct bootstrap_address {
     bool is_single_use; /* this rank started the server, which must end if this rank fails */
 };
 
-/* On this machine, with a random secret. Unless `options` is null it has a TCP address too. */
+/* On this machine, with a random secret. Unless `options` is null it has TCP addresses too. */
 int bootstrap_address_make(const struct options *options, struct bootstrap_address *address);
 
 /* A unique id names a server that is running already. */

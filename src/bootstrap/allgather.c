@@ -20,6 +20,17 @@ static int await_news(struct control *control, struct bootstrap_client *client, 
     return bootstrap_wait_beside(client, &control->mux->loop, until);
 }
 
+static int add_attempt(int code, const struct mux_peer *peer)
+{
+    char address[SOCKET_TEXT_BYTES];
+
+    if (!peer->connect_errno || peer->local_errno || peer->address.any.sa_family == AF_UNIX)
+        return code;
+    return error_set(code, "%s (%s: %s)", error_text(), socket_describe(&peer->address, address),
+                     peer->connect_errno == EACCES ? "another job or user"
+                                                   : strerror(peer->connect_errno));
+}
+
 /* A crowded listener may drop a connection and its queued frames until it is authenticated. */
 static int send_entries(struct control *control, struct bootstrap_client *client, int rank,
                         const void *data, size_t bytes)
@@ -27,11 +38,13 @@ static int send_entries(struct control *control, struct bootstrap_client *client
     const struct mux_peer *peer = contact_peer(control, rank);
     int status;
 
-    client->connecting_to = rank;
-    while ((status = contact_reach(control, rank)) == CONTACT_CONNECTING)
+    while ((status = contact_reach(control, rank)) == CONTACT_CONNECTING) {
+        client->pong = (struct pong){rank, peer->connect_errno};
         TRY(await_news(control, client, peer->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
-    TRY(status);
-    client->connecting_to = -1;
+    }
+    if (status)
+        return add_attempt(status, peer);
+    client->pong.connecting_to = -1;
     connection_send(peer->connection, MUX_ALLGATHER, data, bytes);
     return 0;
 }

@@ -12,6 +12,9 @@
 #define MAX_RETRY_PAUSE (100 * MILLISECOND)
 #define TIME_BEFORE_ADVICE (3 * SECOND)
 
+/* Once one address of a running server has refused, the others get this much longer. */
+#define TIME_AFTER_REFUSAL (10 * SECOND)
+
 static void on_frame(void *owner, struct connection *connection, const struct frame *frame)
 {
     struct bootstrap_client *self = owner;
@@ -27,8 +30,7 @@ static void on_frame(void *owner, struct connection *connection, const struct fr
         memcpy(self->awaited, frame->data, frame->bytes);
         self->awaited = NULL;
     } else if (frame->type == BOOTSTRAP_PING) {
-        connection_send(connection, BOOTSTRAP_PONG, &self->connecting_to,
-                        sizeof(self->connecting_to));
+        connection_send(connection, BOOTSTRAP_PONG, &self->pong, sizeof(self->pong));
     } else {
         self->found_occupied |= frame->type == BOOTSTRAP_OCCUPIED;
         connection_hang_up(connection);
@@ -39,7 +41,12 @@ static void on_close(void *owner, struct connection *connection)
 {
     struct bootstrap_client *self = owner;
 
-    self->ending = *connection;
+    if (!dialer_note_end(&self->dialer, connection) && connection != self->connection)
+        return;
+    /* Of several attempts, one that was denied or failed here says the most. */
+    if (connection->was_authenticated || connection->state >= self->ending.state ||
+        !dialer_find(&self->dialer, self->ending.state))
+        self->ending = *connection;
     self->was_hung_up_on |= connection->state == CONNECTION_ENDED &&
                             (!connection->cause || connection->cause == ECONNRESET);
     self->connection = NULL;
@@ -106,28 +113,79 @@ static int try_to_start_server(struct bootstrap_client *self)
     return MIN(status, 0);
 }
 
-static int connect_to_server(struct bootstrap_client *self)
+/* Leaves `connection` null if the server was not reached. */
+static int connect_to_server(struct bootstrap_client *self, int64_t deadline)
 {
-    struct socket_address target =
-        self->address.is_local ? socket_local(self->address.local_name) : self->address.tcp;
+    const struct bootstrap_address *address = &self->address;
+    struct dialer *dialer = &self->dialer;
 
-    if (!target.length)
+    dialer->loop = &self->loop;
+    dialer->count = address->is_local ? 1 : address->tcp_count;
+    for (int i = 0; i < dialer->count; i++)
+        dialer->dials[i].address =
+            address->is_local ? socket_local(address->local_name) : address->tcp[i];
+    if (!dialer->count)
         return error_set(LCAL_ERROR_BOOTSTRAP, "the id is for another machine");
-    self->connection = event_loop_connect(&self->loop, &target);
-    return self->connection ? 0 : error_no_memory("the bootstrap server");
+    return dialer_dial(dialer, deadline, &self->connection);
+}
+
+/* Sets the message to the addresses that were tried, and what came of each. */
+static const char *attempts(const struct bootstrap_client *self)
+{
+    char buffer[ERROR_TEXT_BYTES * 5 / 8];
+    struct text text = text_over(buffer, sizeof(buffer));
+
+    dialer_describe(&self->dialer, &text);
+    error_format("%s", buffer);
+    return error_text();
 }
 
 static int explain_denial(const struct bootstrap_client *self)
 {
+    const struct dial *denied = dialer_find(&self->dialer, CONNECTION_DENIED);
+    char text[SOCKET_TEXT_BYTES];
+    const char *where =
+        denied && !self->address.is_local ? socket_describe(&denied->address, text) : self->where;
+
     if (*self->ending.tls_failure)
         return error_set(LCAL_ERROR_BOOTSTRAP,
                          "TLS with what listens on %s failed: %s; give every rank a current "
                          "certificate from the same CA",
-                         self->where, self->ending.tls_failure);
+                         where, self->ending.tls_failure);
     return error_set(LCAL_ERROR_BOOTSTRAP,
                      "what listens on %s is another job or user; give every rank the same id, "
                      "or the same LCCL_SECRET, LCCL_JOB_ID and instance id",
-                     self->where);
+                     where);
+}
+
+static int explain_refusal(const struct bootstrap_client *self)
+{
+    if (self->address.is_local)
+        return error_set(LCAL_ERROR_BOOTSTRAP,
+                         "nobody answers for the unique id on a Unix socket: it has been used, or "
+                         "the process that made it has ended; make a new one");
+    return error_set(LCAL_ERROR_BOOTSTRAP,
+                     "nobody answers for the unique id (%s); check that no firewall is in the way, "
+                     "that the id is new, and that the process that made it still runs",
+                     attempts(self));
+}
+
+/* A stranger is final, and so is a refusal if the server should be running. But other addresses
+ * have their say first. Returns 0 if there is a point in trying again. */
+static int judge_refusals(struct bootstrap_client *self, int64_t give_up)
+{
+    bool is_running = self->address.starter == STARTED_ALREADY;
+    bool is_absent = dialer_find(&self->dialer, CONNECTION_NOBODY_LISTENS);
+    bool is_denied = self->ending.state == CONNECTION_DENIED && !self->address.is_shared;
+
+    if (is_running ? !is_absent && !is_denied : !is_denied || is_absent)
+        return 0;
+    self->refused_at = self->refused_at ?: clock_now();
+    if (!dialer_is_refused(&self->dialer) &&
+        clock_now() < MIN(self->refused_at + TIME_AFTER_REFUSAL, give_up))
+        return 0;
+    return is_denied && (self->dialer.count == 1 || !is_running) ? explain_denial(self)
+                                                                 : explain_refusal(self);
 }
 
 /* Returns 0 whether or not this rank was let in, unless there is no point in trying again. */
@@ -136,11 +194,12 @@ static int try_to_join(struct bootstrap_client *self)
     struct join_request request = self->request;
     int64_t give_up = self->began + request.join_timeout + (self->runs_server ? SERVER_LEEWAY : 0);
 
-    TRY(connect_to_server(self));
+    TRY(connect_to_server(self, give_up));
     request.join_timeout -= clock_now() - self->began;
     request.timeout -= clock_now() - self->began;
     request.launch = self->address.launch;
-    connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
+    if (self->connection)
+        connection_send(self->connection, BOOTSTRAP_JOIN, &request, sizeof(request));
     while (self->connection && !self->welcomed && !self->failure.code && clock_now() < give_up)
         event_loop_serve(&self->loop, give_up);
 
@@ -148,14 +207,7 @@ static int try_to_join(struct bootstrap_client *self)
         return 0;
     if (self->failure.code || self->ending.state == CONNECTION_FAILED_HERE)
         return check(self);
-    if (self->ending.state == CONNECTION_DENIED && !self->address.is_shared)
-        return explain_denial(self);
-    if (self->ending.state == CONNECTION_NOBODY_LISTENS && self->address.starter == STARTED_ALREADY)
-        return error_set(LCAL_ERROR_BOOTSTRAP,
-                         "nobody answers for the unique id on %s: it has been used, or the process "
-                         "that made it has ended; make a new one",
-                         self->address.is_local ? "a Unix socket" : self->where);
-    return 0;
+    return judge_refusals(self, give_up);
 }
 
 static int give_up_joining(const struct bootstrap_client *self)
@@ -172,10 +224,10 @@ static int give_up_joining(const struct bootstrap_client *self)
                          "check the address, and that all ranks or none use TLS",
                          self->where);
     return error_set(LCAL_ERROR_TIMEOUT,
-                     "%s did not answer on %s in time; check it, the network and "
-                     "LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
+                     "%s did not answer on %s in time (%s); check it, the network, any firewall "
+                     "and LCCL_SOCKET_IFNAME, or raise LCCL_INIT_TIMEOUT",
                      self->address.starter == STARTED_BY_RANK_0 ? "rank 0" : "the bootstrap server",
-                     self->where);
+                     self->where, self->connection ? "connected, but silent" : attempts(self));
 }
 
 /* Soon enough for somebody who watches the log, and before the deadline. */
@@ -225,17 +277,29 @@ int bootstrap_join(struct bootstrap_client *self, const struct bootstrap_address
                                       clock_now(),
                                       .deadline = clock_now() + request->timeout + PING_TIMEOUT +
                                                   SERVER_LEEWAY,
-                                      .connecting_to = -1,
+                                      .pong.connecting_to = -1,
                                       .awaited = reply,
                                       .awaited_bytes = sizeof(*reply)};
-    if (address->tcp.length)
-        socket_describe(&address->tcp, self->where);
+    if (address->tcp_count)
+        socket_describe(address->tcp, self->where);
     event_loop_init(&self->loop, &address->secret, &calls, self);
     int code = join_with_retries(self) ?: await_join_reply(self);
     if (code == LCAL_ERROR_TIMEOUT && address->advice)
         error_format("%s; %s", error_text(), address->advice);
     self->awaited = NULL; /* the place is the caller's, so a late reply must not go there */
     return code;
+}
+
+struct socket_address bootstrap_route(const struct bootstrap_client *self,
+                                      const struct join_reply *reply)
+{
+    struct socket_address server = socket_tcp(&reply->server.any, 0);
+    struct socket_address route = {0};
+
+    /* Loopback there means that a tunnel or a proxy brought the ranks. */
+    if (server.any.sa_family != AF_UNSPEC && !socket_is_loopback(&server.any))
+        route = socket_route_source(&server);
+    return route.length || !self->connection ? route : socket_own_address(self->connection->socket);
 }
 
 /* ---- The later rounds ---- */
@@ -327,8 +391,9 @@ void bootstrap_report_failure(const struct bootstrap_address *address, const str
     snprintf(message, sizeof(message), "%s", error_text());
     event_loop_init(&self.loop, &address->secret, &calls, &self);
     try_to_start_server(&self); /* if that fails, another rank may be running it */
-    while (clock_now() < until && connect_to_server(&self) == 0) {
-        send_failure(&self, code, message);
+    while (clock_now() < until && connect_to_server(&self, until) == 0) {
+        if (self.connection)
+            send_failure(&self, code, message);
         await_hang_up(&self, until);
         if (self.ending.state != CONNECTION_FAILED_HERE)
             break;

@@ -4,6 +4,7 @@
 #define BOOTSTRAP_CLIENT_H
 
 #include "bootstrap/address.h"
+#include "bootstrap/dialer.h"
 #include "bootstrap/protocol.h"
 #include "net/event_loop.h"
 
@@ -15,6 +16,8 @@ struct bootstrap_client {
     struct join_request request;
     int64_t began;
     struct event_loop loop;
+    struct dialer dialer;
+    int64_t refused_at; /* when an address first said that the server is not there; or 0 */
     struct connection *connection; /* null once it has ended */
     struct connection ending;      /* what it was then */
     bool runs_server;              /* this rank started the bootstrap server */
@@ -24,8 +27,8 @@ struct bootstrap_client {
     struct welcome welcome;
     struct failure failure;
     int64_t deadline;
-    int32_t connecting_to; /* for a PONG: the rank that this one is trying to reach, or -1 */
-    void *awaited;         /* where the awaited reply goes; null once it has come */
+    struct pong pong;
+    void *awaited; /* where the awaited reply goes; null once it has come */
     size_t awaited_bytes;
 };
 
@@ -36,7 +39,11 @@ int bootstrap_join(struct bootstrap_client *client, const struct bootstrap_addre
 int bootstrap_learn_peers(struct bootstrap_client *client,
                           const struct listen_address *listen_address,
                           struct peer_address peers[MAX_CONTROL_PEERS]);
-int bootstrap_barrier(struct bootstrap_client *client, uint32_t round); /* CONNECTED or FINISHED */
+int bootstrap_barrier(struct bootstrap_client *client, uint32_t round); /* AGAIN and later */
+
+/* After joining: an address of this host that is likely to reach every rank; or of length 0. */
+struct socket_address bootstrap_route(const struct bootstrap_client *client,
+                                      const struct join_reply *reply);
 
 /* Serves another event loop once, and stops waiting for it if the server sends something. Returns
  * the server's failure, if one has come. */

@@ -1,6 +1,7 @@
 #include "bootstrap/joined_ranks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "control/mismatch.h"
@@ -21,7 +22,7 @@ int joined_ranks_add(struct joined_ranks *ranks, const struct join_request *requ
     *joined = malloc(sizeof(**joined));
     if (!*joined)
         return error_no_memory("the bootstrap server");
-    **joined = (struct joined_rank){*request, connection, .connecting_to = -1};
+    **joined = (struct joined_rank){*request, connection, .pong.connecting_to = -1};
     connection->peer = request->rank;
     return 0;
 }
@@ -150,13 +151,22 @@ int joined_ranks_blame_late(const struct joined_ranks *ranks)
 {
     TRY(blame(ranks, is_silent, "finish init"));
     for (int rank = 0; rank < ranks->size; rank++) {
-        int peer = ranks->by_rank[rank]->connecting_to;
+        struct pong pong = ranks->by_rank[rank]->pong;
+        int peer = pong.connecting_to;
+        char text[SOCKET_TEXT_BYTES];
 
-        if (is_late(ranks->by_rank[rank]) && peer >= 0 && peer < ranks->size)
-            return error_set(LCAL_ERROR_TIMEOUT,
-                             "%s cannot be reached from rank %d; check the network, and "
-                             "LCCL_SOCKET_IFNAME",
-                             member_name(member_of(ranks, peer), peer).text, rank);
+        if (!is_late(ranks->by_rank[rank]) || peer < 0 || peer >= ranks->size)
+            continue;
+
+        struct socket_address tried = listen_address_tcp(&ranks->by_rank[peer]->listen_address);
+        bool is_local =
+            !tried.length || member_of(ranks, peer)->host == member_of(ranks, rank)->host;
+        return error_set(LCAL_ERROR_TIMEOUT,
+                         "%s cannot be reached from rank %d (%s: %s); check the network, any "
+                         "firewall, and LCCL_SOCKET_IFNAME",
+                         member_name(member_of(ranks, peer), peer).text, rank,
+                         is_local ? "a Unix socket" : socket_describe(&tried, text),
+                         pong.cause ? strerror(pong.cause) : "no answer");
     }
     return blame(ranks, is_late, "finish init");
 }
@@ -224,9 +234,9 @@ static void send_reply(struct joined_rank *joined, const void *data, size_t byte
         connection_send(joined->connection, BOOTSTRAP_REPLY, data, bytes);
 }
 
-int joined_ranks_send_join_reply(struct joined_ranks *ranks)
+int joined_ranks_send_join_reply(struct joined_ranks *ranks, union address server)
 {
-    struct join_reply reply = {.max_on_one_host = max_on_one_host(ranks)};
+    struct join_reply reply = {.max_on_one_host = max_on_one_host(ranks), .server = server};
     struct rank_set replied = {0};
 
     TRY(random_fill(&reply.token, sizeof(reply.token)));

@@ -10,9 +10,9 @@ struct joined_rank {
     struct join_request request;
     struct connection *connection; /* null once it has ended */
     struct listen_address listen_address;
-    bool has_arrived;      /* in this round, and awaits the reply */
-    bool is_waiting;       /* for other ranks, as its PONG said */
-    int32_t connecting_to; /* the rank that it was trying to connect to then, or -1 */
+    bool has_arrived; /* in this round, and awaits the reply */
+    bool is_waiting;  /* for other ranks, as its PONG said */
+    struct pong pong; /* its latest */
 };
 
 struct joined_ranks {
@@ -32,7 +32,7 @@ bool joined_ranks_disagree_with(const struct joined_ranks *ranks,
 int joined_ranks_check(const struct joined_ranks *ranks);
 
 /* Each of these replies to every joined rank. */
-int joined_ranks_send_join_reply(struct joined_ranks *ranks);
+int joined_ranks_send_join_reply(struct joined_ranks *ranks, union address server);
 void joined_ranks_end_round(struct joined_ranks *ranks, bool sends_peers);
 
 void joined_ranks_ping_late(const struct joined_ranks *ranks);

@@ -7,6 +7,8 @@
  *                               <-   REPLY    join reply
  *     LISTENING  listen address ->
  *                               <-   REPLY    the addresses of the rank's control peers
+ *     AGAIN                     ->            any number of times, between two all-gathers
+ *                               <-   REPLY    empty
  *     CONNECTED                 ->
  *                               <-   REPLY    empty
  *     FINISHED                  ->
@@ -37,8 +39,9 @@ enum {
     BOOTSTRAP_FAILURE,
     BOOTSTRAP_REPLY,
     BOOTSTRAP_PING,
-    BOOTSTRAP_PONG, /* carries the int32_t rank that it is trying to connect to, or -1 */
+    BOOTSTRAP_PONG,
     BOOTSTRAP_OCCUPIED,
+    BOOTSTRAP_AGAIN,
 };
 
 #define PING_TIMEOUT (500 * MILLISECOND)
@@ -76,7 +79,13 @@ struct join_reply {
     uint64_t token;
     int32_t max_on_one_host;
     int32_t spans_machines;
+    union address server; /* one that ranks on other machines have reached, or AF_UNSPEC */
     struct rank_set on_this_host;
+};
+
+struct pong {
+    int32_t connecting_to; /* the rank that this one is trying to reach, or -1 */
+    int32_t cause;         /* errno, if an attempt has failed */
 };
 
 struct peer_address {

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "base/ports.h"
 #include "base/thread.h"
 #include "bootstrap/joined_ranks.h"
 #include "net/event_loop.h"
@@ -22,10 +23,10 @@ struct bootstrap_server {
     struct event_loop loop;
     int spare_descriptor; /* closed once there is no other, to tell the ranks that */
     struct welcome welcome;
-    struct launch launch; /* of the rank that runs it */
-    uint32_t awaited;     /* what every rank is to send next; 0 once they have finished */
-    int arrivals;         /* how many have sent it */
-    int64_t deadline;     /* for that */
+    struct bootstrap_address address;
+    uint32_t awaited; /* what every rank is to send next; 0 once they have finished */
+    int arrivals;     /* how many have sent it */
+    int64_t deadline; /* for that */
     int64_t init_deadline;
     struct failure failure;
     bool has_pinged;
@@ -100,7 +101,7 @@ static void on_join_request(struct bootstrap_server *server, struct connection *
         connection_hang_up(connection);
         return;
     }
-    if (launcher_tells_apart(&server->launch, &request.launch)) {
+    if (launcher_tells_apart(&server->address.launch, &request.launch)) {
         connection_send(connection, BOOTSTRAP_OCCUPIED, NULL, 0);
         connection_hang_up(connection);
         return;
@@ -118,6 +119,33 @@ static void on_join_request(struct bootstrap_server *server, struct connection *
     send_welcome(server, connection);
 }
 
+/* Ranks try the addresses in order, so the latest that any of them came to is the first that all
+ * may be able to reach. */
+static union address common_address(const struct bootstrap_server *server)
+{
+    const struct bootstrap_address *offered = &server->address;
+    union address common = {0};
+    int latest = -1;
+
+    for (int rank = 0; rank < server->ranks.size; rank++) {
+        const struct joined_rank *joined = server->ranks.by_rank[rank];
+        int index = 0;
+
+        if (!joined->connection || joined->request.member.machine == server->welcome.member.machine)
+            continue;
+
+        struct socket_address reached = socket_own_address(joined->connection->socket);
+        while (index < offered->tcp_count &&
+               !socket_is_same_host(&offered->tcp[index].any, &reached.any))
+            index++;
+        if (index > latest) {
+            latest = index;
+            common.v6 = reached.v6;
+        }
+    }
+    return common;
+}
+
 /* Everyone has come, or the time is up. */
 static int stop_listening(struct bootstrap_server *server)
 {
@@ -128,7 +156,7 @@ static int stop_listening(struct bootstrap_server *server)
     server->awaited = BOOTSTRAP_LISTENING;
     server->arrivals = 0;
     server->deadline = server->init_deadline;
-    return joined_ranks_send_join_reply(&server->ranks);
+    return joined_ranks_send_join_reply(&server->ranks, common_address(server));
 }
 
 /* ---- The later rounds ---- */
@@ -136,13 +164,14 @@ static int stop_listening(struct bootstrap_server *server)
 static int on_round_frame(struct bootstrap_server *server, int rank, const struct frame *frame)
 {
     struct joined_rank *joined = server->ranks.by_rank[rank];
+    bool repeats = frame->type == BOOTSTRAP_AGAIN && server->awaited == BOOTSTRAP_CONNECTED;
 
-    if (frame->type == BOOTSTRAP_PONG && frame->bytes == sizeof(joined->connecting_to)) {
-        memcpy(&joined->connecting_to, frame->data, frame->bytes);
+    if (frame->type == BOOTSTRAP_PONG && frame->bytes == sizeof(joined->pong)) {
+        memcpy(&joined->pong, frame->data, frame->bytes);
         joined->is_waiting = true;
         return 0;
     }
-    if (is_joining(server) || !server->awaited || frame->type != server->awaited ||
+    if (is_joining(server) || !server->awaited || (frame->type != server->awaited && !repeats) ||
         joined->has_arrived ||
         frame->bytes != (frame->type == BOOTSTRAP_LISTENING ? sizeof(joined->listen_address) : 0))
         return error_set(LCAL_ERROR_BOOTSTRAP, "rank %d sent an unexpected message during init",
@@ -152,7 +181,8 @@ static int on_round_frame(struct bootstrap_server *server, int rank, const struc
     if (++server->arrivals < server->ranks.size)
         return 0;
     joined_ranks_end_round(&server->ranks, server->awaited == BOOTSTRAP_LISTENING);
-    server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
+    if (!repeats)
+        server->awaited = server->awaited == BOOTSTRAP_FINISHED ? 0 : server->awaited + 1;
     server->arrivals = 0;
     return 0;
 }
@@ -278,6 +308,36 @@ static void *run(void *argument)
     return NULL;
 }
 
+static int listen_at(struct bootstrap_server *server, struct socket_address *address)
+{
+    int code = event_loop_listen(&server->loop, address);
+
+    return code && errno == EADDRINUSE ? SERVER_ADDRESS_IN_USE : code;
+}
+
+/* Drops the addresses that this host lacks, or cannot use yet, unless that leaves none. */
+static int listen_on_port(struct bootstrap_server *server, struct bootstrap_address *address,
+                          int port)
+{
+    struct socket_address bound[MAX_TCP_LISTENERS];
+    int count = 0;
+    int code = 0;
+
+    for (int i = 0; i < address->tcp_count; i++) {
+        bound[count] = socket_tcp(&address->tcp[i].any, port);
+        code = listen_at(server, &bound[count]);
+        if (code == SERVER_ADDRESS_IN_USE || code == LCAL_ERROR_OUT_OF_MEMORY)
+            return code;
+        if (!code)
+            port = socket_port(&bound[count++]);
+    }
+    if (!count)
+        return code;
+    memcpy(address->tcp, bound, count * sizeof(*bound));
+    address->tcp_count = count;
+    return 0;
+}
+
 static int start_listening(struct bootstrap_server *server, struct bootstrap_address *address)
 {
     struct socket_address local = socket_local(address->local_name);
@@ -285,13 +345,19 @@ static int start_listening(struct bootstrap_server *server, struct bootstrap_add
     server->spare_descriptor = descriptor_own(eventfd(0, EFD_CLOEXEC));
     if (server->spare_descriptor < 0)
         return error_system(LCAL_ERROR_INTERNAL, "cannot make an eventfd");
+    if (address->listener)
+        return listen_at(server, &local) ?: event_loop_listen_on(&server->loop, *address->listener);
+    if (socket_port(address->tcp) || !address->tcp_count)
+        return listen_at(server, &local)
+                   ?: listen_on_port(server, address, socket_port(address->tcp));
+    for (struct port_search search = ports_search(); ports_next(&search);) {
+        int code = listen_on_port(server, address, search.port);
 
-    int code = event_loop_listen(&server->loop, &local);
-    if (!code && address->listener)
-        return event_loop_listen_on(&server->loop, *address->listener);
-    if (!code && address->tcp.length)
-        code = event_loop_listen(&server->loop, &address->tcp);
-    return code && errno == EADDRINUSE ? SERVER_ADDRESS_IN_USE : code;
+        if (code != SERVER_ADDRESS_IN_USE)
+            return code ?: listen_at(server, &local);
+        event_loop_stop_listening(&server->loop);
+    }
+    return ports_explain(LCAL_ERROR_BOOTSTRAP);
 }
 
 int bootstrap_server_try_start(struct bootstrap_address *address)
@@ -308,8 +374,8 @@ int bootstrap_server_try_start(struct bootstrap_address *address)
     server->deadline = address->lifetime ? clock_now() + address->lifetime : NEVER;
     server->init_deadline = NEVER;
     server->welcome.rank = -1;
-    server->launch = address->launch;
     int code = member_identify("", &server->welcome.member) ?: start_listening(server, address);
+    server->address = *address;
     if (!code)
         code = thread_start(&thread, "lccl-bootstrap", run, server);
     if (code)

@@ -7,7 +7,8 @@
 
 enum { SERVER_ADDRESS_IN_USE = 1 };
 
-/* Fills in a port of 0. Returns 0, an error code, or SERVER_ADDRESS_IN_USE. */
+/* Fills in a port of 0, and drops the TCP addresses that it cannot listen on. Returns 0, an error
+ * code, or SERVER_ADDRESS_IN_USE. */
 int bootstrap_server_try_start(struct bootstrap_address *address);
 
 /* For an address that nobody else knows of. */

@@ -5,14 +5,17 @@
  *                                 opens its sockets and transports
  *                  <-LISTENING->  learns its control peers
  *                                 all-gathers peer info  <-------->  log2 p control connections
- *                                 gives those to the control thread
+ *                      <-AGAIN->  agrees on a provider   <-------->  greetings (agreement.h)
+ *                                 starts the control thread
  *                                 connects transports    <-------->  shm descriptors
  *                  <-CONNECTED->  attaches transports
  *     ends          <-FINISHED->  has a communicator */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/descriptor.h"
-#include "bootstrap/allgather.h"
+#include "base/ports.h"
+#include "comm/agreement.h"
 #include "comm/comm.h"
 #include "comm/dfx.h"
 #include "control/nameplate.h"
@@ -25,6 +28,11 @@ struct setup {
     struct bootstrap_client client;
     struct join_reply reply;
     struct topology *topology;
+    struct locality locality;
+    struct socket_address route;
+    struct interface interface;
+    struct provider_search search;
+    struct transport_job links;
     struct peer_info own;
     struct peer_info *infos;
     bool shares_memory[MAX_RANKS];
@@ -89,17 +97,19 @@ static int find_place(struct setup *setup)
     TRY(topology_locate(setup->topology, comm->args.localRank, comm->args.localRankSize,
                         &setup->own.place));
     setup->own.place.host = setup->request.member.host;
+    setup->locality = (struct locality){setup->topology, &setup->own.place, comm->args.localRank};
     comm->memory_node = topology_memory_node(setup->topology, &setup->own.place);
     return 0;
 }
 
 /* A job that is all on this machine stays on loopback, whatever the setting. */
-static int choose_interface(const struct setup *setup, struct interface *interface)
+static int choose_interface(struct setup *setup)
 {
     if (!setup->reply.spans_machines)
-        return interface_choose("=lo", NULL, NULL, interface);
-    return interface_choose(setup->options->interfaces, setup->topology, &setup->own.place,
-                            interface);
+        return interface_choose(LOOPBACK_FILTER, NULL, NULL, &setup->interface);
+    setup->route = bootstrap_route(&setup->client, &setup->reply);
+    return interface_choose(setup->options->interfaces, &setup->route, &setup->locality,
+                            &setup->interface);
 }
 
 static int open_sockets(struct setup *setup)
@@ -107,25 +117,29 @@ static int open_sockets(struct setup *setup)
     struct comm *comm = setup->comm;
     int max_together = setup->reply.max_on_one_host;
     bool spans_hosts = max_together < comm->size;
-    struct interface interface;
-    struct transport_job links = {
+    struct control_job control = {comm->rank, comm->size, setup->reply.token, comm->members,
+                                  &comm->collectives.flight_recorder};
+
+    setup->search.choice.number = comm->settings.fabric_choice;
+    setup->links = (struct transport_job){
         .shape = transport_shape(comm->size,
                                  setup->options->backend == BACKEND_FABRIC ? 1 : max_together),
         .token = setup->reply.token,
         .rank = comm->rank,
         .shares_memory = setup->shares_memory,
         .window_bytes = comm->settings.window_bytes,
-        .site = {&interface, setup->topology, &setup->own.place},
+        .site = {&setup->interface, setup->options->interfaces, &setup->route, &setup->locality},
+        .search = &setup->search,
     };
-    struct control_job control = {comm->rank, comm->size, setup->reply.token, comm->members,
-                                  &comm->collectives.flight_recorder};
-
     TRY(find_place(setup));
-    if (transport_uses_fabric(&links.shape))
-        TRY(choose_interface(setup, &interface));
-    TRY(transport_open(&comm->transport, &links, &setup->own.transport));
-    return control_open(&comm->control, &control, &setup->address->secret,
-                        spans_hosts ? &interface : NULL, &setup->own.address.listen_address);
+    if (transport_uses_fabric(&setup->links.shape))
+        TRY(choose_interface(setup));
+    TRY(transport_open(&comm->transport, &setup->links, &setup->own.transport));
+
+    int code =
+        control_open(&comm->control, &control, &setup->address->secret,
+                     spans_hosts ? &setup->interface : NULL, &setup->own.address.listen_address);
+    return code == LCAL_ERROR_BOOTSTRAP && errno == EADDRINUSE ? ports_explain(code) : code;
 }
 
 /* ---- Connecting ---- */
@@ -142,7 +156,7 @@ static int read_peer_info(struct comm *comm, const struct peer_info *infos)
         learn_rank(comm, rank, &infos[rank].address);
         comm->places[rank] = infos[rank].place;
     }
-    TRY(peer_info_summarise(&comm->control.job, infos, &comm->peers));
+    peer_info_summarise(&comm->control.job, infos, &comm->peers);
     TRY(comm_open_engines(comm));
     for (int rank = 0; rank < comm->size; rank++)
         transport_learn(&comm->transport, rank, &infos[rank].transport);
@@ -158,8 +172,8 @@ static int exchange_peer_info(struct setup *setup)
     learn_rank(comm, comm->rank, &setup->own.address);
     for (int i = 0; i < control_peer_count(comm->size); i++)
         learn_rank(comm, control_peer_rank(comm->rank, comm->size, i), &peers[i]);
-    TRY(bootstrap_allgather(&comm->control, &setup->client, &setup->own, sizeof(setup->own),
-                            setup->infos));
+    TRY(agreement_reach(
+        &(struct agreement){comm, &setup->client, &setup->links, &setup->own, setup->infos}));
     return read_peer_info(comm, setup->infos);
 }
 

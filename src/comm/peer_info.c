@@ -2,18 +2,6 @@
 
 #include <string.h>
 
-#include "base/hash.h"
-#include "control/mismatch.h"
-
-static bool answer_provider(const void *infos, int rank, uint64_t *key, struct text *words)
-{
-    const struct endpoint_info *info = &((const struct peer_info *)infos)[rank].transport.endpoint;
-
-    text_add(words, "libfabric provider %.*s", (int)sizeof(info->provider), info->provider);
-    *key = hash_add_text(0, words->start);
-    return true;
-}
-
 static void measure_crowding(const struct control_job *job, const struct peer_info *infos,
                              struct peer_summary *summary)
 {
@@ -47,7 +35,7 @@ static uint32_t slowest_link(const struct peer_info *infos, int size)
     uint32_t slowest = 0;
 
     for (int rank = 0; rank < size; rank++) {
-        uint32_t mbits = infos[rank].transport.link_mbits;
+        uint32_t mbits = infos[rank].transport.choice.link_mbits;
 
         if (mbits && (!slowest || mbits < slowest))
             slowest = mbits;
@@ -55,17 +43,11 @@ static uint32_t slowest_link(const struct peer_info *infos, int size)
     return slowest;
 }
 
-int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
-                        struct peer_summary *summary)
+void peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
+                         struct peer_summary *summary)
 {
-    struct mismatch_query query = {job->size, job->members, infos, "has", answer_provider};
-
-    if (mismatch_describe(&query))
-        return error_set(LCAL_ERROR_MISMATCH, "%s; set FI_PROVIDER alike on every rank",
-                         error_text());
     memcpy(summary->provider, infos[job->rank].transport.endpoint.provider,
            sizeof(summary->provider));
     summary->link_mbits = slowest_link(infos, job->size);
     measure_crowding(job, infos, summary);
-    return 0;
 }

@@ -8,12 +8,17 @@
 #include "topology/cores.h"
 #include "topology/layout.h"
 
+/* Why a rank does without RDMA hardware that it has. */
+enum shortfall { SHORTFALL_NONE, SHORTFALL_OF_PEER, SHORTFALL_OWN };
+
 /* Plain data. */
 struct peer_info {
     struct peer_address address;
     struct place place;
     struct cores cores;
     struct transport_info transport;
+    int16_t shortfall; /* enum shortfall */
+    bool failed_trial; /* see agreement.h */
 };
 
 _Static_assert(MAX_RANKS / 2 * sizeof(struct peer_info) <= MAX_FRAME_BYTES, "a round fits a frame");
@@ -26,8 +31,8 @@ struct peer_summary {
     char provider[sizeof(((struct endpoint_info *)0)->provider)];
 };
 
-/* `infos` has every rank's. Fails if the ranks have chosen different libfabric providers. */
-int peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
-                        struct peer_summary *summary);
+/* `infos` has every rank's. */
+void peer_info_summarise(const struct control_job *job, const struct peer_info *infos,
+                         struct peer_summary *summary);
 
 #endif

@@ -100,9 +100,9 @@ static int start_server(const struct comm *comm, struct listen_address *server)
 
     TRY(random_fill(&address.local_name, sizeof(address.local_name)));
     if (mux->address.any.sa_family != AF_UNSPEC)
-        address.tcp = socket_tcp(&mux->address.any, 0);
+        address.tcp[address.tcp_count++] = socket_tcp(&mux->address.any, 0);
     TRY(bootstrap_server_start(&address));
-    listen_address_write(server, address.local_name, &address.tcp);
+    listen_address_write(server, address.local_name, address.tcp);
     return 0;
 }
 
@@ -147,8 +147,10 @@ static int follow_invitation(const struct shrink *shrink, int64_t join_timeout,
 {
     const struct comm *comm = shrink->comm;
     struct comm_settings settings = comm->settings;
+    struct socket_address tcp = listen_address_tcp(&shrink->invitation.server);
     struct bootstrap_address address = {.local_name = shrink->invitation.server.local_name,
-                                        .tcp = listen_address_tcp(&shrink->invitation.server),
+                                        .tcp_count = tcp.length > 0,
+                                        .tcp = {tcp},
                                         .is_local = comm->members[shrink->leader].host ==
                                                     comm->members[comm->rank].host,
                                         .is_single_use = shrink->leader == comm->rank,

@@ -122,7 +122,9 @@ static hwloc_obj_t find_attachment(hwloc_topology_t tree, const char *name)
     for (hwloc_obj_t device = NULL; (device = hwloc_get_next_osdev(tree, device));)
         if (device->name && strcmp(device->name, name) == 0)
             return hwloc_get_non_io_ancestor_obj(tree, device);
-    return NULL;
+
+    hwloc_obj_t card = hwloc_get_pcidev_by_busidstring(tree, name);
+    return card ? hwloc_get_non_io_ancestor_obj(tree, card) : NULL;
 }
 
 /* To the farthest of the attachment's nodes; 0 if the machine does not say. */

@@ -36,8 +36,8 @@ void topology_bind_memory(int node, void *start, size_t bytes);
 
 enum { NIC_DISTANCE_UNKNOWN = INT_MAX };
 
-/* How far a network device (an interface, or an RDMA device) is from the place. Smaller is nearer;
- * devices of unknown location tie, after the known ones. */
+/* How far a network device (an interface, an RDMA device or a PCI address) is from the place.
+ * Smaller is nearer; devices of unknown location tie, after the known ones. */
 int topology_nic_distance(struct topology *topology, const struct place *place, const char *name);
 
 #endif

@@ -120,12 +120,18 @@ int transport_open(struct transport *transport, const struct transport_job *job,
     TRY(code);
     for (int local_rank = 0; local_rank < transport->local_size; local_rank++)
         transport->segment->peer_of[local_rank] = local_rank;
-    if (!transport_uses_fabric(&job->shape))
-        return 0;
+    return transport_uses_fabric(&job->shape) ? transport_reopen_fabric(transport, job, info) : 0;
+}
 
+int transport_reopen_fabric(struct transport *transport, const struct transport_job *job,
+                            struct transport_info *info)
+{
     struct fabric_job fabric_job = fabric_job_of(transport, job->token);
-    info->link_mbits = interface_speed(job->site.interface);
-    return fabric_open(&fabric_job, &job->site, &transport->fabric, &info->endpoint);
+
+    fabric_close(transport->fabric);
+    TRY(fabric_open(&fabric_job, job->search, &job->site, &transport->fabric, &info->endpoint));
+    info->choice = job->search->choice;
+    return 0;
 }
 
 void transport_learn(struct transport *transport, int rank, const struct transport_info *info)

@@ -41,13 +41,14 @@ struct transport_job {
     int rank;
     const bool *shares_memory; /* by rank; true for this one */
     size_t window_bytes;
-    struct fabric_site site; /* needed only in init, if the shape uses the fabric */
+    struct fabric_site site;        /* needed only in init, if the shape uses the fabric */
+    struct provider_search *search; /* likewise */
 };
 
 /* Plain data: ranks exchange it. */
 struct transport_info {
     uint64_t fd_socket;
-    uint32_t link_mbits; /* the speed of its link to other hosts; 0 if unknown, or loopback */
+    struct provider_choice choice;
     struct endpoint_info endpoint;
 };
 
@@ -72,6 +73,10 @@ void transport_learn(struct transport *transport, int rank, const struct transpo
 int transport_connect(struct transport *transport);
 int transport_attach(struct transport *transport);
 void transport_close(struct transport *transport);
+
+/* Before connecting: starts again with the fabric, from where the job's search now stands. */
+int transport_reopen_fabric(struct transport *transport, const struct transport_job *job,
+                            struct transport_info *info);
 
 /* The first two of those for a part of a split, which shares what it can with its parent.
  * `parent_ranks` has each rank's number there. Learning may come after connecting. */

@@ -9,7 +9,7 @@
 #include "commands.h"
 #include "output.h"
 #include "topology/cores.h"
-#include "transport/fabric/provider.h"
+#include "transport/fabric/endpoint.h"
 
 struct findings {
     json_t *errors; /* init would fail */
@@ -35,21 +35,42 @@ static void show(const char *key, const char *label, const char *value)
     output_set(key, json_string(shown.text));
 }
 
+/* An RDMA provider is opened as in init, since only that shows whether it works. */
+static int find_provider(const struct job *job, const struct fabric_site *site,
+                         struct provider_search *search, struct endpoint_info *found)
+{
+    struct endpoint *endpoint;
+    struct fi_info *info;
+
+    TRY(provider_find(search, site, job->layout.size, &info));
+    snprintf(found->provider, sizeof(found->provider), "%s", info->fabric_attr->prov_name);
+    libfabric.freeinfo(info);
+    if (!search->choice.is_native)
+        return 0;
+    TRY(endpoint_open(search, site, &(struct endpoint_job){.ranks = job->layout.size}, &endpoint));
+    *found = *endpoint_own_address(endpoint);
+    endpoint_close(endpoint);
+    return 0;
+}
+
 static void show_provider(const struct job *job, const struct interface *interface,
                           const struct findings *findings)
 {
-    struct fabric_site site = {interface, job->topology, job->places};
-    struct fi_info *info;
+    struct locality locality = {job->topology, job->places};
+    struct fabric_site site = {interface, job->options.interfaces, NULL, &locality};
+    struct provider_search search = {0};
+    struct endpoint_info found;
 
-    if (provider_choose(&site, &info) != 0) {
+    if (find_provider(job, &site, &search, &found) != 0) {
         if (transport_uses_fabric(&job->shape))
             note(findings->errors, "%s", error_text());
         else
             note(findings->warnings, "between hosts, %s", error_text());
         return;
     }
-    show("provider", "Provider between hosts", info->fabric_attr->prov_name);
-    libfabric.freeinfo(info);
+    show("provider", "Provider between hosts", found.provider);
+    if (*search.passed_over)
+        note(findings->warnings, "RDMA hardware is passed over: %s", search.passed_over);
 }
 
 static void show_network(const struct job *job, const struct findings *findings)
@@ -57,14 +78,15 @@ static void show_network(const struct job *job, const struct findings *findings)
     struct interface interface;
     char host[SOCKET_TEXT_BYTES];
 
-    if (interface_choose(job->options.interfaces, job->topology, job->places, &interface) != 0) {
+    if (interface_choose(job->options.interfaces, NULL,
+                         &(struct locality){job->topology, job->places}, &interface) != 0) {
         note(findings->errors, "%s", error_text());
         return;
     }
     struct socket_address address = socket_tcp(&interface.address.any, 0);
     show("interface", "Interface between hosts", interface.name);
     show("address", "Address", socket_host(&address, host));
-    if (job->selector.machine.hosts > 1 && strcmp(interface.name, "lo") == 0)
+    if (job->selector.machine.hosts > 1 && socket_is_loopback(&address.any))
         note(findings->warnings, "other machines cannot reach lo; see LCCL_SOCKET_IFNAME");
     show_provider(job, &interface, findings);
 }

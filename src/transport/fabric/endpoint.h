@@ -45,6 +45,7 @@ struct transfer {
     int rank; /* that it goes to; negative for a receive */
     struct fid_mr *own_region;
     struct fid_mr *borrowed_region;
+    char *bounce;               /* what the provider uses in place of `data`, or null */
     struct transfer *next;      /* in a queue or a free list */
     struct transfer *next_made; /* in the list of all */
     _Alignas(CACHE_LINE) char storage[];
@@ -52,10 +53,16 @@ struct transfer {
 
 struct endpoint;
 
-/* Takes over `provider`. `sizes` are the amounts of storage that transfers come with, smallest
- * first. `token` keeps its tags apart from those of an earlier job at the same address. */
-int endpoint_open(struct fi_info *provider, int rank, int ranks, uint64_t token,
-                  const size_t sizes[TRANSFER_SIZES], struct endpoint **endpoint);
+struct endpoint_job {
+    int rank;
+    int ranks;
+    uint64_t token; /* keeps its tags apart from those of an earlier job at the same address */
+    size_t sizes[TRANSFER_SIZES]; /* of the storage that transfers come with, smallest first */
+};
+
+/* On the first choice that can really be opened, from where the search stands. */
+int endpoint_open(struct provider_search *search, const struct fabric_site *site,
+                  const struct endpoint_job *job, struct endpoint **endpoint);
 
 /* One for several users, on the same provider and interface and for the same ranks. It gives the
  * provider only so many sends to each rank, so that a stopped one holds up no other. */
@@ -65,13 +72,24 @@ int endpoint_open_shared(const struct endpoint *model, const size_t sizes[TRANSF
 const struct endpoint_info *endpoint_own_address(const struct endpoint *endpoint);
 void endpoint_learn_address(struct endpoint *endpoint, int rank, const struct endpoint_info *info);
 
+/* A rank's address for messages, such as "10.0.0.2:4000". */
+struct address_text {
+    char text[96];
+};
+
+struct address_text endpoint_describe_peer(const struct endpoint *endpoint, int rank);
+
+/* True once the rank has been heard from; until then, repeat it. Both need receives and progress.
+ */
+bool endpoint_greet(struct endpoint *endpoint, int rank);
+
 /* One that no other message to that rank has. */
 uint64_t endpoint_new_tag(struct endpoint *endpoint, int rank);
 
 /* Opens one range, the same at every call, to the peers' writes and reads. Where the provider lets
- * us choose the key, it comes from `secret`. */
-int endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
-                    struct remote_memory *remote);
+ * us choose the key, it comes from `secret`. False if the range cannot be registered. */
+bool endpoint_expose(struct endpoint *endpoint, void *start, size_t bytes, uint64_t secret,
+                     struct remote_memory *remote);
 
 const struct provider_limits *endpoint_limits(const struct endpoint *endpoint);
 
@@ -106,6 +124,9 @@ bool endpoint_has_backlog(const struct endpoint *endpoint);
 /* A descriptor that becomes readable when progress is needed; -1 if it is needed now, or if the
  * provider has none. It stays open until the endpoint is closed. */
 int endpoint_prepare_to_sleep(struct endpoint *endpoint);
+
+/* libfabric's reason, in the `done` of a transfer that has failed. */
+const char *endpoint_transfer_error(const struct endpoint *endpoint);
 
 /* The endpoint's own first failure, with its message set; otherwise 0. */
 int endpoint_failure(const struct endpoint *endpoint);

@@ -1,8 +1,17 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "transport/fabric/protocol.h"
 
 /* ---- Arrivals ---- */
+
+void fabric_note_break(struct fabric *fabric, int peer, const char *reason)
+{
+    if (fabric->broken_peer >= 0)
+        return;
+    fabric->broken_peer = peer;
+    snprintf(fabric->broken_reason, sizeof(fabric->broken_reason), "%s", reason);
+}
 
 bool fabric_on_header(struct fabric *fabric, struct transfer *transfer)
 {
@@ -14,7 +23,7 @@ bool fabric_on_header(struct fabric *fabric, struct transfer *transfer)
 
     struct fabric_link *link = fabric_link_find(fabric, header->source, header->lane);
     if (!link) {
-        fabric->broken_peer = header->source;
+        fabric_note_break(fabric, header->source, "out of memory for a link");
         return false;
     }
     transfer->user = fabric;
@@ -54,9 +63,13 @@ int fabric_failure(struct fabric *fabric)
     pthread_mutex_lock(fabric->lock);
     int code = endpoint_failure(fabric->endpoint);
     if (!code && fabric->broken_peer >= 0)
-        code = error_set(LCAL_ERROR_TRANSPORT,
-                         "the fabric's connection to rank %d broke; check the network",
-                         fabric->broken_peer);
+        code = error_set(
+            LCAL_ERROR_TRANSPORT,
+            "the fabric's connection to rank %d broke (%s; %s); check the network",
+            fabric->broken_peer,
+            endpoint_describe_peer(fabric->endpoint, fabric->endpoint_ranks[fabric->broken_peer])
+                .text,
+            fabric->broken_reason);
     pthread_mutex_unlock(fabric->lock);
     return code;
 }
@@ -104,8 +117,8 @@ static void end_use(struct fabric_mux *mux)
     pthread_mutex_unlock(&mux->lock);
 }
 
-int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
-                struct fabric **result, struct endpoint_info *info)
+int fabric_open(const struct fabric_job *job, struct provider_search *search,
+                const struct fabric_site *site, struct fabric **result, struct endpoint_info *info)
 {
     struct fabric_mux *mux;
 
@@ -113,7 +126,7 @@ int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
     for (int rank = 0; rank < job->size; rank++)
         (*result)->endpoint_ranks[rank] = rank;
 
-    int code = fabric_mux_open(site, job, &mux);
+    int code = fabric_mux_open(search, site, job, &mux);
     if (!code)
         join_mux(*result, mux, info);
     end_use(mux);
@@ -161,6 +174,19 @@ int fabric_start(struct fabric *fabric)
     int code = fabric_mux_start(fabric->mux);
     pthread_mutex_unlock(fabric->lock);
     return code;
+}
+
+int fabric_greet(struct fabric *fabric, int peer)
+{
+    pthread_mutex_lock(fabric->lock);
+    fabric_mux_progress(fabric->mux);
+    int status = endpoint_greet(fabric->endpoint, fabric->endpoint_ranks[peer])
+                     ? 0 : endpoint_failure(fabric->endpoint) ?: LINK_AGAIN;
+    if (status == LINK_AGAIN)
+        error_format("%s",
+                     endpoint_describe_peer(fabric->endpoint, fabric->endpoint_ranks[peer]).text);
+    pthread_mutex_unlock(fabric->lock);
+    return status;
 }
 
 void fabric_attach(struct fabric *fabric, struct doorbell *doorbells, char *window, size_t bytes)

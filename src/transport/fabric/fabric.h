@@ -20,8 +20,8 @@ struct fabric_job {
 
 struct fabric;
 
-int fabric_open(const struct fabric_job *job, const struct fabric_site *site,
-                struct fabric **fabric, struct endpoint_info *info);
+int fabric_open(const struct fabric_job *job, struct provider_search *search,
+                const struct fabric_site *site, struct fabric **fabric, struct endpoint_info *info);
 
 /* For a part of a split. `parent_ranks` has each rank's number in the parent. */
 int fabric_open_part(const struct fabric_job *job, struct fabric *parent, const int *parent_ranks,
@@ -32,6 +32,10 @@ void fabric_learn_address(struct fabric *fabric, int rank, const struct endpoint
 /* Starts receiving, also while the program makes no call. Peers send once all know all addresses.
  */
 int fabric_start(struct fabric *fabric);
+
+/* One turn of a test that the peer can be reached, once both have started. Returns 0 if it can, an
+ * error code, or LINK_AGAIN with the peer's address as the error's message. */
+int fabric_greet(struct fabric *fabric, int peer);
 
 /* Returns null if out of memory. The fabric owns the link. */
 struct link *fabric_link(struct fabric *fabric, int peer, int lane);

@@ -16,9 +16,12 @@ static void tell_key(struct fabric_link *link)
     struct fabric *fabric = link->fabric;
     struct remote_memory remote;
 
-    if (fabric->window && !fabric->mux->is_shared &&
-        endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes, fabric->job.token,
-                        &remote) == 0)
+    if (!fabric->window || fabric->mux->is_shared)
+        return;
+    if (!endpoint_expose(fabric->endpoint, fabric->window, fabric->window_bytes, fabric->job.token,
+                         &remote))
+        fabric_link_send_control(link, (struct header){.kind = KIND_NO_KEY});
+    else
         fabric_link_send_control(link, (struct header){.kind = KIND_KEY,
                                                        .signature = remote.key,
                                                        .remote_offset = (int64_t)remote.address});
@@ -46,6 +49,9 @@ void fabric_access_on_header(struct fabric_link *link, const struct header *head
         link->window = (struct remote_memory){header->remote_offset, header->signature};
         link->has_key = true;
         break;
+    case KIND_NO_KEY:
+        link->copies = true;
+        break;
     case KIND_SIGNAL_SET:
     case KIND_SIGNAL_ADD:
         apply_signal(link, header);
@@ -65,7 +71,7 @@ static void piece_ended(struct transfer *piece)
 {
     fabric_link_announce(piece->owner);
     if (piece->failed)
-        fabric_link_fall_silent(piece->owner);
+        fabric_link_fall_silent(piece->owner, piece);
     else
         piece->owner = NULL;
 }
@@ -91,7 +97,7 @@ static int start_piece(struct fabric_link *link, struct access *access)
 
 static int advance(struct fabric_link *link, struct access *access)
 {
-    if (link->fabric->mux->is_shared && (access->bytes || access->is_copying))
+    if ((link->fabric->mux->is_shared || link->copies) && (access->bytes || access->is_copying))
         TRY(fabric_copy(link, access));
     if (access->piece && access->piece->owner)
         return PROGRESS_STUCK;

@@ -1,6 +1,6 @@
-/* Puts and gets on a shared endpoint. A window that was registered there could never be taken back
- * (mux.h), so the data travels in short messages, and the target's CPU copies it. A link serves one
- * access at a time. */
+/* Puts and gets without RMA: on a shared endpoint, where a registered window could never be taken
+ * back (mux.h), or to a window that could not be registered. The data travels in short messages,
+ * and the target's CPU copies it. A link serves one access at a time. */
 #include <string.h>
 
 #include "transport/fabric/protocol.h"

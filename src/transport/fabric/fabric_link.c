@@ -21,10 +21,11 @@ static void control_sent(struct transfer *transfer)
 
 /* A failed transfer mostly means a dead peer, which the control plane can name better. So the
  * link just falls silent, and the failure is kept in case no other explanation comes. */
-void fabric_link_fall_silent(struct fabric_link *link)
+void fabric_link_fall_silent(struct fabric_link *link, const struct transfer *transfer)
 {
-    if (link->fabric->broken_peer < 0)
-        link->fabric->broken_peer = link->link.peer;
+    fabric_note_break(link->fabric, link->link.peer,
+                      transfer->failed ? endpoint_transfer_error(link->fabric->endpoint)
+                                       : "a message was cut short");
 }
 
 static void data_sent(struct transfer *transfer)
@@ -32,7 +33,7 @@ static void data_sent(struct transfer *transfer)
     struct fabric_link *link = transfer->owner;
 
     if (transfer->failed)
-        fabric_link_fall_silent(link);
+        fabric_link_fall_silent(link, transfer);
     else
         link->sends_under_way--;
     fabric_link_announce(link);
@@ -185,7 +186,7 @@ static void payload_received(struct transfer *transfer)
     struct arrival *arrival = transfer->detail;
 
     if (transfer->failed || transfer->moved != arrival->bytes) {
-        fabric_link_fall_silent(transfer->owner);
+        fabric_link_fall_silent(transfer->owner, transfer);
         return;
     }
     arrival->transfer = transfer;

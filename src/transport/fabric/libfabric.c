@@ -18,6 +18,7 @@ static void bind_functions(void *library)
     *(void **)&libfabric.dupinfo = dlsym(library, "fi_dupinfo");
     *(void **)&libfabric.freeinfo = dlsym(library, "fi_freeinfo");
     *(void **)&libfabric.fabric = dlsym(library, "fi_fabric");
+    *(void **)&libfabric.version = dlsym(library, "fi_version");
     *(void **)&libfabric.strerror = dlsym(library, "fi_strerror");
 }
 

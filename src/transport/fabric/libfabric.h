@@ -11,6 +11,7 @@ struct libfabric {
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_version) *version;
     const char *(*strerror)(int code);
 };
 

@@ -201,17 +201,15 @@ static int make_mux(size_t capacity, size_t sizes[TRANSFER_SIZES], struct fabric
     return mux->wakeup < 0 ? error_system(LCAL_ERROR_TRANSPORT, "cannot make an eventfd") : 0;
 }
 
-int fabric_mux_open(const struct fabric_site *site, const struct fabric_job *job,
-                    struct fabric_mux **result)
+int fabric_mux_open(struct provider_search *search, const struct fabric_site *site,
+                    const struct fabric_job *job, struct fabric_mux **result)
 {
-    size_t sizes[TRANSFER_SIZES];
-    struct fi_info *provider;
+    struct endpoint_job endpoint_job = {job->rank, job->size, job->token};
 
-    TRY(make_mux(job->capacity, sizes, result));
+    TRY(make_mux(job->capacity, endpoint_job.sizes, result));
 
     struct fabric_mux *mux = *result;
-    TRY(provider_choose(site, &provider));
-    TRY(endpoint_open(provider, job->rank, job->size, job->token, sizes, &mux->endpoint));
+    TRY(endpoint_open(search, site, &endpoint_job, &mux->endpoint));
     mux->short_payload =
         MIN(SHORT_PAYLOAD, endpoint_limits(mux->endpoint)->eager_bytes - sizeof(struct header));
     return 0;

@@ -33,8 +33,8 @@ struct fabric_mux {
 
 /* The caller is a user and a holder, also after a failure if `*mux` is set. A shared mux is opened
  * on the provider of `model`, with that one's lock held. */
-int fabric_mux_open(const struct fabric_site *site, const struct fabric_job *job,
-                    struct fabric_mux **mux);
+int fabric_mux_open(struct provider_search *search, const struct fabric_site *site,
+                    const struct fabric_job *job, struct fabric_mux **mux);
 int fabric_mux_open_shared(const struct fabric_mux *model, struct fabric_mux **mux);
 
 /* These need the lock. */

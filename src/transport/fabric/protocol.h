@@ -15,7 +15,8 @@
  *                   |            |                |         <- SIGNALLED |
  *   (fabric_link.c)                                 (fabric_access.c)      (fabric_flush.c)
  *
- * A shared endpoint does no RMA. There puts and gets travel as short messages (fabric_copy.c).
+ * A shared endpoint does no RMA, nor does a window that could not be registered (NO_KEY). There
+ * puts and gets travel as short messages (fabric_copy.c).
  *
  * Every header also returns credits and acknowledges data, so CREDITS and ACK seldom travel alone.
  */
@@ -36,7 +37,8 @@ enum kind {
     KIND_CTS, /* `sequence` and `tag` are the message's; `signature` is this endpoint's rank */
     KIND_CREDITS,
     KIND_KEY_WANTED,
-    KIND_KEY,        /* `signature` is the window's key, and `remote_offset` its address */
+    KIND_KEY, /* `signature` is the window's key, and `remote_offset` its address */
+    KIND_NO_KEY,
     KIND_SIGNAL_SET, /* `signature` is the value, and `remote_offset` the offset */
     KIND_SIGNAL_ADD,
     KIND_SIGNALLED,
@@ -94,10 +96,11 @@ struct fabric_link {
     /* One-sided access, on the last lane. */
     bool asked_for_key;
     bool has_key;
+    bool copies; /* the peer's window has no key */
     struct remote_memory window;
     uint64_t signals_sent;
     uint64_t signals_applied;
-    struct access *copying; /* the access whose messages are under way, on a shared endpoint */
+    struct access *copying; /* the access whose messages are under way, without RMA */
     int pieces_under_way;
     size_t first_offset; /* of that access */
 };
@@ -135,6 +138,7 @@ struct fabric {
     uint64_t acked_at_last_flush;
     int broken_peer; /* the first that a payload failed to reach or come from, or -1 */
     bool is_shut;
+    char broken_reason[ERROR_TEXT_BYTES / 2];
 };
 
 _Static_assert(sizeof(struct header) <= PAYLOAD_OFFSET, "the header fits before the payload");
@@ -168,7 +172,8 @@ void fabric_link_on_data(struct fabric_link *link, struct transfer *transfer);
 void fabric_link_on_cts(struct fabric_link *link, uint64_t sequence);
 void fabric_link_send_control(struct fabric_link *link, struct header header);
 void fabric_link_send_short(struct fabric_link *link, struct header header, const char *payload);
-void fabric_link_fall_silent(struct fabric_link *link);
+void fabric_note_break(struct fabric *fabric, int peer, const char *reason); /* the first counts */
+void fabric_link_fall_silent(struct fabric_link *link, const struct transfer *transfer);
 void fabric_access_on_header(struct fabric_link *link, const struct header *header);
 void fabric_copy_on_header(struct fabric_link *link, const struct header *header);
 int fabric_copy(struct fabric_link *link, struct access *access); /* a turn; an enum progress */

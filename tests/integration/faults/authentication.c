@@ -61,7 +61,7 @@ static void join_among_strangers(const struct rank *self)
 
     CHECK_OK(bootstrap_address_from_id(&id, &server_address));
     struct socket_address listen_address[] = {socket_local(server_address.local_name),
-                                              server_address.tcp};
+                                              server_address.tcp[0]};
     if (self->rank < 2) {
         pester(&listen_address[self->rank]);
         crowd(&listen_address[self->rank]);

@@ -23,7 +23,8 @@ static void join_despite_a_gap(const struct rank *self)
         CHECK(network_command("ip neighbour add 10.77.0.%d lladdr 02:00:00:00:00:01 dev %s",
                               4 - self->rank, NETWORK_INTERFACE));
     CHECK_BLAME(LcalCommInitRank(id, self->size, self->rank, &comm), LCAL_ERROR_TIMEOUT, self, 2);
-    CHECK(strstr(LcalGetLastError(), "cannot be reached from rank 1"));
+    CHECK(strstr(LcalGetLastError(), "cannot be reached from rank 1 (10.77.0.3:"));
+    CHECK(strstr(LcalGetLastError(), ": no answer)"));
 }
 
 Test(network, two_hosts_that_cannot_reach_each_other_in_init_are_named)

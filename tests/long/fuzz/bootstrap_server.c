@@ -4,7 +4,7 @@
 #include "script.h"
 
 const uint16_t script_lengths[] = {sizeof(struct join_request), sizeof(struct failure),
-                                   sizeof(struct listen_address), sizeof(int32_t)};
+                                   sizeof(struct listen_address), sizeof(struct pong)};
 
 /* A bootstrap server has no deadline until somebody joins. */
 void script_finale(struct event_loop *loop)

@@ -13,7 +13,7 @@
 static const char *const names[] = {
     "LCCL_ALGO",         "LCAL_COMM_ID",       "LCCL_SOCKET_IFNAME", "LCCL_TIMEOUT",
     "LCCL_INIT_TIMEOUT", "LCCL_DETERMINISTIC", "LCCL_BACKEND",       "LCCL_DEVICES",
-    "LCCL_SECRET",       "LCCL_JOB_ID",        "LCCL_HOSTID",
+    "LCCL_SECRET",       "LCCL_JOB_ID",        "LCCL_HOSTID",        "LCCL_PORT_RANGE",
 };
 
 int __real_getaddrinfo(const char *, const char *, const struct addrinfo *, struct addrinfo **);

@@ -17,23 +17,26 @@ static void read_id(LcalUniqueId id)
     if (bootstrap_address_to_id(&server_address, &id) != 0 ||
         bootstrap_address_from_id(&id, &again) != 0 ||
         again.local_name != server_address.local_name ||
-        again.tcp.length != server_address.tcp.length ||
+        again.tcp_count != server_address.tcp_count ||
+        memcmp(again.tcp, server_address.tcp, sizeof(again.tcp)) != 0 ||
         memcmp(again.secret.bytes, server_address.secret.bytes, server_address.secret.length) != 0)
         abort();
-    if (server_address.tcp.length)
-        socket_describe(&server_address.tcp, text);
+    for (int i = 0; i < server_address.tcp_count; i++)
+        socket_describe(&server_address.tcp[i], text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     LcalUniqueId id = {0};
-    struct bootstrap_address server_address = {.tcp.length = sizeof(server_address.tcp.v6)};
+    struct bootstrap_address server_address = {.tcp_count = (int)(bytes % 5)};
 
     memcpy(&id, data, MIN(bytes, sizeof(id)));
     read_id(id);
 
-    /* Chance seldom finds the checksum, so this is any address under a right one. */
-    memcpy(&server_address.tcp.v6, &id, sizeof(server_address.tcp.v6));
+    /* Chance seldom finds the checksum, so this is any addresses under a right one. */
+    for (int i = 0; i < server_address.tcp_count; i++)
+        memcpy(&server_address.tcp[i].v6, (char *)&id + i * sizeof(struct sockaddr_in6),
+               sizeof(struct sockaddr_in6));
     if (bootstrap_address_to_id(&server_address, &id) != 0)
         abort();
     read_id(id);

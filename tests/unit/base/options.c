@@ -92,6 +92,31 @@ Test(options, an_unknown_name_gets_one_warning)
     cr_expect_stderr_eq_str(expected);
 }
 
+Test(options, either_prefix_mistaken_for_the_other_gets_a_warning_with_the_right_name)
+{
+    char expected[256];
+
+    read_with("LCAL_JOB_ID", "7");
+    read_with("LCCL_COMM_ID", "node:1");
+    read_with("LCAL_OF_ASCEND", "1");
+    snprintf(
+        expected, sizeof(expected),
+        "LCCL WARN [%d] LCAL_JOB_ID is not a setting of LCCL, and is ignored; use LCCL_JOB_ID\n"
+        "LCCL WARN [%d] LCCL_COMM_ID is not a setting of LCCL, and is ignored; use LCAL_COMM_ID\n",
+        (int)getpid(), (int)getpid());
+    cr_expect_stderr_eq_str(expected);
+}
+
+Test(options, a_port_range_is_two_ports_in_order)
+{
+    const char *bad[] = {"5000", "5000-", "-5000", "0-10", "10-9", "1-65536", "1-2-3", "a-b"};
+
+    for (int i = 0; i < 8; i++)
+        expect_refusal("LCCL_PORT_RANGE", bad[i], "use LOW-HIGH");
+    read_with("LCCL_PORT_RANGE", "1-65535");
+    cr_expect(options.ports.low == 1 && options.ports.high == 65535);
+}
+
 Test(options, the_log_goes_to_the_named_file_at_the_chosen_level)
 {
     char folder[] = "/tmp/lccl-log-XXXXXX";

@@ -1,4 +1,5 @@
 /* Connections that end in the middle of a message, as on an abort or a peer's death. */
+#include <rdma/fi_tagged.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 #include "pair.h"
+#include "transport/fabric/endpoint_state.h"
 #include "transport/fabric/protocol.h"
 
 enum { LANES = 2 + EXTRA_LANES, TURNS = 200, BURST = 36 };
@@ -115,4 +117,27 @@ Test(fabric_log, a_message_that_is_cut_off_behind_a_burst_was_not_saved_by_the_p
     }
     cr_assert(pread(file, log, sizeof(log) - 1, 0) >= 0);
     cr_assert_null(strstr(log, "saved transfer failed"), "%s", log);
+}
+
+static struct fi_ops_tagged refusing_calls;
+
+static ssize_t refuse_send(struct fid_ep *ep, const void *data, size_t bytes, void *descriptor,
+                           fi_addr_t peer, uint64_t tag, void *context)
+{
+    (void)ep, (void)data, (void)bytes, (void)descriptor, (void)peer, (void)tag, (void)context;
+    return -FI_EHOSTUNREACH;
+}
+
+TEST_FABRICS(a_failed_transfer_is_reported_with_the_peers_address_and_libfabrics_reason)
+{
+    struct fid_ep *ep = ranks[0].fabric->endpoint->ep;
+
+    refusing_calls = *ep->tagged;
+    refusing_calls.send = refuse_send;
+    ep->tagged = &refusing_calls;
+    must_send(ends[0], descriptor_of(1, 96 * KIB));
+    for (int turn = 0; !transport_failure(&ranks[0]); turn++)
+        transport_progress(&ranks[turn % 2]);
+    cr_expect(strstr(error_text(), "rank 1 broke (127.0.0.1:"), "%s", error_text());
+    cr_expect(strstr(error_text(), "provider says: No route to host"), "%s", error_text());
 }

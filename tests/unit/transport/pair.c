@@ -17,12 +17,14 @@ void open_transports(struct transport *transports, int size, bool shares_memory)
     assert_ok(interface_choose("=lo", NULL, NULL, &loopback));
     for (int rank = 0; rank < size; rank++) {
         bool shares[MAX_TRANSPORTS];
+        struct provider_search search = {0};
         struct transport_job job = {.shape = transport_shape(size, shares_memory ? size : 1),
                                     .token = 7,
                                     .rank = rank,
                                     .shares_memory = shares,
                                     .window_bytes = MIB,
-                                    .site.interface = &loopback};
+                                    .site = {&loopback},
+                                    .search = &search};
 
         for (int peer = 0; peer < size; peer++)
             shares[peer] = shares_memory || peer == rank;
