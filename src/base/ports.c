@@ -21,14 +21,12 @@ bool ports_next(struct port_search *search)
     return search->left-- > 0;
 }
 
-int ports_explain(int code)
+void ports_explain(void)
 {
     struct port_range range = options_ports();
 
-    if (!range.low)
-        return code;
-    return error_set(code,
-                     "every port of LCCL_PORT_RANGE=%d-%d is in use on this host; allow three for "
+    if (range.low)
+        error_format("every port of LCCL_PORT_RANGE=%d-%d is in use on this host; allow three for "
                      "each rank and communicator",
                      range.low, range.high);
 }

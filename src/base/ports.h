@@ -19,7 +19,8 @@ struct port_search ports_search(void);
 /* Moves to the next port, which at first is the first. False once all have been tried. */
 bool ports_next(struct port_search *search);
 
-/* Takes the code of a search that found every port in use. If the range is to blame, says so. */
-int ports_explain(int code);
+/* After a search has found every port in use. If the range is to blame, that becomes the error's
+ * message. */
+void ports_explain(void);
 
 #endif

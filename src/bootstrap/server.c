@@ -357,7 +357,8 @@ static int start_listening(struct bootstrap_server *server, struct bootstrap_add
             return code ?: listen_at(server, &local);
         event_loop_stop_listening(&server->loop);
     }
-    return ports_explain(LCAL_ERROR_BOOTSTRAP);
+    ports_explain();
+    return LCAL_ERROR_BOOTSTRAP;
 }
 
 int bootstrap_server_try_start(struct bootstrap_address *address)

@@ -139,7 +139,9 @@ static int open_sockets(struct setup *setup)
     int code =
         control_open(&comm->control, &control, &setup->address->secret,
                      spans_hosts ? &setup->interface : NULL, &setup->own.address.listen_address);
-    return code == LCAL_ERROR_BOOTSTRAP && errno == EADDRINUSE ? ports_explain(code) : code;
+    if (code == LCAL_ERROR_BOOTSTRAP && errno == EADDRINUSE)
+        ports_explain();
+    return code;
 }
 
 /* ---- Connecting ---- */

@@ -134,7 +134,8 @@ static int open_in_range(const struct fi_info *provider, const struct endpoint_j
         if (!was_taken && !(address && is_port_taken(address)))
             return code;
     }
-    return ports_explain(LCAL_ERROR_TRANSPORT);
+    ports_explain();
+    return LCAL_ERROR_TRANSPORT;
 }
 
 int endpoint_open(struct provider_search *search, const struct fabric_site *site,

@@ -72,7 +72,7 @@ int registration_describe(struct endpoint *endpoint, struct transfer *transfer, 
             own ? register_local(endpoint, transfer, transfer->storage, storage, region)
                 : register_borrowed(endpoint, transfer),
             "register memory"));
-    *descriptor = fi_mr_desc(*region);
+    *descriptor = *region ? fi_mr_desc(*region) : NULL;
     return 0;
 }
 

@@ -11,6 +11,7 @@ static void read_id(LcalUniqueId id)
     struct bootstrap_address server_address;
     struct bootstrap_address again;
     char text[SOCKET_TEXT_BYTES];
+    char text_again[SOCKET_TEXT_BYTES];
 
     if (bootstrap_address_from_id(&id, &server_address) != 0)
         return;
@@ -18,11 +19,12 @@ static void read_id(LcalUniqueId id)
         bootstrap_address_from_id(&id, &again) != 0 ||
         again.local_name != server_address.local_name ||
         again.tcp_count != server_address.tcp_count ||
-        memcmp(again.tcp, server_address.tcp, sizeof(again.tcp)) != 0 ||
         memcmp(again.secret.bytes, server_address.secret.bytes, server_address.secret.length) != 0)
         abort();
     for (int i = 0; i < server_address.tcp_count; i++)
-        socket_describe(&server_address.tcp[i], text);
+        if (strcmp(socket_describe(&server_address.tcp[i], text),
+                   socket_describe(&again.tcp[i], text_again)) != 0)
+            abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

@@ -4,6 +4,7 @@
  *
  * Every rank must log the provider, and exactly one the words of the warning, unless those are
  * empty. A full job makes each kind of call, loses a rank and shrinks. */
+#include <execinfo.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -177,6 +178,15 @@ static LcalCommPtr survive_a_kill(const struct rank *self, LcalCommPtr comm)
     return survivors;
 }
 
+/* The guest has no debugger and keeps no core. */
+static void print_stack(int number)
+{
+    void *frames[32];
+
+    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDOUT_FILENO);
+    raise(number);
+}
+
 static void run(const struct rank *self)
 {
     const struct expectation *expected = self->argument;
@@ -201,6 +211,8 @@ int main(int count, char **words)
     CHECK_THAT(count >= 4, "usage: %s brief|full PROVIDER WARNING [SETTING...]", words[0]);
 
     struct expectation expected = {strcmp(words[1], "full") == 0, words[2], words[3]};
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = print_stack, .sa_flags = SA_RESETHAND},
+              NULL);
     /* A verbs device that was opened before a fork is of no use to the children. */
     return !job_run(run, (struct job){RANKS, JOB_FABRIC, .cold_fabric = true,
                                       .environment = (const char *const *)words + 4,
