@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "api/comm_handle.h"
@@ -77,6 +78,7 @@ STATUS_TEST(processes, a_forked_child_is_no_rank, 1, ON_A_HOST_OF_ITS_OWN)
     pid_t child = fork();
 
     if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         raise(SIGSTOP);
         _exit(EXIT_SUCCESS);
     }

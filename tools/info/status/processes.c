@@ -177,21 +177,28 @@ static void *list_joiners(void *list)
 /* In a thread, since reading the maps of any process that hangs on a file system would hang too. */
 void processes_add_joiners(struct census *census)
 {
+    static FILE *list; /* which the thread may go on using */
     static char *joiners;
     static size_t bytes;
     struct timespec deadline = clock_timespec(clock_now() + TIME_TO_LIST);
-    FILE *list = open_memstream(&joiners, &bytes);
     pthread_t thread;
 
+    list = open_memstream(&joiners, &bytes);
     if (!list || thread_start(&thread, "lccl-list", list_joiners, list) != 0)
         return;
-    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
+
+    bool has_ended = pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
+    if (!has_ended)
         fputs("lccl-info: /proc is slow, so ranks that are in init may be missing\n", stderr);
     flockfile(list);
     fflush(list);
     census->joiners = memcpy(census_allocate(bytes, 1), joiners, bytes);
     census->joiner_count = (int)(bytes / sizeof(*census->joiners));
     funlockfile(list);
+    if (has_ended) {
+        fclose(list);
+        free(joiners);
+    }
 }
 
 struct program_name process_program(pid_t pid)
