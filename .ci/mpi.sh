@@ -69,6 +69,8 @@ check_mistakes() {
     fails_saying 'Barrier.*AllReduce|AllReduce.*Barrier' 2 "$cases" other_call
     succeeds 2 "$cases" two_roots
     says 'root [01], but .* root [01]'
+    succeeds 2 "$cases" two_roots_on_copies
+    says 'root [01], but .* root [01]'
     succeeds 2 "$cases" other_sizes
     says 'sends itself 4 bytes but receives 8'
     fails_saying 'rank 1 .* has not made the call' 2 LCCL_TIMEOUT=0.2 "$cases" late_rank

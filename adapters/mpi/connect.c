@@ -1,4 +1,5 @@
-/* The ranks agree through MPI's nonblocking collectives, which the preload does not see. */
+/* The ranks agree through the MPI's own blocking collectives. Open MPI would mix up nonblocking
+ * ones with those that it makes for an MPI_Comm_idup that is under way. */
 #include "connect.h"
 
 #include <dirent.h>
@@ -26,6 +27,7 @@ enum {
 /* In a vote the least wins. */
 enum method { STAY_WITH_MPI, BY_INIT, BY_SPLIT };
 
+static struct mpi_collectives mpi;
 static struct shadow *world;
 static MPI_Comm silent = MPI_COMM_NULL; /* on which nothing is ever sent */
 static bool is_deterministic;
@@ -45,11 +47,9 @@ void mpi_progress(void *unused)
 
 static int least_of_all(const struct shadow *shadow, int own)
 {
-    MPI_Request request;
     int least = 0;
 
-    if (PMPI_Iallreduce(&own, &least, 1, MPI_INT, MPI_MIN, shadow->comm, &request) == MPI_SUCCESS)
-        PMPI_Wait(&request, MPI_STATUS_IGNORE);
+    mpi.allreduce(&own, &least, 1, MPI_INT, MPI_MIN, shadow->comm);
     return least;
 }
 
@@ -109,15 +109,12 @@ static void *init(void *argument)
 static void init_beside_mpi(struct attempt *attempt)
 {
     struct shadow *shadow = attempt->shadow;
-    MPI_Request request;
     pthread_t thread;
     struct timespec until;
 
     if (shadow->rank == 0)
         check(attempt, LcalGetUniqueId(&attempt->id, 0));
-    if (PMPI_Ibcast(&attempt->id, sizeof(attempt->id), MPI_BYTE, 0, shadow->comm, &request) ==
-        MPI_SUCCESS)
-        PMPI_Wait(&request, MPI_STATUS_IGNORE);
+    mpi.bcast(&attempt->id, sizeof(attempt->id), MPI_BYTE, 0, shadow->comm);
     if (pthread_create(&thread, NULL, init, attempt) != 0) {
         init(attempt);
         return;
@@ -200,10 +197,11 @@ static void try_alone(struct attempt *attempt)
     LcclCommDestroy(alone);
 }
 
-bool connect_world(struct shadow *shadow)
+bool connect_world(struct shadow *shadow, struct mpi_collectives collectives)
 {
     struct attempt attempt = {world = shadow};
 
+    mpi = collectives;
     try_alone(&attempt);
     if (shadow->size == 1)
         return false;
@@ -297,7 +295,7 @@ bool shadow_consider_connecting(struct shadow *shadow, int64_t bytes, bool round
 
 /* ---- The end ---- */
 
-/* A mismatch in the last calls may show only now, when the world's handler is the one left. */
+/* A mismatch in the last calls may show only now. */
 void disconnect(struct shadow *shadow)
 {
     if (!shadow->lccl)
@@ -313,8 +311,8 @@ void disconnect(struct shadow *shadow)
 
     int code = destroy(shadow);
     shadow->is_excluded = true;
-    if (code)
-        shadow_fail_with(&(struct shadow){.comm = MPI_COMM_WORLD}, code);
+    if (code && !shadow->error)
+        shadow_fail_with(shadow, code);
 }
 
 uint64_t disconnect_all(void)

@@ -5,8 +5,13 @@
 
 #include "shadow.h"
 
+struct mpi_collectives {
+    __typeof__(MPI_Allreduce) *allreduce;
+    __typeof__(MPI_Bcast) *bcast;
+};
+
 /* Collective. If it fails, on all ranks, one of them has logged why. */
-bool connect_world(struct shadow *shadow);
+bool connect_world(struct shadow *shadow, struct mpi_collectives collectives);
 
 /* Does nothing to one that is not connected. */
 void disconnect(struct shadow *shadow);

@@ -18,8 +18,9 @@
 
 enum { PASS_ON = -1 };
 
-/* Once MPI is initialised. The core stops by itself in MPI_Finalize. */
-EXPORT void core_start(void);
+/* Once MPI is initialised. It takes the MPI's own MPI_Allreduce and MPI_Bcast, whose names lead
+ * back to the preload. The core stops by itself in MPI_Finalize. */
+EXPORT void core_start(void *mpi_allreduce, void *mpi_bcast);
 
 /* Takes an MPI_Comm *, and the MPI's own MPI_Comm_free or MPI_Comm_disconnect. */
 EXPORT int core_free(void *comm, int (*mpi_free)(void *comm));

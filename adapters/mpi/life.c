@@ -119,6 +119,19 @@ static int on_delete(MPI_Comm comm, int keyval, void *shadow, void *unused)
     return MPI_SUCCESS;
 }
 
+/* A mismatch in the last calls may show only once the communicator is freed. It then ends the job
+ * only if it would have before. */
+static MPI_Comm heir_to_errors(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+
+    PMPI_Comm_get_errhandler(comm, &handler);
+
+    bool is_fatal = handler == MPI_ERRORS_ARE_FATAL;
+    PMPI_Errhandler_free(&handler);
+    return is_fatal ? MPI_COMM_WORLD : MPI_COMM_NULL;
+}
+
 int core_free(void *comm, int (*mpi_free)(void *comm))
 {
     const MPI_Comm *handle = comm;
@@ -130,8 +143,10 @@ int core_free(void *comm, int (*mpi_free)(void *comm))
     dying = &entry;
     PMPI_Comm_delete_attr(*handle, key);
 
+    MPI_Comm heir = entry.shadow->lccl ? heir_to_errors(*handle) : MPI_COMM_NULL;
     int code = mpi_free(comm);
     dying = entry.outer;
+    entry.shadow->comm = heir;
     end(entry.shadow);
     return code;
 }
@@ -152,7 +167,7 @@ static int on_finalize(MPI_Comm comm, int keyval, void *value, void *unused)
     return MPI_SUCCESS;
 }
 
-void core_start(void)
+void core_start(void *mpi_allreduce, void *mpi_bcast)
 {
     static bool has_started; /* one of an MPI's two inits may call the other */
     int finalize_key;
@@ -166,7 +181,7 @@ void core_start(void)
     PMPI_Comm_free_keyval(&finalize_key);
     datatypes_learn();
     describe(MPI_COMM_WORLD, &world);
-    if (!connect_world(&world))
+    if (!connect_world(&world, (struct mpi_collectives){mpi_allreduce, mpi_bcast}))
         return;
     take_slot(&world);
     is_running = true;

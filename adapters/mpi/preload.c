@@ -200,7 +200,7 @@ typedef void *word;
 #define INIT(arity)                                                                                \
     int code = FORWARD(route->mpi, arity);                                                         \
     if (code == 0 && start)                                                                        \
-        start();                                                                                   \
+        start(routes[CALL_Allreduce].mpi, routes[CALL_Bcast].mpi);                                 \
     return code
 
 #define DEFINE(name, arity, treatment)                                                             \

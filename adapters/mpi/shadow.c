@@ -50,7 +50,8 @@ int shadow_fail(struct shadow *shadow, const char *message)
     }
 
     int error = shadow->error; /* the handler may free the communicator */
-    PMPI_Comm_call_errhandler(shadow->comm, error);
+    if (shadow->comm != MPI_COMM_NULL)
+        PMPI_Comm_call_errhandler(shadow->comm, error);
     return error;
 }
 

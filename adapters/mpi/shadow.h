@@ -17,7 +17,7 @@ enum { CALLS_A_PROGRESS = 64 };
 
 struct shadow {
     LcalCommPtr lccl; /* null until it is connected */
-    MPI_Comm comm;
+    MPI_Comm comm;    /* once that is freed, the one that gets its errors, or MPI_COMM_NULL */
     int rank;
     int size;
     bool is_excluded; /* MPI keeps all its calls */

@@ -74,6 +74,26 @@ void case_short_lived(void)
     CHECK(lowest_free_descriptor() < descriptor + 16);
 }
 
+/* Open MPI makes nonblocking collectives of its own for the copy, whenever each rank gets to them.
+ */
+void case_copy_under_way(void)
+{
+    for (int late = 0; late < size; late++) {
+        MPI_Comm comm, copy;
+        MPI_Request request;
+
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Comm_idup(comm, &copy, &request);
+        if (rank == late)
+            MPI_Wait(&request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        check_sum(comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        check_sum(copy);
+        MPI_Comm_free(&copy);
+        MPI_Comm_free(&comm);
+    }
+}
+
 /* The program still gets its descriptors, and leaves half of the communicators to MPI_Finalize. */
 void case_many_alive(void)
 {

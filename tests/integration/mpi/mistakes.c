@@ -95,6 +95,19 @@ void case_two_roots(void)
     MPI_Bcast(&(int){0}, 1, MPI_INT, rank, WORLD);
 }
 
+/* The mismatch shows only at the end, where the world's handler would end the job. */
+void case_two_roots_on_copies(void)
+{
+    MPI_Comm copies[2];
+
+    for (int i = 0; i < COUNT_OF(copies); i++) {
+        MPI_Comm_dup(WORLD, &copies[i]);
+        MPI_Comm_set_errhandler(copies[i], MPI_ERRORS_RETURN);
+        MPI_Bcast(&(int){0}, 1, MPI_INT, rank, copies[i]);
+    }
+    MPI_Comm_free(copies);
+}
+
 void case_other_sizes(void)
 {
     static int numbers[64];

@@ -7,4 +7,4 @@ source "$(dirname "$0")/launch.sh"
 
 is_as_expected 3 "$cases" moves interleaved_buffers large_counts reductions other_reductions \
     pending_transfers intercommunicators attributes bad_arguments handled_mismatch
-uses_lccl 2 "$cases" threads
+uses_lccl 2 "$cases" copy_under_way threads

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MIN_TIMES_LAST = 3 }; /* fewer make no habit */
+
 struct sample {
     uint64_t call;
     int rank;
@@ -112,5 +114,5 @@ bool straggler_find(const struct communicator *communicator, struct straggler *s
                            tallies[worst].microseconds / 1e6 / MAX(tallies[worst].times_last, 1)};
     free(tallies);
     free(samples);
-    return straggler->times_last;
+    return straggler->times_last >= MIN_TIMES_LAST;
 }
