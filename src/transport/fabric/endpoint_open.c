@@ -12,7 +12,7 @@
 #include "transport/fabric/adapter.h"
 #include "transport/fabric/endpoint_state.h"
 
-enum { MIN_TAG_BITS = 30 };
+enum { MIN_TAG_BITS = 30, DRAINING_TURNS = 256 };
 
 static int check_limits(const struct endpoint *endpoint)
 {
@@ -171,10 +171,23 @@ int endpoint_open_shared(const struct endpoint *model, const size_t sizes[TRANSF
 
 /* ---- Closing ---- */
 
+/* libfabric 2's rxm can crash as it closes over verbs, if it finds completions that were not read.
+ */
+static void discard_completions(struct endpoint *endpoint)
+{
+    struct fi_cq_msg_entry entry;
+
+    for (int turn = 0; turn < DRAINING_TURNS; turn++)
+        if (fi_cq_read(endpoint->completions, &entry, 1) == -FI_EAVAIL)
+            fi_cq_readerr(endpoint->completions, &(struct fi_cq_err_entry){0}, 0);
+}
+
 void endpoint_shut(struct endpoint *endpoint)
 {
     if (!endpoint->ep)
         return;
+    if (endpoint->limits.pins && endpoint->made)
+        discard_completions(endpoint);
     /* An endpoint that regions are still bound to refuses to close, and would go on receiving. */
     if (endpoint->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
         registration_close_all(endpoint);

@@ -24,6 +24,7 @@ void fabric_flush_on_header(struct fabric_link *link, const struct header *heade
 
     peer->acked = MAX(peer->acked, header->arrived);
     peer->state = MAX(peer->state, closes ? PEER_CLOSED : PEER_ACTIVE);
+    peer->owes_goodbye_ack &= header->kind != KIND_GOODBYE_ACK;
     if (header->kind == KIND_GOODBYE) {
         peer->has_left = true;
         peer->ack_up_to = header->sequence;
@@ -66,6 +67,7 @@ static void say_goodbye(struct fabric *fabric, int rank)
 
     if (!peer->said_goodbye && (peer->state == PEER_ACTIVE || may_lack_data(peer))) {
         peer->said_goodbye = true;
+        peer->owes_goodbye_ack = peer->state != PEER_CLOSED;
         peer->state = MAX(peer->state, PEER_CLOSING);
         notify(fabric, rank, (struct header){.kind = KIND_GOODBYE, .sequence = peer->posted});
     } else if (peer->arrived_and_told < peer->arrived && !peer->forgotten) {
@@ -102,14 +104,18 @@ void fabric_forget(struct fabric *fabric, int peer)
     pthread_mutex_unlock(fabric->lock);
 }
 
+/* When two goodbyes cross, the answer to ours is still on its way. An RDMA device would deliver it
+ * while the endpoint closes, which endpoint_shut says is not safe. */
 static bool awaits_goodbye_ack(struct fabric *fabric)
 {
+    bool is_rdma = endpoint_limits(fabric->endpoint)->pins;
     bool awaits = false;
 
     pthread_mutex_lock(fabric->lock);
     endpoint_progress(fabric->endpoint);
     for (int rank = 0; rank < fabric->job.size; rank++)
-        awaits |= fabric->peers[rank].state == PEER_CLOSING;
+        awaits |= fabric->peers[rank].state == PEER_CLOSING ||
+                  (is_rdma && fabric->peers[rank].owes_goodbye_ack);
     pthread_mutex_unlock(fabric->lock);
     return awaits;
 }

@@ -116,7 +116,8 @@ struct fabric_peer {
     uint64_t arrived_long_ago; /* when fabric_ack_overdue last looked */
     uint64_t ack_up_to;        /* the peer is waiting to hear of this many */
     enum peer_state state;
-    bool said_goodbye;    /* we did, and have posted nothing since */
+    bool said_goodbye; /* we did, and have posted nothing since */
+    bool owes_goodbye_ack;
     atomic_bool has_left; /* it has said goodbye */
     bool forgotten;
 };
