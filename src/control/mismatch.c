@@ -1,5 +1,7 @@
 #include "control/mismatch.h"
 
+#include <string.h>
+
 enum { WORDS_BYTES = 128 };
 
 static bool answer_of(const struct mismatch_query *query, int rank, uint64_t *key,
@@ -44,6 +46,7 @@ bool mismatch_describe(const struct mismatch_query *query)
              query->verb, words);
     text_add_ranks(&text, agrees, query->size);
     answer_of(query, usual, &keys[usual], words);
-    error_format("%s %s %s", buffer, query->verb, words);
+    bool says_have = most > 1 && strcmp(query->verb, "has") == 0;
+    error_format("%s %s %s", buffer, says_have ? "have" : query->verb, words);
     return true;
 }

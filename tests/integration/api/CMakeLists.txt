@@ -22,7 +22,7 @@ find_package(MPI QUIET COMPONENTS C)
 # Each public header compiles by itself, twice over, as strict C11 and C++11.
 add_library(headers_alone OBJECT)
 set_target_properties(headers_alone PROPERTIES C_EXTENSIONS OFF)
-target_compile_options(headers_alone PRIVATE -pedantic-errors -U_GNU_SOURCE)
+target_compile_options(headers_alone PRIVATE -pedantic-errors $<$<COMPILE_LANGUAGE:C>:-U_GNU_SOURCE>)
 target_include_directories(headers_alone PRIVATE ${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
   ${PROJECT_SOURCE_DIR}/include/*.h)
