@@ -34,10 +34,31 @@ struct abi_calls {
 /* Has the forwarding library pass its calls here. Gives false unless it is loaded from `path`. */
 bool jax_attach(const char *path);
 
-/* Sets the communicator of all processes. */
-void jax_set_world(LcalCommPtr comm);
+/* ---- A member is one device's place in a group, and is what XLA holds as an MPI communicator. It
+ * gets its LCCL communicator later, once the peers have come. XLA never lets go of one. ---- */
+
+struct member {
+    int rank;
+    int size;
+    bool is_known_to_xla; /* it has had its first call, which only makes XLA ask for it */
+    _Atomic bool is_settled;
+    LcalCommPtr comm; /* null if it could not be made */
+    char failure[ABI_MAX_TEXT];
+};
+
+/* Null if there is no memory. */
+struct member *member_make(int rank, int size);
+
+/* Gives it its communicator, or else the reason why it has none. */
+void member_settle(struct member *member, LcalCommPtr comm, const char *failure);
+
+/* Waits until it is settled. */
+LcalCommPtr member_await(struct member *member);
+
+/* Sets this process's place among all. */
+void jax_set_world(int rank, int size);
 
 /* Sets what XLA's splits of one colour get, by key. The array must last until the next offer. */
-void jax_offer(int color, const LcalCommPtr *by_key, int count);
+void jax_offer(int color, struct member *const *by_key, int count);
 
 #endif

@@ -10,18 +10,22 @@
 
 #define UNUSED __attribute__((unused))
 
-static LcalCommPtr world;
+static struct member world = {.is_settled = true,
+                              .failure = "XLA made a call on all of MPI's world"};
 
 static struct offer {
     int color;
-    const LcalCommPtr *by_key;
+    struct member *const *by_key;
     int count;
 } offer;
 
 /* ---- Errors ---- */
 
-static const char unknown_group[] = "XLA uses a group of devices that LCCL did not find in the "
-                                    "compiled program; run this JAX without lccl-run";
+#define UNKNOWN_GROUP                                                                              \
+    "XLA uses a group of devices that LCCL did not find in the compiled program; run this JAX "    \
+    "without lccl-run"
+
+static struct member outsider = {-1, 0, true, true, .failure = UNKNOWN_GROUP};
 
 static _Thread_local char last_error[ABI_MAX_TEXT];
 
@@ -31,11 +35,17 @@ static int fail(const char *cause)
     return ABI_ERR_OTHER;
 }
 
+static struct member *member_of(abi_handle comm)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI's handles are integers */
+    return comm == ABI_COMM_WORLD ? &world : comm == ABI_COMM_NULL ? &outsider : (void *)comm;
+}
+
 static int outcome(int code, abi_handle comm)
 {
     if (code == LCAL_SUCCESS)
         return ABI_SUCCESS;
-    return fail(comm == ABI_COMM_NULL ? unknown_group : LcalGetLastError());
+    return fail(member_of(comm)->comm ? LcalGetLastError() : member_of(comm)->failure);
 }
 
 static int serve_Error_string(int code UNUSED, char *text, int *length)
@@ -48,8 +58,7 @@ static int serve_Error_string(int code UNUSED, char *text, int *length)
 
 static LcalCommPtr comm_of(abi_handle comm)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the ABI's handles are integers */
-    return comm == ABI_COMM_WORLD ? world : comm == ABI_COMM_NULL ? NULL : (LcalCommPtr)comm;
+    return member_await(member_of(comm));
 }
 
 static int serve_Init_thread(int *argc UNUSED, char ***argv UNUSED, int required UNUSED,
@@ -79,8 +88,8 @@ static int serve_Comm_split(abi_handle comm UNUSED, int color, int key, abi_hand
         return ABI_SUCCESS;
     }
     *part = ABI_COMM_NULL;
-    fprintf(stderr, "LCCL: %s\n", unknown_group);
-    return fail(unknown_group);
+    fprintf(stderr, "LCCL: %s\n", UNKNOWN_GROUP);
+    return fail(UNKNOWN_GROUP);
 }
 
 static int serve_Comm_free(abi_handle *comm)
@@ -91,20 +100,14 @@ static int serve_Comm_free(abi_handle *comm)
 
 static int serve_Comm_rank(abi_handle comm, int *rank)
 {
-    LcalCommStatus status = LCAL_COMM_STATUS_INIT;
-    int code = LcalCommGetStatus(comm_of(comm), &status);
-
-    *rank = code ? -1 : status.rank;
-    return outcome(code, comm);
+    *rank = member_of(comm)->rank;
+    return comm == ABI_COMM_NULL ? fail(UNKNOWN_GROUP) : ABI_SUCCESS;
 }
 
 static int serve_Comm_size(abi_handle comm, int *size)
 {
-    LcalCommStatus status = LCAL_COMM_STATUS_INIT;
-    int code = LcalCommGetStatus(comm_of(comm), &status);
-
-    *size = status.rankSize;
-    return outcome(code, comm);
+    *size = member_of(comm)->size;
+    return comm == ABI_COMM_NULL ? fail(UNKNOWN_GROUP) : ABI_SUCCESS;
 }
 
 /* ---- Types and operators. LCCL refuses the reserved values that others get. ---- */
@@ -184,18 +187,20 @@ static int complex_product(exchange_function *exchange, void *send, void *recv, 
 {
     struct elements block = elements_of(type, count);
     size_t bytes = block.count * (type == ABI_C_COMPLEX ? sizeof(float) : sizeof(double));
-    int size;
-    int code = serve_Comm_size(comm, &size);
+    int size = member_of(comm)->size;
 
-    if (code || count == 0)
-        return code;
+    if (!comm_of(comm))
+        return fail(member_of(comm)->failure);
+    if (count == 0)
+        return ABI_SUCCESS;
 
     char *factors = malloc(bytes * size);
     if (!factors) {
         LcalCommAbort(comm_of(comm));
         return fail("out of memory for the factors of a complex product");
     }
-    code = outcome(exchange(send, factors, block.count, block.type, comm_of(comm), NULL), comm);
+
+    int code = outcome(exchange(send, factors, block.count, block.type, comm_of(comm), NULL), comm);
     if (!code) {
         memcpy(recv, factors, bytes);
         for (int rank = 1; rank < size; rank++)
@@ -221,7 +226,7 @@ static int serve_Reduce_scatter(void *send, void *recv, const abi_count *counts,
                                 abi_handle op, abi_handle comm)
 {
     if (comm == ABI_COMM_NULL) /* it has no ranks, and so no counts */
-        return fail(unknown_group);
+        return fail(UNKNOWN_GROUP);
     if (is_complex(type) && op == ABI_PROD)
         return complex_product(LcclAlltoAll, send, recv, counts[0], type, comm);
 
@@ -237,6 +242,10 @@ static int serve_Allgather(void *send, abi_count send_count, abi_handle send_typ
 {
     struct elements block = elements_of(send_type, send_count);
 
+    if (!member_of(comm)->is_known_to_xla) {
+        member_of(comm)->is_known_to_xla = true;
+        return ABI_SUCCESS;
+    }
     return outcome(LcclAllGather(send, recv, block.count, block.type, comm_of(comm), NULL), comm);
 }
 
@@ -316,12 +325,13 @@ bool jax_attach(const char *path)
     return forward_to;
 }
 
-void jax_set_world(LcalCommPtr comm)
+void jax_set_world(int rank, int size)
 {
-    world = comm;
+    world.rank = rank;
+    world.size = size;
 }
 
-void jax_offer(int color, const LcalCommPtr *by_key, int count)
+void jax_offer(int color, struct member *const *by_key, int count)
 {
     offer = (struct offer){color, by_key, count};
 }

@@ -37,7 +37,7 @@ def unique_id() -> bytes:
     return library.checked(native.unique_id())
 
 
-def _start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> None:
+def start_thread(name: str, function: Callable[[], T], outcome: Future[T]) -> None:
     """For a call that blocks in C, so that the thread which waits for its outcome hears Ctrl-C."""
 
     def run() -> None:
@@ -56,7 +56,7 @@ def _make_handle(function: Callable[[], tuple[int, int]], parent: "Channel | Non
     """Ctrl-C aborts the `parent` of a split or a shrink, as it would in any blocking collective."""
     outcome: Future[int] = Future()
     try:
-        _start_thread("lccl-init", lambda: library.checked(function()), outcome)
+        start_thread("lccl-init", lambda: library.checked(function()), outcome)
         return outcome.result()
     except BaseException:
         if parent and not outcome.done():
@@ -361,7 +361,7 @@ class Channel:
                 raise self._error_type(native.last_error(), code)
 
         try:
-            _start_thread("lccl-destroy", destroy, outcome)
+            start_thread("lccl-destroy", destroy, outcome)
             outcome.result()
         finally:
             if not outcome.done():

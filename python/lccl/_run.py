@@ -28,7 +28,7 @@ def main() -> int:
     if command[:1] == ["--"]:
         del command[0]
     if not command or not command[0] or command[0].startswith("-"):
-        print(USAGE, file=sys.stderr)
+        print(f"lccl-run: give a command; there are no flags\n{USAGE}", file=sys.stderr)
         return 2
 
     os.environ.update(LCCL_REPLACE_GLOO="1", MPITRAMPOLINE_LIB=_library_path())

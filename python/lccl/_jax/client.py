@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
-from jax._src import distributed, xla_bridge
+from jax._src import cache_key, distributed, xla_bridge
 from jax._src.interpreters import pxla
 
 from lccl import _native as native
@@ -17,7 +17,7 @@ from lccl._channel import unique_id
 from lccl._communicator import Communicator
 from lccl._jax import float16
 from lccl._jax.groups import Groups
-from lccl._library import Error
+from lccl._library import TIMEOUT, Error
 
 LEAST_JAX = (0, 9)
 ID_KEY = "lccl/id"
@@ -46,6 +46,7 @@ def _make_client(path: str) -> Any:
 
     if not _every_collectives:
         _connect_before_first_calls()
+        _keep_cached_programs_apart()
         atexit.register(_abort_after_exception)
         if jax.__version_info__ >= float16.LEAST_JAX:
             float16.register()
@@ -54,7 +55,7 @@ def _make_client(path: str) -> Any:
     # This comes first, as it waits for late processes for as long as the program has told JAX to.
     client = xla_bridge.make_cpu_client(collectives)
     world = _meet(job.client, job.process_id, job.num_processes)
-    native.jax_set_world(world._channel.handle)
+    native.jax_set_world(world.rank, world.size)
     collectives.Init()
     _groups[client] = Groups(world)
     return client
@@ -80,7 +81,9 @@ def _meet(store: Any, rank: int, size: int) -> Communicator:
             id = store.blocking_key_value_get_bytes(ID_KEY, int(patience * 1000))
         return Communicator(rank, size, id=id)
     except RuntimeError as error:
-        raise Error(f"LCCL: {error}. Did lccl-run start every process?") from error
+        is_late = not isinstance(error, Error) or error.code == TIMEOUT
+        hint = ". Did lccl-run start every process?" if is_late else ""
+        raise Error(f"LCCL: {error}{hint}") from error
 
 
 def _connect_before_first_calls() -> None:
@@ -94,6 +97,13 @@ def _connect_before_first_calls() -> None:
         return build(program)
 
     pxla.UnloadedMeshExecutable.build_unsafe_call = build_unsafe_call
+
+
+def _keep_cached_programs_apart() -> None:
+    """XLA compiles a program differently for LCCL than for Gloo, and JAX's cache does not know."""
+    module: Any = cache_key
+    programs_hook = module.custom_hook
+    module.custom_hook = lambda: programs_hook() + "lccl"
 
 
 def _abort_after_exception() -> None:

@@ -46,7 +46,10 @@ def _check_length(kind: str, result: str, members: int) -> None:
         elif "reduce" not in kind:  # these count bytes
             count *= math.ceil(int(array["bits"] or 8) / 8)
         if count > MAX_COUNT:
-            raise Error(f"XLA cannot pass LCCL the {kind} of {array[0]}; divide the array")
+            raise Error(
+                f"XLA cannot pass LCCL the {kind} of {array[0]}, whose count is over {MAX_COUNT}; "
+                "divide the array"
+            )
 
 
 def _groups_in(attributes: str) -> Any:

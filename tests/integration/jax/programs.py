@@ -203,6 +203,24 @@ def irregular_groups():
     check(found, [rows[0], rows[1] + rows[3], rows[2], rows[1] + rows[3]])
 
 
+def groups_in_any_order():
+    """Each process has two devices, and comes first to another of two meshes."""
+    inputs = values(2, 500, 500, most=3)
+
+    def start(first_device):
+        mesh = mesh_of(order=[first_device, first_device + 2])
+        return on_rows(lambda row: lax.psum(row @ row, "x"), mesh)(put(inputs, mesh))
+
+    for found in [start(RANK), start(1 - RANK)]:
+        check(found, [(inputs @ inputs).sum(0)] * 2)
+
+
+def cached_float16_sum():
+    mesh, inputs = mesh_of(), values(SIZE, 4, dtype="f2")
+    found = on_rows(lambda row: lax.psum(row, "x"), mesh)(put(inputs, mesh))
+    check(found, [inputs.sum(0)] * SIZE)
+
+
 def resharding():
     """Over eight devices, XLA writes its groups in every way that it has."""
     array = values(8, 8)

@@ -61,6 +61,20 @@ def test_float16_and_float8_work_too():
     run_job(2, "small_floats")
 
 
+@pytest.mark.skipif(JAX < (0, 10, 2), reason="needs JAX's compiler passes")
+def test_gloo_and_lccl_can_share_a_compilation_cache(tmp_path):
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    for wrapper in "lccl-run", "env":
+        run_job(2, "cached_float16_sum", wrapper=[wrapper], **cache)
+
+
+def test_processes_may_come_to_their_groups_in_different_orders():
+    run_job(2, "groups_in_any_order", JAX_NUM_CPU_DEVICES="2", LCCL_TIMEOUT="60")
+
+
 def test_saved_programs_pmap_and_jaxs_own_helpers_work():
     run_job(2, "other_ways_in")
 
