@@ -1,6 +1,5 @@
 /* Every way to make a communicator. */
 #include <criterion/criterion.h>
-#include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "support/files.h"
 #include "support/job.h"
+#include "support/port.h"
 #include "support/trial.h"
 
 TestSuite(init, .timeout = 120);
@@ -80,19 +80,6 @@ static void domains_are_separate(const struct rank *self)
 
 TEST_ON_EACH_BACKEND(init, domains_are_separate, .size = 4)
 
-/* The socket stays bound but never listens, which keeps the port for the library. */
-static int reserve_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof(address);
-    int holder = socket(AF_INET, SOCK_STREAM, 0);
-
-    CHECK(holder >= 0 && setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0);
-    CHECK(bind(holder, (struct sockaddr *)&address, length) == 0);
-    CHECK(getsockname(holder, (struct sockaddr *)&address, &length) == 0);
-    return ntohs(address.sin_port);
-}
-
 JOB_TEST(init, an_address_joins_mixed_hosts_and_warns_without_a_secret, .size = 3,
          .backend = JOB_MIXED)
 {
@@ -102,7 +89,7 @@ JOB_TEST(init, an_address_joins_mixed_hosts_and_warns_without_a_secret, .size = 
     char address[32];
 
     if (self->rank == 0)
-        *port = reserve_port();
+        *port = port_reserve();
     rank_barrier(self);
     snprintf(address, sizeof(address), "127.0.0.1:%d", *port - DOMAIN);
     setenv("LCAL_COMM_ID", address, true);

@@ -6,6 +6,7 @@
 #include "support/faults.h"
 #include "support/hooks.h"
 #include "support/internals.h"
+#include "support/port.h"
 
 TestSuite(authentication, .timeout = TEST_SECONDS);
 
@@ -86,17 +87,11 @@ Test(authentication, cannot_hold_up_or_fail_a_mixed_job)
     cr_assert(job_run(join_among_strangers, (struct job){4, JOB_MIXED}));
 }
 
-/* Keeps the port from others until the test ends; the library may still listen there. */
 static void reserve_comm_id(void)
 {
-    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int holder = socket(AF_INET, SOCK_STREAM, 0);
     char text[32];
 
-    cr_assert(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0);
-    cr_assert(bind(holder, (struct sockaddr *)&address, sizeof(address)) == 0);
-    cr_assert(getsockname(holder, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0);
-    snprintf(text, sizeof(text), "127.0.0.1:%d", ntohs(address.sin_port));
+    snprintf(text, sizeof(text), "127.0.0.1:%d", port_reserve());
     setenv("LCAL_COMM_ID", text, true);
 }
 

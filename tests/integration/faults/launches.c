@@ -1,5 +1,4 @@
 /* Jobs that start side by side, under launchers that are played by their variables. */
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -8,6 +7,7 @@
 #include "support/faults.h"
 #include "support/files.h"
 #include "support/hooks.h"
+#include "support/port.h"
 
 TestSuite(launches, .timeout = TEST_SECONDS);
 
@@ -67,22 +67,13 @@ static void join_and_sum(const struct plot *plot, int size, int rank, int32_t va
     CHECK_OK(LcclCommDestroy(comm));
 }
 
-/* The socket stays bound but never listens, which keeps the port for the library. */
 static bool play(void (*body)(const struct rank *), int processes, struct plot plot)
 {
-    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int holder = socket(AF_INET, SOCK_STREAM, 0);
-
-    CHECK(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0);
-    CHECK(bind(holder, (struct sockaddr *)&address, sizeof(address)) == 0);
-    CHECK(getsockname(holder, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0);
-    snprintf(plot.address, sizeof(plot.address), "127.0.0.1:%d", ntohs(address.sin_port));
-    bool passed = job_run(
+    snprintf(plot.address, sizeof(plot.address), "127.0.0.1:%d", port_reserve());
+    return job_run(
         body, (struct job){processes, .argument = &plot,
                            .backend = strstr(plot.variables, "HOSTID") ? JOB_MIXED : JOB_WINDOW,
                            .hosts = (int[JOB_MAX_RANKS]){0}});
-    close(holder);
-    return passed;
 }
 
 /* ---- Two launches, each with a late rank ---- */
