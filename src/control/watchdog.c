@@ -57,9 +57,13 @@ static void publish_stall(struct watchdog *watchdog, const struct watched *watch
     control_set_stall(watched->control, &watchdog->ticket, stall);
 }
 
+/* Every rank gets the message, and only a collective call is the same on all. */
 static void raise_about_call(const struct watched *watched, int code)
 {
-    error_format("%s: %s", watched->title, error_text());
+    if (watched->number)
+        error_format("%s: %s", watched->title, error_text());
+    else
+        error_format("rank %d's %s: %s", watched->control->job.rank, watched->title, error_text());
     control_raise(watched->control, code, true);
 }
 
@@ -125,11 +129,14 @@ static int blame(const struct watchdog *watchdog, const struct watched *watched)
         [IS_ELSEWHERE] =
             "waits for something else, and has not made the call that its peers are in,",
     };
+    bool is_in_cycle = watchdog->suspect.is_stalled && watchdog->suspect.reason == IS_ABSENT;
 
-    error_format("%s %s in %g s; look there, or raise LCCL_TIMEOUT",
+    error_format("%s %s in %g s; %s raise LCCL_TIMEOUT",
                  control_name(watched->control, watchdog->suspect.rank).text,
                  reasons[CLAMP(watchdog->suspect.reason, IS_SLOW, IS_ELSEWHERE)],
-                 clock_seconds(watched->timeout));
+                 clock_seconds(watched->timeout),
+                 is_in_cycle ? "it is itself waiting, so look for a deadlock before you"
+                             : "look there, or");
     return control_explain_attempt(watched->control, watchdog->suspect.rank, LCAL_ERROR_TIMEOUT);
 }
 

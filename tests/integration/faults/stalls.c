@@ -209,3 +209,15 @@ JOB_TEST(stalls, a_connection_made_for_a_question_is_closed_later_without_alarm_
     rank_barrier(self);
     CHECK_OK(LcclCommDestroy(comm));
 }
+
+JOB_TEST(stalls, a_ring_of_receives_is_told_whose_call_timed_out_and_of_the_deadlock, 3,
+         .environment = ENVIRONMENT("1:LCCL_TIMEOUT=2"))
+{
+    LcalCommPtr comm = faults_join(self);
+    int peer = (self->rank + 1) % self->size;
+
+    CHECK_ERROR(LcclRecv(&(int){0}, 1, HCCL_DATA_TYPE_INT32, peer, 7, comm, NULL),
+                LCAL_ERROR_TIMEOUT, "rank 1's Recv from rank 2, tag 7: ");
+    CHECK(strstr(LcalGetLastError(), "it is itself waiting, so look for a deadlock"));
+    LcclCommDestroy(comm);
+}
