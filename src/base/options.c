@@ -196,13 +196,23 @@ static bool first_sight_of(const char *variable)
     return false;
 }
 
-/* The setting that a name would be with the other of our two prefixes, or null. */
+static bool is_alike_but_for_underscores(const char *known, const char *name, const char *end)
+{
+    for (;; known++, name++) {
+        known += strspn(known, "_");
+        name += strspn(name, "_");
+        if (!*known || name == end || *known != *name)
+            return !*known && name == end;
+    }
+}
+
+/* The setting that a name would be with the other of our two prefixes, or other underscores; or
+ * null. */
 static const struct option_row *find_near_miss(const char *name, size_t length)
 {
     for (int i = 0; i < COUNT_OF(table); i++)
-        if (strlen(table[i].name) == length &&
-            memcmp(table[i].name + PREFIX_LENGTH, name + PREFIX_LENGTH, length - PREFIX_LENGTH) ==
-                0)
+        if (is_alike_but_for_underscores(table[i].name + PREFIX_LENGTH, name + PREFIX_LENGTH,
+                                         name + length))
             return &table[i];
     return NULL;
 }
