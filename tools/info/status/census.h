@@ -65,7 +65,8 @@ struct census {
     void *by_token;
     int *mute_pids; /* of processes that neither answer nor show their ranks */
     int mute_count;
-    bool is_complete; /* time did not run out */
+    bool may_lack_joiners; /* /proc was too slow */
+    bool is_complete;      /* time did not run out */
 };
 
 /* Zeroed memory. If there is none, the command ends. */

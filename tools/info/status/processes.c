@@ -188,8 +188,7 @@ void processes_add_joiners(struct census *census)
         return;
 
     bool has_ended = pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
-    if (!has_ended)
-        fputs("lccl-info: /proc is slow, so ranks that are in init may be missing\n", stderr);
+    census->may_lack_joiners = !has_ended;
     flockfile(list);
     fflush(list);
     census->joiners = memcpy(census_allocate(bytes, 1), joiners, bytes);

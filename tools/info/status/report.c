@@ -233,11 +233,14 @@ bool report_write(const struct census *census)
         output_text("%sNo answer from ", has_listed ? "\n" : "");
         print_pids(mute);
         output_text(": stopped, and in a container or otherwise hidden.\n");
-    } else if (!has_listed) {
+    } else if (!has_listed && !census->may_lack_joiners) {
         output_text("You have no LCCL job on this host. Other users' jobs, and those in "
                     "containers, are not shown.\n");
     }
-    output_set("complete", json_boolean(census->is_complete));
+    output_set("complete", json_boolean(census->is_complete && !census->may_lack_joiners));
+    if (census->may_lack_joiners)
+        output_text(
+            "The host is overloaded, so ranks that are in init may be missing. Ask again.\n");
     if (!census->is_complete)
         output_text("\nTime ran out before every rank was heard, so a silent one may only be "
                     "overloaded. Ask again.\n");
