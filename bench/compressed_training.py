@@ -55,7 +55,7 @@ class Transformer(nn.Module):
         return nn.functional.cross_entropy(self.head(state).flatten(0, 1), windows[:, 1:].flatten())
 
 
-def bf16_hook(group: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+def bf16_hook(group: Any, bucket: Any) -> torch.futures.Future[Tensor]:
     """DDP refuses the hook by its name where there is no GPU, but it works."""
     return bf16_compress_hook(group, bucket)
 
