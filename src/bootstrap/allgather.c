@@ -26,7 +26,9 @@ static int add_attempt(int code, const struct mux_peer *peer)
 
     if (!peer->connect_errno || peer->local_errno || peer->address.any.sa_family == AF_UNIX)
         return code;
-    return error_set(code, "%s (%s: %s)", error_text(), socket_describe(&peer->address, address),
+    if (strstr(error_text(), socket_describe(&peer->address, address)))
+        return code;
+    return error_set(code, "%s (%s: %s)", error_text(), address,
                      peer->connect_errno == EACCES ? "another job or user"
                                                    : strerror(peer->connect_errno));
 }

@@ -86,7 +86,8 @@ static int check_in_time(const struct bootstrap_client *self)
         return 0;
     return error_set(
         LCAL_ERROR_TIMEOUT,
-        "%s, which runs the bootstrap server, stopped answering; check it and the network",
+        "%s, which runs the bootstrap server, stopped answering; check it and the network, "
+        "or on overloaded hosts raise LCCL_INIT_TIMEOUT",
         server_name(self).text);
 }
 

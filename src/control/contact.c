@@ -101,8 +101,9 @@ int contact_reach(struct control *control, int rank)
         return error_system(LCAL_ERROR_BOOTSTRAP, "cannot connect to %s",
                             control_name(control, rank).text);
     if (control->contacts[rank].presence != PEER_PRESENT) {
-        error_format("%s died, or refuses connections; check it, and LCCL_SOCKET_IFNAME",
-                     control_name(control, rank).text);
+        error_format(
+            "%s died, or refuses connections; check it, any firewall, and LCCL_SOCKET_IFNAME",
+            control_name(control, rank).text);
         contact_explain_attempt(control, rank);
         return LCAL_ERROR_PEER_LOST;
     }
