@@ -75,6 +75,13 @@ void check_sum(MPI_Comm comm)
     CHECK(2 * sum == members * (members + 1));
 }
 
+static bool has_threads(char **names)
+{
+    while (*names && strcmp(*names, "threads") != 0)
+        names++;
+    return *names;
+}
+
 int main(int argc, char **argv)
 {
     int provided;
@@ -82,7 +89,7 @@ int main(int argc, char **argv)
 #ifdef OPEN_MPI /* MPICH's own init divides by zero */
     feenableexcept(TRAPS);
 #endif
-    if (argc > 1 && strcmp(argv[1], "threads") == 0)
+    if (has_threads(argv))
         MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     else
         MPI_Init(&argc, &argv);
