@@ -147,6 +147,17 @@ int socket_connect(const struct socket_address *address)
     return connection;
 }
 
+int socket_connection_outcome(int connection)
+{
+    struct sockaddr_in6 peer;
+    int cause = 0;
+
+    if (getpeername(connection, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}) == 0)
+        return 0;
+    getsockopt(connection, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof(cause)});
+    return cause == ECONNRESET || cause == EPIPE ? 0 : cause ?: EINPROGRESS;
+}
+
 int socket_accept(int listener)
 {
     return descriptor_own(accept4(listener, NULL, NULL, FLAGS));

@@ -37,6 +37,9 @@ int socket_listen(struct socket_address *address);
 int socket_connect(const struct socket_address *address);
 int socket_accept(int listener);
 
+/* 0 once a connection is made, EINPROGRESS until then, or else the errno of its failure. */
+int socket_connection_outcome(int connection);
+
 /* A second descriptor for the program's bound TCP socket, which now listens and never blocks. */
 int socket_borrow_listener(int bound);
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "transport/fabric/endpoint_state.h"
 #include "transport/fabric/locked_memory.h"
@@ -248,7 +249,7 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         greeting_prepare(self, remote);
     if (self->limits.needs_greeting && !remote->was_heard) {
         greeting_send(self, remote);
-        greeting_note_delay(self, remote);
+        knock_note_delay(self, remote);
         return;
     }
     while ((transfer = remote->waiting.first) && !self->failure &&
@@ -263,11 +264,13 @@ static void flush_sends(struct endpoint *self, struct remote *remote)
         else if (describe_memory(self, transfer, &descriptor) == 0)
             result = post(self, transfer, descriptor, remote->address);
         if (result == -FI_EAGAIN && !remote->was_reached)
-            greeting_note_delay(self, remote);
+            knock_note_delay(self, remote);
         if (result == -FI_EAGAIN)
             return;
         if (result < 0)
             note_transfer_error(self, &(struct fi_cq_err_entry){.err = (int)result});
+        if (!remote->was_reached)
+            descriptor_close(&remote->knock.socket);
         remote->was_reached = true;
         remote->waiting.first = transfer->next;
         count_waiting(self, transfer, -1);

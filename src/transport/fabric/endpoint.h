@@ -128,6 +128,10 @@ int endpoint_prepare_to_sleep(struct endpoint *endpoint);
 /* libfabric's reason, in the `done` of a transfer that has failed. */
 const char *endpoint_transfer_error(const struct endpoint *endpoint);
 
+/* What the rank's port gives instead of a connection, if that holds up a send of this user's; or
+ * null. */
+const char *endpoint_blockage(const struct endpoint *endpoint, int rank, const void *user);
+
 /* The endpoint's own first failure, with its message set; otherwise 0. */
 int endpoint_failure(const struct endpoint *endpoint);
 

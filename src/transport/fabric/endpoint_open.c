@@ -92,7 +92,7 @@ static int open_on(struct fi_info *provider, const struct endpoint_job *job,
                                   .token = job->token, .rank = job->rank, .ranks = job->ranks};
     memcpy(endpoint->sizes, job->sizes, sizeof(endpoint->sizes));
     for (int peer = 0; peer < job->ranks; peer++)
-        endpoint->remotes[peer].address = FI_ADDR_NOTAVAIL;
+        endpoint->remotes[peer] = (struct remote){FI_ADDR_NOTAVAIL, .knock.socket = -1};
     snprintf(endpoint->own.provider, sizeof(endpoint->own.provider), "%s",
              provider->fabric_attr->prov_name);
     TRY(check_limits(endpoint));
@@ -205,6 +205,8 @@ void endpoint_close(struct endpoint *endpoint)
     if (!endpoint)
         return;
     endpoint_shut(endpoint);
+    for (int rank = 0; rank < endpoint->ranks; rank++)
+        descriptor_close(&endpoint->remotes[rank].knock.socket);
     if (endpoint->completions)
         fi_close(&endpoint->completions->fid);
     if (endpoint->idle_queue)

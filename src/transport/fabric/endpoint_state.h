@@ -3,7 +3,8 @@
  *     endpoint_open.c   opens and closes it
  *     endpoint.c        queues, posts and completes transfers
  *     registration.c    registers their memory
- *     greeting.c        makes first contact with a rank */
+ *     greeting.c        makes first contact with a rank
+ *     knock.c           finds out why that takes long */
 #ifndef TRANSPORT_FABRIC_ENDPOINT_STATE_H
 #define TRANSPORT_FABRIC_ENDPOINT_STATE_H
 
@@ -20,6 +21,14 @@ struct queue {
     struct transfer *last;
 };
 
+struct knock {
+    int socket;      /* of the one under way, or -1 */
+    int cause;       /* the errno of the last */
+    int failures;    /* in a row */
+    int64_t next;    /* 0 until the first vain try to reach the rank */
+    int64_t warn_at; /* likewise */
+};
+
 struct remote {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until first used */
     char name[FI_NAME_MAX];
@@ -34,7 +43,7 @@ struct remote {
     bool was_reached; /* the provider has taken a send */
     int greetings;    /* sent so far */
     int64_t next_greeting;
-    int64_t warn_at; /* if it has not been reached by then; 0 until the first try */
+    struct knock knock;
 };
 
 struct endpoint {
@@ -81,6 +90,6 @@ void greeting_send(struct endpoint *endpoint, struct remote *remote); /* if one 
 void greeting_hear(struct endpoint *endpoint, const struct transfer *receive);
 
 /* After each vain try to reach a rank for the first time. Warns if that goes on. */
-void greeting_note_delay(struct endpoint *endpoint, struct remote *remote);
+void knock_note_delay(struct endpoint *endpoint, struct remote *remote);
 
 #endif

@@ -58,10 +58,26 @@ struct link *fabric_link(struct fabric *fabric, int peer, int lane)
     return link ? &link->link : NULL;
 }
 
+static int check_ports(const struct fabric *fabric)
+{
+    for (int peer = 0; peer < fabric->job.size; peer++) {
+        int rank = fabric->endpoint_ranks[peer];
+        const char *outcome = endpoint_blockage(fabric->endpoint, rank, fabric);
+
+        if (outcome)
+            return error_set(
+                LCAL_ERROR_TRANSPORT,
+                "the fabric cannot connect to rank %d (%s: %s); check that no firewall "
+                "is in the way, and LCCL_PORT_RANGE",
+                peer, endpoint_describe_peer(fabric->endpoint, rank).text, outcome);
+    }
+    return 0;
+}
+
 int fabric_failure(struct fabric *fabric)
 {
     pthread_mutex_lock(fabric->lock);
-    int code = endpoint_failure(fabric->endpoint);
+    int code = endpoint_failure(fabric->endpoint) ?: check_ports(fabric);
     if (!code && fabric->broken_peer >= 0)
         code = error_set(
             LCAL_ERROR_TRANSPORT,

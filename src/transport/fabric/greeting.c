@@ -7,10 +7,7 @@
 
 #include "base/clock.h"
 #include "base/descriptor.h"
-#include "base/log.h"
 #include "transport/fabric/endpoint_state.h"
-
-#define TIME_BEFORE_WARNING (10 * SECOND)
 
 enum { MAX_GREETING_DOUBLINGS = 8 }; /* of the pause between two */
 
@@ -74,22 +71,4 @@ bool endpoint_greet(struct endpoint *endpoint, int rank)
     greeting_prepare(endpoint, remote);
     greeting_send(endpoint, remote);
     return false;
-}
-
-/* Providers retry a refused connection for good, and say nothing. It is no error, since they do
- * the same while a peer is stopped. */
-void greeting_note_delay(struct endpoint *self, struct remote *remote)
-{
-    int rank = (int)(remote - self->remotes);
-    int64_t now = clock_now();
-
-    remote->warn_at = remote->warn_at ?: now + TIME_BEFORE_WARNING;
-    if (now < remote->warn_at)
-        return;
-    remote->warn_at = NEVER;
-    log_line(LOG_WARN,
-             "rank %d has tried for %g s to connect to rank %d (%s, over libfabric's %s provider), "
-             "with no answer; check that process, and any firewall",
-             self->rank, clock_seconds(TIME_BEFORE_WARNING), rank,
-             endpoint_describe_peer(self, rank).text, self->own.provider);
 }

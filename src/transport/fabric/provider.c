@@ -287,6 +287,8 @@ struct provider_limits provider_limits(const struct fi_info *info)
                                      .eager_bytes = SIZE_MAX,
                                      .signals_for_good = provider_named(name).signals_for_good,
                                      .needs_greeting = provider_named(name).needs_greeting,
+                                     .listens_on_tcp =
+                                         provider_named(name).name && !provider_named(name).rdma,
                                      .pins = provider_named(name).rdma,
                                      .registers = info->domain_attr->mr_mode & FI_MR_LOCAL};
 

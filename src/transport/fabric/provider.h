@@ -66,6 +66,7 @@ struct provider_limits {
     bool registers;          /* local memory must be registered */
     bool pins;               /* registered memory counts as locked */
     bool needs_greeting;     /* what is sent before a peer has been heard from may be lost */
+    bool listens_on_tcp;     /* an endpoint's address is a TCP port */
 };
 
 struct provider_limits provider_limits(const struct fi_info *info);

@@ -127,9 +127,10 @@ Test(addresses, one_that_leads_to_a_stranger_is_passed_over)
 
 /* ---- Firewalls ---- */
 
-#define FIREWALL(rule)                                                                             \
-    GOOD "; nft 'table inet wall { chain come { type filter hook input priority 0; "               \
-         "tcp flags syn / syn,ack " rule "; }; }'"
+#define WALL(rule)                                                                                 \
+    "nft 'table inet wall { chain come { type filter hook input priority 0; "                      \
+    "tcp flags syn / syn,ack " rule "; }; }'"
+#define FIREWALL(rule) GOOD "; " WALL(rule)
 
 static void work_behind_a_firewall(const struct rank *self)
 {
@@ -204,4 +205,60 @@ static void be_refused_by_a_peer(const struct rank *self)
 Test(addresses, a_refusal_by_a_peer_names_its_address)
 {
     run(be_refused_by_a_peer, NULL, NULL);
+}
+
+struct wall {
+    const char *rule;
+    const char *outcome;
+};
+
+/* The wall goes up after init, so it meets only the fabric's connections, which come on first use.
+ */
+static void be_walled_off_from_the_fabric(const struct rank *self)
+{
+    const struct wall *wall = self->argument;
+
+    configure(self, GOOD);
+
+    LcalCommPtr comm = rank_join(self);
+    CHECK(network_command(WALL("%s"), wall->rule));
+    rank_barrier(self);
+    CHECK_ERROR(faults_sum(comm, SMALL), LCAL_ERROR_TRANSPORT, wall->outcome);
+    CHECK_THAT(strstr(LcalGetLastError(), "(10.77.0."), "%s", LcalGetLastError());
+    LcclCommDestroy(comm);
+}
+
+Test(addresses, a_refusal_of_the_fabrics_connections_fails_the_call)
+{
+    run(be_walled_off_from_the_fabric,
+        &(struct wall){"reject with tcp reset", ": Connection refused); check that no firewall"},
+        NULL);
+}
+
+Test(addresses, a_wall_that_drops_the_fabrics_connections_fails_the_call)
+{
+    run(be_walled_off_from_the_fabric,
+        &(struct wall){"drop", ": no answer); check that no firewall"}, "LCCL_HOST_TIMEOUT=2");
+}
+
+static void meet_a_stopped_peer(const struct rank *self)
+{
+    configure(self, GOOD);
+
+    LcalCommPtr comm = rank_join(self);
+    rank_barrier(self);
+    if (self->rank == 2) {
+        raise(SIGSTOP);
+    } else {
+        faults_await_stop(self, 2);
+        if (self->rank == 0)
+            CHECK(network_command("(sleep 6; kill -CONT %d) &", (int)rank_pid(self, 2)));
+    }
+    CHECK_OK(faults_sum(comm, SMALL));
+    CHECK_OK(LcclCommDestroy(comm));
+}
+
+Test(addresses, a_peer_that_is_stopped_at_the_fabrics_first_connection_is_not_taken_for_a_wall)
+{
+    run(meet_a_stopped_peer, NULL, NULL);
 }
