@@ -1,8 +1,11 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_package(MPI QUIET COMPONENTS C)
 
+add_library(bench_fail OBJECT harness/fail.c)
+target_link_libraries(bench_fail PRIVATE lcal)
+
 # The part of the harness that needs no MPI.
-add_library(bench_forks STATIC harness/fail.c harness/forks.c)
+add_library(bench_forks STATIC $<TARGET_OBJECTS:bench_fail> harness/forks.c)
 target_link_libraries(bench_forks PUBLIC lcal Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS harness/*.c)
@@ -57,7 +60,7 @@ add_executable(compress_perf compress_perf.c)
 target_link_libraries(compress_perf PRIVATE bench_harness m)
 
 # This one times the library's insides.
-add_executable(codec_cost codec_cost.c harness/fail.c)
+add_executable(codec_cost codec_cost.c $<TARGET_OBJECTS:bench_fail>)
 target_link_libraries(codec_cost PRIVATE lcal_objects)
 
 add_executable(call_cost call_cost.c)

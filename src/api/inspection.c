@@ -83,7 +83,7 @@ int LcalCommGetCompression(LcalCommPtr handle, const char *collective, int64_t b
 
     struct call call = call_make(which, 1, dataType, op, 0);
     call.compression = comm->selector.compression;
-    call.count = bytes / (int64_t)MAX(call_bytes(&call, comm->size), 1);
+    call.count = call_count_for(call, comm->size, bytes);
     *compression = selector_apply_compression(&comm->selector, call).compression;
     return 0;
 }

@@ -63,6 +63,15 @@ static inline size_t call_bytes(const struct call *call, int size)
            (collective_traits[call->collective].block_per_rank ? size : 1);
 }
 
+/* The count that gives a call of this collective and type such a size. */
+static inline int64_t call_count_for(struct call call, int size, size_t bytes)
+{
+    call.count = 1;
+
+    size_t unit = call_bytes(&call, size);
+    return unit ? (int64_t)(bytes / unit) : 0;
+}
+
 /* Where each rank's block lies in a buffer, in elements. All zero means back to back. */
 struct block_layout {
     int64_t stride;

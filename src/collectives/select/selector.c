@@ -192,7 +192,7 @@ const struct algorithm *selector_choose(const struct selector *selector, enum co
 {
     struct call sum = call_make(collective, 1, HCCL_DATA_TYPE_FP32, HCCL_REDUCE_SUM, 0);
 
-    sum.count = (int64_t)(bytes / MAX(call_bytes(&sum, selector->machine.ranks), 1));
+    sum.count = call_count_for(sum, selector->machine.ranks, bytes);
     sum.compression = selector->compression;
     return selector_why_exact(selector, &sum)
                ? choose(selector, &selector->machine, collective, bytes)
