@@ -18,8 +18,10 @@ cmake --build "$build" --target provider_check
 for libraries in "" "$fabric2/lib"; do
     for provider in sockets 'udp;ofi_rxd'; do
         echo "$provider, with libfabric from ${libraries:-the system}"
-        LD_LIBRARY_PATH=$libraries on_loopback "$build/bin/provider_check" full "$provider" '' \
-            "FI_PROVIDER=$provider"
+        for _ in 1 2 3; do # their flaws depend on timing
+            LD_LIBRARY_PATH=$libraries on_loopback "$build/bin/provider_check" full "$provider" '' \
+                "FI_PROVIDER=$provider"
+        done
     done
 done
 GUEST_SECONDS=900 "$here/rdma/guest.sh" "$build/guest" "$here/rdma/verbs.sh" \

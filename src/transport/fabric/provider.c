@@ -296,6 +296,10 @@ struct provider_limits provider_limits(const struct fi_info *info)
         limits.eager_bytes = rxm_buffer_bytes();
         limits.segmented_bytes = RXM_MAX_SEGMENTS * limits.eager_bytes;
     }
+    if (strstr(name, "ofi_rxd")) {
+        limits.max_bytes = limits.eager_bytes = info->tx_attr->inject_size;
+        limits.segmented_bytes = SIZE_MAX;
+    }
     limits.unexpected_bytes =
         provider_named(name).takes_unexpected ? SIZE_MAX : limits.segmented_bytes;
     return limits;

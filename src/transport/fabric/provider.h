@@ -56,6 +56,8 @@ bool provider_choice_shares_nic(int number);
  *   - rxm, if a longer one has come before its receive was posted;
  *   - tcp, amid a tagged message that has come before its receive. An untagged one just waits.
  *
+ * rxd can corrupt its queues amid any transfer of several packets.
+ *
  * libfabric's settings hold for the whole process, so we keep out of these cases instead. */
 struct provider_limits {
     size_t max_bytes;       /* of any one transfer */
