@@ -18,6 +18,7 @@ import lccl
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch._C._distributed_c10d import GradBucket
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import OneCycleLR
@@ -55,7 +56,7 @@ class Transformer(nn.Module):
         return nn.functional.cross_entropy(self.head(state).flatten(0, 1), windows[:, 1:].flatten())
 
 
-def bf16_hook(group: Any, bucket: Any) -> torch.futures.Future[Tensor]:
+def bf16_hook(group: Any, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """DDP refuses the hook by its name where there is no GPU, but it works."""
     return bf16_compress_hook(group, bucket)
 
