@@ -96,6 +96,13 @@ OUTLINE uint64_t decode_rare_tile(uint16_t step, const int8_t *codes, any_float 
 
 /* ---- All others ---- */
 
+/* What encoding must know of a tile beforehand. The step is of no use for a rare one. */
+struct gauge {
+    int32_t largest; /* as from size_bits */
+    uint16_t step;
+    float inverse; /* of the step */
+};
+
 /* An edge is the better, the longer and finer it is, and the more the sizes jump at its end.
  * `inward` is 1 or -1. The search stops at the largest element, if not before. */
 INLINE void try_edges(const any_float *outermost, int inward, int32_t largest, int *best,
@@ -104,6 +111,10 @@ INLINE void try_edges(const any_float *outermost, int inward, int32_t largest, i
     int32_t largest_at_edge = size_bits(*outermost);
     int shift = (largest - largest_at_edge) >> 23;
 
+    /* This only saves time: one small element is common, and is seldom worth an edge. */
+    if ((shift * shift < MIN_EDGE_WORTH) &
+        ((largest - size_bits(outermost[inward])) >> 23 < MIN_EDGE_SHIFT))
+        return;
     for (int count = 1; shift >= MIN_EDGE_SHIFT; count++) {
         int32_t with_next = MAX(largest_at_edge, size_bits(outermost[(ptrdiff_t)count * inward]));
         int next_shift = (largest - with_next) >> 23;
@@ -129,37 +140,66 @@ INLINE int8_t code_for(float steps)
     return (int8_t)(int32_t)(steps + copysignf(0.5F, steps));
 }
 
-INLINE struct scale encode_usual_tile(const any_float *restrict values, int32_t largest,
+INLINE struct scale encode_usual_tile(const any_float *restrict values, struct gauge gauge,
                                       int8_t *restrict codes)
 {
-    struct scale scale = {step_for(BITS_AS(float, largest))};
-    float inverse = 1 / (float)step_value(scale.step, 0);
+    struct scale scale = {gauge.step};
     int best = MIN_EDGE_WORTH - 1;
 
     for (int i = 0; i < FORMAT_TILE; i++)
-        codes[i] = code_for(values[i] * inverse);
-    try_edges(values, 1, largest, &best, &scale);
-    try_edges(values + FORMAT_TILE - 1, -1, largest, &best, &scale);
+        codes[i] = code_for(values[i] * gauge.inverse);
+    try_edges(values, 1, gauge.largest, &best, &scale);
+    try_edges(values + FORMAT_TILE - 1, -1, gauge.largest, &best, &scale);
     for (int i = edge_start(scale), end = i + abs(scale.edge); i < end; i++)
         codes[i] = code_for((float)(values[i] / step_value(scale.step, scale.shift)));
     return scale;
 }
 
-INLINE void encode_scaled_int8(const any_float *values, uint64_t scaled, char *to)
+INLINE struct gauge gauge_tile(const any_float *values)
+{
+    int32_t largest = 0;
+
+#pragma GCC unroll 8
+    for (int i = 0; i < FORMAT_TILE; i++)
+        largest = MAX(largest, size_bits(values[i]));
+
+    uint16_t step =
+        step_for(BITS_AS(float, CLAMP(largest, size_bits(LEAST_USUAL), size_bits(GREATEST_USUAL))));
+    return (struct gauge){largest, step, 1 / (float)step_value(step, 0)};
+}
+
+INLINE void encode_gauged_tile(struct gauge gauge, const any_float *values, uint64_t scaled,
+                               char *to)
 {
     int8_t *codes = (int8_t *)to + sizeof(struct scale);
     struct scale scale = {0};
-    int32_t largest = 0;
 
-    for (int i = 0; i < FORMAT_TILE; i++)
-        largest = MAX(largest, size_bits(values[i]));
-    if (!scaled && largest >= size_bits(LEAST_USUAL) && largest <= size_bits(GREATEST_USUAL))
-        scale = encode_usual_tile(values, largest, codes);
-    else if (largest)
+    if (!scaled && gauge.largest >= size_bits(LEAST_USUAL) &&
+        gauge.largest <= size_bits(GREATEST_USUAL))
+        scale = encode_usual_tile(values, gauge, codes);
+    else if (gauge.largest)
         scale = encode_rare_tile(values, scaled, codes);
     else
         memset(codes, 0, FORMAT_TILE);
     memcpy(to, &scale, sizeof(scale));
+}
+
+INLINE void encode_scaled_int8(const any_float *values, uint64_t scaled, char *to)
+{
+    encode_gauged_tile(gauge_tile(values), values, scaled, to);
+}
+
+/* A step takes long to work out, so the next tile's is under way while this one is encoded. */
+INLINE void encode_scaled_int8_tiles(const any_float *values, size_t tiles, char *to)
+{
+    struct gauge next = gauge_tile(values);
+
+    for (; tiles--; values += FORMAT_TILE, to += sizeof(struct scale) + FORMAT_TILE) {
+        struct gauge gauge = next;
+
+        next = gauge_tile(tiles ? values + FORMAT_TILE : values);
+        encode_gauged_tile(gauge, values, 0, to);
+    }
 }
 
 /* Returns the range bits. */

@@ -121,27 +121,6 @@ static void sum_singles(const struct tile_range *range, char *to)
     sum_floats(HCCL_DATA_TYPE_FP32, SINGLE_VECTORS, range, to);
 }
 
-/* Most of a compressed call's work only converts from FP32 or back, which needs no struct tile. */
-static void compress_singles(const struct tile_range *range, char *to)
-{
-    const any_float *values = (const any_float *)source_tile(range, 0);
-
-    if (range->wide->result.encoding == ENCODING_SCALE)
-        encode_scaled_int8(values, 0, to);
-    else
-        encode_bfp16_tile(values, true, to);
-}
-
-static void expand_singles(const struct tile_range *range, char *to)
-{
-    const char *from = source_tile(range, 0);
-
-    if (source_format(range, 0).encoding != ENCODING_SCALE)
-        decode_bfp16_tile(from, (any_float *)to);
-    else if (decode_scaled_int8(from, (any_float *)to))
-        sum_singles(range, to);
-}
-
 static void sum_doubles(const struct tile_range *range, char *to)
 {
     sum_floats(HCCL_DATA_TYPE_FP64, DOUBLE_VECTORS, range, to);
@@ -279,17 +258,53 @@ DEFINE_MEAN(UINT32, uint32_t, double, double)
 DEFINE_MEAN(INT64, int64_t, __int128, __int128)
 DEFINE_MEAN(UINT64, uint64_t, __int128, __int128)
 
-/* ---- The whole fold ---- */
+/* ---- Conversions. Most of a compressed call's work only converts from FP32 or back. ---- */
 
 INLINE bool is_plain_fp32(struct wire_format format)
 {
     return format.type == HCCL_DATA_TYPE_FP32 && format.encoding == ENCODING_PLAIN;
 }
 
-INLINE bool is_compressed(struct wire_format format)
+/* Gives how many tiles it has done, which may be none. */
+static size_t convert_tiles(struct wire_format given, const char *from, struct wire_format wanted,
+                            char *to, size_t tiles)
 {
-    return format.encoding == ENCODING_SCALE || format.encoding == ENCODING_CLAMPED;
+    size_t from_step = format_bytes(given, FORMAT_TILE);
+    size_t to_step = format_bytes(wanted, FORMAT_TILE);
+    size_t done = 0;
+
+    if (is_plain_fp32(given) && wanted.encoding == ENCODING_SCALE && tiles) {
+        encode_scaled_int8_tiles((const any_float *)from, tiles, to);
+        return tiles;
+    }
+    if (is_plain_fp32(given) && wanted.encoding == ENCODING_CLAMPED)
+        for (; done < tiles; done++, from += from_step, to += to_step)
+            encode_bfp16_tile((const any_float *)from, true, to);
+    else if (is_plain_fp32(wanted) && given.encoding == ENCODING_CLAMPED)
+        for (; done < tiles; done++, from += from_step, to += to_step)
+            decode_bfp16_tile(from, (any_float *)to);
+    else if (is_plain_fp32(wanted) && given.encoding == ENCODING_SCALE)
+        while (done < tiles && !decode_scaled_int8(from, (any_float *)to))
+            done++, from += from_step, to += to_step;
+    return done;
 }
+
+/* Gives the first element that it has left for a fold. */
+INLINE size_t convert(const struct wide_fold *wide)
+{
+    const struct fold *fold = &wide->fold;
+
+    if (fold->source_count != 1 || fold->divisor != 1 || !fold->target_count)
+        return 0;
+
+    size_t count = FORMAT_TILE * convert_tiles(*wide->formats, *fold->sources, wide->result,
+                                               *fold->targets, wide->count / FORMAT_TILE);
+    for (int t = 1; t < fold->target_count; t++)
+        memcpy(fold->targets[t], *fold->targets, format_bytes(wide->result, count));
+    return count;
+}
+
+/* ---- The whole fold ---- */
 
 static tile_fold *choose_tile_fold(const struct wide_fold *wide)
 {
@@ -301,12 +316,6 @@ static tile_fold *choose_tile_fold(const struct wide_fold *wide)
         [HCCL_DATA_TYPE_FP16] = sum_singles, [HCCL_DATA_TYPE_BFP16] = sum_singles,
         [HCCL_DATA_TYPE_FP32] = sum_singles, [HCCL_DATA_TYPE_FP64] = sum_doubles};
 
-    if (wide->fold.source_count == 1 && wide->fold.divisor == 1) {
-        if (is_plain_fp32(wide->formats[0]) && is_compressed(wide->result))
-            return compress_singles;
-        if (is_compressed(wide->formats[0]) && is_plain_fp32(wide->result))
-            return expand_singles;
-    }
     return wide->multiplies ? multiply_singles : sums[wide->type];
 }
 
@@ -334,7 +343,7 @@ static void fold_wide(const struct fold *fold)
 {
     const struct wide_fold *wide = (const struct wide_fold *)fold;
 
-    fold_wide_range(wide, 0, wide->count);
+    fold_wide_range(wide, convert(wide), wide->count);
 }
 
 #endif
