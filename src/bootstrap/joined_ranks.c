@@ -76,11 +76,14 @@ static bool answer(const void *context, int rank, uint64_t *key, struct text *wo
 
         *key = setting->key;
         text_add(words, "%.*s", (int)sizeof(setting->words), setting->words);
-    } else {
-        bool version = question->setting == ASK_VERSION;
+    } else if (question->setting == ASK_VERSION) {
+        int version = (int)(*key = request->version);
 
-        *key = version ? request->version : request->size;
-        text_add(words, "%s %d", version ? "LCCL version" : "rankSize", (int)*key);
+        text_add(words, "LCCL version %d.%d.%d", version / 10000, version / 100 % 100,
+                 version % 100);
+    } else {
+        *key = request->size;
+        text_add(words, "rankSize %d", (int)*key);
     }
     return true;
 }
