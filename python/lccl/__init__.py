@@ -27,6 +27,8 @@ else:
 
     # Every `import torch` imports this package, so the C library is loaded only on first use.
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("lccl")
         if name not in _HOMES:
             raise AttributeError(f"module 'lccl' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"lccl.{_HOMES[name]}"), name)

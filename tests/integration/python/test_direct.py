@@ -408,3 +408,8 @@ def test_ctrl_c_ends_a_close_that_waits_for_its_data() -> None:
         os.kill(stopped.value, signal.SIGKILL)
 
     run(2, body, hosts=2, killed=1)
+
+
+def test_the_package_has_the_projects_version():
+    project = (Path(__file__).parents[3] / "CMakeLists.txt").read_text()
+    assert f"project(lccl VERSION {lccl.__version__} " in project
