@@ -3,7 +3,7 @@
 # It asks for root only if one is missing.
 set -euo pipefail
 
-packages=(build-essential cmake pkg-config libhwloc-dev libfabric-dev libssl-dev
+packages=(build-essential cmake file pkg-config libhwloc-dev libfabric-dev libssl-dev
     libjansson-dev libopenmpi-dev openmpi-bin "$@")
 
 missing=()
