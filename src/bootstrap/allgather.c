@@ -20,19 +20,6 @@ static int await_news(struct control *control, struct bootstrap_client *client, 
     return bootstrap_wait_beside(client, &control->mux->loop, until);
 }
 
-static int add_attempt(int code, const struct mux_peer *peer)
-{
-    char address[SOCKET_TEXT_BYTES];
-
-    if (!peer->connect_errno || peer->local_errno || peer->address.any.sa_family == AF_UNIX)
-        return code;
-    if (strstr(error_text(), socket_describe(&peer->address, address)))
-        return code;
-    return error_set(code, "%s (%s: %s)", error_text(), address,
-                     peer->connect_errno == EACCES ? "another job or user"
-                                                   : strerror(peer->connect_errno));
-}
-
 /* A crowded listener may drop a connection and its queued frames until it is authenticated. */
 static int send_entries(struct control *control, struct bootstrap_client *client, int rank,
                         const void *data, size_t bytes)
@@ -44,8 +31,7 @@ static int send_entries(struct control *control, struct bootstrap_client *client
         client->pong = (struct pong){rank, peer->connect_errno};
         TRY(await_news(control, client, peer->connection ? NEVER : clock_now() + RECONNECT_PAUSE));
     }
-    if (status)
-        return add_attempt(status, peer);
+    TRY(status);
     client->pong.connecting_to = -1;
     connection_send(peer->connection, MUX_ALLGATHER, data, bytes);
     return 0;

@@ -198,7 +198,7 @@ static void be_refused_by_a_peer(const struct rank *self)
 
     configure(self, self->rank == 2 ? FIREWALL("reject with tcp reset") : GOOD);
     CHECK_ERROR(LcalCommInitRank(rank_share_id(self, 0), self->size, self->rank, &comm),
-                LCAL_ERROR_PEER_LOST, "10.77.0.3:");
+                LCAL_ERROR_PEER_LOST, " tried 10.77.0.3:");
     CHECK(strstr(LcalGetLastError(), ": Connection refused)"));
 }
 
