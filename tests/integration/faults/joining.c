@@ -80,6 +80,8 @@ Test(joining, another_size_is_named)
 Test(joining, another_version_is_named)
 {
     cr_assert(all_are_told(
+        (struct oddity){.words = {"rank 2 (", "LCCL version"}, .version_skew = 1}, NULL));
+    cr_assert(all_are_told(
         (struct oddity){.words = {"rank 2 (", "LCCL version 7."}, .version_skew = 70000}, NULL));
 }
 

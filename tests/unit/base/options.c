@@ -94,16 +94,18 @@ Test(options, an_unknown_name_gets_one_warning)
 
 Test(options, either_prefix_mistaken_for_the_other_gets_a_warning_with_the_right_name)
 {
-    char expected[256];
+    char expected[384];
 
     read_with("LCAL_JOB_ID", "7");
+    read_with("LCCL_COMM_ID", "node:1");
     read_with("LCAL_COMMID", "node:1");
     read_with("LCAL_OF_ASCEND", "1");
     snprintf(
         expected, sizeof(expected),
         "LCCL WARN [%d] LCAL_JOB_ID is not a setting of LCCL, and is ignored; use LCCL_JOB_ID\n"
+        "LCCL WARN [%d] LCCL_COMM_ID is not a setting of LCCL, and is ignored; use LCAL_COMM_ID\n"
         "LCCL WARN [%d] LCAL_COMMID is not a setting of LCCL, and is ignored; use LCAL_COMM_ID\n",
-        (int)getpid(), (int)getpid());
+        (int)getpid(), (int)getpid(), (int)getpid());
     cr_expect_stderr_eq_str(expected);
 }
 
